@@ -1,0 +1,20 @@
+AM_CPPFLAGS = -D_GNU_SOURCE -DPKGLIBDIR='"$(pkglibdir)"'
+AM_CFLAGS = -std=c11 -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wformat=2 \
+	$(WERROR)
+ARFLAGS = cr
+
+bin_PROGRAMS = backtrail
+backtrail_LDADD = libbacktrail.a
+noinst_LIBRARIES = libbacktrail.a
+check_PROGRAMS =
+TESTS =
+EXTRA_DIST = LICENSE README.md docs examples scripts
+CLEANFILES =
+
+include sources.am
+
+TEST_EXTENSIONS = .sh
+LOG_DRIVER = env AM_TAP_AWK='$(AWK)' $(SHELL) $(top_srcdir)/build-aux/tap-driver.sh
+SH_LOG_DRIVER = $(LOG_DRIVER)
+SH_LOG_COMPILER = bash
+AM_TESTS_ENVIRONMENT = export BUILD='$(abs_builddir)' CMOCKA_MESSAGE_OUTPUT=TAP;

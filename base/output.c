@@ -1,0 +1,130 @@
+#include "base/output.h"
+
+#include "base/file.h"
+#include "base/memory.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+struct output {
+    char *path;
+    char *temporary; /* NULL when writing in place */
+    int descriptor;
+    int failure; /* errno of the first failed write */
+    struct output *_Atomic next;
+};
+
+/* Global because a signal handler must find them. */
+static struct output *_Atomic open_outputs;
+
+static int open_temporary(struct output *output, mode_t mode)
+{
+    /* Renaming over a symbolic link would replace the link and not its target. */
+    char *target = realpath(output->path, NULL);
+    if (target) {
+        free(output->path);
+        output->path = target;
+    }
+    int folder_length = (int)(file_base_name(output->path) - output->path);
+    output->temporary = xasprintf("%.*s.backtrail-XXXXXX", folder_length, output->path);
+    int descriptor = mkostemp(output->temporary, O_CLOEXEC);
+    if (descriptor >= 0) {
+        mode_t mask = umask(0);
+        umask(mask);
+        fchmod(descriptor, mode & ~mask);
+    }
+    return descriptor;
+}
+
+static void release(struct output *output)
+{
+    for (struct output *_Atomic *link = &open_outputs; *link; link = &(*link)->next)
+        if (*link == output) {
+            *link = output->next;
+            break;
+        }
+    free(output->temporary);
+    free(output->path);
+    free(output);
+}
+
+struct output *output_open(const char *path, mode_t mode, struct error *error)
+{
+    struct output *output = xcalloc(1, sizeof *output);
+    bool is_standard = strcmp(path, "-") == 0;
+    output->path = xstrdup(is_standard ? "standard output" : path);
+
+    struct stat status;
+    if (is_standard)
+        output->descriptor = fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 3);
+    else if (stat(path, &status) == 0 && !S_ISREG(status.st_mode))
+        output->descriptor = open(path, O_WRONLY | O_CLOEXEC);
+    else
+        output->descriptor = open_temporary(output, mode);
+
+    if (output->descriptor < 0) {
+        error_format(error, "cannot write %s: %s", path, strerror(errno));
+        error_add_hint(error, "name a file in a folder that exists and that you may write to");
+        release(output);
+        return NULL;
+    }
+    output->next = open_outputs;
+    open_outputs = output;
+    return output;
+}
+
+void output_write(struct output *output, const void *bytes, size_t size)
+{
+    if (!output->failure && !file_write_all(output->descriptor, bytes, size))
+        output->failure = errno;
+}
+
+void output_drain(struct output *output, struct buffer *buffer)
+{
+    output_write(output, buffer->bytes, buffer->size);
+    buffer->size = 0;
+}
+
+bool output_has_failed(const struct output *output)
+{
+    return output->failure != 0;
+}
+
+bool output_commit(struct output *output, struct error *error)
+{
+    int failure = output->failure;
+    if (close(output->descriptor) != 0 && !failure)
+        failure = errno;
+    if (!failure && output->temporary && rename(output->temporary, output->path) != 0)
+        failure = errno;
+    if (failure) {
+        error_format(error, "cannot write %s: %s", output->path, strerror(failure));
+        if (failure == ENOSPC || failure == EDQUOT || failure == EFBIG)
+            error_add_hint(error, "free some space, or write to another disk");
+        if (output->temporary)
+            unlink(output->temporary);
+    }
+    release(output);
+    return !failure;
+}
+
+void output_discard(struct output *output)
+{
+    if (!output)
+        return;
+    close(output->descriptor);
+    if (output->temporary)
+        unlink(output->temporary);
+    release(output);
+}
+
+void output_remove_temporaries(void)
+{
+    for (struct output *output = open_outputs; output; output = output->next)
+        if (output->temporary)
+            unlink(output->temporary);
+}

@@ -1,0 +1,61 @@
+#include "cli/input.h"
+
+#include "base/file.h"
+#include "base/memory.h"
+#include "cli/message.h"
+
+#define AT(field) offsetof(struct input_options, field)
+
+const struct option input_option_table[] = {
+    {"input", 'i', OPTION_TEXT, AT(path), "INPUT",
+     "the recording (perf.data); - is standard input"},
+    {"image", 0, OPTION_TEXTS, AT(images), "FILE[@ADDRESS]",
+     "code: an ELF and its load bias, or a flat dump and its address"},
+    {"symfs", 0, OPTION_TEXT, AT(symfs), "DIR", "look up the recorded paths under DIR"},
+    {"etm", 0, OPTION_TEXTS, AT(etm), "FILE.ini|NAME=VALUE,...",
+     "trace unit registers for a raw CoreSight dump"},
+    {"core", 0, OPTION_TEXT, AT(core), "NAME", "the core of a raw dump, such as cortex-r5"},
+    {"write-pointer", 0, OPTION_TEXT, AT(write_pointer), "OFFSET",
+     "where the oldest byte of a wrapped dump is"},
+    {"clock-hz", 0, OPTION_NUMBER, AT(clock_hz), "HZ", "turn ticks or cycles into time"},
+    {0},
+};
+
+struct recording *input_open(struct input_options *options, const char *operand)
+{
+    if (operand)
+        options->path = operand;
+    if (!options->path)
+        options->path = "perf.data";
+    struct warnings warnings = {0};
+    struct error error;
+    struct recording *recording = recording_open(options, &warnings, &error);
+    message_warnings(&warnings);
+    if (!recording)
+        message_error(&error);
+    return recording;
+}
+
+bool input_check_output(const struct input_options *options, const char *output,
+                        struct error *error)
+{
+    if (strcmp(output, "-") == 0)
+        return true;
+    bool is_input = file_is_same(strcmp(options->path, "-") ? options->path : "/dev/stdin", output);
+    VECTOR_EACH (image, &options->images) {
+        const char *at = strrchr(*image, '@');
+        char *path = xstrndup(*image, at ? (size_t)(at - *image) : SIZE_MAX);
+        is_input |= file_is_same(path, output) || file_is_same(*image, output);
+        free(path);
+    }
+    if (!is_input)
+        return true;
+    error_format(error, "%s is an input, so it cannot be an output", output);
+    return error_hint(error, "give -o another name");
+}
+
+void input_options_free(struct input_options *options)
+{
+    vector_free(&options->images);
+    vector_free(&options->etm);
+}

@@ -1,0 +1,103 @@
+/* The index of an input of any kind: read once, then immutable and safe from several threads. */
+#ifndef DECODE_RECORDING_H
+#define DECODE_RECORDING_H
+
+#include "base/perf_format.h"
+#include "base/warnings.h"
+#include "image/address_space.h"
+
+enum trace_source {
+    SOURCE_NONE,
+    SOURCE_PT,
+    SOURCE_CORESIGHT,
+    SOURCE_SAMPLE,
+    SOURCE_GO_TRACE,
+};
+
+/* The last two count from the start of each span, and the spans are laid end to end. */
+enum trace_clock {
+    TRACE_CLOCK_NS,
+    TRACE_CLOCK_TICKS,
+    TRACE_CLOCK_CYCLES,
+    TRACE_CLOCK_INSTRUCTIONS,
+};
+
+/* Bytes of trace. A packet can straddle two chunks; no two chunks overlap. */
+struct trace_chunk {
+    const uint8_t *bytes;
+    size_t size;
+    uint64_t aux_offset; /* in the kernel's AUX buffer */
+    uint64_t reference;  /* the recorder's counter when it copied the chunk, or 0 */
+    uint64_t sequence;   /* its place among the chunks of all streams */
+    bool after_hole;     /* trace is missing just before it */
+};
+
+struct thread_switch {
+    uint64_t time;
+    int32_t pid, tid; /* who runs from then on */
+};
+
+/* The trace of one CPU, or of one thread. */
+struct trace_stream {
+    int32_t cpu;      /* -1 for a thread's stream */
+    int32_t pid, tid; /* who runs before any switch; -1 if unknown */
+    VECTOR(struct trace_chunk) chunks;
+    VECTOR(struct thread_switch) switches; /* by time */
+};
+
+struct pt_settings {
+    unsigned mtc_period; /* one MTC packet for each 2^mtc_period ticks of the crystal clock */
+    uint32_t tsc_ctc_numerator, tsc_ctc_denominator; /* 0 if unknown */
+    uint32_t non_turbo_ratio;                        /* 0 if unknown */
+    bool no_return_compression;
+    bool is_filtered; /* by address */
+};
+
+struct recording {
+    char *name; /* for messages */
+    enum trace_source source;
+    enum trace_clock clock;
+    enum machine machine;
+    bool emulated;
+    bool has_kernel_events; /* tracepoints that decode/sideband.h reports */
+    struct time_conversion conversion;
+    bool is_monotonic; /* times are CLOCK_MONOTONIC */
+    bool has_wall_clock;
+    int64_t wall_clock_offset; /* from a time here to nanoseconds since 1970 */
+    VECTOR(struct trace_stream) streams;
+    struct pt_settings pt;
+    struct coresight *coresight;   /* decode/coresight/ */
+    struct perfdata *perfdata;     /* decode/perfdata/; NULL for other containers */
+    struct processes *processes;   /* address spaces and names */
+    struct input_storage *storage; /* what the pointers above point into */
+};
+
+struct input_options {
+    const char *path;
+    const char *symfs;
+    VECTOR(const char *) images; /* FILE[@ADDRESS] */
+    VECTOR(const char *) etm;
+    const char *core;
+    const char *write_pointer;
+    uint64_t clock_hz; /* turns ticks or cycles into nanoseconds; 0 if not given */
+};
+
+/* Tells the kind of input from its content. */
+struct recording *recording_open(const struct input_options *options, struct warnings *warnings,
+                                 struct error *error);
+/* Takes NULL. */
+void recording_close(struct recording *recording);
+
+/* The code of a process at `time`; for an input with no processes, all its code. Never NULL. */
+const struct address_space *recording_space(const struct recording *recording, int32_t pid,
+                                            uint64_t time);
+/* A thread's last name, or NULL. */
+const char *recording_thread_name(const struct recording *recording, int32_t tid);
+/* The process of a thread, or `tid` if the recording does not say. */
+int32_t recording_thread_pid(const struct recording *recording, int32_t tid);
+/* When the thread was created; false if it was there before the recording. */
+bool recording_thread_birth(const struct recording *recording, int32_t tid, uint64_t *time);
+/* All the bytes of an input that is one file, such as a Go trace. */
+struct cursor recording_bytes(const struct recording *recording);
+
+#endif

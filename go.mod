@@ -1,0 +1,3 @@
+module backtrail
+
+go 1.18

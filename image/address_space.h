@@ -1,0 +1,37 @@
+/* Which code lay at which address, over time. Immutable once the index is built, and safe from
+ * several threads. */
+#ifndef IMAGE_ADDRESS_SPACE_H
+#define IMAGE_ADDRESS_SPACE_H
+
+#include "image/image.h"
+
+struct address_space;
+struct mapping;
+
+/* Finds the mapping that held `address` at `time`, the kernel's included. Trace time runs a little
+ * behind the kernel's, so where none did, the next one to hold it answers. Returns NULL if there
+ * is none. The result lives as long as the space. */
+const struct mapping *address_space_find(const struct address_space *space, uint64_t address,
+                                         uint64_t time);
+
+/* A stretch of time in which no address that held code came to hold other code. */
+struct address_epoch {
+    uint64_t id;    /* never 0; unique among all spaces */
+    uint64_t until; /* exclusive; UINT64_MAX for the last */
+};
+
+struct address_epoch address_space_epoch(const struct address_space *space, uint64_t time);
+
+/* What a mapping holds. */
+struct mapped_code {
+    uint64_t start, end;
+    const char *name;          /* the recorded path */
+    const struct image *image; /* NULL if the file is missing, or is not the recorded one */
+    uint64_t bias;             /* an address here, less the image's link address */
+    const char *problem;       /* why `image` is NULL, such as "not found (build ID 4f1c...)" */
+};
+
+/* Finds and opens the mapping's file on first use. All mappings of a file share one image. */
+struct mapped_code mapping_code(const struct mapping *mapping);
+
+#endif

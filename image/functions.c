@@ -1,0 +1,117 @@
+#include "image/functions.h"
+
+#include "base/fatal.h"
+#include "base/file.h"
+#include "base/memory.h"
+#include "base/string_table.h"
+
+#include <inttypes.h>
+#include <pthread.h>
+#include <stdatomic.h>
+
+/* Pages never move, so reading a function needs no lock. */
+enum {
+    PAGE_FUNCTIONS = 4096,
+    MAX_PAGES = 16384
+};
+
+struct functions {
+    pthread_mutex_t lock;
+    struct map ids; /* by image and address; or by NULL and name */
+    struct string_table synthetic_names;
+    _Atomic uint32_t count;
+    struct function *pages[MAX_PAGES];
+};
+
+struct functions *functions_new(void)
+{
+    struct functions *functions = xcalloc(1, sizeof *functions);
+    pthread_mutex_init(&functions->lock, NULL);
+    functions_of_name(functions, "[unknown]");
+    return functions;
+}
+
+void functions_free(struct functions *functions)
+{
+    if (!functions)
+        return;
+    for (uint32_t id = 0; id < functions->count; id++)
+        free((char *)functions_get(functions, id)->name);
+    for (size_t i = 0; i < MAX_PAGES && functions->pages[i]; i++)
+        free(functions->pages[i]);
+    map_free(&functions->ids);
+    string_table_free(&functions->synthetic_names);
+    pthread_mutex_destroy(&functions->lock);
+    free(functions);
+}
+
+/* Gives the id of the function with this key, and the function to fill in if it is new. */
+static struct function *claim(struct functions *functions, const struct image *image, uint64_t key,
+                              uint32_t *id)
+{
+    uint64_t known = map_get(&functions->ids, (uintptr_t)image, key);
+    *id = known ? (uint32_t)known - 1 : functions->count;
+    if (known)
+        return NULL;
+    if (*id / PAGE_FUNCTIONS == MAX_PAGES)
+        fatal_out_of_memory();
+    struct function **page = &functions->pages[*id / PAGE_FUNCTIONS];
+    if (!*page)
+        *page = xcalloc(PAGE_FUNCTIONS, sizeof **page);
+    map_set(&functions->ids, (uintptr_t)image, key, *id + 1);
+    functions->count++;
+    return &(*page)[*id % PAGE_FUNCTIONS];
+}
+
+static uint32_t intern_code(struct functions *functions, const struct image *image,
+                            uint64_t address, const char *name, unsigned flags)
+{
+    uint32_t id;
+    pthread_mutex_lock(&functions->lock);
+    struct function *added = claim(functions, image, address, &id);
+    if (added) {
+        char *readable =
+            name ? symbol_readable_name(name)
+                 : xasprintf("%s+0x%" PRIx64, file_base_name(image_path(image)), address);
+        *added = (struct function){readable, image, address, flags | (name ? 0 : FUNCTION_UNNAMED)};
+    }
+    pthread_mutex_unlock(&functions->lock);
+    return id;
+}
+
+uint32_t functions_of_symbol(struct functions *functions, const struct image *image,
+                             const struct symbol *symbol)
+{
+    if (symbol->owner)
+        symbol = symbol->owner;
+    return intern_code(functions, image, symbol->start, symbol->name,
+                       symbol->is_wrapper ? FUNCTION_WRAPPER : 0);
+}
+
+uint32_t functions_of_address(struct functions *functions, const struct image *image,
+                              uint64_t address)
+{
+    return intern_code(functions, image, address, NULL, FUNCTION_UNBOUNDED);
+}
+
+uint32_t functions_of_name(struct functions *functions, const char *name)
+{
+    uint32_t id;
+    pthread_mutex_lock(&functions->lock);
+    struct function *added =
+        claim(functions, NULL, string_table_intern(&functions->synthetic_names, name), &id);
+    if (added)
+        *added = (struct function){.name = xstrdup(name), .flags = FUNCTION_SYNTHETIC};
+    pthread_mutex_unlock(&functions->lock);
+    return id;
+}
+
+const struct function *functions_get(const struct functions *functions, uint32_t id)
+{
+    return &functions->pages[id / PAGE_FUNCTIONS][id % PAGE_FUNCTIONS];
+}
+
+uint32_t functions_count(const struct functions *functions)
+{
+    return functions->count;
+}

@@ -1,0 +1,33 @@
+/* What a Go binary says of itself, stripped or not. Every query is safe from several threads. */
+#ifndef IMAGE_GO_GO_IMAGE_H
+#define IMAGE_GO_GO_IMAGE_H
+
+#include "image/source.h"
+
+struct go_function {
+    uint64_t start, end;
+    const char *name; /* has no .abi0 suffix, so a wrapper and its target can share it */
+    bool is_wrapper;
+};
+
+/* Returns NULL if `image` has no pclntab of Go 1.18 or later. It reads only the image's file,
+ * sections and segments. */
+struct go_image *go_image_open(const struct image *image);
+/* Takes NULL. */
+void go_image_close(struct go_image *go);
+
+/* 22 for go1.22.5; 0 if the binary does not say. */
+unsigned go_image_version(const struct go_image *go);
+/* By address. */
+const struct go_function *go_image_functions(const struct go_image *go, size_t *count);
+/* The function that holds `address`, or NULL. */
+const struct go_function *go_image_function_at(const struct go_image *go, uint64_t address);
+/* The function with this name, or NULL. It prefers one that is no wrapper. */
+const struct go_function *go_image_function_named(const struct go_image *go, const char *name);
+/* As source_frames_at. */
+size_t go_image_frames_at(const struct go_image *go, uint64_t address, struct source_frame *frames,
+                          size_t capacity);
+/* Finds the offset of a field of runtime.g, such as "goid", in the binary's own type data. */
+bool go_image_g_field(const struct go_image *go, const char *field, uint64_t *offset);
+
+#endif

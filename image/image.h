@@ -1,0 +1,53 @@
+/* One file of traced code: an ELF, or a flat dump. Addresses here are link addresses, before any
+ * load bias; in a flat dump, offsets. Every query is safe from several threads. */
+#ifndef IMAGE_IMAGE_H
+#define IMAGE_IMAGE_H
+
+#include "base/cursor.h"
+#include "base/error.h"
+
+enum machine {
+    MACHINE_UNKNOWN,
+    MACHINE_X86,
+    MACHINE_X86_64,
+    MACHINE_ARM,
+    MACHINE_ARM64,
+};
+
+struct build_id {
+    uint8_t bytes[20];
+    uint8_t size; /* 0 if there is none */
+};
+
+struct image;
+struct go_image;
+
+/* Opens an ELF file. */
+struct image *image_open(const char *path, struct error *error);
+/* Wraps a copy of `size` bytes of code that has no file format. */
+struct image *image_from_bytes(const char *name, const void *bytes, size_t size);
+/* Takes NULL. */
+void image_close(struct image *image);
+
+const char *image_path(const struct image *image);
+enum machine image_machine(const struct image *image);
+const struct build_id *image_build_id(const struct image *image);
+/* The whole file. */
+struct cursor image_file(const struct image *image);
+/* The bytes from `address` to the end of its segment; empty if nothing is there. */
+struct cursor image_bytes_at(const struct image *image, uint64_t address);
+/* A section's bytes and address; empty if it is absent. */
+struct cursor image_section(const struct image *image, const char *name, uint64_t *address);
+
+struct image_segment {
+    uint64_t address, offset, size; /* `size` counts the bytes in the file */
+    bool executable;
+};
+
+/* The loadable segments. */
+const struct image_segment *image_segments(const struct image *image, size_t *count);
+
+/* Go's view of the image (image/go/go_image.h), or NULL if it holds no Go code. */
+const struct go_image *image_go(const struct image *image);
+
+#endif

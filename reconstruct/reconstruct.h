@@ -1,0 +1,43 @@
+/* Turns a recording into a timeline, and into totals. */
+#ifndef RECONSTRUCT_RECONSTRUCT_H
+#define RECONSTRUCT_RECONSTRUCT_H
+
+#include "reconstruct/totals.h"
+#include "reconstruct/view.h"
+
+struct reconstruct_options {
+    /* Frames that this view would not show are left out. Its window counts from the timeline's
+     * start where these say so. */
+    const struct view *view;
+    bool from_is_offset, until_is_offset;
+
+    bool want_frames;          /* otherwise only states, ranges and gaps are logged */
+    const char *only_function; /* log the frames of this function alone */
+    bool want_totals;          /* of functions; the other totals are always made */
+    bool show_runtime;         /* keep wrappers and scheduler frames */
+    bool show_inlined;
+    bool reference; /* use libipt or OpenCSD throughout */
+    unsigned jobs;
+
+    /* Called on the caller's thread, with bytes of trace. May be NULL. */
+    void (*progress)(void *context, uint64_t done, uint64_t total);
+    void *progress_context;
+};
+
+/* Each producer fills `timeline`, sets its start and end, and adds to `totals`. */
+bool reconstruct_flow(struct timeline *timeline, const struct reconstruct_options *options,
+                      struct totals *totals, struct warnings *warnings, struct error *error);
+bool reconstruct_samples(struct timeline *timeline, const struct reconstruct_options *options,
+                         struct totals *totals, struct warnings *warnings, struct error *error);
+bool reconstruct_go_trace(struct timeline *timeline, const struct reconstruct_options *options,
+                          struct totals *totals, struct warnings *warnings, struct error *error);
+
+/* These add a log to a timeline that is already filled. */
+bool reconstruct_kernel_events(struct timeline *timeline, struct error *error);
+/* Takes ids, tasks, regions, logs and counters from the runtime's trace of the same run. `task`
+ * and `region`, unless NULL, narrow `view` to one request. */
+bool reconstruct_merge_go_trace(struct timeline *timeline, const char *path, const char *task,
+                                const char *region, struct view *view, struct warnings *warnings,
+                                struct error *error);
+
+#endif

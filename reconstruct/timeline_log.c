@@ -1,0 +1,199 @@
+#include "reconstruct/timeline_log.h"
+
+#include "base/file.h"
+#include "base/memory.h"
+
+#include <errno.h>
+#include <unistd.h>
+
+/* The newest events stay in a ring, where amending them needs no system call. */
+enum {
+    PAGE_EVENTS = 4096,
+    RING_EVENTS = PAGE_EVENTS * 128,
+};
+
+/* Records with TIMELINE_PRIVATE. `value` is the position of the next link in the slot. */
+enum private_kind {
+    RECORD_SLOT,
+    RECORD_LINK, /* the record after it is the inserted event */
+};
+
+struct timeline_log {
+    struct timeline_event *ring;
+    uint64_t count, spilled; /* records below `spilled` are in the file only */
+    int descriptor;
+    bool failed;
+    struct error failure;
+};
+
+struct timeline_log *timeline_log_new(struct timeline *timeline)
+{
+    struct timeline_log *log = xcalloc(1, sizeof *log);
+    log->ring = xreallocarray(NULL, RING_EVENTS, sizeof *log->ring);
+    log->descriptor = -1;
+    timeline_log_reserve(log); /* takes position 0 */
+    vector_push(&timeline->logs, log);
+    return log;
+}
+
+void timeline_log_free(struct timeline_log *log)
+{
+    if (log->descriptor >= 0)
+        close(log->descriptor);
+    free(log->ring);
+    free(log);
+}
+
+static void write_file(struct timeline_log *log, const void *bytes, size_t size, uint64_t offset)
+{
+    if (log->descriptor < 0 && !log->failed) {
+        log->descriptor = file_open_scratch(&log->failure);
+        log->failed = log->descriptor < 0;
+    }
+    if (!log->failed && !file_write_all_at(log->descriptor, bytes, size, offset))
+        log->failed = !file_scratch_failed(&log->failure);
+}
+
+uint64_t timeline_log_append(struct timeline_log *log, const struct timeline_event *event)
+{
+    if (log->count - log->spilled == RING_EVENTS) {
+        write_file(log, &log->ring[log->spilled % RING_EVENTS], PAGE_EVENTS * sizeof *event,
+                   log->spilled * sizeof *event);
+        log->spilled += PAGE_EVENTS;
+    }
+    log->ring[log->count % RING_EVENTS] = *event;
+    return log->count++;
+}
+
+static void amend(struct timeline_log *log, uint64_t position, size_t field, const void *bytes,
+                  size_t size)
+{
+    if (position >= log->spilled)
+        memcpy((uint8_t *)&log->ring[position % RING_EVENTS] + field, bytes, size);
+    else
+        write_file(log, bytes, size, position * sizeof *log->ring + field);
+}
+
+void timeline_log_replace(struct timeline_log *log, uint64_t position,
+                          const struct timeline_event *event)
+{
+    amend(log, position, 0, event, sizeof *event);
+}
+
+void timeline_log_set_duration(struct timeline_log *log, uint64_t position, uint64_t duration)
+{
+    amend(log, position, offsetof(struct timeline_event, duration), &duration, sizeof duration);
+}
+
+struct timeline_slot timeline_log_reserve(struct timeline_log *log)
+{
+    struct timeline_event record = {.kind = RECORD_SLOT, .flags = TIMELINE_PRIVATE};
+    return (struct timeline_slot){.position = timeline_log_append(log, &record)};
+}
+
+uint64_t timeline_log_insert(struct timeline_log *log, struct timeline_slot *slot,
+                             const struct timeline_event *event)
+{
+    struct timeline_event link = {
+        .kind = RECORD_LINK, .flags = TIMELINE_PRIVATE, .value = slot->first};
+    slot->first = timeline_log_append(log, &link);
+    amend(log, slot->position, offsetof(struct timeline_event, value), &slot->first,
+          sizeof slot->first);
+    return timeline_log_append(log, event);
+}
+
+bool timeline_log_check(const struct timeline_log *log, struct error *error)
+{
+    if (log->failed)
+        *error = log->failure;
+    return !log->failed;
+}
+
+struct timeline_reader {
+    const struct timeline_log *log;
+    uint64_t position;
+    uint64_t link; /* the next inserted event to give, or 0 */
+    int failure;
+    const struct timeline_event *page;
+    uint64_t page_start, page_end;
+    struct timeline_event inserted, from_file[PAGE_EVENTS];
+};
+
+struct timeline_reader *timeline_reader_new(const struct timeline_log *log)
+{
+    struct timeline_reader *reader = xcalloc(1, sizeof *reader);
+    reader->log = log;
+    return reader;
+}
+
+static void read_file(struct timeline_reader *reader, struct timeline_event *events, size_t count,
+                      uint64_t position)
+{
+    size_t size = count * sizeof *events;
+    errno = EIO;
+    if (pread(reader->log->descriptor, events, size, (off_t)(position * sizeof *events)) !=
+        (ssize_t)size)
+        reader->failure = errno;
+}
+
+static struct timeline_event record_at(struct timeline_reader *reader, uint64_t position)
+{
+    if (position >= reader->log->spilled)
+        return reader->log->ring[position % RING_EVENTS];
+    if (position >= reader->page_start && position < reader->page_end)
+        return reader->page[position - reader->page_start];
+    struct timeline_event record = {0};
+    read_file(reader, &record, 1, position);
+    return record;
+}
+
+static void load_page(struct timeline_reader *reader)
+{
+    const struct timeline_log *log = reader->log;
+    reader->page_start = reader->position - reader->position % PAGE_EVENTS;
+    reader->page_end = LESSER(reader->page_start + PAGE_EVENTS, log->count);
+    reader->page = &log->ring[reader->page_start % RING_EVENTS];
+    if (reader->page_start < log->spilled) {
+        read_file(reader, reader->from_file, PAGE_EVENTS, reader->page_start);
+        reader->page = reader->from_file;
+    }
+}
+
+size_t timeline_reader_next(struct timeline_reader *reader, const struct timeline_event **events)
+{
+    while (!reader->failure && !reader->log->failed) {
+        if (reader->link) {
+            reader->inserted = record_at(reader, reader->link + 1);
+            reader->link = record_at(reader, reader->link).value;
+            *events = &reader->inserted;
+            return !reader->failure;
+        }
+        if (reader->position >= reader->log->count)
+            break;
+        if (reader->position >= reader->page_end) {
+            load_page(reader);
+            continue;
+        }
+        const struct timeline_event *first = &reader->page[reader->position - reader->page_start];
+        size_t count = 0, limit = reader->page_end - reader->position;
+        while (count < limit && !(first[count].flags & TIMELINE_PRIVATE))
+            count++;
+        if (count) {
+            reader->position += count;
+            *events = first;
+            return count;
+        }
+        reader->link = first->kind == RECORD_SLOT ? first->value : 0;
+        reader->position += first->kind == RECORD_SLOT ? 1 : 2;
+    }
+    return 0;
+}
+
+bool timeline_reader_close(struct timeline_reader *reader, struct error *error)
+{
+    const struct timeline_log *log = reader->log;
+    int failure = reader->failure;
+    free(reader);
+    errno = failure;
+    return failure ? file_scratch_failed(error) : timeline_log_check(log, error);
+}

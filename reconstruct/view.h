@@ -1,0 +1,40 @@
+/* The part of a timeline that a person asked for, and playing it to sinks. */
+#ifndef RECONSTRUCT_VIEW_H
+#define RECONSTRUCT_VIEW_H
+
+#include "reconstruct/timeline.h"
+
+struct id_list {
+    VECTOR(uint64_t) ids; /* empty selects all */
+};
+
+/* Zeroed memory shows everything. */
+struct view {
+    uint64_t from,
+        until; /* the window, inclusive, on the recording's clock; `until` 0 is the end */
+    struct id_list pids, tids, cpus, goroutines;
+    uint64_t min_duration;
+    uint64_t max_depth;  /* 0 for no limit */
+    uint64_t max_slices; /* the same */
+};
+
+/* How a view came out. */
+struct view_plan {
+    uint64_t from, until;  /* clamped to the timeline */
+    uint64_t min_duration; /* raised above the view's if the budget needed it */
+    bool thinned;          /* it was */
+    uint64_t slices;
+};
+
+/* Sets each track's `selected`, and fits the view to its budget. */
+bool view_plan(struct timeline *timeline, const struct view *view, struct view_plan *plan,
+               struct error *error);
+
+/* Sends the events in the view to every sink. Frames, states and ranges that cross an edge of the
+ * window are cut there: they begin at its start, and frames and ranges end at its end. A goroutine
+ * created before the window becomes preexisting. A goroutine that is not selected keeps its state
+ * events, so that the history stays whole; sinks do not draw it. Gaps are never left out. */
+bool view_play(struct timeline *timeline, const struct view *view, const struct view_plan *plan,
+               struct timeline_sink *const *sinks, size_t sink_count, struct error *error);
+
+#endif

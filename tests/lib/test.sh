@@ -1,0 +1,130 @@
+# shellcheck shell=bash
+# Sourced by each test script, which defines functions named test_* and ends with run_tests.
+# Each runs under `set -e` in an empty folder of its own, and the results are printed as TAP.
+# Arguments to the script choose tests: bash tests/info.sh test_pipe_form
+
+ROOT=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
+BUILD=${BUILD:-$ROOT/build}
+SHARED=${BACKTRAIL_SHARED:-$ROOT/../shared}
+CORPUS=$SHARED/corpus
+TOOLCHAINS=${BACKTRAIL_TOOLCHAINS:-${XDG_CACHE_HOME:-$HOME/.cache}/backtrail}
+export PATH=$BUILD:$BUILD/tests/tools:$PATH
+export GOTOOLCHAIN=local GOPROXY=off GOFLAGS=-buildvcs=false LC_ALL=C.UTF-8
+unset DEBUGINFOD_URLS GOROOT
+chosen_tests=("$@")
+
+fail() {
+    echo "$*" >&2
+    exit 1
+}
+
+# skip REASON: ends the test. In CI, everything is required.
+skip() {
+    [ -z "${CI:-}" ] || fail "required in CI: $*"
+    echo "$*" >"$SCRATCH/skipped"
+    exit 0
+}
+
+need() {
+    local program
+    for program; do
+        command -v "$program" >/dev/null || skip "$program is not installed"
+    done
+}
+
+need_corpus() {
+    [ -f "$CORPUS/expected.json" ] || skip "no corpus of real recordings"
+}
+
+# need_go VERSION: sets GO to that release's go command. "system" is the one on PATH.
+need_go() {
+    GO=$TOOLCHAINS/go-$1/bin/go
+    [ "$1" != system ] || GO=$(command -v go) || true
+    [ -x "$GO" ] || skip "Go $1 is not installed"
+}
+
+# go_build VERSION PACKAGE OUTPUT [FLAG...]: PACKAGE is a folder of this project.
+go_build() {
+    need_go "$1"
+    local package=$2 output
+    output=$(realpath -m "$3")
+    shift 3
+    (cd "$ROOT/$package" && CC=gcc CGO_ENABLED=${CGO_ENABLED:-0} "$GO" build -o "$output" "$@" .)
+}
+
+# go_trace_parse VERSION FILE: prints the events as that release's reader sees them.
+go_trace_parse() {
+    need_go "$1"
+    local flag=-d=parsed
+    [ "$1" != 1.22 ] || flag=-d=1
+    "$GO" tool trace "$flag" "$2"
+}
+
+# perfetto_sql FILE SQL...: prints each query's rows, from Perfetto's trace processor.
+perfetto_sql() {
+    [ -x "$SHARED/tools/perfetto-sql" ] || skip "no Perfetto trace processor"
+    need node micromamba
+    "$SHARED/tools/perfetto-sql" "$@"
+}
+
+# expect_exit CODE COMMAND...: runs it, with its output in the files stdout and stderr.
+expect_exit() {
+    local wanted=$1 status=0
+    shift
+    "$@" >stdout 2>stderr || status=$?
+    [ "$status" = "$wanted" ] || fail "exit $status, not $wanted: $* $(head -c 2000 stderr)"
+}
+
+# expect_equal ACTUAL WANTED [WHAT]
+expect_equal() {
+    [ "$1" = "$2" ] || fail "${3:-value}: got '$1', wanted '$2'"
+}
+
+# expect_match FILE PATTERN, an extended regular expression.
+expect_match() {
+    grep -Eqa -- "$2" "$1" || fail "$1 lacks /$2/: $(head -c 2000 "$1")"
+}
+
+expect_no_match() {
+    [ -f "$1" ] || fail "$1 is missing"
+    ! grep -Ea -m 3 -- "$2" "$1" || fail "$1 has /$2/"
+}
+
+# expect_json FILE FILTER: the jq filter must be true.
+expect_json() {
+    [ "$(jq "$2" "$1")" = true ] || fail "$1: not true: $2 $(head -c 1000 "$1")"
+}
+
+# Files that several tests of a script use go in $FIXTURES, which lasts as long as the script.
+run_tests() {
+    local name number=0 status failed=0
+    SCRATCH=$(mktemp -d)
+    FIXTURES=$SCRATCH/fixtures
+    mkdir "$FIXTURES"
+    trap 'chmod -R u+rwX "$SCRATCH"; rm -rf "$SCRATCH"' EXIT
+    [ ${#chosen_tests[@]} -gt 0 ] || mapfile -t chosen_tests < <(compgen -A function test_)
+    echo "1..${#chosen_tests[@]}"
+    for name in "${chosen_tests[@]}"; do
+        number=$((number + 1))
+        mkdir "$SCRATCH/$name"
+        rm -f "$SCRATCH/skipped"
+        (
+            set -Eeuo pipefail
+            shopt -s inherit_errexit
+            trap 'echo "failed at ${BASH_SOURCE[0]##*/}:$LINENO: $BASH_COMMAND" >&2' ERR
+            cd "$SCRATCH/$name"
+            "$name"
+        ) </dev/null >"$SCRATCH/log" 2>&1
+        status=$?
+        if [ -f "$SCRATCH/skipped" ]; then
+            echo "ok $number - $name # SKIP $(cat "$SCRATCH/skipped")"
+        elif [ $status = 0 ]; then
+            echo "ok $number - $name"
+        else
+            echo "not ok $number - $name"
+            tail -n 40 "$SCRATCH/log" | sed 's/^/# /'
+            failed=1
+        fi
+    done
+    return $failed
+}

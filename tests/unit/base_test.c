@@ -1,0 +1,65 @@
+#include "base/cursor.h"
+#include "base/json.h"
+#include "base/map.h"
+#include "base/text.h"
+#include "tests/support/unit.h"
+
+static void map_keeps_other_keys_when_one_is_removed(void **state)
+{
+    (void)state;
+    struct map map = {0};
+    for (uint64_t key = 0; key < 1000; key++)
+        map_set(&map, key, 7, key + 1);
+    for (uint64_t key = 0; key < 1000; key += 3)
+        map_set(&map, key, 7, 0);
+    for (uint64_t key = 0; key < 1000; key++)
+        assert_int_equal(map_get(&map, key, 7), key % 3 ? key + 1 : 0);
+    assert_int_equal(map.count, 666);
+    map_free(&map);
+}
+
+static void cursor_overrun_sticks(void **state)
+{
+    (void)state;
+    struct cursor cursor = cursor_of("\x01\x02\x03", 3);
+    assert_int_equal(cursor_u16(&cursor), 0x201);
+    assert_false(cursor.overrun);
+    assert_int_equal(cursor_u16(&cursor), 0);
+    assert_int_equal(cursor_u8(&cursor), 0);
+    assert_true(cursor.overrun);
+    assert_true(cursor_slice(cursor_of("abc", 3), 2, UINT64_MAX).overrun);
+}
+
+static void durations_parse_to_the_nanosecond(void **state)
+{
+    (void)state;
+    uint64_t value;
+    assert_true(text_parse_duration("1.5ms", 0, &value));
+    assert_int_equal(value, 1500000);
+    assert_true(text_parse_duration("64125684.412345678", 1000000000, &value));
+    assert_int_equal(value, 64125684412345678);
+    assert_false(text_parse_duration("15", 0, &value));
+    assert_false(text_parse_duration("1.2.3s", 0, &value));
+    assert_false(text_parse_duration("99999999999h", 0, &value));
+}
+
+static void any_bytes_stay_harmless_in_json(void **state)
+{
+    (void)state;
+    struct buffer out = {0};
+    json_append_quoted(&out, "a\"\x1b[2J\xff\xc3\xa9\xe2\x80\xae");
+    assert_string_equal(buffer_string(&out),
+                        "\"a\\\"\\\\x1b[2J\\\\xff\xc3\xa9\\\\xe2\\\\x80\\\\xae\"");
+    buffer_free(&out);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(map_keeps_other_keys_when_one_is_removed),
+        cmocka_unit_test(cursor_overrun_sticks),
+        cmocka_unit_test(durations_parse_to_the_nanosecond),
+        cmocka_unit_test(any_bytes_stay_harmless_in_json),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
