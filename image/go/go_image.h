@@ -5,8 +5,8 @@
 #include "image/source.h"
 
 struct go_function {
-    uint64_t start, end;
-    const char *name; /* has no .abi0 suffix, so a wrapper and its target can share it */
+    uint64_t start, end; /* with the padding that follows it */
+    const char *name;    /* has no .abi0 suffix, so a wrapper and its target can share it */
     bool is_wrapper;
 };
 
@@ -29,5 +29,7 @@ size_t go_image_frames_at(const struct go_image *go, uint64_t address, struct so
                           size_t capacity);
 /* Finds the offset of a field of runtime.g, such as "goid", in the binary's own type data. */
 bool go_image_g_field(const struct go_image *go, const char *field, uint64_t *offset);
+/* The same, for a field that must be an aligned 64-bit word. */
+bool go_image_g_word(const struct go_image *go, const char *field, uint64_t *offset);
 
 #endif

@@ -1,0 +1,239 @@
+#include "image/go/go_image.h"
+
+#include "base/memory.h"
+#include "image/go/types.h"
+
+enum {
+    PCDATA_INLINE_INDEX = 2,
+    FUNCDATA_INLINE_TREE = 3,
+};
+
+struct go_image {
+    struct go_module module;
+    uint8_t wrapper_id;
+    struct go_function functions[]; /* in the order of the module's index */
+};
+
+/* What is used of a runtime._func. */
+struct function_record {
+    uint32_t name, unit;
+    uint32_t file_table, line_table;
+    uint8_t id;
+    struct cursor pc_tables, data; /* offsets of four bytes each */
+};
+
+struct inlined_call {
+    uint32_t name;
+    uint32_t parent_offset; /* of an instruction whose position is that of the call */
+    uint8_t id;
+};
+
+static bool read_record(const struct go_module *module, size_t index,
+                        struct function_record *record)
+{
+    struct cursor entry = cursor_from(module->functions, index * 8 + 4);
+    struct cursor bytes = cursor_from(module->functions, cursor_u32(&entry));
+    cursor_u32(&bytes); /* the entry */
+    record->name = cursor_u32(&bytes);
+    cursor_bytes(&bytes, 12); /* arguments, deferreturn, frame sizes */
+    record->file_table = cursor_u32(&bytes);
+    record->line_table = cursor_u32(&bytes);
+    uint64_t pc_table_count = cursor_u32(&bytes);
+    record->unit = cursor_u32(&bytes);
+    if (!module->before_go_1_20)
+        cursor_u32(&bytes); /* the first line */
+    record->id = cursor_u8(&bytes);
+    cursor_u16(&bytes); /* flags */
+    uint64_t data_count = cursor_u8(&bytes);
+    record->pc_tables = cursor_take(&bytes, pc_table_count * 4);
+    record->data = cursor_take(&bytes, data_count * 4);
+    return !bytes.overrun && record->name < module->names.left;
+}
+
+static const char *string_at(struct cursor table, uint32_t offset)
+{
+    return offset < table.left ? (const char *)table.at + offset : "";
+}
+
+static bool read_functions(struct go_image *go)
+{
+    const struct go_module *module = &go->module;
+    struct cursor index = module->functions;
+    uint8_t *ids = xmalloc(module->function_count);
+    uint32_t offset = cursor_u32(&index);
+    uint64_t previous_end = 0;
+    size_t count = 0;
+    for (; count < module->function_count; count++) {
+        cursor_u32(&index);
+        uint32_t next = cursor_u32(&index);
+        uint64_t start = go_module_text_address(module, offset), end = start + (next - offset);
+        struct function_record record;
+        if (next < offset || start < previous_end || end < start ||
+            !read_record(module, count, &record))
+            break;
+        go->functions[count] =
+            (struct go_function){start, end, string_at(module->names, record.name), false};
+        ids[count] = record.id;
+        /* The ids change between releases, but that of wrappers has always been the last. */
+        go->wrapper_id = GREATER(go->wrapper_id, record.id);
+        offset = next;
+        previous_end = end;
+    }
+    for (size_t i = 0; i < count; i++)
+        go->functions[i].is_wrapper = ids[i] == go->wrapper_id;
+    free(ids);
+    return count == module->function_count;
+}
+
+struct go_image *go_image_open(const struct image *image)
+{
+    struct go_module module;
+    if (!go_module_find(&module, image))
+        return NULL;
+    struct go_image *go = xcalloc(1, sizeof *go + module.function_count * sizeof *go->functions);
+    go->module = module;
+    if (read_functions(go))
+        return go;
+    free(go);
+    return NULL;
+}
+
+void go_image_close(struct go_image *go)
+{
+    free(go);
+}
+
+unsigned go_image_version(const struct go_image *go)
+{
+    return go->module.version;
+}
+
+const struct go_function *go_image_functions(const struct go_image *go, size_t *count)
+{
+    *count = go->module.function_count;
+    return go->functions;
+}
+
+static int compare_address(const void *key, const void *item)
+{
+    uint64_t address = *(const uint64_t *)key;
+    const struct go_function *function = item;
+    return address < function->start ? -1 : address >= function->end;
+}
+
+const struct go_function *go_image_function_at(const struct go_image *go, uint64_t address)
+{
+    return bsearch(&address, go->functions, go->module.function_count, sizeof *go->functions,
+                   compare_address);
+}
+
+const struct go_function *go_image_function_named(const struct go_image *go, const char *name)
+{
+    const struct go_function *wrapper = NULL;
+    for (size_t i = 0; i < go->module.function_count; i++) {
+        const struct go_function *function = &go->functions[i];
+        if (strcmp(function->name, name) != 0)
+            continue;
+        if (!function->is_wrapper)
+            return function;
+        if (!wrapper)
+            wrapper = function;
+    }
+    return wrapper;
+}
+
+/* A table is a run of pairs: a change of value, and the length of code that it holds for. Returns
+ * a negative number where it gives none. */
+static int32_t value_at(const struct go_module *module, uint32_t table, uint64_t offset)
+{
+    if (!table)
+        return -1;
+    struct cursor pairs = cursor_from(module->pc_values, table);
+    uint32_t value = UINT32_MAX;
+    for (uint64_t end = 0; pairs.left;) {
+        uint32_t zigzag = (uint32_t)cursor_varint(&pairs);
+        if (!zigzag && end)
+            break;
+        value += (zigzag >> 1) ^ -(zigzag & 1);
+        end += cursor_varint(&pairs) * module->pc_quantum;
+        if (offset < end)
+            return (int32_t)value;
+    }
+    return -1;
+}
+
+/* Gives UINT32_MAX, as the tables do, for an entry that is absent. */
+static uint32_t entry_of(struct cursor table, uint64_t index)
+{
+    cursor_bytes(&table, index * 4);
+    uint32_t entry = cursor_u32(&table);
+    return table.overrun ? UINT32_MAX : entry;
+}
+
+static bool inlined_call_at(const struct go_module *module, const struct function_record *record,
+                            uint64_t offset, struct inlined_call *call)
+{
+    uint32_t tree = entry_of(record->data, FUNCDATA_INLINE_TREE);
+    if (tree == UINT32_MAX)
+        return false;
+    int32_t index = value_at(module, entry_of(record->pc_tables, PCDATA_INLINE_INDEX), offset);
+    if (index < 0)
+        return false;
+    uint64_t size = module->before_go_1_20 ? 20 : 16;
+    struct cursor bytes = cursor_slice(module->function_data, tree + (uint64_t)index * size, size);
+    cursor_bytes(&bytes, module->before_go_1_20 ? 2 : 0);
+    call->id = cursor_u8(&bytes);
+    cursor_bytes(&bytes, module->before_go_1_20 ? 9 : 3);
+    call->name = cursor_u32(&bytes);
+    call->parent_offset = cursor_u32(&bytes);
+    return !bytes.overrun && call->name < module->names.left;
+}
+
+static struct source_frame position_at(const struct go_module *module,
+                                       const struct function_record *record, uint64_t offset)
+{
+    int32_t file = value_at(module, record->file_table, offset);
+    int32_t line = value_at(module, record->line_table, offset);
+    if (file < 0 || line < 0)
+        return (struct source_frame){.file = ""};
+    uint32_t name = entry_of(module->units, (uint64_t)record->unit + (uint64_t)file);
+    return (struct source_frame){.file = string_at(module->files, name), .line = (uint32_t)line};
+}
+
+size_t go_image_frames_at(const struct go_image *go, uint64_t address, struct source_frame *frames,
+                          size_t capacity)
+{
+    const struct go_module *module = &go->module;
+    const struct go_function *function = go_image_function_at(go, address);
+    struct function_record record;
+    if (!function || !read_record(module, (size_t)(function - go->functions), &record))
+        return 0;
+    uint64_t offset = address - function->start;
+    size_t count = 0;
+    while (count < capacity) {
+        struct source_frame *frame = &frames[count++];
+        *frame = position_at(module, &record, offset);
+        struct inlined_call call;
+        if (!inlined_call_at(module, &record, offset, &call)) {
+            frame->function = function->name;
+            frame->is_wrapper = function->is_wrapper;
+            break;
+        }
+        frame->function = string_at(module->names, call.name);
+        frame->is_wrapper = call.id == go->wrapper_id;
+        offset = call.parent_offset;
+    }
+    return count;
+}
+
+bool go_image_g_field(const struct go_image *go, const char *field, uint64_t *offset)
+{
+    uint64_t size;
+    return go_types_g_field(&go->module, field, offset, &size);
+}
+
+bool go_image_g_word(const struct go_image *go, const char *field, uint64_t *offset)
+{
+    uint64_t size;
+    return go_types_g_field(&go->module, field, offset, &size) && size == 8 && *offset % 8 == 0;
+}
