@@ -34,4 +34,23 @@ struct mapped_code {
 /* Finds and opens the mapping's file on first use. All mappings of a file share one image. */
 struct mapped_code mapping_code(const struct mapping *mapping);
 
+/* Building a space: add mappings in any order, then seal it. Of two that overlap, the later in time
+ * holds the address, or else the one added later. */
+
+struct code_file; /* image/code_files.h */
+
+/* `kernel`, unless NULL, answers for addresses that the new space lacks. So does `parent`, as it
+ * was at `fork_time`. Both must be sealed before the new space is used, and outlive it. */
+struct address_space *address_space_new(const struct address_space *kernel,
+                                        const struct address_space *parent, uint64_t fork_time);
+/* Maps `size` bytes at `offset` in a file that is opened on first use. */
+void address_space_map_file(struct address_space *space, struct code_file *file, uint64_t start,
+                            uint64_t size, uint64_t offset, uint64_t time);
+/* Maps the segments of an open image for all time, each at its link address plus `bias`: for a flat
+ * dump, `bias` is its address. The image must outlive the space. */
+void address_space_map_image(struct address_space *space, const struct image *image, uint64_t bias);
+void address_space_seal(struct address_space *space);
+/* Takes NULL. */
+void address_space_free(struct address_space *space);
+
 #endif

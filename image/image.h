@@ -19,11 +19,25 @@ struct build_id {
     uint8_t size; /* 0 if there is none */
 };
 
+/* In lower-case hex. */
+struct build_id_text {
+    char text[41];
+};
+
+struct build_id_text build_id_text(const struct build_id *id);
+/* Old recordings pad a short ID with zeros, which does not make it another. */
+bool build_id_equal(const struct build_id *id, const struct build_id *other);
+/* "x86-64" */
+const char *machine_name(enum machine machine);
+
 struct image;
 struct go_image;
 
 /* Opens an ELF file. */
 struct image *image_open(const char *path, struct error *error);
+/* The same for bytes that outlive the image. */
+struct image *image_from_elf(const char *name, struct cursor bytes, struct error *error);
+bool image_is_elf(struct cursor bytes);
 /* Wraps a copy of `size` bytes of code that has no file format. */
 struct image *image_from_bytes(const char *name, const void *bytes, size_t size);
 /* Takes NULL. */
