@@ -1,0 +1,39 @@
+#include "image/code_cache.h"
+
+#include "base/buffer.h"
+#include "base/memory.h"
+
+#include <libdeflate.h>
+
+uint64_t code_cache_checksum(struct cursor file)
+{
+    return (uint64_t)libdeflate_crc32(0, file.at, file.left) << 32 | (uint32_t)file.left;
+}
+
+struct build_id code_cache_checksum_key(uint64_t checksum)
+{
+    struct build_id key = {.size = sizeof checksum};
+    memcpy(key.bytes, &checksum, sizeof checksum);
+    return key;
+}
+
+char *code_cache_folder(void)
+{
+    const char *chosen = getenv("PERF_BUILDID_DIR"), *home = getenv("HOME");
+    if (chosen && *chosen)
+        return xstrdup(chosen);
+    return home && *home ? xasprintf("%s/.debug", home) : NULL;
+}
+
+char *code_cache_entry(const struct build_id *key)
+{
+    char *folder = code_cache_folder();
+    if (!folder)
+        return NULL;
+    struct buffer path = {0};
+    buffer_printf(&path, "%s/.build-id/", folder);
+    for (size_t i = 0; i < key->size; i++)
+        buffer_printf(&path, "%02x%s", key->bytes[i], i ? "" : "/");
+    free(folder);
+    return buffer_string(&path);
+}
