@@ -13,6 +13,8 @@ struct span {
     uint64_t start, end; /* bytes of the stream */
     uint64_t start_time; /* no event in it is earlier; 0 if the clock counts */
     bool after_hole;
+    bool before_hole;
+    uint64_t next_start_time; /* of its stream's next span, or 0 */
 };
 
 struct span_list {

@@ -1,0 +1,409 @@
+#include "decode/pt/follow.h"
+
+#include "base/memory.h"
+#include "decode/pt/stream.h"
+
+void follow_init(struct follower *follower, const struct decoder_options *options)
+{
+    *follower = (struct follower){
+        .recording = options->recording,
+        .compresses_returns = !options->recording->pt.no_return_compression,
+        .syscall = functions_of_name(options->functions, "[syscall]"),
+        .interrupt = functions_of_name(options->functions, "[interrupt]"),
+    };
+    walker_init(&follower->walker, options);
+}
+
+static bool is_kernel(uint64_t address)
+{
+    return address >> 63;
+}
+
+static void announce_thread(struct follower *follower)
+{
+    walker_switch(&follower->walker, follower->thread.pid, (uint32_t)follower->thread.tid,
+                  follower->stream->cpu);
+}
+
+/* With no time in the trace, the last mappings are the best guess. */
+static void choose_code(struct follower *follower)
+{
+    const struct trace_stream *stream = follower->stream;
+    bool is_timed = follower->recording->clock == TRACE_CLOCK_NS;
+    follower->next_change = blocks_use_process(follower->walker.blocks, follower->thread.pid,
+                                               is_timed ? follower->walker.time : UINT64_MAX - 1);
+    if (is_timed && follower->next_switch < stream->switches.count)
+        follower->next_change =
+            LESSER(follower->next_change, stream->switches.items[follower->next_switch].time);
+}
+
+/* Returns whether another thread runs now. */
+static bool pass_switches(struct follower *follower)
+{
+    const struct trace_stream *stream = follower->stream;
+    size_t low = follower->next_switch, high = stream->switches.count;
+    while (low < high) {
+        size_t middle = (low + high) / 2;
+        if (stream->switches.items[middle].time <= follower->walker.time)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    if (low == follower->next_switch)
+        return false;
+    struct thread_switch before = follower->thread;
+    follower->next_switch = low;
+    follower->thread = stream->switches.items[low - 1];
+    return follower->thread.tid != before.tid;
+}
+
+/* User code cannot run where no traced thread does. Trace time lags, so it is the next one's. */
+static bool skip_idle(struct follower *follower)
+{
+    const struct trace_stream *stream = follower->stream;
+    if (follower->thread.tid > 0)
+        return false;
+    for (size_t i = follower->next_switch; i < stream->switches.count; i++)
+        if (stream->switches.items[i].tid > 0) {
+            follower->thread = stream->switches.items[i];
+            follower->next_switch = i + 1;
+            if (follower->recording->clock == TRACE_CLOCK_NS)
+                follower->walker.time = GREATER(follower->walker.time, follower->thread.time);
+            return true;
+        }
+    return false;
+}
+
+static void arrive(struct follower *follower, uint64_t address)
+{
+    if (follower->walker.time >= follower->next_change || follower->thread.tid <= 0) {
+        bool switched = pass_switches(follower);
+        switched |= !is_kernel(address) && skip_idle(follower);
+        if (switched)
+            announce_thread(follower);
+        choose_code(follower);
+    }
+    walker_arrive(&follower->walker, address, follower->isa);
+    if (!follower->walker.block && follower->calls_lost_to != follower->walker.gap) {
+        follower->call_depth = 0;
+        follower->calls_lost_to = follower->walker.gap;
+        follower->calls_lost_cause = GAP_NO_CODE;
+    }
+}
+
+void follow_changes(struct follower *follower)
+{
+    struct walker *walker = &follower->walker;
+    /* A thread can only be switched in the kernel. Elsewhere it waits for the next arrival. */
+    if (walker->block && is_kernel(walker->block->address)) {
+        if (pass_switches(follower)) {
+            announce_thread(follower);
+            walker_arrive(walker, walker->block->address, follower->isa);
+        }
+        choose_code(follower);
+    } else if (walker->block) {
+        choose_code(follower);
+    }
+}
+
+void follow_timing(struct follower *follower, const struct packet *packet)
+{
+    pt_clock_update(&follower->clock, packet);
+    uint64_t time = follower->clock.estimate;
+    if (time > follower->time_limit)
+        return;
+    if (time >= follower->walker.time)
+        follower->walker.time = time;
+    else if (packet->kind == PACKET_TSC || packet->kind == PACKET_MTC)
+        follower->clamped_times += time != 0;
+    if (follower->walker.time >= follower->next_change && packet->kind != PACKET_CYC)
+        follow_changes(follower);
+}
+
+bool follow_begin(struct follower *follower, const struct span *span, struct flow_buffer *out)
+{
+    bool forgot = walker_begin(&follower->walker, out, span->start_time);
+    const struct trace_stream *stream = &follower->recording->streams.items[span->stream];
+    follower->stream = stream;
+    follower->clock = (struct pt_clock){.recording = follower->recording,
+                                        .reference = pt_stream_reference(stream, span)};
+    follower->time_limit =
+        span->next_start_time > span->start_time ? span->next_start_time : UINT64_MAX;
+    follower->isa = follower->recording->machine == MACHINE_X86 ? ISA_X86_32 : ISA_X86_64;
+    follower->call_depth = follower->calls_lost_to = 0;
+    follower->clamped_times = follower->next_switch = 0;
+    follower->thread = (struct thread_switch){.pid = stream->pid, .tid = stream->tid};
+    pass_switches(follower);
+    announce_thread(follower);
+    choose_code(follower);
+    return forgot;
+}
+
+/* Every thread that the CPU ran during a hole has lost part of its flow. */
+static void report_hole(struct follower *follower, uint64_t end_time)
+{
+    const struct trace_stream *stream = follower->stream;
+    if (follower->thread.tid > 0 || !stream->switches.count || follower->walker.block)
+        follow_lose(follower, GAP_LOST);
+    for (size_t i = follower->next_switch; i < stream->switches.count; i++) {
+        follower->thread = stream->switches.items[i];
+        if (follower->thread.time >= end_time)
+            break;
+        if (follower->thread.tid > 0) {
+            follower->walker.time = GREATER(follower->walker.time, follower->thread.time);
+            announce_thread(follower);
+            follow_lose(follower, GAP_LOST);
+        }
+    }
+}
+
+void follow_end(struct follower *follower, const struct span *span)
+{
+    if (span->before_hole)
+        report_hole(follower, span->next_start_time);
+    walker_emit(&follower->walker, (struct flow_event){.kind = FLOW_END});
+}
+
+/* Calls made in a gap are unknown, so no later compressed return can be trusted. */
+static void forget_calls(struct follower *follower, enum gap_cause cause)
+{
+    follower->call_depth = 0;
+    follower->calls_lost_to = follower->walker.gap;
+    follower->calls_lost_cause = cause;
+}
+
+static void fail(struct follower *follower)
+{
+    bool lacks_code = follower->walker.block->flags & BLOCK_NO_CODE;
+    walker_fail(&follower->walker);
+    forget_calls(follower, lacks_code ? GAP_NO_CODE : GAP_MISMATCH);
+}
+
+void follow_lose(struct follower *follower, enum gap_cause cause)
+{
+    walker_lose(&follower->walker, cause);
+    forget_calls(follower, cause);
+}
+
+static void step_direct(struct follower *follower)
+{
+    struct block *block = follower->walker.block;
+    bool taken = block->branch != BRANCH_NONE;
+    if (follow_remembers(block))
+        follow_push_call(follower, block);
+    walker_step(&follower->walker, blocks_next(follower->walker.blocks, block, taken), taken);
+}
+
+/* Passes direct branches. Returns the block that the trace must decide, or NULL after a gap. */
+static struct block *walk_to_decision(struct follower *follower)
+{
+    struct walker *walker = &follower->walker;
+    if (!walker->block)
+        return NULL;
+    blocks_begin_walk(walker->blocks);
+    while (follow_is_direct(walker->block) && !blocks_met_before(walker->blocks, walker->block))
+        step_direct(follower);
+    if (!(walker->block->flags & (BLOCK_CONDITIONAL | BLOCK_INDIRECT)))
+        fail(follower);
+    return walker->block;
+}
+
+/* Runs up to the instruction at `address`, and returns its block. Returns NULL if flow was
+ * unknown, or cannot get there. The walker is left at the start of that block. */
+static struct block *walk_to_address(struct follower *follower, uint64_t address)
+{
+    struct walker *walker = &follower->walker;
+    blocks_begin_walk(walker->blocks);
+    while (walker->block) {
+        uint32_t count;
+        if (blocks_count_until(walker->blocks, walker->block, address, &count)) {
+            walker->instructions += count;
+            walker->block = blocks_at(walker->blocks, address, walker->block->isa);
+            break;
+        }
+        if (follow_is_direct(walker->block) && !blocks_met_before(walker->blocks, walker->block))
+            step_direct(follower);
+        else
+            fail(follower);
+    }
+    return walker->block;
+}
+
+enum follow_need follow_need(struct follower *follower)
+{
+    struct blocks *blocks = follower->walker.blocks;
+    struct block *block = follower->walker.block;
+    if (!block)
+        return NEED_NOTHING;
+    blocks_begin_walk(blocks);
+    while (follow_is_direct(block) && !blocks_met_before(blocks, block))
+        block = blocks_next(blocks, block, block->branch != BRANCH_NONE);
+    if (block->flags & BLOCK_CONDITIONAL)
+        return NEED_BIT;
+    if (!(block->flags & BLOCK_INDIRECT))
+        return NEED_NOTHING;
+    return block->branch == BRANCH_RETURN && follower->compresses_returns ? NEED_BIT_OR_TARGET
+                                                                          : NEED_TARGET;
+}
+
+void follow_mismatch(struct follower *follower)
+{
+    if (walk_to_decision(follower))
+        fail(follower);
+}
+
+/* A compressed return whose call fell in a gap belongs to that gap. */
+static void resume_gap(struct follower *follower)
+{
+    struct walker *walker = &follower->walker;
+    walker_step(walker, NULL, true);
+    walker->gap = follower->calls_lost_to;
+    walker_emit(walker, (struct flow_event){.kind = FLOW_GAP,
+                                            .detail = follower->calls_lost_cause,
+                                            .to_function = walker->gap});
+}
+
+void follow_bit(struct follower *follower, bool taken)
+{
+    struct walker *walker = &follower->walker;
+    struct block *block = walk_to_decision(follower);
+    if (!block)
+        return;
+    if (block->flags & BLOCK_CONDITIONAL) {
+        walker_step(walker, blocks_next(walker->blocks, block, taken), taken);
+        return;
+    }
+    bool is_return = taken && block->branch == BRANCH_RETURN && follower->compresses_returns;
+    struct block *call = is_return ? follow_pop_call(follower) : NULL;
+    if (call)
+        walker_step(walker, blocks_next(walker->blocks, call, false), true);
+    else if (is_return && follower->calls_lost_to)
+        resume_gap(follower);
+    else
+        fail(follower);
+}
+
+/* Takes the present block's indirect branch. `next` is NULL if the trace hides it. */
+static void step_indirect(struct follower *follower, struct block *next)
+{
+    struct walker *walker = &follower->walker;
+    struct block *block = walker->block;
+    if (block->branch == BRANCH_SYSCALL) {
+        walker->instructions += block->count;
+        walker->block = NULL;
+        walker_emit(walker, (struct flow_event){.kind = FLOW_EXCEPTION,
+                                                .flags = FLOW_SYSCALL,
+                                                .from = block->last + block->size,
+                                                .size = block->size,
+                                                .from_function = block->function,
+                                                .to_function = follower->syscall});
+        return;
+    }
+    if (block->branch == BRANCH_CALL)
+        follow_push_call(follower, block);
+    else if (block->branch == BRANCH_RETURN)
+        follow_pop_call(follower);
+    walker_step(walker, next, true);
+}
+
+void follow_target(struct follower *follower, uint64_t address)
+{
+    struct walker *walker = &follower->walker;
+    struct block *block = walk_to_decision(follower);
+    if (block && block->flags & BLOCK_INDIRECT)
+        step_indirect(follower, blocks_at(walker->blocks, address, follower->isa));
+    else if (block)
+        fail(follower);
+    if (!walker->block)
+        arrive(follower, address);
+}
+
+void follow_enable(struct follower *follower, uint64_t address)
+{
+    /* User-only traces can say so twice around an interrupt. */
+    if (follower->walker.block && walk_to_address(follower, address))
+        return;
+    arrive(follower, address);
+}
+
+static void turn_off(struct follower *follower, uint64_t next_address)
+{
+    follower->walker.block = NULL;
+    walker_emit(&follower->walker, (struct flow_event){.kind = FLOW_OFF, .from = next_address});
+}
+
+/* Whether a direct branch is the one that left the traced range. Erratum SKL014 can drop the
+ * target; then a step into another file is the best sign. */
+static bool leaves_filter(struct follower *follower, struct block *block, uint64_t target)
+{
+    struct block *next = blocks_next(follower->walker.blocks, block, block->branch != BRANCH_NONE);
+    if (target)
+        return next->address == target;
+    return follower->recording->pt.is_filtered && next->placement != block->placement;
+}
+
+void follow_disable(struct follower *follower, uint64_t target)
+{
+    struct walker *walker = &follower->walker;
+    blocks_begin_walk(walker->blocks);
+    while (walker->block && follow_is_direct(walker->block) &&
+           !blocks_met_before(walker->blocks, walker->block)) {
+        bool is_last = leaves_filter(follower, walker->block, target);
+        step_direct(follower);
+        if (is_last) {
+            turn_off(follower, walker->block->address);
+            return;
+        }
+    }
+    struct block *block = walker->block;
+    if (!block)
+        return;
+    struct block *next = target ? blocks_at(walker->blocks, target, follower->isa) : NULL;
+    if (block->flags & BLOCK_INDIRECT) {
+        step_indirect(follower, next);
+    } else if (block->flags & BLOCK_CONDITIONAL) {
+        walker_step(walker, next, target != block->last + block->size);
+    } else {
+        fail(follower);
+        return;
+    }
+    turn_off(follower, target);
+}
+
+/* Brings flow to an address that a FUP gave, even out of a gap. */
+static struct block *reach(struct follower *follower, uint64_t address)
+{
+    if (!walk_to_address(follower, address))
+        arrive(follower, address);
+    return follower->walker.block;
+}
+
+void follow_interrupt(struct follower *follower, uint64_t address, uint64_t target, bool disables)
+{
+    const struct block *block = reach(follower, address);
+    if (block) {
+        walker_emit(&follower->walker, (struct flow_event){.kind = FLOW_EXCEPTION,
+                                                           .from = address,
+                                                           .from_function = block->function,
+                                                           .to_function = follower->interrupt});
+        if (disables)
+            turn_off(follower, 0);
+    }
+    if (!disables)
+        arrive(follower, target);
+}
+
+void follow_transaction(struct follower *follower, uint64_t address, enum flow_transaction what)
+{
+    if (!reach(follower, address))
+        return;
+    walker_emit(&follower->walker,
+                (struct flow_event){.kind = FLOW_TRANSACTION, .detail = what, .from = address});
+    if (what == TRANSACTION_ABORT)
+        follower->walker.block = NULL;
+}
+
+void follow_checkpoint(struct follower *follower, uint64_t address)
+{
+    reach(follower, address);
+}

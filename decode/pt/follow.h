@@ -1,0 +1,103 @@
+/* What Intel PT's packets mean for flow. The tuned loop and the reference both drive it. The walk
+ * is lazy: code is only passed once a packet proves that it ran. */
+#ifndef DECODE_PT_FOLLOW_H
+#define DECODE_PT_FOLLOW_H
+
+#include "decode/pt/clock.h"
+#include "decode/walker.h"
+
+enum {
+    RETURN_STACK_SIZE = 64 /* the processor's */
+};
+
+struct follower {
+    struct walker walker;
+    struct pt_clock clock;
+    enum isa isa; /* of the next address */
+    bool compresses_returns;
+
+    /* Blocks that ended in a call. Like perf, and unlike libipt, every return pops one. */
+    struct block *calls[RETURN_STACK_SIZE];
+    unsigned call_top, call_depth;
+    uint32_t calls_lost_to; /* the gap that emptied the stack, or 0 */
+    enum gap_cause calls_lost_cause;
+
+    const struct recording *recording;
+    const struct trace_stream *stream;
+    size_t next_switch;
+    struct thread_switch thread;
+    uint64_t next_change; /* when the thread or its mappings next change */
+    uint64_t time_limit;  /* a later time is damaged */
+    uint64_t clamped_times;
+    uint32_t syscall, interrupt; /* the names of exceptions */
+};
+
+enum follow_need {
+    NEED_BIT,
+    NEED_TARGET,
+    NEED_BIT_OR_TARGET, /* a return that may be compressed */
+    NEED_NOTHING,       /* flow is unknown, or about to become so */
+};
+
+void follow_init(struct follower *follower, const struct decoder_options *options);
+/* Returns whether the blocks of earlier spans are gone. */
+bool follow_begin(struct follower *follower, const struct span *span, struct flow_buffer *out);
+void follow_end(struct follower *follower, const struct span *span);
+
+/* What the next branch that the trace must decide will ask of it. */
+enum follow_need follow_need(struct follower *follower);
+
+void follow_bit(struct follower *follower, bool taken);
+void follow_target(struct follower *follower, uint64_t address);
+/* Tracing began, or resumed after an overflow. */
+void follow_enable(struct follower *follower, uint64_t address);
+/* A branch turned tracing off. In these two, an unknown `target` is 0. */
+void follow_disable(struct follower *follower, uint64_t target);
+/* An interrupt or a fault, before the instruction at `address`. */
+void follow_interrupt(struct follower *follower, uint64_t address, uint64_t target, bool disables);
+void follow_transaction(struct follower *follower, uint64_t address, enum flow_transaction what);
+/* Flow has reached `address`, where a PSB was written. */
+void follow_checkpoint(struct follower *follower, uint64_t address);
+/* The packets contradict the code. */
+void follow_mismatch(struct follower *follower);
+void follow_lose(struct follower *follower, enum gap_cause cause);
+
+void follow_timing(struct follower *follower, const struct packet *packet);
+void follow_changes(struct follower *follower);
+
+static inline void follow_cycles(struct follower *follower, uint64_t cycles)
+{
+    pt_clock_add_cycles(&follower->clock, cycles);
+    uint64_t time = follower->clock.estimate;
+    if (time > follower->walker.time && time <= follower->time_limit)
+        follower->walker.time = time;
+}
+
+static inline void follow_push_call(struct follower *follower, struct block *block)
+{
+    follower->calls[follower->call_top++ % RETURN_STACK_SIZE] = block;
+    follower->call_depth += follower->call_depth < RETURN_STACK_SIZE;
+}
+
+/* Returns NULL if the stack is empty. */
+static inline struct block *follow_pop_call(struct follower *follower)
+{
+    if (!follower->call_depth)
+        return NULL;
+    follower->call_depth--;
+    return follower->calls[--follower->call_top % RETURN_STACK_SIZE];
+}
+
+/* Whether the block ends in a call that the processor remembers. */
+static inline bool follow_remembers(const struct block *block)
+{
+    return block->branch == BRANCH_CALL && block->target != block->last + block->size;
+}
+
+/* Whether flow leaves the block with no help from the trace. */
+static inline bool follow_is_direct(const struct block *block)
+{
+    return !(block->flags & (BLOCK_CONDITIONAL | BLOCK_INDIRECT | BLOCK_NO_CODE | BLOCK_INVALID));
+}
+
+#endif

@@ -1,0 +1,135 @@
+/* Decodes a span of Intel PT, one PSB group and the packets after it at a time. */
+#include "base/memory.h"
+#include "config.h"
+#include "decode/pt/segment.h"
+#include "decode/pt/stream.h"
+
+struct pt_decoder {
+    struct follower follower;
+    struct runs runs;
+    struct buffer copy;
+    bool reference;
+};
+
+static void *decoder_new(const struct decoder_options *options)
+{
+    struct pt_decoder *decoder = xcalloc(1, sizeof *decoder);
+    follow_init(&decoder->follower, options);
+    runs_init(&decoder->runs);
+    decoder->reference = options->reference;
+    return decoder;
+}
+
+static void decoder_free(void *opaque)
+{
+    struct pt_decoder *decoder = opaque;
+    walker_release(&decoder->follower.walker);
+    runs_release(&decoder->runs);
+    buffer_free(&decoder->copy);
+    free(decoder);
+}
+
+/* Erratum BDM70: a group can hold a FUP while tracing is off. A TIP.PGE then follows. */
+static bool is_enabled_next(struct packet_reader reader)
+{
+    struct packet packet;
+    while (packet_read(&reader, &packet))
+        if (packet.kind <= PACKET_PSB)
+            return packet.kind == PACKET_TIP_PGE;
+    return false;
+}
+
+/* Reads a PSB group, and gives the address of flow there or 0. Returns false if it is damaged. */
+static bool read_group(struct follower *follower, struct packet_reader *reader, uint64_t *address)
+{
+    *address = 0;
+    struct packet packet;
+    if (!packet_read(reader, &packet) || packet.kind != PACKET_PSB)
+        return false;
+    for (;;) {
+        struct packet_reader before = *reader;
+        if (!packet_read(reader, &packet))
+            return !reader->bytes.left;
+        if (packet.kind == PACKET_PSBEND)
+            break;
+        if (packet.kind == PACKET_OVF) {
+            *reader = before;
+            break;
+        }
+        if (packet.kind == PACKET_FUP)
+            *address = packet.has_address ? packet.payload : 0;
+        else if (packet.kind <= PACKET_PSB)
+            return false;
+        else if (packet.kind == PACKET_MODE_EXEC)
+            follower->isa = pt_isa_of_mode(packet.payload);
+        else if (packet.kind <= PACKET_CBR)
+            follow_timing(follower, &packet);
+    }
+    if (is_enabled_next(*reader))
+        *address = 0;
+    return true;
+}
+
+static bool decode_segment(struct pt_decoder *decoder, struct packet_reader *reader)
+{
+    struct follower *follower = &decoder->follower;
+    const uint8_t *psb = reader->bytes.at;
+    uint64_t address;
+    if (!read_group(follower, reader, &address))
+        return false;
+    if (address)
+        follow_checkpoint(follower, address);
+    else if (follower->walker.block)
+        follow_lose(follower, GAP_LOST);
+    /* No return is compressed across a PSB. */
+    follower->call_depth = 0;
+    follower->calls_lost_to = follower->walker.gap;
+#ifdef HAVE_LIBIPT
+    if (decoder->reference)
+        return pt_decode_reference(follower, psb, reader);
+#endif
+    (void)psb;
+    return pt_decode_tuned(follower, &decoder->runs, reader);
+}
+
+/* The code between the last packet and the next span's first address belongs to this span. */
+static void meet_next_span(struct follower *follower, struct cursor next)
+{
+    struct packet_reader reader = {.bytes = next};
+    uint64_t address;
+    if (!follower->walker.block || !next.left)
+        return;
+    if (read_group(follower, &reader, &address) && address)
+        follow_checkpoint(follower, address);
+    else
+        follow_lose(follower, GAP_LOST);
+}
+
+static uint64_t decode(void *opaque, const struct span *span, struct flow_buffer *out)
+{
+    struct pt_decoder *decoder = opaque;
+    struct follower *follower = &decoder->follower;
+    if (follow_begin(follower, span, out)) {
+        runs_release(&decoder->runs);
+        runs_init(&decoder->runs);
+    }
+    size_t size = pt_stream_copy(follower->stream, span, &decoder->copy);
+    struct cursor all = cursor_of(decoder->copy.bytes, decoder->copy.size);
+    struct cursor rest = cursor_take(&all, size);
+    while (rest.left) {
+        struct packet_reader reader = {.bytes = rest};
+        if (decode_segment(decoder, &reader)) {
+            rest = reader.bytes;
+            continue;
+        }
+        follow_lose(follower, GAP_LOST);
+        cursor_u8(&rest);
+        const uint8_t *psb = packet_find_psb(rest);
+        rest = cursor_from(rest, psb ? (uint64_t)(psb - rest.at) : rest.left);
+    }
+    meet_next_span(follower, all);
+    follow_end(follower, span);
+    return follower->clamped_times;
+}
+
+const struct protocol pt_protocol = {pt_stream_plan, decoder_new, decode, decoder_free};

@@ -1,0 +1,189 @@
+/* The reference: libipt's query layer says where flow went. Its flow decoders are not used, since
+ * their return stack goes wrong at a goroutine switch. */
+#include "config.h"
+#include "decode/pt/segment.h"
+
+#ifdef HAVE_LIBIPT
+
+#include "base/fatal.h"
+
+#include <intel-pt.h>
+
+struct reference {
+    struct follower *follower;
+    struct pt_query_decoder *query;
+    const uint8_t *begin;
+    struct packet_reader *timing; /* trails libipt, and feeds the clock */
+};
+
+static bool is_flow(const struct packet *packet)
+{
+    return packet->kind <= PACKET_OVF;
+}
+
+static void feed_clock(struct reference *reference, const uint8_t *until, bool stop_at_overflow)
+{
+    struct packet packet;
+    while (reference->timing->bytes.at < until && packet_read(reference->timing, &packet)) {
+        if (packet.kind >= PACKET_TSC && packet.kind <= PACKET_CBR)
+            follow_timing(reference->follower, &packet);
+        if (packet.kind == PACKET_OVF && stop_at_overflow)
+            break;
+    }
+}
+
+/* libipt reads ahead. The clock only moves up to the last packet of flow that it has consumed. */
+static void catch_up(struct reference *reference, bool stop_at_overflow)
+{
+    uint64_t offset = 0;
+    pt_qry_get_offset(reference->query, &offset);
+    struct packet_reader ahead = *reference->timing;
+    const uint8_t *until = ahead.bytes.at;
+    struct packet packet;
+    while (ahead.bytes.at < reference->begin + offset && packet_read(&ahead, &packet))
+        if (is_flow(&packet))
+            until = ahead.bytes.at;
+    feed_clock(reference, until, stop_at_overflow);
+}
+
+static void set_mode(struct follower *follower, enum pt_exec_mode mode, uint64_t address)
+{
+    follower->isa = mode == ptem_64bit ? ISA_X86_64 : mode == ptem_32bit ? ISA_X86_32 : ISA_X86_16;
+    /* The mode at an arrival is reported after it. */
+    struct walker *walker = &follower->walker;
+    if (walker->block && walker->block->address == address)
+        walker->block = blocks_at(walker->blocks, address, follower->isa);
+}
+
+static void apply_event(struct reference *reference, const struct pt_event *event, bool *aborted)
+{
+    struct follower *follower = reference->follower;
+    uint64_t known = event->ip_suppressed ? 0 : UINT64_MAX;
+    if (event->type == ptev_overflow) {
+        catch_up(reference, true);
+        follow_lose(follower, GAP_OVERFLOW);
+    }
+    catch_up(reference, false);
+    switch (event->type) {
+    case ptev_enabled:
+        follow_enable(follower, event->variant.enabled.ip);
+        break;
+    case ptev_overflow:
+        if (known)
+            follow_enable(follower, event->variant.overflow.ip);
+        break;
+    case ptev_disabled:
+        follow_disable(follower, event->variant.disabled.ip & known);
+        break;
+    case ptev_async_disabled:
+        if (!*aborted)
+            follow_interrupt(follower, event->variant.async_disabled.at, 0, true);
+        *aborted = false;
+        break;
+    case ptev_async_branch:
+        if (*aborted)
+            follow_enable(follower, event->variant.async_branch.to);
+        else
+            follow_interrupt(follower, event->variant.async_branch.from,
+                             event->variant.async_branch.to, false);
+        *aborted = false;
+        break;
+    case ptev_exec_mode:
+        set_mode(follower, event->variant.exec_mode.mode, event->variant.exec_mode.ip & known);
+        break;
+    case ptev_tsx:
+        *aborted = known && event->variant.tsx.aborted;
+        if (known)
+            follow_transaction(follower, event->variant.tsx.ip,
+                               *aborted                         ? TRANSACTION_ABORT
+                               : event->variant.tsx.speculative ? TRANSACTION_BEGIN
+                                                                : TRANSACTION_COMMIT);
+        break;
+    default:
+        break;
+    }
+}
+
+static int query_bit(struct reference *reference)
+{
+    int taken = 0;
+    int status = pt_qry_cond_branch(reference->query, &taken);
+    if (status >= 0) {
+        catch_up(reference, false);
+        follow_bit(reference->follower, taken);
+    }
+    return status;
+}
+
+static int query_target(struct reference *reference)
+{
+    uint64_t address = 0;
+    int status = pt_qry_indirect_branch(reference->query, &address);
+    if (status < 0)
+        return status;
+    catch_up(reference, false);
+    if (status & pts_ip_suppressed)
+        follow_lose(reference->follower, GAP_LOST);
+    else
+        follow_target(reference->follower, address);
+    return status;
+}
+
+static int query_branch(struct reference *reference)
+{
+    struct follower *follower = reference->follower;
+    if (follow_need(follower) == NEED_TARGET) {
+        int status = query_target(reference);
+        if (status != -pte_bad_query && status != -pte_eos)
+            return status;
+        struct packet_reader ahead = *reference->timing;
+        struct packet packet;
+        uint64_t offset = 0;
+        pt_qry_get_offset(reference->query, &offset);
+        catch_up(reference, false);
+        ahead.bytes =
+            cursor_from(ahead.bytes, (uint64_t)(reference->begin + offset - ahead.bytes.at));
+        if (status == -pte_eos || (packet_read(&ahead, &packet) && packet.kind == PACKET_OVF))
+            follower->walker.block = NULL;
+        else
+            follow_mismatch(follower);
+    }
+    int status = query_bit(reference);
+    return status == -pte_bad_query ? query_target(reference) : status;
+}
+
+bool pt_decode_reference(struct follower *follower, const uint8_t *psb,
+                         struct packet_reader *reader)
+{
+    const uint8_t *next_psb = packet_find_psb(reader->bytes);
+    const uint8_t *end = next_psb ? next_psb : reader->bytes.at + reader->bytes.left;
+    struct pt_config config;
+    pt_config_init(&config);
+    config.begin = (uint8_t *)psb;
+    config.end = (uint8_t *)end;
+    config.errata.bdm70 = 1;
+    struct reference reference = {follower, pt_qry_alloc_decoder(&config), psb, reader};
+    if (!reference.query)
+        fatal_out_of_memory();
+
+    uint64_t address;
+    bool aborted = false;
+    int status = pt_qry_sync_forward(reference.query, &address);
+    while (status >= 0) {
+        struct pt_event event;
+        if (!(status & pts_event_pending)) {
+            status = query_branch(&reference);
+            continue;
+        }
+        status = pt_qry_event(reference.query, &event, sizeof event);
+        if (status >= 0 && !event.status_update)
+            apply_event(&reference, &event, &aborted);
+    }
+    pt_qry_free_decoder(reference.query);
+    if (status != -pte_eos)
+        return false;
+    feed_clock(&reference, end, false);
+    return reader->bytes.at == end || !reader->bytes.left;
+}
+
+#endif

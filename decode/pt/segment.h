@@ -1,0 +1,20 @@
+/* The two ways to decode the packets between one PSB group and the next. They give equal events. */
+#ifndef DECODE_PT_SEGMENT_H
+#define DECODE_PT_SEGMENT_H
+
+#include "decode/pt/runs.h"
+
+/* `reader` stands after the group's PSBEND, with SPAN_SLACK readable bytes beyond its end. Both
+ * leave it at the next PSB or at the end, and return true; or return false at damage. */
+bool pt_decode_tuned(struct follower *follower, struct runs *runs, struct packet_reader *reader);
+/* libipt's query layer reads the packets here, from the PSB at `psb`. */
+bool pt_decode_reference(struct follower *follower, const uint8_t *psb,
+                         struct packet_reader *reader);
+
+/* The code that a MODE.Exec payload selects. */
+static inline enum isa pt_isa_of_mode(uint64_t payload)
+{
+    return payload & 1 ? ISA_X86_64 : payload & 2 ? ISA_X86_32 : ISA_X86_16;
+}
+
+#endif

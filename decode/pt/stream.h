@@ -1,0 +1,30 @@
+/* A stream's chunks as one row of bytes, and its cutting into spans at PSB packets. */
+#ifndef DECODE_PT_STREAM_H
+#define DECODE_PT_STREAM_H
+
+#include "base/buffer.h"
+#include "decode/decoder.h"
+
+enum {
+    /* Enough for the packets that follow a PSB and give the state there. */
+    PSB_GROUP_LIMIT = 512,
+    /* The hot loop reads whole words. */
+    SPAN_SLACK = 16,
+};
+
+/* A span's `start` and `end` are positions: the chunk's index, then the offset in it. */
+enum {
+    POSITION_OFFSET_BITS = 36
+};
+
+/* Copies the span to `copy`, then the start of the next one, then SPAN_SLACK zeros that
+ * `copy->size` leaves out. Returns the size of the span alone. */
+size_t pt_stream_copy(const struct trace_stream *stream, const struct span *span,
+                      struct buffer *copy);
+/* A counter value from about the time of the span, or 0. */
+uint64_t pt_stream_reference(const struct trace_stream *stream, const struct span *span);
+
+bool pt_stream_plan(const struct decoder_options *options, struct span_list *list,
+                    struct warnings *warnings, struct error *error);
+
+#endif

@@ -1,0 +1,123 @@
+#include "decode/walker.h"
+
+void walker_init(struct walker *walker, const struct decoder_options *options)
+{
+    *walker = (struct walker){
+        .blocks = blocks_new(options),
+        .counts_instructions =
+            options->recording->clock == TRACE_CLOCK_INSTRUCTIONS ? UINT64_MAX : 0,
+        .overflow_gap = functions_of_name(options->functions, "the trace unit overflowed"),
+        .lost_gap = functions_of_name(options->functions, "trace is lost or damaged"),
+    };
+}
+
+void walker_release(struct walker *walker)
+{
+    blocks_free(walker->blocks);
+}
+
+bool walker_begin(struct walker *walker, struct flow_buffer *out, uint64_t time)
+{
+    walker->block = NULL;
+    walker->instructions = 0;
+    walker->time = time;
+    walker->out = out;
+    walker->gap = 0;
+    return blocks_trim(walker->blocks);
+}
+
+static uint32_t callee_of(struct blocks *blocks, struct block *block)
+{
+    return block->callee ? block->callee : blocks_name_callee(blocks, block);
+}
+
+struct flow_event walker_describe(struct blocks *blocks, const struct block *block,
+                                  struct block *next, bool taken)
+{
+    struct flow_event event = {
+        .from = block->last,
+        .from_function = block->function,
+        .kind = FLOW_JUMP,
+        .flags = block->flags & BLOCK_INDIRECT,
+        .size = block->size,
+        .detail = block->tag,
+    };
+    if (next) {
+        event.to = next->address;
+        event.to_function = next->function;
+        event.flags |= next->flags & (BLOCK_ENTRY | BLOCK_PINNED);
+    }
+    if (block->flags & BLOCK_WATCHED)
+        event.flags |= FLOW_PINNED;
+
+    enum branch_kind branch = block->branch;
+    if (branch == BRANCH_NONE || branch == BRANCH_WAYPOINT)
+        event.flags |= FLOW_NO_BRANCH;
+    else if (!taken)
+        event.flags |= FLOW_NOT_TAKEN;
+
+    if (taken && branch == BRANCH_CALL) {
+        event.kind = FLOW_CALL;
+        if (event.to == block->last + block->size && !(event.flags & FLOW_TO_ENTRY))
+            event.flags |= FLOW_NO_FRAME;
+        else if (next)
+            event.to_function = callee_of(blocks, next);
+    } else if (taken && branch == BRANCH_RETURN) {
+        event.kind = FLOW_RETURN;
+    } else if (taken && branch == BRANCH_EXCEPTION_RETURN) {
+        event.kind = FLOW_EXCEPTION_RETURN;
+    } else if (next && next->placement != block->placement && !next->function) {
+        /* As from a PLT stub into a library that has no symbols. */
+        event.to_function = callee_of(blocks, next);
+        event.flags |= FLOW_TO_ENTRY;
+    } else if (next && next->function == block->function) {
+        event.kind = FLOW_BRANCH;
+    }
+    return event;
+}
+
+static void begin_gap(struct walker *walker, enum gap_cause cause, uint32_t description)
+{
+    /* Flow can pass many addresses in one missing file. */
+    if (description != walker->gap || cause == GAP_OVERFLOW)
+        walker_emit(walker, (struct flow_event){.kind = FLOW_GAP,
+                                                .detail = cause,
+                                                .from = walker->block ? walker->block->address : 0,
+                                                .to_function = description});
+    walker->gap = description;
+    walker->block = NULL;
+}
+
+void walker_fail(struct walker *walker)
+{
+    begin_gap(walker, walker->block->flags & BLOCK_NO_CODE ? GAP_NO_CODE : GAP_MISMATCH,
+              blocks_describe_gap(walker->blocks, walker->block));
+}
+
+void walker_lose(struct walker *walker, enum gap_cause cause)
+{
+    begin_gap(walker, cause, cause == GAP_OVERFLOW ? walker->overflow_gap : walker->lost_gap);
+}
+
+void walker_arrive(struct walker *walker, uint64_t address, enum isa isa)
+{
+    struct block *block = walker->block = blocks_at(walker->blocks, address, isa);
+    if (block->flags & BLOCK_NO_CODE) {
+        walker_fail(walker);
+        return;
+    }
+    walker->gap = 0;
+    walker_emit(walker, (struct flow_event){.kind = FLOW_ON,
+                                            .to = address,
+                                            .to_function = block->function,
+                                            .flags = block->flags & (BLOCK_ENTRY | BLOCK_PINNED)});
+}
+
+void walker_switch(struct walker *walker, int32_t pid, uint64_t tid, int32_t cpu)
+{
+    walker->gap = 0;
+    walker_emit(walker, (struct flow_event){.kind = FLOW_THREAD,
+                                            .from = (uint64_t)(int64_t)pid,
+                                            .to = tid,
+                                            .to_function = (uint32_t)cpu});
+}
