@@ -1,0 +1,127 @@
+#include "image/go/marking.h"
+
+#include "base/memory.h"
+
+#include <inttypes.h>
+
+enum {
+    NOTE_TYPE = 0x4b52414d, /* "MARK" */
+    NOTE_VERSION = 1,
+    NOTE_SIZE = 24 + 24 * MARKING_EVENTS,
+    STUB_SLOTS = MARKING_TABLES * MARKING_TABLE_SLOTS,
+};
+
+static const char note_owner[] = "backtrail";
+
+void marking_append_note(const struct marking *marking, struct buffer *note)
+{
+    buffer_u32(note, sizeof note_owner);
+    buffer_u32(note, NOTE_SIZE);
+    buffer_u32(note, NOTE_TYPE);
+    buffer_append(note, note_owner, sizeof note_owner);
+    buffer_zeros(note, -sizeof note_owner % 4);
+    buffer_u32(note, NOTE_VERSION);
+    buffer_u32(note, marking->slot_size);
+    buffer_u64(note, marking->start);
+    buffer_u64(note, marking->end);
+    for (size_t i = 0; i < MARKING_EVENTS; i++) {
+        buffer_u64(note, marking->stubs[i].entry);
+        buffer_u64(note, marking->stubs[i].target);
+        buffer_u64(note, marking->stubs[i].tables);
+    }
+}
+
+/* Gives an overrun cursor if the note is not ours. */
+static struct cursor description_of(struct cursor note)
+{
+    uint32_t owner_size = cursor_u32(&note), size = cursor_u32(&note), type = cursor_u32(&note);
+    const uint8_t *owner = cursor_bytes(&note, sizeof note_owner + -sizeof note_owner % 4);
+    if (!owner || owner_size != sizeof note_owner || type != NOTE_TYPE ||
+        memcmp(owner, note_owner, sizeof note_owner) != 0)
+        return (struct cursor){.overrun = true};
+    return cursor_take(&note, size);
+}
+
+static bool holds(const struct marking *marking, uint64_t address, uint64_t size)
+{
+    return address >= marking->start && address <= marking->end && size <= marking->end - address;
+}
+
+static bool read_marking(const struct image *image, struct cursor fields, struct marking *marking)
+{
+    marking->slot_size = cursor_u32(&fields);
+    marking->start = cursor_u64(&fields);
+    marking->end = cursor_u64(&fields);
+    for (size_t i = 0; i < MARKING_EVENTS; i++) {
+        struct marking_stub *stub = &marking->stubs[i];
+        stub->entry = cursor_u64(&fields);
+        stub->target = cursor_u64(&fields);
+        stub->tables = cursor_u64(&fields);
+        if (!holds(marking, stub->entry, 1) || holds(marking, stub->target, 1) ||
+            !holds(marking, stub->tables, (uint64_t)STUB_SLOTS * marking->slot_size))
+            return false;
+    }
+    return !fields.overrun && marking->slot_size &&
+           marking->end - marking->start <= image_bytes_at(image, marking->start).left;
+}
+
+struct marking *marking_open(const struct image *image, struct error *problem)
+{
+    problem->message[0] = problem->hint[0] = 0;
+    uint64_t address;
+    struct cursor note = image_section(image, MARKING_NOTE_SECTION, &address);
+    if (!note.left)
+        return NULL;
+    struct cursor fields = description_of(note);
+    uint32_t version = cursor_u32(&fields);
+    if (!fields.overrun && version != NOTE_VERSION) {
+        error_format(problem,
+                     "%s: marked in format %" PRIu32 ", and this backtrail reads format %d",
+                     image_path(image), version, NOTE_VERSION);
+        error_add_hint(problem, "decode with the backtrail that marked it, or a newer one");
+        return NULL;
+    }
+    struct marking *marking = xcalloc(1, sizeof *marking);
+    if (read_marking(image, fields, marking))
+        return marking;
+    free(marking);
+    error_format(problem, "%s: the note that 'backtrail mark' left is damaged", image_path(image));
+    error_add_hint(problem, "mark the original binary again");
+    return NULL;
+}
+
+uint64_t marking_original_target(const struct marking *marking, uint64_t address)
+{
+    for (size_t i = 0; i < MARKING_EVENTS; i++)
+        if (marking->stubs[i].entry == address)
+            return marking->stubs[i].target;
+    return 0;
+}
+
+bool marking_byte_at(const struct marking *marking, uint64_t target, struct marking_byte *byte)
+{
+    for (enum marking_event event = 0; event < MARKING_EVENTS; event++) {
+        uint64_t offset = target - marking->stubs[event].tables;
+        if (offset >= (uint64_t)STUB_SLOTS * marking->slot_size || offset % marking->slot_size)
+            continue;
+        uint64_t slot = offset / marking->slot_size, table = slot / MARKING_TABLE_SLOTS;
+        *byte = (struct marking_byte){event, (uint8_t)slot, !(table & MARKING_TABLE_LATER),
+                                      table & MARKING_TABLE_LAST};
+        return true;
+    }
+    return false;
+}
+
+bool marking_spell(struct marking_speller *speller, struct marking_byte byte)
+{
+    if (byte.is_first) {
+        *speller = (struct marking_speller){.event = byte.event};
+    } else if (!speller->length || speller->length == sizeof speller->id ||
+               speller->event != byte.event) {
+        speller->length = 0;
+        return false;
+    }
+    speller->id |= (uint64_t)byte.value << 8 * speller->length;
+    speller->length = byte.is_last ? 0 : speller->length + 1;
+    return byte.is_last;
+}

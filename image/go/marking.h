@@ -1,0 +1,80 @@
+/* What `backtrail mark` added to a Go binary, as its note describes it (docs/mark.md). A few calls
+ * and one jump of the runtime go to stubs. A stub makes one indirect jump for each byte of a
+ * goroutine's id, and leaves by a direct jump to the original target; it never calls or returns.
+ * Addresses are link addresses. A marking is immutable. */
+#ifndef IMAGE_GO_MARKING_H
+#define IMAGE_GO_MARKING_H
+
+#include "base/buffer.h"
+#include "image/image.h"
+
+#define MARKING_NOTE_SECTION ".note.backtrail"
+
+enum marking_event {
+    /* Just before `gogo`. Stack growth and recovery pass here too, so a repeated id need not be a
+     * switch. Id 0 is a thread's own stack, where a locked thread goes to end. */
+    MARKING_RESUME,
+    /* On the waker's thread, just before the goroutine turns from waiting to runnable. Other
+     * changes of status pass through this stub and spell nothing. */
+    MARKING_WAKE,
+    /* On the creator's thread, before the new goroutine is queued: inside newproc1 from Go 1.24,
+     * and just after it before that, when coroutines spell no creation. */
+    MARKING_CREATE,
+    /* In needm: a thread that Go did not start borrows this goroutine, with no `gogo`. */
+    MARKING_CALLBACK,
+    MARKING_EVENTS,
+};
+
+/* Each stub has four tables in a row. A table's number is made of these bits. */
+enum {
+    MARKING_TABLE_LAST = 1,  /* the id ends with this byte */
+    MARKING_TABLE_LATER = 2, /* this byte is not the first */
+    MARKING_TABLES = 4,
+    MARKING_TABLE_SLOTS = 256,
+};
+
+struct marking_stub {
+    uint64_t entry;
+    uint64_t target; /* where the branches to `entry` went before marking */
+    uint64_t tables;
+};
+
+struct marking {
+    uint64_t start, end; /* of all the stubs and tables */
+    uint32_t slot_size;
+    struct marking_stub stubs[MARKING_EVENTS];
+};
+
+/* Returns the marking, which the caller frees with free(), or NULL. `problem->message` is then
+ * empty if the image is simply not marked, and otherwise says why its note cannot be used. */
+struct marking *marking_open(const struct image *image, struct error *problem);
+
+/* Appends the ELF note that describes `marking`. */
+void marking_append_note(const struct marking *marking, struct buffer *note);
+
+/* The function that a branch to `address` stands for, if that is a stub's entry; otherwise 0. */
+uint64_t marking_original_target(const struct marking *marking, uint64_t address);
+
+/* The lowest byte of an id comes first, and leading zero bytes are left out. */
+struct marking_byte {
+    enum marking_event event;
+    uint8_t value;
+    bool is_first, is_last;
+};
+
+/* Says what a branch to `target` spells. Returns false if nothing. Only the stubs' indirect jumps
+ * land in a table, so it is safe to ask about every branch. */
+bool marking_byte_at(const struct marking *marking, uint64_t target, struct marking_byte *byte);
+
+/* One thread's id in progress. Zero it at the start, and after a gap. */
+struct marking_speller {
+    uint64_t id;
+    unsigned length;
+    enum marking_event event;
+};
+
+/* Adds a byte. Returns true when it completes an id whose every byte was seen; `id` and `event`
+ * then hold the result. */
+bool marking_spell(struct marking_speller *speller, struct marking_byte byte);
+
+#endif
