@@ -1,0 +1,154 @@
+/* The stubs use R12, R13, SI, DI and the flags. Go expects none of them to survive a call, and
+ * the functions behind the stubs take no arguments in them. */
+#include "capture/mark/machine.h"
+
+#include <Zydis/Zydis.h>
+
+enum {
+    AX,
+    CX,
+    DX,
+    BX,
+    SP,
+};
+
+enum {
+    OPCODE_CALL = 0xe8,
+    OPCODE_JUMP = 0xe9,
+    BRANCH_SIZE = 5,
+    SLOT_SIZE = 8,
+    TABLE_SIZE = SLOT_SIZE * MARKING_TABLE_SLOTS,
+};
+
+#define EMIT(assembly, ...)                                                                        \
+    buffer_append(&(assembly)->code, (uint8_t[]){__VA_ARGS__}, sizeof((uint8_t[]){__VA_ARGS__}))
+
+static bool is_register(const ZydisDecodedOperand *operand)
+{
+    return operand->type == ZYDIS_OPERAND_TYPE_REGISTER && operand->size >= 32;
+}
+
+static bool is_field(const ZydisDecodedOperand *operand)
+{
+    return operand->type == ZYDIS_OPERAND_TYPE_MEMORY && operand->size == 64 &&
+           operand->mem.index == ZYDIS_REGISTER_NONE &&
+           ZydisRegisterGetClass(operand->mem.base) == ZYDIS_REGCLASS_GPR64;
+}
+
+static void classify_move(const ZydisDecodedOperand *to, const ZydisDecodedOperand *from,
+                          struct step *step)
+{
+    const ZydisDecodedOperand *data = is_register(to) ? to : from, *other = data == to ? from : to;
+    if (!is_register(data))
+        return;
+    step->data = (uint8_t)ZydisRegisterGetId(data->reg.value);
+    if (other->type == ZYDIS_OPERAND_TYPE_IMMEDIATE) {
+        step->kind = STEP_CONSTANT;
+        step->value = other->imm.value.u;
+    } else if (is_field(other)) {
+        step->kind = data == to ? STEP_LOAD : STEP_STORE;
+        step->base = (uint8_t)ZydisRegisterGetId(other->mem.base);
+        step->value = (uint64_t)other->mem.disp.value;
+    }
+}
+
+static uint64_t target_of(const uint8_t *bytes, uint64_t address)
+{
+    int32_t distance;
+    memcpy(&distance, bytes + 1, sizeof distance);
+    return address + BRANCH_SIZE + (uint64_t)(int64_t)distance;
+}
+
+static bool decode(struct cursor code, uint64_t address, struct step *step)
+{
+    ZydisDecoder decoder;
+    ZydisDecodedInstruction instruction;
+    ZydisDecodedOperand operands[ZYDIS_MAX_OPERAND_COUNT];
+    ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
+    if (ZYAN_FAILED(ZydisDecoderDecodeFull(&decoder, code.at, code.left, &instruction, operands)))
+        return false;
+    *step = (struct step){.address = address, .size = instruction.length};
+    if (code.at[0] == OPCODE_CALL || code.at[0] == OPCODE_JUMP) {
+        step->kind = code.at[0] == OPCODE_CALL ? STEP_CALL : STEP_JUMP;
+        step->value = target_of(code.at, address);
+    } else if (instruction.mnemonic == ZYDIS_MNEMONIC_MOV) {
+        classify_move(&operands[0], &operands[1], step);
+    }
+    return true;
+}
+
+static bool may_branch_to(const uint8_t *bytes, uint64_t address, uint64_t target)
+{
+    return (bytes[0] == OPCODE_CALL || bytes[0] == OPCODE_JUMP) &&
+           target_of(bytes, address) == target;
+}
+
+static void retarget(uint8_t *bytes, uint64_t address, uint64_t target)
+{
+    uint32_t distance = (uint32_t)(target - address - BRANCH_SIZE);
+    memcpy(bytes + 1, &distance, sizeof distance);
+}
+
+/* Ends an instruction with the distance to `target`. */
+static void emit_distance(struct assembly *assembly, uint64_t target)
+{
+    buffer_u32(&assembly->code, (uint32_t)(target - assembly_here(assembly) - 4));
+}
+
+static void write_slot(struct assembly *assembly, uint64_t target)
+{
+    EMIT(assembly, OPCODE_JUMP);
+    emit_distance(assembly, target);
+    EMIT(assembly, 0xcc, 0xcc, 0xcc); /* int3 */
+}
+
+/* Shifts a byte out of R12, and jumps to its slot in `table`, or in the next if it is the last. */
+static void emit_spelling(struct assembly *assembly, uint64_t table)
+{
+    EMIT(assembly, 0x4c, 0x8d, 0x2d); /* lea r13, [table] */
+    emit_distance(assembly, table);
+    EMIT(assembly, 0x41, 0x0f, 0xb6, 0xf4);       /* movzx esi, r12b */
+    EMIT(assembly, 0x4d, 0x8d, 0x6c, 0xf5, 0x00); /* lea r13, [r13 + rsi * 8] */
+    EMIT(assembly, 0x49, 0x8d, 0xbd);             /* lea rdi, [r13 + TABLE_SIZE] */
+    buffer_u32(&assembly->code, MARKING_TABLE_LAST * TABLE_SIZE);
+    EMIT(assembly, 0x49, 0xc1, 0xec, 0x08); /* shr r12, 8 */
+    EMIT(assembly, 0x4c, 0x0f, 0x44, 0xef); /* cmovz r13, rdi */
+    EMIT(assembly, 0x41, 0xff, 0xe5);       /* jmp r13 */
+}
+
+static uint64_t write_stub(struct assembly *assembly, const struct stub_plan *plan,
+                           uint64_t id_offset, uint64_t tables)
+{
+    size_t skips[MAX_CONDITIONS];
+    for (size_t i = 0; i < plan->condition_count; i++) {
+        /* cmp register, value */
+        EMIT(assembly, 0x83, 0xf8 | plan->conditions[i].in_register, plan->conditions[i].value);
+        EMIT(assembly, 0x75, 0); /* jne to the end */
+        skips[i] = assembly->code.size;
+    }
+    EMIT(assembly, 0x4c, 0x8b, 0xa0 | plan->g); /* mov r12, [g + id_offset] */
+    buffer_u32(&assembly->code, (uint32_t)id_offset);
+    emit_spelling(assembly, tables);
+    uint64_t later = assembly_here(assembly);
+    emit_spelling(assembly, tables + (uint64_t)MARKING_TABLE_LATER * TABLE_SIZE);
+    for (size_t i = 0; i < plan->condition_count; i++)
+        assembly->code.bytes[skips[i] - 1] = (uint8_t)(assembly->code.size - skips[i]);
+    write_slot(assembly, plan->target);
+    return later;
+}
+
+const struct mark_machine mark_amd64 = {
+    .reach = INT32_MAX,
+    .page_size = 4096,
+    .arguments = {AX, BX, CX},
+    .gogo_g = DX,
+    .stack_pointer = SP,
+    .slot_size = SLOT_SIZE,
+    .branch_size = BRANCH_SIZE,
+    .instruction_alignment = 1,
+    .decode = decode,
+    .may_branch_to = may_branch_to,
+    .retarget = retarget,
+    .write_stub = write_stub,
+    .write_slot = write_slot,
+};
