@@ -1,28 +1,35 @@
 #include "base/string_table.h"
 
+#include "base/hash.h"
 #include "base/memory.h"
 
 #include <string.h>
 
-static uint64_t fnv1a(const char *text)
+/* `place` gets the key under which the text is, or would be. */
+static uint32_t find(const struct string_table *table, const char *text, struct map_entry *place)
 {
-    uint64_t hash = 0xcbf29ce484222325u;
-    for (; *text; text++)
-        hash = (hash ^ (uint8_t)*text) * 0x100000001b3u;
-    return hash;
+    *place = (struct map_entry){.key = hash_bytes(text, strlen(text))};
+    for (uint32_t id; (id = (uint32_t)map_get(&table->ids, place->key, place->subkey));
+         place->subkey++)
+        if (strcmp(string_table_text(table, id), text) == 0)
+            return id;
+    return 0;
+}
+
+uint32_t string_table_find(const struct string_table *table, const char *text)
+{
+    struct map_entry place;
+    return find(table, text, &place);
 }
 
 uint32_t string_table_intern(struct string_table *table, const char *text)
 {
-    if (!*text)
-        return 0;
-    uint64_t hash = fnv1a(text);
-    uint64_t collisions = 0;
-    for (uint32_t id; (id = (uint32_t)map_get(&table->ids, hash, collisions)); collisions++)
-        if (strcmp(string_table_text(table, id), text) == 0)
-            return id;
+    struct map_entry place;
+    uint32_t id = find(table, text, &place);
+    if (id || !*text)
+        return id;
     vector_push(&table->texts, xstrdup(text));
-    map_set(&table->ids, hash, collisions, table->texts.count);
+    map_set(&table->ids, place.key, place.subkey, table->texts.count);
     return (uint32_t)table->texts.count;
 }
 

@@ -12,6 +12,8 @@ struct string_table {
 
 /* The empty string is 0. */
 uint32_t string_table_intern(struct string_table *table, const char *text);
+/* 0 if it is absent. */
+uint32_t string_table_find(const struct string_table *table, const char *text);
 /* The result lives as long as the table. */
 const char *string_table_text(const struct string_table *table, uint32_t id);
 void string_table_free(struct string_table *table);

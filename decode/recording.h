@@ -43,6 +43,7 @@ struct trace_stream {
     int32_t pid, tid; /* who runs before any switch; -1 if unknown */
     VECTOR(struct trace_chunk) chunks;
     VECTOR(struct thread_switch) switches; /* by time */
+    bool ends_in_hole;                     /* trace is missing after the last chunk */
 };
 
 struct pt_settings {

@@ -21,7 +21,7 @@ struct numbers {
 /* The edges of all mappings cut the addresses into pieces, the leaves of a segment tree. A mapping
  * is listed in the few nodes that cover it, so any pile of overlaps costs only n log n. */
 struct address_space {
-    const struct address_space *kernel, *parent;
+    const struct address_space *kernel, *parent, *cover, *successor;
     uint64_t fork_time;
     uint64_t serial;
     VECTOR(struct mapping) mappings; /* by time, once sealed */
@@ -86,6 +86,18 @@ void address_space_map_image(struct address_space *space, const struct image *im
             space,
             (struct mapping){.start = segments[i].address + bias, .origin = bias, .image = image},
             segments[i].size);
+}
+
+void address_space_put_under(struct address_space *space, const struct address_space *cover)
+{
+    space->cover = cover;
+}
+
+void address_space_set_successor(struct address_space *space, const struct address_space *successor,
+                                 uint64_t time)
+{
+    space->successor = successor;
+    vector_push(&space->epoch_starts.sorted, time);
 }
 
 static int compare_by_time(const void *left, const void *right)
@@ -192,6 +204,9 @@ static struct neighbours search(const struct address_space *space, uint64_t addr
 const struct mapping *address_space_find(const struct address_space *space, uint64_t address,
                                          uint64_t time)
 {
+    const struct mapping *covering = search(space->cover, address, time).current;
+    if (covering)
+        return covering;
     struct neighbours own = search(space, address, time);
     for (const struct address_space *child = space; !own.current && child->parent;
          child = child->parent)
@@ -199,7 +214,9 @@ const struct mapping *address_space_find(const struct address_space *space, uint
     if (own.current || own.next)
         return own.current ? own.current : own.next;
     struct neighbours kernel = search(space->kernel, address, time);
-    return kernel.current ? kernel.current : kernel.next;
+    if (kernel.current || kernel.next)
+        return kernel.current ? kernel.current : kernel.next;
+    return search(space->successor, address, time).next;
 }
 
 struct address_epoch address_space_epoch(const struct address_space *space, uint64_t time)

@@ -49,6 +49,11 @@ void address_space_map_file(struct address_space *space, struct code_file *file,
 /* Maps the segments of an open image for all time, each at its link address plus `bias`: for a flat
  * dump, `bias` is its address. The image must outlive the space. */
 void address_space_map_image(struct address_space *space, const struct image *image, uint64_t bias);
+/* Whatever `cover` holds hides what `space` has at the same address. */
+void address_space_put_under(struct address_space *space, const struct address_space *cover);
+/* At `time` an exec put `successor` in its place. That ends the last epoch. */
+void address_space_set_successor(struct address_space *space, const struct address_space *successor,
+                                 uint64_t time);
 void address_space_seal(struct address_space *space);
 /* Takes NULL. */
 void address_space_free(struct address_space *space);

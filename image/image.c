@@ -250,7 +250,7 @@ const struct image_segment *image_segments(const struct image *image, size_t *co
 
 static void *read_go(const struct image *image)
 {
-    return image->elf ? go_image_open(image) : NULL;
+    return image->elf && !image->kallsyms.left ? go_image_open(image) : NULL;
 }
 
 static void release_go(void *go)
@@ -261,4 +261,43 @@ static void release_go(void *go)
 const struct go_image *image_go(const struct image *image)
 {
     return image_part(image, IMAGE_PART_GO, read_go, release_go);
+}
+
+void image_rename(struct image *image, const char *path)
+{
+    free(image->path);
+    image->path = xstrdup(path);
+}
+
+void image_set_kallsyms(struct image *image, struct cursor kallsyms)
+{
+    image->kallsyms = kallsyms;
+}
+
+bool image_has_kallsyms(const struct image *image)
+{
+    return image->kallsyms.left;
+}
+
+void image_set_debug_finder(struct image *image,
+                            struct image *(*find)(void *context, const struct image *image),
+                            void *context)
+{
+    image->find_debug_file = find;
+    image->finder_context = context;
+}
+
+static void *read_debug_file(const struct image *image)
+{
+    return image->find_debug_file ? image->find_debug_file(image->finder_context, image) : NULL;
+}
+
+static void release_debug_file(void *debug_file)
+{
+    image_close(debug_file);
+}
+
+const struct image *image_debug_file(const struct image *image)
+{
+    return image_part(image, IMAGE_PART_DEBUG_FILE, read_debug_file, release_debug_file);
 }

@@ -16,7 +16,8 @@ enum machine {
 
 struct build_id {
     uint8_t bytes[20];
-    uint8_t size; /* 0 if there is none */
+    uint8_t size;     /* 0 if there is none */
+    bool is_checksum; /* it stands for one that the file lacks (image/code_cache.h) */
 };
 
 /* In lower-case hex. */
@@ -43,6 +44,19 @@ struct image *image_from_bytes(const char *name, const void *bytes, size_t size)
 /* Takes NULL. */
 void image_close(struct image *image);
 
+/* Call these before any other thread has the image. */
+
+/* Changes what image_path gives. */
+void image_rename(struct image *image, const char *path);
+/* `find` is called at most once, when symbols or lines are first wanted. The image takes over the
+ * debug file that it returns, if any. */
+void image_set_debug_finder(struct image *image,
+                            struct image *(*find)(void *context, const struct image *image),
+                            void *context);
+/* Takes symbols from a copy of /proc/kallsyms, which must outlive the image. */
+void image_set_kallsyms(struct image *image, struct cursor kallsyms);
+
+bool image_has_kallsyms(const struct image *image);
 const char *image_path(const struct image *image);
 enum machine image_machine(const struct image *image);
 const struct build_id *image_build_id(const struct image *image);

@@ -43,6 +43,9 @@ struct image {
     struct build_id build_id;
     VECTOR(struct image_segment) segments;
     VECTOR(struct image_section) sections; /* by their index in the file */
+    struct cursor kallsyms;
+    struct image *(*find_debug_file)(void *context, const struct image *image);
+    void *finder_context;
     struct image_part parts[IMAGE_PARTS];
 };
 
@@ -51,5 +54,7 @@ void *image_part(const struct image *image, enum image_part_kind kind,
                  void *(*read)(const struct image *image), void (*release)(void *value));
 /* NULL if it is absent. */
 const struct image_section *image_section_named(const struct image *image, const char *name);
+/* The file that holds its symbols and DWARF apart from it, or NULL. */
+const struct image *image_debug_file(const struct image *image);
 
 #endif

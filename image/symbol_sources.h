@@ -22,6 +22,8 @@ struct symbol_claims {
 void claim_elf_symbols(const struct image *image, struct symbol_claims *claims);
 /* foo@plt. Stubs of indirect functions take their names from the claims already there. */
 void claim_plt_stubs(const struct image *image, struct symbol_claims *claims);
+/* From the kernel's own list, if the image was given one. */
+void claim_kallsyms(const struct image *image, struct symbol_claims *claims);
 /* Nameless, from .eh_frame. */
 void claim_unwind_ranges(const struct image *image, struct symbol_claims *claims);
 

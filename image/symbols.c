@@ -1,5 +1,6 @@
 #include "image/symbols.h"
 
+#include "base/hash.h"
 #include "base/map.h"
 #include "base/memory.h"
 #include "image/go/go_image.h"
@@ -103,14 +104,6 @@ static size_t cold_stem(const char *name)
     return (size_t)(suffix - name);
 }
 
-static uint64_t hash_name(const char *name, size_t length)
-{
-    uint64_t hash = 0xcbf29ce484222325u;
-    for (size_t i = 0; i < length; i++)
-        hash = (hash ^ (uint8_t)name[i]) * 0x100000001b3u;
-    return hash;
-}
-
 /* Static functions can share a name, so one in the cold part's own source file is preferred. */
 static void link_cold_parts(struct symbol_table *table)
 {
@@ -121,12 +114,12 @@ static void link_cold_parts(struct symbol_table *table)
             continue;
         if (!by_name.count)
             VECTOR_EACH (claim, &table->claims.list) {
-                uint64_t hash = claim->name ? hash_name(claim->name, strlen(claim->name)) : 0;
+                uint64_t hash = claim->name ? hash_bytes(claim->name, strlen(claim->name)) : 0;
                 map_set_pointer(&by_name, hash, claim->unit, claim);
                 if (!map_get(&by_name, hash, 0))
                     map_set_pointer(&by_name, hash, 0, claim);
             }
-        uint64_t hash = hash_name(cold->name, stem);
+        uint64_t hash = hash_bytes(cold->name, stem);
         const struct symbol_claim *whole = map_get_pointer(&by_name, hash, cold->unit);
         if (!whole)
             whole = map_get_pointer(&by_name, hash, 0);
@@ -142,6 +135,9 @@ static void *read_table(const struct image *image)
 {
     struct symbol_table *table = xcalloc(1, sizeof *table);
     claim_elf_symbols(image, &table->claims);
+    if (!image_section_named(image, ".symtab") && image_debug_file(image))
+        claim_elf_symbols(image_debug_file(image), &table->claims);
+    claim_kallsyms(image, &table->claims);
     claim_plt_stubs(image, &table->claims);
     claim_unwind_ranges(image, &table->claims);
     if (image_go(image))

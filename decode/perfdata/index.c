@@ -1,0 +1,329 @@
+#include "decode/perfdata/index.h"
+
+#include "base/memory.h"
+#include "decode/coresight/coresight.h"
+#include "decode/perfdata/aux_streams.h"
+#include "decode/perfdata/tasks.h"
+#include "decode/perfdata/tracepoints.h"
+#include "decode/processes.h"
+
+#include <time.h>
+
+struct indexer {
+    struct recording *recording;
+    struct perfdata *perfdata;
+    struct aux_streams streams;
+    struct task_records tasks;
+    uint32_t aux_kind;
+    uint64_t pt_info[PERF_PT_INFO_WORDS];
+    bool has_switch_records;
+    uint64_t lost_records, lost_samples, partial_aux, malformed;
+};
+
+static void add_switch(struct indexer *indexer, const struct perf_sample *sample,
+                       enum switch_kind kind, int32_t tid, int32_t previous_tid)
+{
+    struct aux_streams *streams = &indexer->streams;
+    if (sample->cpu >= 0 && sample->time && perfdata_count(indexer->perfdata, PERF_USER_AUXTRACE))
+        vector_push(&streams->switches, (struct cpu_switch){sample->time, streams->switches.count,
+                                                            sample->cpu, tid, previous_tid, kind});
+}
+
+static void read_switch(struct indexer *indexer, const struct perf_record *record,
+                        const struct perf_sample *sample)
+{
+    bool is_out = record->misc & PERF_RECORD_MISC_SWITCH_OUT;
+    if (record->type == PERF_RECORD_SWITCH) {
+        add_switch(indexer, sample, is_out ? SWITCH_VACATE : SWITCH_IN, sample->tid, -1);
+        return;
+    }
+    struct cursor body = record->body;
+    int32_t other_pid = (int32_t)cursor_u32(&body);
+    int32_t other_tid = (int32_t)cursor_u32(&body);
+    processes_note_thread(indexer->recording->processes, other_pid, other_tid, NULL);
+    add_switch(indexer, sample, SWITCH_IN, is_out ? other_tid : sample->tid,
+               is_out ? sample->tid : other_tid);
+}
+
+static void read_trace_start(struct indexer *indexer, struct cursor body,
+                             const struct perf_sample *sample)
+{
+    int32_t pid = (int32_t)cursor_u32(&body);
+    int32_t tid = (int32_t)cursor_u32(&body);
+    processes_note_thread(indexer->recording->processes, pid, tid, NULL);
+    add_switch(indexer, sample, SWITCH_IN, tid, -1);
+}
+
+static void read_sample(struct indexer *indexer, const struct perf_sample *sample)
+{
+    if (!sample->event)
+        return;
+    struct perfdata *perfdata = indexer->perfdata;
+    perfdata->events.items[sample->event - perfdata->events.items].samples++;
+    if (indexer->has_switch_records)
+        return;
+    struct tracepoint_hit hit = tracepoints_decode(perfdata->tracepoints, sample);
+    if (hit.kind == TRACEPOINT_SWITCH)
+        add_switch(indexer, sample, SWITCH_IN, hit.other_tid, sample->tid);
+}
+
+static void read_aux(struct indexer *indexer, struct cursor body, const struct perf_sample *sample)
+{
+    uint64_t end = cursor_u64(&body);
+    end += cursor_u64(&body);
+    uint64_t flags = cursor_u64(&body);
+    indexer->partial_aux += (flags & PERF_AUX_FLAG_PARTIAL) != 0;
+    if (flags & PERF_AUX_FLAG_TRUNCATED && !(flags & PERF_AUX_FLAG_OVERWRITE))
+        vector_push(&indexer->streams.holes, (struct aux_hole){sample->cpu, sample->tid, end});
+}
+
+static void read_aux_info(struct indexer *indexer, struct cursor body)
+{
+    indexer->aux_kind = (uint32_t)cursor_u64(&body);
+    for (size_t i = 0; i < PERF_PT_INFO_WORDS; i++)
+        indexer->pt_info[i] = cursor_u64(&body);
+}
+
+static void read_time_conversion(struct time_conversion *conversion, struct cursor body)
+{
+    conversion->shift = cursor_u64(&body);
+    conversion->mult = cursor_u64(&body);
+    conversion->zero = cursor_u64(&body);
+    uint64_t cycles = cursor_u64(&body);
+    uint64_t mask = cursor_u64(&body);
+    cursor_u8(&body);
+    bool is_short = cursor_u8(&body);
+    conversion->cycles = is_short ? cycles : 0;
+    conversion->mask = is_short ? mask : 0;
+}
+
+static void read_record(struct indexer *indexer, const struct perf_record *record,
+                        const struct perf_sample *sample)
+{
+    struct cursor body = record->body;
+    switch (record->type) {
+    case PERF_RECORD_SAMPLE:
+        read_sample(indexer, sample);
+        break;
+    case PERF_RECORD_SWITCH:
+    case PERF_RECORD_SWITCH_CPU_WIDE:
+        read_switch(indexer, record, sample);
+        break;
+    case PERF_RECORD_ITRACE_START:
+        read_trace_start(indexer, body, sample);
+        break;
+    case PERF_RECORD_AUX:
+        read_aux(indexer, body, sample);
+        break;
+    case PERF_RECORD_LOST:
+        cursor_u64(&body);
+        indexer->lost_records += cursor_u64(&body);
+        break;
+    case PERF_RECORD_LOST_SAMPLES:
+        indexer->lost_samples += cursor_u64(&body);
+        break;
+    case PERF_USER_AUXTRACE:
+        aux_streams_add_trace(&indexer->streams, record);
+        break;
+    case PERF_USER_AUXTRACE_INFO:
+        read_aux_info(indexer, body);
+        break;
+    case PERF_USER_TIME_CONV:
+        read_time_conversion(&indexer->recording->conversion, body);
+        break;
+    default:
+        indexer->malformed += !task_records_add(&indexer->tasks, record, sample);
+    }
+}
+
+static void note_time(struct perfdata *perfdata, uint64_t time)
+{
+    if (!perfdata->first_time || time < perfdata->first_time)
+        perfdata->first_time = time;
+    perfdata->last_time = GREATER(perfdata->last_time, time);
+}
+
+static bool read_records(struct indexer *indexer, struct error *error)
+{
+    struct recording *recording = indexer->recording;
+    struct perf_record record;
+    struct perf_sample sample;
+    for (struct record_iterator at = {.perfdata = indexer->perfdata}; record_next(&at, &record);) {
+        if (!record_type_is_known(record.type))
+            continue;
+        if (!record_sample(indexer->perfdata, &record, &sample)) {
+            indexer->malformed++;
+            continue;
+        }
+        if (sample.time) {
+            note_time(indexer->perfdata, sample.time);
+            processes_note_thread(recording->processes, sample.pid, sample.tid, NULL);
+        }
+        read_record(indexer, &record, &sample);
+        struct coresight_record passed = {record.type, record.body, sample.pid,
+                                          sample.tid,  sample.cpu,  sample.time};
+        if ((record.type == PERF_USER_AUXTRACE_INFO || record.type == PERF_RECORD_AUX ||
+             record.type == PERF_RECORD_AUX_OUTPUT_HW_ID) &&
+            indexer->aux_kind == PERF_AUXTRACE_KIND_CORESIGHT &&
+            !coresight_add_record(recording, &passed, error))
+            return false;
+    }
+    return true;
+}
+
+static enum machine machine_named(const char *name)
+{
+    if (!name)
+        return MACHINE_UNKNOWN;
+    if (strcmp(name, "x86_64") == 0)
+        return MACHINE_X86_64;
+    if (strcmp(name, "aarch64") == 0 || strcmp(name, "arm64") == 0)
+        return MACHINE_ARM64;
+    if (text_starts_with(name, "arm"))
+        return MACHINE_ARM;
+    return text_ends_with(name, "86") ? MACHINE_X86 : MACHINE_UNKNOWN;
+}
+
+static void read_machine_and_clock(struct recording *recording)
+{
+    const struct perfdata *perfdata = recording->perfdata;
+    recording->machine = machine_named(perfdata_text(perfdata, PERF_FEATURE_ARCH));
+    const char *processor = perfdata_text(perfdata, PERF_FEATURE_CPUDESC);
+    recording->emulated = processor && text_starts_with(processor, PERF_EMULATED_LABEL);
+    recording->has_kernel_events = perfdata->tracepoints != NULL;
+    const struct perf_event *first = perfdata->events.items;
+    recording->is_monotonic =
+        perfdata->events.count && first->attr.use_clockid && first->attr.clockid == CLOCK_MONOTONIC;
+    struct cursor clock = cursor_from(perfdata->features[PERF_FEATURE_CLOCK_DATA], 8);
+    uint64_t wall_time = cursor_u64(&clock);
+    recording->wall_clock_offset = (int64_t)(wall_time - cursor_u64(&clock));
+    recording->has_wall_clock = !clock.overrun;
+}
+
+/* The recording says which bits of the event's configuration mean what. */
+static void read_pt_settings(struct indexer *indexer)
+{
+    struct recording *recording = indexer->recording;
+    const uint64_t *info = indexer->pt_info;
+    uint64_t config = 0, period_bits = info[PERF_PT_MTC_PERIOD_BITS];
+    bool has_times = false;
+    VECTOR_EACH (event, &indexer->perfdata->events)
+        if (event->attr.type == info[PERF_PT_PMU_TYPE]) {
+            config |= event->attr.config;
+            has_times |= (event->attr.sample_type & PERF_SAMPLE_TIME) != 0;
+        }
+    recording->pt = (struct pt_settings){
+        .mtc_period = period_bits ? (config & period_bits) >> __builtin_ctzll(period_bits) & 15 : 0,
+        .tsc_ctc_numerator = (uint32_t)info[PERF_PT_TSC_CTC_NUMERATOR],
+        .tsc_ctc_denominator = (uint32_t)info[PERF_PT_TSC_CTC_DENOMINATOR],
+        .non_turbo_ratio = (uint32_t)info[PERF_PT_NON_TURBO_RATIO],
+        .no_return_compression = config & info[PERF_PT_NORETCOMP_BIT],
+        .is_filtered = info[PERF_PT_FILTER_LENGTH] != 0,
+    };
+    recording->conversion = (struct time_conversion){0};
+    recording->clock =
+        config & info[PERF_PT_TSC_BIT] ? TRACE_CLOCK_TICKS : TRACE_CLOCK_INSTRUCTIONS;
+    if (recording->clock == TRACE_CLOCK_TICKS && info[PERF_PT_HAS_TIME_ZERO] &&
+        info[PERF_PT_TIME_MULT]) {
+        recording->clock = TRACE_CLOCK_NS;
+        recording->conversion.shift = info[PERF_PT_TIME_SHIFT];
+        recording->conversion.mult = info[PERF_PT_TIME_MULT];
+        recording->conversion.zero = info[PERF_PT_TIME_ZERO];
+    }
+    indexer->tasks.ignores_time = recording->clock != TRACE_CLOCK_NS || !has_times;
+    recording->source = SOURCE_PT;
+    if (recording->machine != MACHINE_X86)
+        recording->machine = MACHINE_X86_64;
+}
+
+/* With no common clock, each CPU's trace goes to the first thread that ran there. */
+static void forget_switches(struct recording *recording, struct warnings *warnings)
+{
+    VECTOR_EACH (stream, &recording->streams) {
+        VECTOR_EACH (change, &stream->switches)
+            if (change->tid != stream->tid) {
+                warnings_add(warnings, "record with tsc=1, or with --per-thread",
+                             "%s has no time in its trace, so threads that shared a CPU are mixed",
+                             recording->name);
+                break;
+            }
+        vector_free(&stream->switches);
+    }
+    if (recording->clock != TRACE_CLOCK_NS)
+        recording->is_monotonic = recording->has_wall_clock = recording->has_kernel_events = false;
+}
+
+static void warn_of_count(const struct indexer *indexer, struct warnings *warnings, uint64_t count,
+                          const char *what, const char *hint)
+{
+    if (count)
+        warnings_add(warnings, hint, "%s: %s: %s", indexer->recording->name, what,
+                     text_count(count).text);
+}
+
+static void warn_of_losses(const struct indexer *indexer, struct warnings *warnings)
+{
+    const char *larger = "record with a larger buffer (-m), or record less";
+    warn_of_count(indexer, warnings, indexer->streams.holes.count,
+                  "places where trace was lost to a full buffer", larger);
+    warn_of_count(indexer, warnings, indexer->lost_records,
+                  "records lost, which may have been mappings or thread switches", larger);
+    warn_of_count(indexer, warnings, indexer->lost_samples, "samples lost", NULL);
+    warn_of_count(indexer, warnings, indexer->partial_aux,
+                  "stretches of trace that omit a virtual machine's run", NULL);
+    warn_of_count(indexer, warnings, indexer->malformed, "damaged records skipped", NULL);
+    if (indexer->recording->source != SOURCE_SAMPLE && indexer->aux_kind)
+        warn_of_count(indexer, warnings, perfdata_count(indexer->perfdata, PERF_RECORD_TEXT_POKE),
+                      "changes to kernel code that are not applied, and can cause gaps", NULL);
+}
+
+static bool choose_source(struct indexer *indexer, const struct input_options *options,
+                          struct warnings *warnings, struct error *error)
+{
+    struct recording *recording = indexer->recording;
+    if (recording->coresight)
+        return coresight_open_perf(recording, options, warnings, error);
+    if (recording->source == SOURCE_PT) {
+        aux_streams_join_pt(&indexer->streams, indexer->pt_info[PERF_PT_SNAPSHOT_MODE]);
+        if (indexer->tasks.ignores_time)
+            forget_switches(recording, warnings);
+        if (!recording->streams.count)
+            warnings_add(warnings, "a snapshot holds trace only once it has been triggered",
+                         "%s was set up for Intel PT, but holds no trace", recording->name);
+        return true;
+    }
+    if (recording->streams.count)
+        warnings_add(warnings, NULL, "%s holds AUX data that is neither Intel PT nor CoreSight",
+                     recording->name);
+    if (perfdata_count(indexer->perfdata, PERF_RECORD_SAMPLE))
+        recording->source = SOURCE_SAMPLE;
+    return true;
+}
+
+bool perfdata_index(struct recording *recording, struct code_files *code,
+                    const struct input_options *options, struct warnings *warnings,
+                    struct error *error)
+{
+    struct indexer indexer = {
+        .recording = recording,
+        .perfdata = recording->perfdata,
+        .streams = {.recording = recording},
+        .has_switch_records = perfdata_count(recording->perfdata, PERF_RECORD_SWITCH_CPU_WIDE),
+    };
+    read_machine_and_clock(recording);
+    bool good = read_records(&indexer, error);
+    if (good) {
+        if (indexer.aux_kind == PERF_AUXTRACE_KIND_PT && !recording->coresight)
+            read_pt_settings(&indexer);
+        code_files_describe_host(code, perfdata_text(indexer.perfdata, PERF_FEATURE_HOSTNAME),
+                                 perfdata_text(indexer.perfdata, PERF_FEATURE_OSRELEASE),
+                                 recording->coresight || recording->source == SOURCE_PT);
+        task_records_apply(&indexer.tasks, recording, code);
+        aux_streams_assign_threads(&indexer.streams);
+        good = choose_source(&indexer, options, warnings, error);
+        warn_of_losses(&indexer, warnings);
+    }
+    task_records_free(&indexer.tasks);
+    aux_streams_free(&indexer.streams);
+    return good;
+}

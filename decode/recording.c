@@ -1,0 +1,239 @@
+#include "decode/recording.h"
+
+#include "base/memory.h"
+#include "decode/coresight/coresight.h"
+#include "decode/pack.h"
+#include "decode/perfdata/index.h"
+#include "decode/perfdata/perfdata.h"
+#include "decode/processes.h"
+#include "decode/pt/packet.h"
+#include "decode/storage.h"
+
+#include <errno.h>
+#include <sys/stat.h>
+
+#define KINDS_OF_INPUT                                                                             \
+    "backtrail reads perf.data, packs, raw Intel PT, Arm snapshots and dumps, and Go traces"
+
+/* With no mappings to stand in for, an ELF lies at its link addresses. */
+static void place_images(struct recording *recording, bool has_mappings)
+{
+    struct input_storage *storage = recording->storage;
+    VECTOR_EACH (given, &storage->images) {
+        if (has_mappings && !given->has_address)
+            code_files_add_stand_in(storage->code, given->image);
+        else
+            processes_place_image(recording->processes, given->image, given->address);
+    }
+    processes_seal_placed(recording->processes);
+}
+
+/* `perf archive` puts its file beside the recording. */
+static void use_archive_beside(struct recording *recording, const char *path,
+                               struct warnings *warnings)
+{
+    char *archive = xasprintf("%s.tar.bz2", path);
+    struct stat status;
+    struct error error;
+    if (stat(archive, &status) == 0 &&
+        !code_files_use_archive(recording->storage->code, archive, &error))
+        warnings_add(warnings, NULL, "%s", error.message);
+    free(archive);
+}
+
+static bool open_perfdata(struct recording *recording, const struct input_options *options,
+                          struct warnings *warnings, struct error *error)
+{
+    struct input_storage *storage = recording->storage;
+    VECTOR(struct cursor) parts = {0};
+    vector_push(&parts, recording_bytes(recording));
+    VECTOR_EACH (file, &storage->files)
+        if (text_starts_with(file->name, STORAGE_MAIN_FILE "."))
+            vector_push(&parts, file->bytes);
+    recording->perfdata = perfdata_open(recording->name, parts.items, parts.count, warnings, error);
+    vector_free(&parts);
+    if (!recording->perfdata)
+        return false;
+    storage->form = recording->perfdata->is_pipe ? "perf.data (pipe)"
+                    : storage->files.count > 1   ? "perf.data (directory)"
+                                                 : "perf.data";
+    code_files_use_kcore(storage->code, storage_file(storage, "kcore_dir/kcore"),
+                         storage_file(storage, "kcore_dir/kallsyms"));
+    if (!options->symfs && !storage->pack)
+        use_archive_beside(recording, options->path, warnings);
+    place_images(recording, true);
+    if (!perfdata_index(recording, storage->code, options, warnings, error))
+        return false;
+    code_files_check_stand_ins(storage->code, warnings);
+    return true;
+}
+
+/* If timestamps are on, one follows every PSB. The first could be damaged, so a few are read. */
+static bool has_timestamps(struct cursor bytes)
+{
+    const uint8_t *psb;
+    for (int groups = 4; groups-- && (psb = packet_find_psb(bytes));) {
+        bytes = cursor_from(bytes, (size_t)(psb - bytes.at) + PSB_SIZE);
+        struct packet_reader reader = {.bytes = bytes};
+        for (struct packet packet; packet_read(&reader, &packet) && packet.kind != PACKET_PSBEND;)
+            if (packet.kind == PACKET_TSC)
+                return true;
+    }
+    return false;
+}
+
+static void open_raw_pt(struct recording *recording, struct cursor bytes)
+{
+    const struct input_storage *storage = recording->storage;
+    bool is_32_bit =
+        storage->images.count && image_machine(storage->images.items->image) == MACHINE_X86;
+    recording->source = SOURCE_PT;
+    recording->machine = is_32_bit ? MACHINE_X86 : MACHINE_X86_64;
+    recording->clock = has_timestamps(bytes) ? TRACE_CLOCK_TICKS : TRACE_CLOCK_INSTRUCTIONS;
+    struct trace_stream stream = {.cpu = -1, .pid = -1, .tid = -1};
+    vector_push(&stream.chunks, (struct trace_chunk){.bytes = bytes.at, .size = bytes.left});
+    vector_push(&recording->streams, stream);
+}
+
+static bool open_bare_file(struct recording *recording, const struct input_options *options,
+                           struct warnings *warnings, struct error *error)
+{
+    struct input_storage *storage = recording->storage;
+    struct cursor bytes = recording_bytes(recording);
+    place_images(recording, false);
+    if (bytes.left >= 5 && memcmp(bytes.at, "go 1.", 5) == 0) {
+        storage->form = "Go execution trace";
+        recording->source = SOURCE_GO_TRACE;
+        return true;
+    }
+    if (image_is_elf(bytes)) {
+        error_format(error, "%s is a program, not a recording", recording->name);
+        return error_hint(error, "record it with 'backtrail record', or pass it with --image");
+    }
+    if (!options->core && !options->etm.count && packet_find_psb(bytes)) {
+        storage->form = "raw Intel PT";
+        open_raw_pt(recording, bytes);
+        return true;
+    }
+    if (coresight_is_dump(bytes, options)) {
+        storage->form = "raw CoreSight";
+        return coresight_open_dump(recording, bytes, options, warnings, error);
+    }
+    if (bytes.left < 8 && memcmp(bytes.at, PERF_MAGIC, bytes.left) == 0)
+        error_format(error, "%s is cut short, in its first bytes", recording->name);
+    else
+        error_format(error, "%s is not a recording", recording->name);
+    return error_hint(error, KINDS_OF_INPUT);
+}
+
+static bool open_content(struct recording *recording, const struct input_options *options,
+                         bool is_snapshot, struct warnings *warnings, struct error *error)
+{
+    VECTOR_EACH (argument, &options->images)
+        if (!storage_load_image(recording->storage, *argument, error))
+            return false;
+    if (is_snapshot) {
+        recording->storage->form = "Arm snapshot";
+        place_images(recording, false);
+        return coresight_open_snapshot(recording, options->path, options, warnings, error);
+    }
+    if (!recording_bytes(recording).left) {
+        error_format(error, "%s is empty", recording->name);
+        return error_hint(error, "its recorder or a copy may have failed: record again");
+    }
+    return perfdata_has_magic(recording_bytes(recording))
+               ? open_perfdata(recording, options, warnings, error)
+               : open_bare_file(recording, options, warnings, error);
+}
+
+static bool open_pack(struct recording *recording, const struct input_options *options,
+                      struct warnings *warnings, struct error *error)
+{
+    struct unpacked unpacked;
+    bool good = pack_open(recording->storage, recording->name, options, &unpacked, error) &&
+                open_content(recording, &unpacked.options, unpacked.is_snapshot, warnings, error);
+    pack_remove_unpacked(&unpacked);
+    return good;
+}
+
+/* --symfs takes a folder, or the file that `perf archive` wrote. */
+static bool check_symfs(struct recording *recording, const char *symfs, struct error *error)
+{
+    struct stat status;
+    if (symfs && stat(symfs, &status) != 0)
+        return error_set(error, "cannot use --symfs %s: %s", symfs, strerror(errno));
+    return !symfs || S_ISDIR(status.st_mode) ||
+           code_files_use_archive(recording->storage->code, symfs, error);
+}
+
+static bool open_input(struct recording *recording, const struct input_options *options,
+                       struct warnings *warnings, struct error *error)
+{
+    if (!check_symfs(recording, options->symfs, error))
+        return false;
+    struct stat status;
+    bool is_folder = stat(options->path, &status) == 0 && S_ISDIR(status.st_mode);
+    if ((is_folder || text_ends_with(options->path, ".ini")) &&
+        coresight_is_snapshot(options->path))
+        return open_content(recording, options, true, warnings, error);
+    if (!storage_load(recording->storage, options->path, recording->name, error))
+        return false;
+    struct cursor bytes = recording_bytes(recording);
+    return !perfdata_has_magic(bytes) && tar_is_likely(bytes)
+               ? open_pack(recording, options, warnings, error)
+               : open_content(recording, options, false, warnings, error);
+}
+
+static void apply_pt_frequency(struct recording *recording, uint64_t hertz)
+{
+    if (recording->source != SOURCE_PT || recording->clock != TRACE_CLOCK_TICKS || !hertz)
+        return;
+    /* The conversion multiplies `shift` bits by `mult`, and the product must fit. */
+    struct time_conversion *conversion = &recording->conversion;
+    for (conversion->shift = 31;; conversion->shift--) {
+        conversion->mult = (UINT64_C(1000000000) << conversion->shift) / hertz;
+        if (!(conversion->mult >> (64 - conversion->shift)))
+            break;
+    }
+    recording->clock = TRACE_CLOCK_NS;
+}
+
+struct recording *recording_open(const struct input_options *options, struct warnings *warnings,
+                                 struct error *error)
+{
+    struct recording *recording = xcalloc(1, sizeof *recording);
+    recording->name = xstrdup(strcmp(options->path, "-") ? options->path : "standard input");
+    recording->storage = storage_new(options->symfs);
+    recording->processes = processes_new();
+    if (!open_input(recording, options, warnings, error)) {
+        recording_close(recording);
+        return NULL;
+    }
+    processes_seal(recording->processes);
+    const struct pack *pack = recording->storage->pack;
+    apply_pt_frequency(recording, pack && !options->clock_hz ? pack->clock_hz : options->clock_hz);
+    return recording;
+}
+
+void recording_close(struct recording *recording)
+{
+    if (!recording)
+        return;
+    if (recording->coresight)
+        coresight_close(recording->coresight);
+    VECTOR_EACH (stream, &recording->streams) {
+        vector_free(&stream->chunks);
+        vector_free(&stream->switches);
+    }
+    vector_free(&recording->streams);
+    processes_free(recording->processes);
+    perfdata_close(recording->perfdata);
+    storage_free(recording->storage);
+    free(recording->name);
+    free(recording);
+}
+
+struct cursor recording_bytes(const struct recording *recording)
+{
+    return storage_file(recording->storage, STORAGE_MAIN_FILE);
+}
