@@ -1,0 +1,129 @@
+/* The plugin logs the run to a spool. Then each output is encoded from that. */
+#include "capture/emulate/emulate.h"
+
+#include "base/file.h"
+#include "base/text.h"
+#include "capture/emulate/encode.h"
+#include "capture/emulate/qemu.h"
+#include "capture/emulate/truth_writer.h"
+
+struct emulation {
+    struct variants variants;
+    struct qemu qemu;
+    struct spool *spool;
+    struct run_files files;
+    VECTOR(struct perf_writer *) writers; /* one for each output */
+    struct output *truth;
+};
+
+static bool open_outputs(struct emulation *emulation, struct error *error)
+{
+    VECTOR_EACH (variant, &emulation->variants.outputs) {
+        if (file_is_same(variant->path, emulation->qemu.command_file))
+            return error_set(error, "cannot write %s: it is the command", variant->path);
+        struct perf_writer *writer = perf_writer_open(variant->path, error);
+        if (!writer)
+            return false;
+        vector_push(&emulation->writers, writer);
+    }
+    const char *truth = emulation->variants.truth;
+    return !truth || (emulation->truth = output_open(truth, 0600, error));
+}
+
+static void answer_plugin(void *context)
+{
+    struct emulation *emulation = context;
+    truth_answer_plugin(emulation->spool, &emulation->files);
+}
+
+static bool check_log(const struct emulation *emulation, struct warnings *warnings,
+                      struct error *error)
+{
+    const struct spool *spool = emulation->spool;
+    uint32_t troubles = spool->header->troubles;
+    if (troubles & TROUBLE_NO_REGISTERS) {
+        error_format(error, "cannot record with %s: its registers are not where we look for them",
+                     emulation->qemu.path);
+        return error_hint(error, "emulation needs an x86-64 or arm64 host; try another QEMU");
+    }
+    if (spool->threads.count < 2 || !spool->threads.items[1].start) {
+        error_format(error, "%s did not start %s", emulation->qemu.path,
+                     emulation->qemu.target.program);
+        return error_hint(error, "for a dynamic program of another machine, set QEMU_LD_PREFIX to "
+                                 "the root of its libraries");
+    }
+    if (troubles & TROUBLE_FULL)
+        warnings_add(warnings, "set TMPDIR to a folder with more free space",
+                     "the recording ends early: the log of the run filled %s",
+                     file_scratch_folder());
+    if (troubles & TROUBLE_EXEC_NOT_FOLLOWED)
+        warnings_add(warnings, "record that program by itself",
+                     "the command ran a program that could not be followed, and is not traced");
+    return true;
+}
+
+static bool run_command(struct emulation *emulation, const struct emulate_options *options,
+                        struct emulate_result *result, struct error *error)
+{
+    emulation->spool = spool_create(emulation->qemu.machine, error);
+    if (!emulation->spool)
+        return false;
+    emulation->spool->header->wants_go_truth = emulation->truth != NULL;
+    struct qemu_run run = {.arguments = options->command,
+                           .duration = options->duration,
+                           .poll = emulation->truth ? answer_plugin : NULL,
+                           .context = emulation};
+    if (!qemu_run(&emulation->qemu, emulation->spool, &run, error))
+        return false;
+    result->wait_status = run.wait_status;
+    spool_close(emulation->spool);
+    return true;
+}
+
+static bool write_outputs(struct emulation *emulation, struct emulate_result *result,
+                          struct warnings *warnings, struct error *error)
+{
+    for (size_t i = 0; i < emulation->writers.count; i++) {
+        struct perf_writer *writer = emulation->writers.items[i];
+        emulation->writers.items[i] = NULL;
+        struct encode_result encoded = encode_run(
+            emulation->spool, &emulation->variants.outputs.items[i], &emulation->files, writer);
+        if (!perf_writer_finish(writer, error))
+            return false;
+        if (i == 0)
+            result->trace_bytes = encoded.trace_bytes;
+        if (encoded.unexplained)
+            warnings_add(warnings, NULL,
+                         "flow moved with no branch or signal %s times; each is traced as an "
+                         "interrupt",
+                         text_count(encoded.unexplained).text);
+    }
+    struct output *truth = emulation->truth;
+    if (!truth)
+        return true;
+    emulation->truth = NULL;
+    truth_write(emulation->spool, &emulation->files, emulation->variants.truth_has_branches, truth);
+    return output_commit(truth, error);
+}
+
+bool emulate_record(const struct emulate_options *options, struct emulate_result *result,
+                    struct warnings *warnings, struct error *error)
+{
+    struct emulation emulation = {0};
+    *result = (struct emulate_result){0};
+    bool recorded =
+        variants_parse(&emulation.variants, options->variants, options->output, error) &&
+        qemu_find(&emulation.qemu, options->command[0], options->qemu, error) &&
+        open_outputs(&emulation, error) && run_command(&emulation, options, result, error) &&
+        check_log(&emulation, warnings, error) &&
+        write_outputs(&emulation, result, warnings, error);
+    VECTOR_EACH (writer, &emulation.writers)
+        perf_writer_discard(*writer);
+    vector_free(&emulation.writers);
+    output_discard(emulation.truth);
+    run_files_free(&emulation.files);
+    spool_free(emulation.spool);
+    qemu_free(&emulation.qemu);
+    variants_free(&emulation.variants);
+    return recorded;
+}

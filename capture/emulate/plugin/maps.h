@@ -1,0 +1,13 @@
+/* Logs which files the program's code comes from. QEMU maps them in its own process, so the host's
+ * list of mappings names them. */
+#ifndef CAPTURE_EMULATE_PLUGIN_MAPS_H
+#define CAPTURE_EMULATE_PLUGIN_MAPS_H
+
+#include <stdint.h>
+
+/* Logs the mappings in a range that has just become executable. */
+void maps_log_range(uint64_t start, uint64_t size, uint32_t protection);
+/* Logs the file that QEMU loaded at `address`. */
+void maps_log_image(uint64_t address);
+
+#endif

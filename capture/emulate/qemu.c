@@ -1,0 +1,199 @@
+#include "capture/emulate/qemu.h"
+
+#include "base/buffer.h"
+#include "base/file.h"
+#include "base/memory.h"
+
+#include <elf.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <spawn.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <time.h>
+#include <unistd.h>
+
+#define PLUGIN_NAME "backtrail-qemu.so"
+
+/* Returns NULL if no folder of PATH has it. */
+static char *search_path(const char *name)
+{
+    if (strchr(name, '/'))
+        return xstrdup(name);
+    const char *folders = getenv("PATH");
+    for (folders = folders ? folders : "/usr/bin:/bin";; folders++) {
+        int length = (int)strcspn(folders, ":");
+        char *path = length ? xasprintf("%.*s/%s", length, folders, name) : xasprintf("./%s", name);
+        struct stat status;
+        if (stat(path, &status) == 0 && S_ISREG(status.st_mode) && access(path, X_OK) == 0)
+            return path;
+        free(path);
+        folders += length;
+        if (!*folders)
+            return NULL;
+    }
+}
+
+static bool find_command(struct qemu *qemu, const char *command, struct error *error)
+{
+    qemu->command_file = search_path(command);
+    if (!qemu->command_file)
+        return error_set(error, "cannot run %s: command not found", command);
+    if (!launch_find_target(&qemu->target, qemu->command_file))
+        return error_set(error, "cannot run %s: %s",
+                         qemu->target.interpreter ? qemu->target.interpreter : command,
+                         strerror(errno));
+    if (qemu->target.machine == EM_X86_64)
+        qemu->machine = MACHINE_X86_64;
+    else
+        return error_set(error, "cannot emulate %s: it is not an x86-64 or arm64 program",
+                         qemu->target.program);
+    return true;
+}
+
+/* In a build tree the plugin lies beside the program. */
+static bool find_plugin(struct qemu *qemu, struct error *error)
+{
+    char *self = realpath("/proc/self/exe", NULL);
+    if (self)
+        qemu->plugin = xasprintf("%.*s" PLUGIN_NAME, (int)(file_base_name(self) - self), self);
+    free(self);
+    if (qemu->plugin && access(qemu->plugin, R_OK) == 0)
+        return true;
+    free(qemu->plugin);
+    qemu->plugin = xstrdup(PKGLIBDIR "/" PLUGIN_NAME);
+    if (access(qemu->plugin, R_OK) == 0)
+        return true;
+    error_format(error, "cannot open the QEMU plugin %s: %s", qemu->plugin, strerror(errno));
+    return error_hint(error, "install backtrail again");
+}
+
+/* Returns 0, or why QEMU did not start. */
+static int read_help(const char *path, struct buffer *help)
+{
+    enum {
+        LONGEST_HELP = 64 * 1024
+    };
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC) != 0)
+        return errno;
+    posix_spawn_file_actions_t actions;
+    posix_spawn_file_actions_init(&actions);
+    posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
+    posix_spawn_file_actions_adddup2(&actions, ends[1], STDOUT_FILENO);
+    posix_spawn_file_actions_adddup2(&actions, ends[1], STDERR_FILENO);
+    pid_t child;
+    int failure =
+        posix_spawn(&child, path, &actions, NULL, (char *[]){(char *)path, "-h", NULL}, environ);
+    posix_spawn_file_actions_destroy(&actions);
+    close(ends[1]);
+    for (ssize_t size;
+         (size = read(ends[0], buffer_room(help, LONGEST_HELP), LONGEST_HELP - help->size)) > 0;)
+        help->size += (size_t)size;
+    close(ends[0]);
+    if (!failure)
+        waitpid(child, NULL, 0);
+    return failure;
+}
+
+/* The version does not tell: a static build of any version takes no plugins. */
+static bool check_qemu(const struct qemu *qemu, const char *name, struct error *error)
+{
+    struct buffer help = {0};
+    int failure = read_help(qemu->path, &help);
+    bool is_for_machine = strstr(buffer_string(&help), name);
+    bool takes_plugins = strstr(buffer_string(&help), "\n-plugin ");
+    buffer_free(&help);
+    if (failure)
+        return error_set(error, "cannot run %s: %s", qemu->path, strerror(failure));
+    if (!is_for_machine)
+        return error_set(error, "%s is not %s, which %s needs", qemu->path, name,
+                         qemu->target.program);
+    if (takes_plugins)
+        return true;
+    error_format(error, "%s was built without plugins, so it cannot record", qemu->path);
+    return error_hint(error, "static builds such as Debian 13's take none: name another with "
+                             "--qemu PATH (see docs/emulation.md)");
+}
+
+static bool find_emulator(struct qemu *qemu, const char *chosen, struct error *error)
+{
+    const char *name = qemu->machine == MACHINE_ARM64 ? "qemu-aarch64" : "qemu-x86_64";
+    char *found = search_path(chosen ? chosen : name);
+    qemu->path = found ? realpath(found, NULL) : NULL;
+    free(found);
+    if (qemu->path)
+        return check_qemu(qemu, name, error);
+    error_format(error, "cannot find %s", chosen ? chosen : name);
+    return error_hint(error, "install the package qemu-user, or name a QEMU with --qemu PATH");
+}
+
+bool qemu_find(struct qemu *qemu, const char *command, const char *chosen, struct error *error)
+{
+    *qemu = (struct qemu){0};
+    return find_command(qemu, command, error) && find_emulator(qemu, chosen, error) &&
+           find_plugin(qemu, error);
+}
+
+void qemu_free(struct qemu *qemu)
+{
+    free(qemu->path);
+    free(qemu->plugin);
+    free(qemu->command_file);
+}
+
+static uint64_t monotonic_now(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
+}
+
+static void wait_for(pid_t child, const sigset_t *signals, struct spool *spool,
+                     struct qemu_run *run)
+{
+    uint64_t deadline = run->duration ? monotonic_now() + run->duration : UINT64_MAX;
+    struct timespec pause = {.tv_nsec = run->poll || run->duration ? 1000000 : 500000000};
+    while (waitpid(child, &run->wait_status, WNOHANG) == 0) {
+        siginfo_t signal;
+        /* The terminal sends its signals to the command too. */
+        if (sigtimedwait(signals, &signal, &pause) > 0 && signal.si_signo != SIGCHLD &&
+            signal.si_code != SI_KERNEL)
+            kill(child, signal.si_signo);
+        if (run->poll)
+            run->poll(run->context);
+        if (monotonic_now() >= deadline) {
+            spool->end_time = deadline;
+            deadline = UINT64_MAX;
+            kill(child, SIGTERM);
+        }
+    }
+}
+
+bool qemu_run(const struct qemu *qemu, struct spool *spool, struct qemu_run *run,
+              struct error *error)
+{
+    static const int handled[] = {SIGCHLD, SIGINT, SIGQUIT, SIGTERM, SIGHUP};
+    sigset_t signals, earlier;
+    sigemptyset(&signals);
+    for (size_t i = 0; i < COUNT_OF(handled); i++)
+        sigaddset(&signals, handled[i]);
+    sigprocmask(SIG_BLOCK, &signals, &earlier);
+    pid_t child = fork();
+    if (child == 0) {
+        struct launch_tools tools = {qemu->path, qemu->plugin, spool->path};
+        sigprocmask(SIG_SETMASK, &earlier, NULL);
+        launch_exec(&tools, &qemu->target, run->arguments, environ);
+        _exit(127);
+    }
+    if (child < 0)
+        error_format(error, "cannot start %s: %s", qemu->path, strerror(errno));
+    else
+        wait_for(child, &signals, spool, run);
+    /* A signal that ended the command must not end us before the trace is written. */
+    while (sigtimedwait(&signals, NULL, &(struct timespec){0}) > 0)
+        continue;
+    sigprocmask(SIG_SETMASK, &earlier, NULL);
+    return child > 0;
+}

@@ -1,0 +1,32 @@
+/* Finds QEMU, the plugin and the command, and runs them. */
+#ifndef CAPTURE_EMULATE_QEMU_H
+#define CAPTURE_EMULATE_QEMU_H
+
+#include "capture/emulate/launch.h"
+#include "capture/emulate/spool.h"
+
+struct qemu {
+    char *path, *plugin;
+    char *command_file;
+    struct launch_target target;
+    enum machine machine;
+};
+
+/* Finds `command` as a shell would, and a QEMU for it that takes plugins. `chosen` names one, or is
+ * NULL. Free `qemu` even after a failure. */
+bool qemu_find(struct qemu *qemu, const char *command, const char *chosen, struct error *error);
+void qemu_free(struct qemu *qemu);
+
+struct qemu_run {
+    char *const *arguments;
+    uint64_t duration;           /* nanoseconds, after which the command gets SIGTERM; or 0 */
+    void (*poll)(void *context); /* called each millisecond; may be NULL */
+    void *context;
+    int wait_status; /* the result */
+};
+
+/* Runs the command to its end. It gets the signals that would have ended this process. */
+bool qemu_run(const struct qemu *qemu, struct spool *spool, struct qemu_run *run,
+              struct error *error);
+
+#endif

@@ -1,0 +1,160 @@
+/* The scratch file in which the plugin logs a run. Every emulated process maps it, so nothing is
+ * lost when one crashes. A header comes first, then chunks, each part of one thread's log. */
+#ifndef CAPTURE_EMULATE_SPOOL_FORMAT_H
+#define CAPTURE_EMULATE_SPOOL_FORMAT_H
+
+#include <limits.h>
+#include <stdatomic.h>
+#include <stdint.h>
+
+enum {
+    SPOOL_VERSION = 1,
+    SPOOL_CHUNK_SIZE = 256 * 1024, /* the header takes the place of chunk 0 */
+};
+
+/* Where a Go program's scheduler is, as distances from its lowest executable address. */
+struct go_probes {
+    uint64_t gogo, gogo_end; /* both 0 if the program is not Go */
+    uint64_t casgstatus, newproc1;
+    uint64_t goid_offset, m_offset; /* in runtime.g */
+};
+
+enum question_state {
+    QUESTION_FREE,
+    QUESTION_CLAIMED,
+    QUESTION_ASKED,
+    QUESTION_ANSWERED,
+};
+
+/* Why the plugin could not log everything. */
+enum spool_trouble {
+    TROUBLE_FULL = 1,
+    TROUBLE_NO_REGISTERS = 2,
+    TROUBLE_EXEC_NOT_FOLLOWED = 4,
+};
+
+struct spool_header {
+    uint32_t version;
+    uint32_t wants_go_truth;
+    _Atomic uint32_t is_closed; /* the recorder wants no more */
+    _Atomic uint32_t troubles;
+    _Atomic uint32_t thread_count, block_count, chunk_count;
+    /* The plugin cannot read Go's tables, so each new program asks the recorder. */
+    _Atomic uint32_t question_state;
+    char question[PATH_MAX];
+    struct go_probes answer;
+};
+
+/* A word is 0 at the end of the log. Otherwise its high bits number a block that began to run, and
+ * its low bits count nanoseconds since the last entry. Block 0 means that a note starts there. */
+enum {
+    SPOOL_DELTA_BITS = 12,
+    SPOOL_DELTA_LIMIT = 1 << SPOOL_DELTA_BITS,
+    SPOOL_BLOCK_LIMIT = 1 << (32 - SPOOL_DELTA_BITS),
+    SPOOL_CHUNK_WORDS = SPOOL_CHUNK_SIZE / 4 - 1,
+};
+
+struct spool_chunk {
+    _Atomic uint32_t thread; /* from 1 */
+    uint32_t words[SPOOL_CHUNK_WORDS];
+};
+
+enum note_kind {
+    NOTE_START = 1, /* note_start; begins each log */
+    NOTE_DEFINE,    /* note_define; does not move the clock */
+    NOTE_BLOCK,     /* note_number: a block whose number or time does not fit a word */
+    NOTE_SYSCALL,   /* note_number, an enum syscall_role: the last block ran to its end */
+    NOTE_SIGNAL,    /* note_signal; the next block is a handler */
+    NOTE_MAP,       /* note_map */
+    NOTE_IMAGE,     /* note_map: a file that QEMU loaded. `start` is any address of its code */
+    NOTE_NAME,      /* note_name */
+    NOTE_RESUME,    /* note_resume */
+    NOTE_WAKE,      /* note_goroutines */
+    NOTE_CREATE,    /* note_goroutines */
+};
+
+/* Notes lie among words, so they are aligned as words are. */
+#define SPOOL_PACKED __attribute__((packed, aligned(4), may_alias))
+
+struct SPOOL_PACKED note {
+    uint32_t kind;
+    uint32_t words; /* with this header */
+    uint64_t time;  /* CLOCK_MONOTONIC */
+};
+
+enum start_reason {
+    START_THREAD,
+    START_FORK,
+    START_EXEC,
+};
+
+struct SPOOL_PACKED note_start {
+    struct note note;
+    uint32_t reason;
+    int32_t pid, tid;
+    uint32_t parent; /* the number of the thread that made this one; 0 after an exec */
+};
+
+struct SPOOL_PACKED note_define {
+    struct note note;
+    uint64_t address;
+    uint32_t number;
+    uint16_t size;
+    uint8_t last_size;
+    uint8_t is_trampoline; /* QEMU's own code for leaving a signal handler, which is in no file */
+    uint8_t last[16];      /* the last instruction */
+};
+
+enum syscall_role {
+    SYSCALL_OTHER,
+    SYSCALL_EXIT_THREAD,
+};
+
+struct SPOOL_PACKED note_number {
+    struct note note;
+    uint32_t number;
+};
+
+struct SPOOL_PACKED note_signal {
+    struct note note;
+    uint64_t address; /* the instruction that would have run next */
+    uint64_t handler;
+    uint32_t is_fault;
+    uint32_t is_same_frame; /* as at the thread's last signal */
+};
+
+struct SPOOL_PACKED note_map {
+    struct note note;
+    uint64_t start, size, offset, inode;
+    uint32_t major, minor, protection;
+    char path[]; /* empty for anonymous memory */
+};
+
+struct SPOOL_PACKED note_name {
+    struct note note;
+    char name[16];
+};
+
+struct SPOOL_PACKED stack_frame {
+    uint64_t address;
+    uint64_t link; /* where that code would return to, if it had no frame of its own */
+};
+
+enum {
+    NOTE_FRAME_LIMIT = 16000
+};
+
+struct SPOOL_PACKED note_resume {
+    struct note note;
+    uint64_t goroutine;
+    uint64_t code_start; /* the program's lowest executable address */
+    uint32_t depth;
+    struct stack_frame frames[]; /* where it resumes, then the chain of frame pointers */
+};
+
+struct SPOOL_PACKED note_goroutines {
+    struct note note;
+    uint64_t actor, target;
+};
+
+#endif

@@ -1,0 +1,159 @@
+#include "capture/emulate/tasks.h"
+
+#include "base/memory.h"
+
+#include <sys/mman.h>
+
+struct task {
+    bool is_alive;
+    const char *name;
+    int32_t parent_pid, parent_tid;
+    VECTOR(struct perf_mapping) mappings; /* in the first task of a program */
+};
+
+struct tasks {
+    const struct spool *spool;
+    struct run_files *files;
+    struct perf_writer *writer;
+    struct task *all; /* by the number of the log */
+};
+
+struct tasks *tasks_new(const struct spool *spool, struct run_files *files,
+                        struct perf_writer *writer)
+{
+    struct tasks *tasks = xmalloc(sizeof *tasks);
+    *tasks =
+        (struct tasks){spool, files, writer, xcalloc(spool->threads.count, sizeof *tasks->all)};
+    return tasks;
+}
+
+void tasks_free(struct tasks *tasks)
+{
+    for (size_t i = 0; i < tasks->spool->threads.count; i++)
+        vector_free(&tasks->all[i].mappings);
+    free(tasks->all);
+    free(tasks);
+}
+
+static void write_mapping(struct tasks *tasks, const struct perf_origin *origin,
+                          const struct perf_mapping *mapping)
+{
+    const struct image *image = mapping->inode ? run_files_open(tasks->files, mapping->path) : NULL;
+    perf_writer_mmap(tasks->writer, origin, mapping);
+    if (image)
+        perf_writer_build_id(tasks->writer, mapping->path, image_build_id(image), false);
+}
+
+static void add_mapping(struct tasks *tasks, struct task *process, const struct perf_origin *origin,
+                        const struct perf_mapping *mapping)
+{
+    vector_push(&process->mappings, *mapping);
+    if (origin)
+        write_mapping(tasks, origin, mapping);
+}
+
+static struct perf_mapping mapping_of(const struct note_map *note)
+{
+    return (struct perf_mapping){
+        .start = note->start,
+        .size = note->size,
+        .offset = note->offset,
+        .major = note->major,
+        .minor = note->minor,
+        .inode = note->inode,
+        .protection = note->protection,
+        .flags = MAP_PRIVATE,
+        .path = *note->path ? note->path : "//anon",
+    };
+}
+
+/* The note gives one address of the file; its program headers give the rest. */
+static void add_image(struct tasks *tasks, struct task *process, const struct perf_origin *origin,
+                      const struct note_map *note)
+{
+    enum {
+        PAGE = 4096
+    };
+    VECTOR_EACH (known, &process->mappings)
+        if (note->start - known->start < known->size)
+            return;
+    const struct image *image = run_files_open(tasks->files, note->path);
+    size_t count = 0;
+    const struct image_segment *segments = image ? image_segments(image, &count) : NULL;
+    uint64_t bias = 0;
+    for (size_t i = 0; i < count; i++)
+        if (segments[i].executable && note->offset - segments[i].offset < segments[i].size)
+            bias = note->start - (note->offset - segments[i].offset) - segments[i].address;
+    for (size_t i = 0; i < count; i++) {
+        uint64_t lead = segments[i].address % PAGE;
+        struct perf_mapping mapping = mapping_of(note);
+        mapping.start = bias + segments[i].address - lead;
+        mapping.size = (lead + segments[i].size + PAGE - 1) / PAGE * PAGE;
+        mapping.offset = segments[i].offset - lead;
+        if (segments[i].executable)
+            add_mapping(tasks, process, origin, &mapping);
+    }
+}
+
+static void begin_task(struct tasks *tasks, struct task *task, const struct note_start *start,
+                       const struct perf_origin *origin)
+{
+    task->is_alive = true;
+    task->parent_pid = task->parent_tid = start->pid;
+    if (start->parent >= tasks->spool->threads.count)
+        return;
+    const struct spool_thread *parent = &tasks->spool->threads.items[start->parent];
+    if (!parent->start)
+        return;
+    task->name = tasks->all[start->parent].name;
+    task->parent_pid = parent->start->pid;
+    task->parent_tid = parent->start->tid;
+    if (start->reason == START_FORK)
+        VECTOR_EACH (mapping, &tasks->all[parent->process].mappings)
+            vector_push(&task->mappings, *mapping);
+    if (origin)
+        perf_writer_task(tasks->writer, origin, PERF_RECORD_FORK, task->parent_pid,
+                         task->parent_tid);
+}
+
+void tasks_follow(struct tasks *tasks, const struct step *step, const struct perf_origin *origin)
+{
+    struct task *task = &tasks->all[step->thread - tasks->spool->threads.items];
+    struct task *process = &tasks->all[step->thread->process];
+    const void *note = step->note;
+    if (step->kind == STEP_EXIT) {
+        task->is_alive = false;
+        if (origin && !step->thread->is_replaced)
+            perf_writer_task(tasks->writer, origin, PERF_RECORD_EXIT, task->parent_pid,
+                             task->parent_tid);
+    } else if (step->note->kind == NOTE_START) {
+        begin_task(tasks, task, note, origin);
+    } else if (step->note->kind == NOTE_NAME) {
+        bool is_exec = !task->name;
+        task->name = ((const struct note_name *)note)->name;
+        if (origin)
+            perf_writer_comm(tasks->writer, origin, task->name, is_exec);
+    } else if (step->note->kind == NOTE_IMAGE) {
+        add_image(tasks, process, origin, note);
+    } else if (step->note->kind == NOTE_MAP) {
+        struct perf_mapping mapping = mapping_of(note);
+        add_mapping(tasks, process, origin, &mapping);
+    }
+}
+
+void tasks_describe(struct tasks *tasks)
+{
+    struct map described = {0};
+    for (size_t i = 0; i < tasks->spool->threads.count; i++) {
+        const struct spool_thread *thread = &tasks->spool->threads.items[i];
+        if (!tasks->all[i].is_alive || !tasks->all[i].name)
+            continue;
+        struct perf_origin origin = {.pid = thread->start->pid, .tid = thread->start->tid};
+        perf_writer_comm(tasks->writer, &origin, tasks->all[i].name, false);
+        if (!map_get(&described, thread->process, 0))
+            VECTOR_EACH (mapping, &tasks->all[thread->process].mappings)
+                write_mapping(tasks, &origin, mapping);
+        map_set(&described, thread->process, 0, 1);
+    }
+    map_free(&described);
+}

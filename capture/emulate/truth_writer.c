@@ -1,0 +1,171 @@
+#include "capture/emulate/truth_writer.h"
+
+#include "base/memory.h"
+#include "base/text.h"
+#include "capture/emulate/replay.h"
+#include "capture/emulate/truth_format.h"
+#include "image/go/go_image.h"
+
+struct truth_writer {
+    const struct spool *spool;
+    struct run_files *files;
+    bool with_branches;
+    struct output *output;
+    struct buffer bytes;
+    struct map programs; /* the number of a process's first log -> its image */
+    VECTOR(uint64_t) stack;
+};
+
+static uint64_t lowest_code_address(const struct image *image)
+{
+    size_t count;
+    const struct image_segment *segments = image_segments(image, &count);
+    uint64_t lowest = UINT64_MAX;
+    for (size_t i = 0; i < count; i++)
+        if (segments[i].executable)
+            lowest = LESSER(lowest, segments[i].address);
+    return lowest;
+}
+
+static struct go_probes find_probes(const struct image *image)
+{
+    const struct go_image *go = image ? image_go(image) : NULL;
+    struct go_probes probes = {0};
+    if (!go)
+        return probes;
+    const struct go_function *gogo = go_image_function_named(go, "gogo");
+    const struct go_function *casgstatus = go_image_function_named(go, "runtime.casgstatus");
+    const struct go_function *newproc1 = go_image_function_named(go, "runtime.newproc1");
+    if (gogo && casgstatus && newproc1 && go_image_g_word(go, "goid", &probes.goid_offset) &&
+        go_image_g_word(go, "m", &probes.m_offset)) {
+        uint64_t base = lowest_code_address(image);
+        probes.gogo = gogo->start - base;
+        probes.gogo_end = gogo->end - base;
+        probes.casgstatus = casgstatus->start - base;
+        probes.newproc1 = newproc1->start - base;
+    }
+    return probes;
+}
+
+void truth_answer_plugin(struct spool *spool, struct run_files *files)
+{
+    struct spool_header *header = spool->header;
+    if (header->question_state != QUESTION_ASKED)
+        return;
+    header->question[sizeof header->question - 1] = 0;
+    header->answer = find_probes(run_files_open(files, header->question));
+    header->question_state = QUESTION_ANSWERED;
+}
+
+static void write_record(struct truth_writer *writer, const struct step *step, enum truth_kind kind,
+                         uint64_t from, uint64_t to)
+{
+    const struct note_start *start = step->thread->start;
+    uint32_t depth = kind == TRUTH_RESUME ? (uint32_t)writer->stack.count : 0;
+    struct truth_record record = {kind, depth, start->pid, start->tid, step->time, from, to};
+    buffer_append(&writer->bytes, &record, sizeof record);
+    buffer_append(&writer->bytes, writer->stack.items, depth * sizeof *writer->stack.items);
+    output_drain_if_full(writer->output, &writer->bytes);
+}
+
+/* Whether the call that ends at `address` is to morestack. */
+static bool follows_morestack(const struct image *image, uint64_t address)
+{
+    struct cursor bytes = image_bytes_at(image, address - 4);
+    uint32_t word = cursor_u32(&bytes);
+    uint64_t target = image_machine(image) == MACHINE_ARM64
+                          ? address - 4 + (uint64_t)((int32_t)(word << 6) / 16)
+                          : address + (uint64_t)(int32_t)word;
+    const struct go_function *callee = go_image_function_at(image_go(image), target);
+    return callee && callee->start == target && text_starts_with(callee->name, "runtime.morestack");
+}
+
+/* A function that is about to start, or to start again on a larger stack, has no frame yet. */
+static bool lands_without_frame(const struct image *image, uint64_t address)
+{
+    const struct go_function *function = go_image_function_at(image_go(image), address);
+    return function && (function->start == address || follows_morestack(image, address));
+}
+
+static void write_resume(struct truth_writer *writer, const struct step *step)
+{
+    const struct note_resume *resume = (const void *)step->note;
+    const struct image *image = map_get_pointer(&writer->programs, step->thread->process, 0);
+    if (!image || !image_go(image))
+        return;
+    uint64_t bias = resume->code_start - lowest_code_address(image);
+    writer->stack.count = 0;
+    for (uint32_t i = 0; i < resume->depth; i++) {
+        vector_push(&writer->stack, resume->frames[i].address);
+        if (i == 0 && lands_without_frame(image, resume->frames[0].address - bias))
+            vector_push(&writer->stack, resume->frames[0].link);
+    }
+    write_record(writer, step, TRUTH_RESUME, bias, resume->goroutine);
+}
+
+/* A program's first image is its own, and a forked child runs its parent's. */
+static void follow_program(struct truth_writer *writer, const struct step *step)
+{
+    const struct spool_thread *thread = step->thread;
+    const void *program = map_get_pointer(&writer->programs, thread->process, 0);
+    if (program)
+        return;
+    if (step->note->kind == NOTE_IMAGE)
+        program = run_files_open(writer->files, ((const struct note_map *)step->note)->path);
+    else if (thread->start->parent < writer->spool->threads.count)
+        program = map_get_pointer(&writer->programs,
+                                  writer->spool->threads.items[thread->start->parent].process, 0);
+    map_set_pointer(&writer->programs, thread->process, 0, program);
+}
+
+static void write_note(struct truth_writer *writer, const struct step *step)
+{
+    const struct note_goroutines *pair = (const void *)step->note;
+    uint32_t kind = step->note->kind;
+    if (kind == NOTE_START || kind == NOTE_IMAGE)
+        follow_program(writer, step);
+    else if (kind == NOTE_RESUME)
+        write_resume(writer, step);
+    else if (kind == NOTE_WAKE || kind == NOTE_CREATE)
+        write_record(writer, step, kind == NOTE_WAKE ? TRUTH_WAKE : TRUTH_CREATE, pair->actor,
+                     pair->target);
+}
+
+static void write_branch(struct truth_writer *writer, const struct step *step)
+{
+    static const enum truth_kind kinds[] = {
+        [END_CONDITIONAL] = TRUTH_TAKEN,  [END_JUMP] = TRUTH_JUMP,
+        [END_CALL] = TRUTH_CALL,          [END_INDIRECT_JUMP] = TRUTH_JUMP,
+        [END_INDIRECT_CALL] = TRUTH_CALL, [END_RETURN] = TRUTH_RETURN,
+    };
+    const struct block *block = step->block;
+    enum truth_kind kind = kinds[block->kind];
+    if (kind == TRUTH_TAKEN && step->address == block->end)
+        kind = TRUTH_NOT_TAKEN;
+    if (kind)
+        write_record(writer, step, kind, block->last, step->address);
+}
+
+static void visit(void *context, const struct step *step)
+{
+    struct truth_writer *writer = context;
+    if (step->kind == STEP_NOTE)
+        write_note(writer, step);
+    else if (writer->with_branches && step->kind == STEP_BRANCH)
+        write_branch(writer, step);
+    else if (writer->with_branches && step->kind == STEP_SYSCALL)
+        write_record(writer, step, TRUTH_SYSCALL, step->block->last, 0);
+}
+
+void truth_write(const struct spool *spool, struct run_files *files, bool with_branches,
+                 struct output *output)
+{
+    struct truth_writer writer = {
+        .spool = spool, .files = files, .with_branches = with_branches, .output = output};
+    buffer_text(&writer.bytes, TRUTH_MAGIC);
+    replay(spool, &(struct replay_options){.cpus = 1, .visit = visit, .context = &writer});
+    output_drain(output, &writer.bytes);
+    buffer_free(&writer.bytes);
+    map_free(&writer.programs);
+    vector_free(&writer.stack);
+}

@@ -1,0 +1,16 @@
+/* Makes the truth file (truth_format.h). */
+#ifndef CAPTURE_EMULATE_TRUTH_WRITER_H
+#define CAPTURE_EMULATE_TRUTH_WRITER_H
+
+#include "base/output.h"
+#include "capture/emulate/files.h"
+#include "capture/emulate/spool.h"
+
+/* During the run: tells the plugin where a program's Go scheduler is, if it is asking. */
+void truth_answer_plugin(struct spool *spool, struct run_files *files);
+
+/* After the run. */
+void truth_write(const struct spool *spool, struct run_files *files, bool with_branches,
+                 struct output *output);
+
+#endif
