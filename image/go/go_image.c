@@ -61,15 +61,13 @@ static bool read_functions(struct go_image *go)
     struct cursor index = module->functions;
     uint8_t *ids = xmalloc(module->function_count);
     uint32_t offset = cursor_u32(&index);
-    uint64_t previous_end = 0;
     size_t count = 0;
     for (; count < module->function_count; count++) {
         cursor_u32(&index);
         uint32_t next = cursor_u32(&index);
-        uint64_t start = go_module_text_address(module, offset), end = start + (next - offset);
+        uint64_t start = module->text + offset, end = module->text + next;
         struct function_record record;
-        if (next < offset || start < previous_end || end < start ||
-            !read_record(module, count, &record))
+        if (next < offset || end < start || !read_record(module, count, &record))
             break;
         go->functions[count] =
             (struct go_function){start, end, string_at(module->names, record.name), false};
@@ -77,7 +75,6 @@ static bool read_functions(struct go_image *go)
         /* The ids change between releases, but that of wrappers has always been the last. */
         go->wrapper_id = GREATER(go->wrapper_id, record.id);
         offset = next;
-        previous_end = end;
     }
     for (size_t i = 0; i < count; i++)
         go->functions[i].is_wrapper = ids[i] == go->wrapper_id;

@@ -11,9 +11,8 @@ enum {
     WORD_TYPES = 35,
     WORD_TYPES_END = 36,
     WORD_FUNCTION_DATA = 38,
-    WORD_TEXT_SECTIONS = 39,
     WORDS_ADDED_IN_GO_1_20 = 2, /* the coverage counters, between the text and the types */
-    WORDS_READ = 45,
+    WORDS_READ = 41,
 };
 
 /* A program can embed other Go programs, whose tables no moduledata here points to. */
@@ -98,21 +97,6 @@ static bool read_header(struct go_module *module, struct cursor table, uint64_t 
     return module->function_count && module->function_count < module->functions.left / 8;
 }
 
-static void read_text_sections(struct go_module *module, const uint64_t *slice)
-{
-    /* Go 1.26 put a word before the slice. Only in the right place does length equal capacity. */
-    if (slice[1] != slice[2])
-        slice++;
-    uint64_t words[3 * GO_MAX_TEXT_SECTIONS], count = slice[1];
-    if (count < 2 || count > GO_MAX_TEXT_SECTIONS || count != slice[2] ||
-        !pointers_read(&module->pointers, slice[0], words, 3 * count))
-        return;
-    module->text_section_count = count;
-    for (size_t i = 0; i < count; i++)
-        module->text_sections[i] =
-            (struct go_text_section){words[3 * i], words[3 * i + 1], words[3 * i + 2]};
-}
-
 static bool read_module_at(struct go_module *module, const struct image *image, uint64_t header)
 {
     uint64_t names, address, words[WORDS_READ];
@@ -126,7 +110,6 @@ static bool read_module_at(struct go_module *module, const struct image *image, 
     module->types = image_bytes_at(image, later[WORD_TYPES]);
     module->types.left = LESSER(module->types.left, later[WORD_TYPES_END] - later[WORD_TYPES]);
     module->function_data = image_bytes_at(image, later[WORD_FUNCTION_DATA]);
-    read_text_sections(module, later + WORD_TEXT_SECTIONS);
     return true;
 }
 
@@ -162,14 +145,4 @@ bool go_module_find(struct go_module *module, const struct image *image)
     *module = (struct go_module){.pointers = pointers_of(image)};
     module->version = read_version(build_info);
     return has_table ? read_module_at(module, image, header) : search_for_module(module, image);
-}
-
-uint64_t go_module_text_address(const struct go_module *module, uint32_t offset)
-{
-    for (size_t i = 0; i < module->text_section_count; i++) {
-        const struct go_text_section *section = &module->text_sections[i];
-        if (offset >= section->start_offset && offset < section->end_offset)
-            return section->address + offset - section->start_offset;
-    }
-    return module->text + offset;
 }

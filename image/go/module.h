@@ -4,15 +4,6 @@
 
 #include "image/go/pointers.h"
 
-enum {
-    GO_MAX_TEXT_SECTIONS = 256
-};
-
-/* A very large arm64 program is split, so that the system's linker can put trampolines between. */
-struct go_text_section {
-    uint64_t start_offset, end_offset, address;
-};
-
 struct go_module {
     struct pointers pointers;
     unsigned version;    /* as go_image_version */
@@ -28,14 +19,9 @@ struct go_module {
     struct cursor types;
 
     uint64_t types_address, text;
-    size_t text_section_count;
-    struct go_text_section text_sections[GO_MAX_TEXT_SECTIONS];
 };
 
 /* Returns false unless `image` is amd64 or arm64 code from Go 1.18 or later. */
 bool go_module_find(struct go_module *module, const struct image *image);
-
-/* The address of an offset from the function index. */
-uint64_t go_module_text_address(const struct go_module *module, uint32_t offset);
 
 #endif

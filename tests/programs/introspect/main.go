@@ -68,6 +68,8 @@ func outer()  { middle() }
 type value struct{ _ [4]int }
 
 // Visit is reached through a wrapper when an interface holds the value.
+//
+//go:noinline
 func (value) Visit() { outer() }
 
 var visitor interface{ Visit() } = value{}

@@ -1,7 +1,7 @@
 // Workloads runs one pattern of goroutine scheduling, and prints a result that depends only on the
 // pattern and its scale.
 //
-//	workloads [-trace FILE] [-cpuprofile FILE] NAME [SCALE]
+//	workloads [-trace FILE] [-cpuprofile FILE] [-storm] NAME [SCALE]
 //	workloads list
 package main
 
@@ -107,7 +107,8 @@ func recordTo(path string, start func(io.Writer) error, stop func()) func() {
 }
 
 func usage() {
-	fmt.Fprintln(os.Stderr, "usage: workloads [-trace FILE] [-cpuprofile FILE] (NAME [SCALE] | list)")
+	fmt.Fprintln(os.Stderr, "usage: workloads [-trace FILE] [-cpuprofile FILE] [-storm] NAME [SCALE]\n"+
+"       workloads list")
 	os.Exit(2)
 }
 
@@ -123,6 +124,7 @@ func operands() (words []string) {
 func main() {
 	tracePath := flag.String("trace", "", "")
 	profilePath := flag.String("cpuprofile", "", "")
+	stormy := flag.Bool("storm", false, "")
 	words := operands()
 	if len(words) == 0 || len(words) > 2 {
 		usage()
@@ -140,5 +142,8 @@ func main() {
 	}
 	defer recordTo(*profilePath, pprof.StartCPUProfile, pprof.StopCPUProfile)()
 	defer recordTo(*tracePath, trace.Start, trace.Stop)()
+	if *stormy {
+		go storm()
+	}
 	fmt.Println(words[0], chosen.run(chosen.scale))
 }

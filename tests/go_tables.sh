@@ -1,0 +1,109 @@
+#!/bin/bash
+# What image/go reads from Go binaries, judged by Go's tools and by the runtime itself.
+# BACKTRAIL_TEST_ALL=1 tries every kind of build with every release.
+# shellcheck source=tests/lib/test.sh
+. "$(dirname "$0")/lib/test.sh"
+
+RELEASES=(1.18 system 1.22 1.23 1.24 1.25 1.26)
+SOME_RELEASES=(system 1.26)
+[ -z "${BACKTRAIL_TEST_ALL:-}" ] || SOME_RELEASES=("${RELEASES[@]}")
+
+# The frames that Go's tracebacks would show at the addresses in a file.
+visible_frames() {
+    cut -f1 "$2" | uniq | go-tables "$1" frames | grep 'plain$' | cut -f1-3
+}
+
+# expect_runtime_agrees BINARY [EMULATOR...]
+expect_runtime_agrees() {
+    local binary=$1 main offset
+    shift
+    main=$(go-tables "$binary" functions | awk '$2 == "main.main" { print $1 }')
+    "$@" "./$binary" lines "$main" >wanted
+    [ "$(wc -l <wanted)" -gt 2000 ] || fail "few lines in $binary"
+    cut -f1 wanted | go-tables "$binary" frames | awk -F'\t' '!seen[$1]++' | cut -f1-3 |
+        diff wanted -
+
+    "$@" "./$binary" stacks "$main" >wanted
+    [ "$(cut -f1 wanted | uniq -d | wc -l)" -ge 4 ] || fail "little was inlined in $binary"
+    visible_frames "$binary" wanted | diff wanted -
+
+    offset=$(go-tables "$binary" g.goid)
+    "$@" "./$binary" ids "$offset" >ids
+    expect_match ids '^4294967296$'
+}
+
+# Assembly functions have a suffix in the symbol table, and generic ones were abridged in ours.
+plain_names() {
+    sed -E 's/\.abi(0|internal)$//; s/\[.*//; s/·/./g' | sort
+}
+
+# expect_tools_agree BINARY: it needs its symbols, and GO.
+expect_tools_agree() {
+    "$GO" tool nm "$1" | sed -nE 's/^ *([0-9a-f]+) [Tt] /\1\t/p' |
+        grep -vE '\s(runtime\.e?text|go:textfips)' | plain_names >wanted
+    go-tables "$1" functions | grep -v 'go:textfips' | cut -f1,2 | plain_names | diff wanted -
+
+    go-tables "$1" functions | awk 'NR % 5 == 0 && $2 ~ /^(runtime|main)\./ { print $1 }' >entries
+    "$GO" tool addr2line "$1" <entries | awk 'NR % 2 == 0' >wanted
+    go-tables "$1" frames <entries | awk -F'\t' '!seen[$1]++ { print $3 }' | diff wanted -
+}
+
+test_every_release() {
+    local release
+    for release in "${RELEASES[@]}"; do
+        go_build "$release" tests/programs/introspect program
+        expect_equal "$(go-tables program version)" "$("$GO" env GOVERSION | grep -oE '1\.[0-9]+' | head -1)"
+        expect_runtime_agrees program
+        expect_tools_agree program
+        go-tables program functions >functions
+        expect_match functions 'main\.\(\*value\)\.Visit\swrapper'
+        expect_match functions 'runtime\.systemstack\splain'
+    done
+}
+
+test_stripped_and_position_independent() {
+    local release
+    for release in "${SOME_RELEASES[@]}"; do
+        go_build "$release" tests/programs/introspect program -buildmode=pie -ldflags='-s -w'
+        expect_runtime_agrees program
+    done
+}
+
+# The system's linker moves Go's text and merges its tables. lld leaves pointers to the loader.
+test_linked_externally() {
+    need gcc ld.lld
+    local release linker
+    for release in "${SOME_RELEASES[@]}"; do
+        for linker in bfd lld; do
+            CGO_ENABLED=1 go_build "$release" tests/programs/introspect program -buildmode=pie \
+                -ldflags="-s -w -linkmode=external -extldflags=-fuse-ld=$linker"
+            expect_runtime_agrees program
+        done
+    done
+}
+
+test_without_section_headers() {
+    go_build system tests/programs/introspect program -buildmode=pie
+    head -c 8 /dev/zero | dd of=program bs=1 seek=40 conv=notrunc status=none
+    head -c 4 /dev/zero | dd of=program bs=1 seek=60 conv=notrunc status=none
+    expect_runtime_agrees program
+}
+
+test_arm64() {
+    need qemu-aarch64
+    local release
+    for release in "${SOME_RELEASES[@]}"; do
+        GOARCH=arm64 go_build "$release" tests/programs/introspect program
+        expect_runtime_agrees program qemu-aarch64
+        expect_tools_agree program
+    done
+}
+
+test_other_programs_have_no_tables() {
+    expect_exit 1 go-tables "$BUILD/backtrail" version
+    expect_match stderr 'no Go tables'
+    go_build system tests/programs/introspect program
+    expect_exit 1 go-tables program g.absent
+}
+
+run_tests
