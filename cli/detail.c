@@ -1,0 +1,133 @@
+#include "cli/detail.h"
+
+#include "base/memory.h"
+#include "cli/message.h"
+#include "cli/suggest.h"
+#include "export/names.h"
+
+#define AT(field) offsetof(struct detail, field)
+
+const struct option detail_option_table[] = {
+    {"around", 0, OPTION_TEXT, AT(around), "FUNCTION", "only the time of its slowest call"},
+    {"call", 0, OPTION_NUMBER, AT(nth_call), "N", "with --around, its Nth call instead"},
+    {"min-duration", 0, OPTION_TICKS, AT(min_duration), "TIME",
+     "fold shorter calls into their callers"},
+    {"max-depth", 0, OPTION_NUMBER, AT(max_depth), "N", "fold deeper calls into their callers"},
+    {"max-slices", 0, OPTION_NUMBER, AT(max_slices), "N",
+     "keep the longest N slices (2000000); 0 keeps all"},
+    {"show-runtime", 0, OPTION_FLAG, AT(show_runtime), NULL,
+     "show Go's wrappers and scheduler frames"},
+    {"inline", 0, OPTION_FLAG, AT(show_inlined), NULL, "show inlined calls as frames"},
+    {0},
+};
+
+int detail_play(struct analysis *analysis, struct timeline_sink *sink)
+{
+    struct error error;
+    return view_play(analysis->timeline, &analysis->view, &analysis->plan, &sink, 1, &error)
+               ? EXIT_DONE
+               : message_error(&error);
+}
+
+int detail_make_tree(struct analysis *analysis, struct call_tree_options options,
+                     struct call_tree *tree)
+{
+    call_tree_init(tree, analysis->timeline, options);
+    int exit_code = detail_play(analysis, &tree->sink);
+    call_tree_finish(tree, analysis->plan.until);
+    return exit_code;
+}
+
+static int compare_names(const void *a, const void *b)
+{
+    return strcmp(*(const char *const *)a, *(const char *const *)b);
+}
+
+/* A name that holds what was typed, such as main.work for work; or else the nearest spelling. */
+static const char *similar_function(const struct functions *functions, const char *typed)
+{
+    VECTOR(const char *) names = {0};
+    for (uint32_t id = 1; id < functions_count(functions); id++)
+        vector_push(&names, functions_get(functions, id)->name);
+    vector_sort(&names, compare_names);
+    struct suggestion nearest = {.typed = typed};
+    const char *shortest = NULL;
+    VECTOR_EACH (name, &names) {
+        suggest_consider(&nearest, *name);
+        if (strstr(*name, typed) && (!shortest || strlen(*name) < strlen(shortest)))
+            shortest = *name;
+    }
+    vector_free(&names);
+    return shortest ? shortest : nearest.best;
+}
+
+static int refuse_call(const struct analysis *analysis, const char *function, uint64_t count)
+{
+    struct error error;
+    error_format(&error, "%s has %s of %s", analysis->recording->name,
+                 count ? counted(count, "call").text : "no call", function);
+    const char *similar = similar_function(analysis->timeline->functions, function);
+    if (count)
+        error_add_hint(&error, "--call counts from 1 to that number");
+    else if (similar && strcmp(similar, function) != 0)
+        error_add_hint(&error, "did you mean '%s'?", similar);
+    else
+        error_add_hint(&error, "'backtrail report --limit 0' lists the functions that were called; "
+                               "one that was inlined needs --inline");
+    return message_error(&error);
+}
+
+int detail_find_call(struct analysis *analysis, const char *function, uint64_t nth,
+                     struct call_finder *finder, struct call *call)
+{
+    *finder = (struct call_finder){0};
+    analysis->wanted.want_frames = true;
+    analysis->wanted.only_function = function;
+    int exit_code = analysis_run(analysis);
+    analysis->wanted.only_function = NULL;
+    if (exit_code)
+        return exit_code;
+    call_finder_init(finder, analysis->timeline, function);
+    finder->nth = nth;
+    exit_code = detail_play(analysis, &finder->sink);
+    if (!exit_code && !call_finder_result(finder, call))
+        return refuse_call(analysis, function, finder->count);
+    return exit_code;
+}
+
+void detail_zoom(struct analysis *analysis, const struct call *call)
+{
+    analysis->view.from = call->time;
+    analysis->view.until = GREATER(call->time + call->duration, 1);
+    analysis->wanted.from_is_offset = analysis->wanted.until_is_offset = false;
+}
+
+int detail_open(struct detail *detail, struct analysis *analysis, const struct command *command,
+                const char *operand)
+{
+    if (detail->nth_call && !detail->around)
+        return options_mistake(command, "--call needs --around FUNCTION");
+    analysis->wanted.show_runtime = detail->show_runtime;
+    analysis->wanted.show_inlined = detail->show_inlined;
+    int exit_code = analysis_open(analysis, command, operand);
+    if (!exit_code && detail->around) {
+        struct call_finder finder;
+        exit_code =
+            detail_find_call(analysis, detail->around, detail->nth_call, &finder, &detail->call);
+        call_finder_free(&finder);
+        detail_zoom(analysis, &detail->call);
+    }
+    analysis->view.min_duration = detail->min_duration;
+    analysis->view.max_depth = detail->max_depth;
+    return exit_code;
+}
+
+char *detail_thinning_caveat(const struct analysis *analysis, uint64_t budget, const char *noun,
+                             uint64_t min_duration)
+{
+    enum trace_clock clock = analysis->recording->clock;
+    return xasprintf("thinned to fit %s: calls shorter than %s%s%s are folded into their callers",
+                     counted(budget, noun).text, amount_text(analysis->timeline, min_duration).text,
+                     clock == TRACE_CLOCK_NS ? "" : " ",
+                     clock == TRACE_CLOCK_NS ? "" : clock_name(clock));
+}

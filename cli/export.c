@@ -1,0 +1,297 @@
+#include "base/file.h"
+#include "base/memory.h"
+#include "cli/detail.h"
+#include "cli/message.h"
+#include "cli/zoom.h"
+#include "export/budget.h"
+#include "export/names.h"
+
+#include <unistd.h>
+
+enum {
+    /* Go's viewer takes about a second and 130 MB for each 100,000. */
+    DEFAULT_MAX_REGIONS = 100000
+};
+
+struct export_options {
+    VECTOR(const char *) paths;
+    const char *format, *regions;
+    uint64_t max_regions;
+};
+
+#define AT(field) offsetof(struct export_options, field)
+
+static const struct option export_option_table[] = {
+    {"output", 'o', OPTION_TEXTS, AT(paths), "FILE",
+     ".trace, .json, .json.gz, .pftrace, .pprof or .folded; repeatable"},
+    {"format", 0, OPTION_TEXT, AT(format), "NAME",
+     "gotrace, chrome, perfetto, pprof or folded, whatever the suffix"},
+    {"regions", 0, OPTION_TEXT, AT(regions), "PATTERN",
+     "in a Go trace, write the calls of matching functions as regions"},
+    {"max-regions", 0, OPTION_NUMBER, AT(max_regions), "N",
+     "keep the longest N of those (100000); 0 keeps all"},
+    {0},
+};
+
+struct target {
+    const char *path;
+    const struct export_format *format;
+    enum export_need pass; /* targets with the same one share a run of the analysis */
+    struct output *output;
+    struct stream stream;
+    struct export_settings settings;
+    struct exporter *exporter;
+    struct buffer summary;
+};
+
+struct export_job {
+    struct export_options options;
+    struct detail detail;
+    struct analysis analysis;
+    VECTOR(struct target) targets;
+    struct warnings warnings;
+    char **arguments; /* as they were typed */
+};
+
+static int add_target(struct export_job *job, const struct command *command, const char *path)
+{
+    const char *name = job->options.format;
+    struct target target = {
+        .path = path, .format = name ? export_format_named(name) : export_format_of_path(path)};
+    if (!target.format && name)
+        return options_mistake(
+            command, "--format takes gotrace, chrome, perfetto, pprof or folded, not '%s'", name);
+    if (!target.format)
+        return options_mistake(command,
+                               "cannot tell the format of '%s': end its name with .trace, .json, "
+                               ".json.gz, .pftrace, .pprof or .folded, or pass --format",
+                               path);
+    VECTOR_EACH (earlier, &job->targets)
+        if (strcmp(earlier->path, path) == 0 || file_is_same(earlier->path, path))
+            return options_mistake(command, "-o names '%s' twice", path);
+    if (strcmp(path, "-") == 0 && !target.format->is_text && isatty(STDOUT_FILENO))
+        return options_mistake(command, "a %s is not text: send it to a file or a pipe",
+                               target.format->title);
+    target.pass = target.format->need;
+    vector_push(&job->targets, target);
+    return EXIT_DONE;
+}
+
+static int choose_targets(struct export_job *job, const struct command *command)
+{
+    if (!job->options.paths.count)
+        return options_mistake(command, "name a file to write, such as -o trace.pftrace");
+    VECTOR_EACH (path, &job->options.paths) {
+        int exit_code = add_target(job, command, *path);
+        if (exit_code)
+            return exit_code;
+    }
+    /* Every pass has the states. */
+    enum export_need first = EXPORT_NEEDS_STATES;
+    bool has_go_trace = false;
+    VECTOR_EACH (target, &job->targets) {
+        first = LESSER(first, target->pass);
+        has_go_trace |= target->pass == EXPORT_NEEDS_STATES;
+    }
+    VECTOR_EACH (target, &job->targets)
+        if (target->pass == EXPORT_NEEDS_STATES && !job->options.regions)
+            target->pass = first;
+    if (job->options.regions && !has_go_trace)
+        return options_mistake(command, "--regions is for a Go trace: add -o FILE.trace");
+    return EXIT_DONE;
+}
+
+static bool is_traced_code(const struct timeline *timeline, const char *path)
+{
+    const struct image *checked = NULL;
+    for (uint32_t id = 0; id < functions_count(timeline->functions); id++) {
+        const struct image *image = functions_get(timeline->functions, id)->image;
+        if (image && image != checked && file_is_same(image_path(image), path))
+            return true;
+        checked = image ? image : checked;
+    }
+    return false;
+}
+
+static bool check_output(const struct analysis *analysis, const char *path, struct error *error)
+{
+    if ((analysis->go_trace && file_is_same(analysis->go_trace, path)) ||
+        (analysis->timeline && is_traced_code(analysis->timeline, path))) {
+        error_format(error, "%s is an input, so it cannot be an output", path);
+        return error_hint(error, "give -o another name");
+    }
+    return input_check_output(&analysis->input, path, error);
+}
+
+static int open_outputs(struct export_job *job)
+{
+    struct error error;
+    VECTOR_EACH (target, &job->targets)
+        if (!check_output(&job->analysis, target->path, &error) ||
+            !(target->output = output_open(target->path, 0666, &error)))
+            return message_error(&error);
+    return EXIT_DONE;
+}
+
+/* Sets what the pass's files may hold. The caller frees `*thinning`. */
+static bool fit_budget(struct export_job *job, enum export_need pass,
+                       struct export_settings *settings, char **thinning, struct error *error)
+{
+    struct analysis *analysis = &job->analysis;
+    if (pass == EXPORT_NEEDS_SLICES) {
+        if (!budget_fit_slices(analysis->timeline, &analysis->view, &analysis->plan, error))
+            return false;
+        if (analysis->plan.thinned) {
+            *thinning = detail_thinning_caveat(analysis, job->detail.max_slices, "slice",
+                                               analysis->plan.min_duration);
+            char *hint = zoom_hint(analysis, job->arguments, job->detail.max_slices);
+            warnings_add(&job->warnings, hint, "%s", *thinning);
+            free(hint);
+        }
+    } else if (pass == EXPORT_NEEDS_STATES && job->options.regions) {
+        uint64_t limit = job->options.max_regions;
+        settings->regions = job->options.regions;
+        if (limit && !budget_fit_regions(analysis->timeline, &analysis->view, &analysis->plan,
+                                         settings->regions, limit, &settings->min_region, error))
+            return false;
+        if (analysis->plan.thinned)
+            settings->min_region = GREATER(settings->min_region, analysis->plan.min_duration);
+        if (settings->min_region) {
+            *thinning = detail_thinning_caveat(analysis, limit, "region", settings->min_region);
+            warnings_add(&job->warnings, "narrow --regions or --time, or raise --max-regions", "%s",
+                         *thinning);
+        }
+    }
+    return true;
+}
+
+static bool write_pass(struct export_job *job, enum export_need pass,
+                       struct export_settings settings, struct error *error)
+{
+    struct analysis *analysis = &job->analysis;
+    VECTOR(struct timeline_sink *) sinks = {0};
+    VECTOR_EACH (target, &job->targets) {
+        if (target->pass != pass)
+            continue;
+        target->settings = settings;
+        if (target->format->need != pass)
+            target->settings.thinning = NULL;
+        stream_open(&target->stream, target->output, export_encoding(target->format, target->path),
+                    analysis->wanted.jobs);
+        target->exporter = target->format->open(&target->settings, &target->stream);
+        vector_push(&sinks, &target->exporter->sink);
+    }
+    bool written = view_play(analysis->timeline, &analysis->view, &analysis->plan, sinks.items,
+                             sinks.count, error);
+    vector_free(&sinks);
+    VECTOR_EACH (target, &job->targets) {
+        if (target->pass != pass)
+            continue;
+        written &= target->exporter->finish(target->exporter, &target->summary, error);
+        stream_close(&target->stream);
+    }
+    return written;
+}
+
+static int run_pass(struct export_job *job, enum export_need pass)
+{
+    struct analysis *analysis = &job->analysis;
+    const char *regions = pass == EXPORT_NEEDS_STATES ? job->options.regions : NULL;
+    analysis->wanted.want_frames = pass != EXPORT_NEEDS_STATES || regions;
+    analysis->wanted.only_function = regions;
+    analysis->view.max_slices = pass == EXPORT_NEEDS_SLICES ? job->detail.max_slices : 0;
+    int exit_code = analysis_run(analysis);
+    if (exit_code)
+        return exit_code;
+
+    struct export_settings settings = {analysis->timeline, &analysis->plan,
+                                       .warnings = &job->warnings};
+    struct error error;
+    char *thinning = NULL;
+    bool written = fit_budget(job, pass, &settings, &thinning, &error);
+    settings.thinning = thinning;
+    written = written && write_pass(job, pass, settings, &error);
+    free(thinning);
+    return written ? EXIT_DONE : message_error(&error);
+}
+
+static int commit(struct target *target)
+{
+    struct error error;
+    bool committed = output_commit(target->output, &error);
+    target->output = NULL;
+    return committed ? EXIT_DONE : message_error(&error);
+}
+
+/* No file is put in place unless all were written. */
+static int commit_outputs(struct export_job *job)
+{
+    struct error error;
+    VECTOR_EACH (target, &job->targets) {
+        if (output_has_failed(target->output))
+            return commit(target);
+        if (!check_output(&job->analysis, target->path, &error))
+            return message_error(&error);
+    }
+    const struct timeline *timeline = job->analysis.timeline;
+    VECTOR_EACH (caveat, &timeline->caveats)
+        message_note("note: %s", string_table_text(&timeline->strings, *caveat));
+    message_warnings(&job->warnings);
+    VECTOR_EACH (target, &job->targets) {
+        int exit_code = commit(target);
+        if (exit_code)
+            return exit_code;
+        message_note("wrote %s: %s, %s, %s",
+                     strcmp(target->path, "-") ? target->path : "standard output",
+                     target->format->title, buffer_string(&target->summary),
+                     text_size(target->stream.size).text);
+    }
+    return EXIT_DONE;
+}
+
+static int export_all(struct export_job *job, const struct command *command, const char *operand)
+{
+    int exit_code = choose_targets(job, command);
+    if (!exit_code)
+        exit_code = detail_open(&job->detail, &job->analysis, command, operand);
+    if (!exit_code)
+        exit_code = open_outputs(job);
+    for (enum export_need pass = 0; !exit_code && pass <= EXPORT_NEEDS_STATES; pass++) {
+        bool is_needed = false;
+        VECTOR_EACH (target, &job->targets)
+            is_needed |= target->pass == pass;
+        if (is_needed)
+            exit_code = run_pass(job, pass);
+    }
+    return exit_code ? exit_code : commit_outputs(job);
+}
+
+static int run(const struct command *command, int argc, char **argv)
+{
+    struct export_job job = {
+        .options = {.max_regions = DEFAULT_MAX_REGIONS},
+        .detail = {.max_slices = DEFAULT_MAX_SLICES},
+        .arguments = xcalloc((size_t)argc + 1, sizeof *argv),
+    };
+    memcpy(job.arguments, argv, (size_t)argc * sizeof *argv);
+    const struct option_group groups[] = {{"Options", export_option_table, &job.options},
+                                          {"Detail", detail_option_table, &job.detail},
+                                          ANALYSIS_OPTION_GROUPS(&job.analysis),
+                                          {0}};
+    struct operands operands;
+    int exit_code;
+    if (options_parse(command, argc, argv, groups, 1, &operands, &exit_code))
+        exit_code = export_all(&job, command, operands.words[0]);
+    VECTOR_EACH (target, &job.targets) {
+        output_discard(target->output);
+        buffer_free(&target->summary);
+    }
+    vector_free(&job.targets);
+    vector_free(&job.options.paths);
+    warnings_free(&job.warnings);
+    free(job.arguments);
+    return analysis_close(&job.analysis, exit_code);
+}
+
+COMMAND("export", "[INPUT] -o FILE...", "write a Go trace, Perfetto trace, Chrome JSON or profile",
+        run);

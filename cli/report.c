@@ -1,0 +1,137 @@
+#include "export/report/report.h"
+#include "base/memory.h"
+#include "cli/detail.h"
+#include "cli/message.h"
+#include "export/report/function_report.h"
+
+enum {
+    DEFAULT_ROWS = 20,
+    /* Each wait takes several lines. */
+    ROWS_FOR_EACH_WAIT = 4,
+};
+
+struct report_options {
+    bool json;
+    const char *function, *sort;
+    uint64_t limit;
+    bool show_runtime, show_inlined;
+};
+
+#define AT(field) offsetof(struct report_options, field)
+
+static const struct option report_option_table[] = {
+    {"json", 0, OPTION_FLAG, AT(json), NULL, "print JSON, with every function and goroutine"},
+    {"function", 0, OPTION_TEXT, AT(function), "NAME",
+     "its durations, and why its slowest call was slow"},
+    {"sort", 's', OPTION_TEXT, AT(sort), "COLUMN",
+     "self (the default), total, calls, p50, p99 or max"},
+    {"limit", 'n', OPTION_NUMBER, AT(limit), "N", "rows in each table (20); 0 for all"},
+    {"show-runtime", 0, OPTION_FLAG, AT(show_runtime), NULL,
+     "show Go's wrappers, scheduler frames and idle goroutines' waits"},
+    {"inline", 0, OPTION_FLAG, AT(show_inlined), NULL, "count inlined calls as functions"},
+    {0},
+};
+
+static int report_run(struct analysis *analysis, const struct report_options *options,
+                      enum function_column order, struct buffer *out)
+{
+    analysis->wanted.want_totals = true;
+    int exit_code = analysis_run(analysis);
+    if (exit_code)
+        return exit_code;
+    struct goroutine_times times;
+    size_t rows = options->limit == UINT64_MAX ? DEFAULT_ROWS : options->limit;
+    goroutine_times_init(&times, analysis->timeline,
+                         options->json ? rows : (rows - 1) / ROWS_FOR_EACH_WAIT + 1,
+                         options->show_runtime);
+    exit_code = detail_play(analysis, &times.sink);
+    goroutine_times_finish(&times);
+    struct report report = {
+        analysis->timeline,     &analysis->plan, &analysis->totals, &times, order,
+        .limit = options->limit};
+    report_make_rows(&report);
+    (options->json ? report_append_json : report_append_text)(out, &report);
+    report_free(&report);
+    goroutine_times_free(&times);
+    return exit_code;
+}
+
+static int find_median(struct analysis *analysis, const struct call_finder *spread,
+                       struct call *call)
+{
+    struct call_finder finder;
+    call_finder_init(&finder, analysis->timeline, spread->pattern.text);
+    finder.target = histogram_percentile(&spread->durations, 50);
+    int exit_code = detail_play(analysis, &finder.sink);
+    call_finder_result(&finder, call);
+    call_finder_free(&finder);
+    return exit_code;
+}
+
+static int add_callees(struct analysis *analysis, struct function_report *report,
+                       enum compared_call which)
+{
+    detail_zoom(analysis, &report->calls[which]);
+    int exit_code = analysis_run(analysis);
+    if (exit_code)
+        return exit_code;
+    struct call_tree tree;
+    exit_code = detail_make_tree(analysis,
+                                 (struct call_tree_options){.only = &report->calls[which]}, &tree);
+    function_report_add(report, which, &tree);
+    call_tree_free(&tree);
+    return exit_code;
+}
+
+static int report_function(struct analysis *analysis, const struct report_options *options,
+                           struct buffer *out)
+{
+    struct call_finder spread;
+    struct function_report report = {.spread = &spread, .limit = options->limit};
+    int exit_code =
+        detail_find_call(analysis, options->function, 0, &spread, &report.calls[SLOWEST_CALL]);
+    if (!exit_code)
+        exit_code = find_median(analysis, &spread, &report.calls[MEDIAN_CALL]);
+    for (enum compared_call which = 0; !exit_code && which < COMPARED_CALLS; which++)
+        exit_code = add_callees(analysis, &report, which);
+    if (!exit_code)
+        function_report_append(out, &report, analysis->timeline, options->json);
+    function_report_free(&report);
+    call_finder_free(&spread);
+    return exit_code;
+}
+
+static int run(const struct command *command, int argc, char **argv)
+{
+    struct analysis analysis = {0};
+    struct report_options options = {.sort = "self", .limit = DEFAULT_ROWS};
+    const struct option_group groups[] = {
+        {"Options", report_option_table, &options}, ANALYSIS_OPTION_GROUPS(&analysis), {0}};
+    struct operands operands;
+    int exit_code;
+    if (!options_parse(command, argc, argv, groups, 1, &operands, &exit_code))
+        return analysis_close(&analysis, exit_code);
+
+    enum function_column order = 0;
+    while (order < FUNCTION_COLUMNS && strcmp(options.sort, function_column_names[order]) != 0)
+        order++;
+    if (!options.limit)
+        options.limit = UINT64_MAX;
+    analysis.wanted.show_runtime = options.show_runtime;
+    analysis.wanted.show_inlined = options.show_inlined;
+    exit_code =
+        order < FUNCTION_COLUMNS
+            ? analysis_open(&analysis, command, operands.words[0])
+            : options_mistake(command, "--sort takes self, total, calls, p50, p99 or max, not '%s'",
+                              options.sort);
+    struct buffer out = {0};
+    if (!exit_code)
+        exit_code = options.function ? report_function(&analysis, &options, &out)
+                                     : report_run(&analysis, &options, order, &out);
+    if (!exit_code)
+        exit_code = message_result(&out);
+    buffer_free(&out);
+    return analysis_close(&analysis, exit_code);
+}
+
+COMMAND("report", "[INPUT] [--json]", "print totals, gaps, functions and goroutines", run);

@@ -1,0 +1,11 @@
+/* The command that shows part of a thinned export in full. */
+#ifndef CLI_ZOOM_H
+#define CLI_ZOOM_H
+
+#include "cli/analysis.h"
+
+/* A hint with the command `arguments`, given a window that should hold about `max_slices`. The
+ * caller frees it. */
+char *zoom_hint(const struct analysis *analysis, char *const *arguments, uint64_t max_slices);
+
+#endif

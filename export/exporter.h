@@ -1,0 +1,61 @@
+/* The file formats, and the sink that writes each. */
+#ifndef EXPORT_EXPORTER_H
+#define EXPORT_EXPORTER_H
+
+#include "base/warnings.h"
+#include "export/stream.h"
+#include "reconstruct/view.h"
+
+/* It must outlive the exporter. */
+struct export_settings {
+    const struct timeline *timeline;
+    const struct view_plan *plan;
+    const char *thinning;       /* the caveat for what a budget left out, or NULL */
+    const char *regions;        /* a Go trace has matching functions as regions; may be NULL */
+    uint64_t min_region;        /* the least duration of those */
+    uint64_t generation_events; /* in each generation of a Go trace; 0 for the default */
+    struct warnings *warnings;
+};
+
+struct exporter {
+    struct timeline_sink sink;
+    /* Ends the file, appends what it holds to `summary` ("12 slices"), and frees the exporter. */
+    bool (*finish)(struct exporter *exporter, struct buffer *summary, struct error *error);
+};
+
+/* What a format needs of the timeline. */
+enum export_need {
+    EXPORT_NEEDS_SLICES, /* frames and states, within the budget of a viewer */
+    EXPORT_NEEDS_CALLS,  /* every frame */
+    EXPORT_NEEDS_STATES, /* no frames, but for regions */
+};
+
+struct export_format {
+    const char *name;  /* as --format spells it */
+    const char *title; /* for people */
+    const char *suffixes[2];
+    enum export_need need;
+    enum stream_encoding encoding;
+    bool is_text;
+    struct exporter *(*open)(const struct export_settings *settings, struct stream *stream);
+};
+
+/* Ends with a format that has no name. */
+extern const struct export_format export_formats[];
+
+/* These return NULL if there is none. */
+const struct export_format *export_format_named(const char *name);
+const struct export_format *export_format_of_path(const char *path);
+/* The format's own; or gzip, for a plain format and a path that ends in .gz. */
+enum stream_encoding export_encoding(const struct export_format *format, const char *path);
+
+/* The caveats that a file repeats, from 0 on; NULL after the last. */
+const char *export_caveat(const struct export_settings *settings, size_t index);
+
+struct exporter *chrome_exporter(const struct export_settings *settings, struct stream *stream);
+struct exporter *perfetto_exporter(const struct export_settings *settings, struct stream *stream);
+struct exporter *go_trace_exporter(const struct export_settings *settings, struct stream *stream);
+struct exporter *pprof_exporter(const struct export_settings *settings, struct stream *stream);
+struct exporter *folded_exporter(const struct export_settings *settings, struct stream *stream);
+
+#endif

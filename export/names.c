@@ -1,0 +1,181 @@
+#include "export/names.h"
+
+#include "base/file.h"
+#include "base/memory.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+enum activity activity_after(const struct timeline_event *event)
+{
+    switch (event->kind) {
+    case TIMELINE_GO_START:
+        return ACTIVITY_RUNNING;
+    case TIMELINE_GO_SYSCALL:
+        return ACTIVITY_SYSCALL;
+    case TIMELINE_GO_SYSCALL_END:
+        return event->flags & TIMELINE_LOST_PROC ? ACTIVITY_RUNNABLE : ACTIVITY_RUNNING;
+    case TIMELINE_GO_CREATE:
+    case TIMELINE_GO_STOP:
+    case TIMELINE_GO_WAKE:
+        return ACTIVITY_RUNNABLE;
+    case TIMELINE_GO_BLOCK:
+        return ACTIVITY_WAITING;
+    case TIMELINE_GO_UNSEEN:
+        return ACTIVITY_UNSEEN;
+    default:
+        return ACTIVITY_NONE;
+    }
+}
+
+const char *track_kind_name(enum track_kind kind)
+{
+    static const char *const names[] = {"thread", "goroutine", "core", "task", "runtime"};
+    return names[kind];
+}
+
+const char *certainty_name(enum certainty certainty)
+{
+    static const char *const names[] = {"exact", "certain", "guessed"};
+    return names[certainty];
+}
+
+const char *gap_cause_name(enum gap_cause cause)
+{
+    static const char *const names[GAP_CAUSES] = {"overflow", "lost", "no_code", "mismatch"};
+    return names[cause];
+}
+
+const char *clock_name(enum trace_clock clock)
+{
+    static const char *const names[] = {"ns", "ticks", "cycles", "instructions"};
+    return names[clock];
+}
+
+int track_compare(const struct track *a, const struct track *b)
+{
+    if (a->pid != b->pid)
+        return COMPARE(a->pid, b->pid);
+    return a->kind != b->kind ? COMPARE(a->kind, b->kind) : COMPARE(a->id, b->id);
+}
+
+void name_append(struct buffer *out, const char *name, size_t limit)
+{
+    size_t start = out->size;
+    text_append_harmless(out, name);
+    if (out->size - start <= limit)
+        return;
+    out->size = start + limit - strlen("...");
+    while ((out->bytes[out->size] & 0xc0) == 0x80) /* the middle of a character */
+        out->size--;
+    buffer_text(out, "...");
+}
+
+static void append_string(struct buffer *out, const struct timeline *timeline, uint32_t string)
+{
+    name_append(out, string_table_text(&timeline->strings, string), NAME_LIMIT);
+}
+
+void name_append_track_id(struct buffer *out, const struct timeline *timeline, uint32_t track)
+{
+    const struct track *named = &timeline->tracks.items[track];
+    if (named->kind == TRACK_RUNTIME) {
+        buffer_text(out, "runtime");
+    } else if (named->kind == TRACK_TASK && named->name) {
+        append_string(out, timeline, named->name);
+    } else if (named->kind == TRACK_THREAD && named->name) {
+        append_string(out, timeline, named->name);
+        buffer_printf(out, " %" PRIu64, named->id);
+    } else if (named->kind == TRACK_GOROUTINE) {
+        buffer_printf(out, "G%" PRIu64, named->id);
+    } else {
+        buffer_printf(out, "%s %" PRIu64, track_kind_name(named->kind), named->id);
+    }
+}
+
+void name_append_track(struct buffer *out, const struct timeline *timeline, uint32_t track)
+{
+    const struct track *named = &timeline->tracks.items[track];
+    name_append_track_id(out, timeline, track);
+    if (named->name && (named->kind == TRACK_GOROUTINE || named->kind == TRACK_CORE)) {
+        buffer_u8(out, ' ');
+        append_string(out, timeline, named->name);
+    }
+    if (track_is_scheduled(named))
+        buffer_printf(out, " [%s]", certainty_name(named->identity));
+}
+
+void name_append_activity(struct buffer *out, const struct timeline *timeline,
+                          enum activity activity, uint32_t reason)
+{
+    static const char *const names[ACTIVITIES] = {"exited",   "running", "system call",
+                                                  "runnable", "waiting", "unseen"};
+    buffer_text(out, names[activity]);
+    if (reason) {
+        buffer_text(out, ": ");
+        append_string(out, timeline, reason);
+    }
+}
+
+void name_append_gap(struct buffer *out, const struct timeline *timeline, enum gap_cause cause,
+                     uint32_t description)
+{
+    if (text_starts_with(string_table_text(&timeline->strings, description), "[gap")) {
+        append_string(out, timeline, description);
+        return;
+    }
+    buffer_printf(out, "[gap: %s]", gap_cause_name(cause));
+    if (description) {
+        buffer_u8(out, ' ');
+        append_string(out, timeline, description);
+    }
+}
+
+void name_append_position(struct buffer *out, const struct source_frame *frame)
+{
+    if (!frame->line)
+        return;
+    buffer_text(out, "  ");
+    name_append(out, file_base_name(frame->file), NAME_LIMIT);
+    buffer_printf(out, ":%u", frame->line);
+}
+
+struct short_text amount_text(const struct timeline *timeline, uint64_t amount)
+{
+    return timeline->recording->clock == TRACE_CLOCK_NS ? text_duration(amount)
+                                                        : text_count(amount);
+}
+
+int amount_width(const struct timeline *timeline, bool is_count)
+{
+    return is_count || timeline->recording->clock != TRACE_CLOCK_NS ? 11 : 8;
+}
+
+struct phrase counted(uint64_t count, const char *noun)
+{
+    struct phrase phrase;
+    snprintf(phrase.text, sizeof phrase.text, "%s %s%s", text_count(count).text, noun,
+             count == 1 ? "" : "s");
+    return phrase;
+}
+
+struct source_frame function_source(const struct function *function)
+{
+    struct source_frame frames[16];
+    size_t count = function->image ? source_frames_at(function->image, function->address, frames,
+                                                      COUNT_OF(frames))
+                                   : 0;
+    return count ? frames[count - 1] : (struct source_frame){function->name, "", 0, false};
+}
+
+size_t stack_frames(const struct timeline *timeline, uint32_t stack, struct source_frame *frames,
+                    size_t capacity)
+{
+    size_t count = stack_table_frames(&timeline->stacks, stack, timeline->functions,
+                                      &timeline->strings, frames, capacity);
+    if (count > 1 && text_starts_with(frames[count - 1].function, "runtime.goexit"))
+        count--;
+    if (count > 1 && strcmp(frames[count - 1].function, "runtime.main") == 0)
+        count--;
+    return count;
+}

@@ -1,0 +1,87 @@
+/* The words that every output uses for tracks, states, gaps and amounts. */
+#ifndef EXPORT_NAMES_H
+#define EXPORT_NAMES_H
+
+#include "base/text.h"
+#include "reconstruct/timeline.h"
+
+/* What a goroutine is doing, from one state event to its next. */
+enum activity {
+    ACTIVITY_NONE, /* it has exited; or the event is not a goroutine's state */
+    ACTIVITY_RUNNING,
+    ACTIVITY_SYSCALL,
+    ACTIVITY_RUNNABLE,
+    ACTIVITY_WAITING,
+    ACTIVITY_UNSEEN,
+    ACTIVITIES,
+};
+
+static inline bool is_goroutine_state(const struct timeline_event *event)
+{
+    return event->kind >= TIMELINE_GO_CREATE && event->kind <= TIMELINE_GO_UNSEEN;
+}
+
+static inline bool activity_has_thread(enum activity activity)
+{
+    return activity == ACTIVITY_RUNNING || activity == ACTIVITY_SYSCALL;
+}
+
+/* A goroutine or an RTOS task, which runs on a thread or a core. */
+static inline bool track_is_scheduled(const struct track *track)
+{
+    return track->kind == TRACK_GOROUTINE || track->kind == TRACK_TASK;
+}
+
+enum activity activity_after(const struct timeline_event *event);
+const char *track_kind_name(enum track_kind kind);
+const char *certainty_name(enum certainty certainty);
+/* As the JSON report spells it. */
+const char *gap_cause_name(enum gap_cause cause);
+const char *clock_name(enum trace_clock clock);
+
+/* Orders tracks by process, kind and id. */
+int track_compare(const struct track *a, const struct track *b);
+
+/* These append harmless text (base/text.h). */
+
+/* At most `limit` bytes, with "..." for the rest. */
+void name_append(struct buffer *out, const char *name, size_t limit);
+/* "G7", or "worker 1234" for a thread. */
+void name_append_track_id(struct buffer *out, const struct timeline *timeline, uint32_t track);
+/* "G7 main.worker [guessed]" */
+void name_append_track(struct buffer *out, const struct timeline *timeline, uint32_t track);
+/* "waiting: chan receive". `reason` is a string of the timeline. */
+void name_append_activity(struct buffer *out, const struct timeline *timeline,
+                          enum activity activity, uint32_t reason);
+/* "[gap: overflow]". `description` is a string of the timeline, or 0. */
+void name_append_gap(struct buffer *out, const struct timeline *timeline, enum gap_cause cause,
+                     uint32_t description);
+
+/* "  main.go:12", or nothing if the frame has no line. */
+void name_append_position(struct buffer *out, const struct source_frame *frame);
+
+/* A length of time on the recording's clock: "1.50ms", or a plain count if that is not time. */
+struct short_text amount_text(const struct timeline *timeline, uint64_t amount);
+
+/* The width of a column of such lengths, or of counts. */
+int amount_width(const struct timeline *timeline, bool is_count);
+
+struct phrase {
+    char text[64];
+};
+
+/* "1 slice", "1,234 slices" */
+struct phrase counted(uint64_t count, const char *noun);
+
+/* Where a function begins; the file is "" if nothing says. */
+struct source_frame function_source(const struct function *function);
+/* stack_table_frames, less the frames that the runtime puts under every goroutine. */
+size_t stack_frames(const struct timeline *timeline, uint32_t stack, struct source_frame *frames,
+                    size_t capacity);
+
+enum {
+    /* Templates give names of any length; viewers and terminals need a bound. */
+    NAME_LIMIT = 4096
+};
+
+#endif

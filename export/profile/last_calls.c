@@ -1,0 +1,229 @@
+#include "export/profile/last_calls.h"
+
+#include "base/memory.h"
+#include "export/names.h"
+
+struct track_end {
+    uint64_t events;             /* so far */
+    uint64_t live_events;        /* up to the last that the program itself made */
+    uint64_t live_time;          /* of that one */
+    uint64_t time, instructions; /* of its last entry or return */
+    uint64_t depth, fault_depth;
+    uint32_t guest; /* the goroutine on this thread */
+};
+
+struct point_search {
+    struct timeline_sink sink;
+    struct last_calls *last;
+    struct track_end *ends;
+    uint64_t events; /* on the last's track, before the point */
+};
+
+/* A fault inside the handler of another is its effect, not its cause. */
+static void note_fault(struct point_search *search, const struct timeline_event *event)
+{
+    struct track_end *end = &search->ends[event->track];
+    struct last_calls *last = search->last;
+    if (end->fault_depth || (last->is_fault && event->time < last->time))
+        return;
+    if (event->kind == TIMELINE_ENTER)
+        end->fault_depth = end->depth + 1;
+    last->is_fault = true;
+    last->fault = *event;
+    last->time = event->time;
+    last->track = end->guest && !end->depth ? end->guest : event->track;
+    search->events = search->ends[last->track].events;
+}
+
+/* The frames that are open at the end all leave at once, with no instruction between them. So a
+ * return is known to be real only when something happens after it. */
+static void note_frame(struct track_end *end, const struct timeline_event *event)
+{
+    if (event->time != end->time || event->value != end->instructions) {
+        end->live_events = end->events;
+        end->live_time = end->time;
+    }
+    end->time = event->time;
+    end->instructions = event->value;
+    if (event->kind == TIMELINE_ENTER) {
+        end->live_events = end->events + 1;
+        end->live_time = event->time;
+        end->depth++;
+    } else if (end->depth && end->depth-- == end->fault_depth) {
+        end->fault_depth = 0;
+    }
+}
+
+static void search_events(struct timeline_sink *sink, const struct timeline_event *events,
+                          size_t count)
+{
+    struct point_search *search = (struct point_search *)sink;
+    for (const struct timeline_event *event = events; event < events + count; event++) {
+        struct track_end *end = &search->ends[event->track];
+        if (event->flags & TIMELINE_FAULT && event->kind != TIMELINE_LEAVE)
+            note_fault(search, event);
+        if (event->kind == TIMELINE_ENTER || event->kind == TIMELINE_LEAVE)
+            note_frame(end, event);
+        else if (event->kind == TIMELINE_GAP)
+            end->live_events = end->events + 1;
+        else if (is_goroutine_state(event))
+            search->ends[event->thread].guest =
+                activity_has_thread(activity_after(event)) ? event->track : 0;
+        end->events++;
+    }
+}
+
+static void choose_end(struct point_search *search, size_t track_count)
+{
+    struct last_calls *last = search->last;
+    for (uint32_t track = 1; track < track_count; track++) {
+        const struct track_end *end = &search->ends[track];
+        if (end->live_events && (!last->track || end->live_time >= last->time)) {
+            last->track = track;
+            last->time = end->live_time;
+            search->events = end->live_events;
+        }
+    }
+}
+
+struct collection {
+    struct timeline_sink sink;
+    struct last_calls *last;
+    uint64_t limit, events, events_wanted;
+};
+
+static void keep_newest(struct last_calls *last, size_t count)
+{
+    if (last->recent.count <= count)
+        return;
+    memmove(last->recent.items, last->recent.items + last->recent.count - count,
+            count * sizeof *last->recent.items);
+    last->recent.count = count;
+}
+
+static void collect_events(struct timeline_sink *sink, const struct timeline_event *events,
+                           size_t count)
+{
+    struct collection *collection = (struct collection *)sink;
+    struct last_calls *last = collection->last;
+    for (const struct timeline_event *event = events; event < events + count; event++) {
+        if (event->track != last->track || collection->events == collection->events_wanted)
+            continue;
+        struct recent recent = {*event, last->stack.count, collection->events++};
+        if (event->kind == TIMELINE_ENTER)
+            vector_push(&last->stack, recent);
+        else if (event->kind == TIMELINE_LEAVE && last->stack.count)
+            last->stack.count--;
+        if (event->kind == TIMELINE_GAP || event->kind == TIMELINE_NOTE ||
+            (event->kind == TIMELINE_ENTER && !(event->flags & TIMELINE_UNSEEN_ENTRY)))
+            vector_push(&last->recent, recent);
+        if (last->recent.count / 2 > collection->limit)
+            keep_newest(last, collection->limit);
+    }
+}
+
+bool last_calls_find(struct last_calls *last, uint64_t limit, struct timeline *timeline,
+                     const struct view *view, const struct view_plan *plan, struct error *error)
+{
+    struct point_search search = {
+        {search_events}, last, xcalloc(timeline->tracks.count, sizeof *search.ends), 0};
+    bool played =
+        view_play(timeline, view, plan, (struct timeline_sink *[]){&search.sink}, 1, error);
+    if (!last->is_fault)
+        choose_end(&search, timeline->tracks.count);
+    free(search.ends);
+
+    struct collection collection = {{collect_events}, last, limit, 0, search.events};
+    played = played && view_play(timeline, view, plan, (struct timeline_sink *[]){&collection.sink},
+                                 1, error);
+    keep_newest(last, limit);
+    return played;
+}
+
+static void append_event_name(struct buffer *out, const struct timeline *timeline,
+                              const struct timeline_event *event)
+{
+    if (event->kind == TIMELINE_ENTER) {
+        name_append(out, functions_get(timeline->functions, event->name)->name, NAME_LIMIT);
+    } else if (event->kind == TIMELINE_GAP) {
+        name_append_gap(out, timeline, event->detail, event->name);
+    } else {
+        name_append(out, string_table_text(&timeline->strings, event->name), NAME_LIMIT);
+        buffer_text(out, event->other ? ": " : "");
+        name_append(out, string_table_text(&timeline->strings, event->other), NAME_LIMIT);
+    }
+}
+
+static void put_recent(struct page *page, const struct last_calls *last,
+                       const struct timeline *timeline, const struct recent *recent, uint64_t base)
+{
+    const struct timeline_event *event = &recent->event;
+    int width = amount_width(timeline, false);
+    bool is_open = recent->depth < last->stack.count &&
+                   last->stack.items[recent->depth].number == recent->number;
+    page_ink(page, INK_FAINT);
+    buffer_printf(&page->text, "%*s ", width,
+                  amount_text(timeline, last->time - LESSER(event->time, last->time)).text);
+    page_ink(page, INK_PLAIN);
+    buffer_printf(&page->text, "%*s", width,
+                  is_open ? "open" : amount_text(timeline, event->duration).text);
+    page_indent(page, recent->depth - base);
+    page_ink(page, event->kind != TIMELINE_ENTER ? INK_ALARM : is_open ? INK_HEADING : INK_PLAIN);
+    append_event_name(&page->text, timeline, event);
+    page_end_line(page);
+}
+
+static void put_stack(struct page *page, const struct last_calls *last,
+                      const struct timeline *timeline)
+{
+    page_ink(page, INK_HEADING);
+    buffer_printf(&page->text,
+                  "\nStack at the %s, innermost first:", last->is_fault ? "fault" : "end");
+    page_end_line(page);
+    for (size_t i = 0; i < last->stack.count; i++) {
+        const struct timeline_event *event = &last->stack.items[last->stack.count - 1 - i].event;
+        buffer_printf(&page->text, "  #%-3zu ", i);
+        append_event_name(&page->text, timeline, event);
+        struct source_frame source =
+            function_source(functions_get(timeline->functions, event->name));
+        page_ink(page, INK_FAINT);
+        name_append_position(&page->text, &source);
+        page_end_line(page);
+    }
+}
+
+void last_calls_write(struct page *page, const struct last_calls *last,
+                      const struct timeline *timeline)
+{
+    if (!last->track) {
+        buffer_text(&page->text, "no calls\n");
+        return;
+    }
+    int width = amount_width(timeline, false);
+    page_ink(page, INK_HEADING);
+    buffer_printf(&page->text, "\n%*s %*s  ", width, "before", width, "took");
+    name_append_track(&page->text, timeline, last->track);
+    page_end_line(page);
+    uint64_t base = UINT64_MAX;
+    VECTOR_EACH (recent, &last->recent)
+        base = LESSER(base, recent->depth);
+    VECTOR_EACH (recent, &last->recent)
+        put_recent(page, last, timeline, recent, base);
+
+    page_ink(page, INK_ALARM);
+    buffer_printf(&page->text, "\n%s at %s", last->is_fault ? "Fault" : "No fault; the calls end",
+                  amount_text(timeline, last->time - timeline->start).text);
+    if (last->is_fault) {
+        buffer_text(&page->text, ": ");
+        append_event_name(&page->text, timeline, &last->fault);
+    }
+    page_end_line(page);
+    put_stack(page, last, timeline);
+}
+
+void last_calls_free(struct last_calls *last)
+{
+    vector_free(&last->recent);
+    vector_free(&last->stack);
+    *last = (struct last_calls){0};
+}

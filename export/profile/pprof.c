@@ -1,0 +1,234 @@
+/* The profile format of `go tool pprof`: a sample for each path of calls on each track. */
+#include "base/memory.h"
+#include "export/exporter.h"
+#include "export/names.h"
+#include "export/profile/call_tree.h"
+#include "export/protobuf.h"
+
+#include <inttypes.h>
+
+/* Field numbers of perftools.profiles, by message. */
+enum {
+    PROFILE_SAMPLE_TYPE = 1,
+    PROFILE_SAMPLE = 2,
+    PROFILE_MAPPING = 3,
+    PROFILE_LOCATION = 4,
+    PROFILE_FUNCTION = 5,
+    PROFILE_STRING = 6,
+    PROFILE_DURATION = 10,
+    PROFILE_COMMENT = 13,
+    PROFILE_DEFAULT_TYPE = 14,
+    SAMPLE_LOCATIONS = 1,
+    SAMPLE_VALUES = 2,
+    SAMPLE_LABEL = 3,
+    MAPPING_ID = 1,
+    MAPPING_HAS_FUNCTIONS = 7,
+    LOCATION_ID = 1,
+    LOCATION_MAPPING = 2,
+    LOCATION_LINE = 4,
+    FUNCTION_ID = 1,
+    FUNCTION_NAME = 2,
+    FUNCTION_FILE = 4,
+    FUNCTION_START_LINE = 5,
+};
+
+struct pprof {
+    struct exporter exporter;
+    const struct export_settings *settings;
+    struct stream *stream;
+    struct call_tree tree;
+    struct string_table strings;
+    struct buffer text;
+    struct map locations; /* by what a node is */
+    uint64_t sample_count;
+};
+
+/* The string for `pprof->text`, which is emptied. */
+static uint32_t take_text(struct pprof *pprof)
+{
+    uint32_t id = string_table_intern(&pprof->strings, buffer_string(&pprof->text));
+    pprof->text.size = 0;
+    return id;
+}
+
+static uint32_t string_of(struct pprof *pprof, const char *text)
+{
+    name_append(&pprof->text, text, NAME_LIMIT);
+    return take_text(pprof);
+}
+
+/* A value type, a label and a line are each two numbers, in fields 1 and 2. */
+static void put_pair(struct buffer *out, unsigned field, uint64_t first, uint64_t second)
+{
+    size_t pair = protobuf_begin(out, field);
+    protobuf_number(out, 1, first);
+    protobuf_number(out, 2, second);
+    protobuf_end(out, pair);
+}
+
+/* A function and its one location share an id. */
+static uint32_t location_of(struct pprof *pprof, const struct call_node *node)
+{
+    uint64_t kind = (uint64_t)node->kind << 8 | node->detail;
+    uint32_t id = (uint32_t)map_get(&pprof->locations, node->what, kind);
+    if (id)
+        return id;
+    id = (uint32_t)pprof->locations.count + 1;
+    map_set(&pprof->locations, node->what, kind, id);
+    struct source_frame source = {.file = ""};
+    if (node->kind == NODE_CALL)
+        source = function_source(functions_get(pprof->tree.timeline->functions, node->what));
+
+    struct buffer *out = &pprof->stream->chunk;
+    size_t message = protobuf_begin(out, PROFILE_FUNCTION);
+    protobuf_number(out, FUNCTION_ID, id);
+    call_tree_append_name(&pprof->text, &pprof->tree, node);
+    protobuf_number(out, FUNCTION_NAME, take_text(pprof));
+    protobuf_number(out, FUNCTION_FILE, string_of(pprof, source.file));
+    protobuf_number(out, FUNCTION_START_LINE, source.line);
+    protobuf_end(out, message);
+
+    message = protobuf_begin(out, PROFILE_LOCATION);
+    protobuf_number(out, LOCATION_ID, id);
+    protobuf_number(out, LOCATION_MAPPING, 1);
+    put_pair(out, LOCATION_LINE, id, source.line);
+    protobuf_end(out, message);
+    return id;
+}
+
+static void put_label(struct pprof *pprof, struct buffer *out, const char *key)
+{
+    uint32_t text = take_text(pprof);
+    put_pair(out, SAMPLE_LABEL, string_of(pprof, key), text);
+}
+
+static void make_labels(struct pprof *pprof, struct buffer *out, uint32_t id)
+{
+    const struct track *track = &pprof->tree.timeline->tracks.items[id];
+    buffer_printf(&pprof->text, "%" PRIu64, track->id);
+    put_label(pprof, out, track_kind_name(track->kind));
+    buffer_printf(&pprof->text, "%d", track->pid);
+    put_label(pprof, out, "process");
+    if (track_is_scheduled(track)) {
+        buffer_text(&pprof->text, certainty_name(track->identity));
+        put_label(pprof, out, "identity");
+    }
+}
+
+static void put_sample(struct pprof *pprof, uint32_t id, const uint32_t *locations,
+                       const struct buffer *labels)
+{
+    const struct call_node *nodes = pprof->tree.nodes.items, *node = &nodes[id];
+    uint64_t waiting = 0;
+    for (uint32_t child = node->first_child; child; child = nodes[child].next_sibling)
+        waiting += nodes[child].kind == NODE_AWAY ? nodes[child].self : 0;
+
+    struct buffer *out = &pprof->stream->chunk;
+    size_t sample = protobuf_begin(out, PROFILE_SAMPLE);
+    size_t list = protobuf_begin(out, SAMPLE_LOCATIONS);
+    for (; nodes[id].kind != NODE_TRACK; id = nodes[id].parent)
+        buffer_varint(out, locations[id]);
+    protobuf_end(out, list);
+    list = protobuf_begin(out, SAMPLE_VALUES);
+    buffer_varint(out, node->kind == NODE_CALL ? node->count : 0);
+    buffer_varint(out, node->instructions);
+    buffer_varint(out, node->self);
+    buffer_varint(out, waiting);
+    protobuf_end(out, list);
+    buffer_append(out, labels->bytes, labels->size);
+    protobuf_end(out, sample);
+    stream_flush_if_full(pprof->stream);
+    pprof->sample_count++;
+}
+
+static void put_samples(struct pprof *pprof)
+{
+    const struct call_tree *tree = &pprof->tree;
+    uint32_t *locations = xcalloc(tree->nodes.count, sizeof *locations);
+    uint32_t *tracks = xcalloc(tree->nodes.count, sizeof *tracks);
+    struct buffer *labels = xcalloc(tree->timeline->tracks.count, sizeof *labels);
+    for (uint32_t id = 1; id < tree->nodes.count; id++) {
+        const struct call_node *node = &tree->nodes.items[id];
+        tracks[id] = node->kind == NODE_TRACK ? node->what : tracks[node->parent];
+        if (node->kind == NODE_TRACK)
+            make_labels(pprof, &labels[node->what], node->what);
+        if (node->kind != NODE_CALL && node->kind != NODE_GAP)
+            continue;
+        locations[id] = location_of(pprof, node);
+        put_sample(pprof, id, locations, &labels[tracks[id]]);
+    }
+    for (size_t i = 0; i < tree->timeline->tracks.count; i++)
+        buffer_free(&labels[i]);
+    free(labels);
+    free(tracks);
+    free(locations);
+}
+
+static void put_sample_type(struct pprof *pprof, const char *name, const char *unit)
+{
+    uint32_t name_id = string_of(pprof, name);
+    put_pair(&pprof->stream->chunk, PROFILE_SAMPLE_TYPE, name_id, string_of(pprof, unit));
+}
+
+static void put_description(struct pprof *pprof)
+{
+    struct buffer *out = &pprof->stream->chunk;
+    enum trace_clock clock = pprof->tree.timeline->recording->clock;
+    const char *unit = clock == TRACE_CLOCK_NS ? "nanoseconds" : clock_name(clock);
+    put_sample_type(pprof, "calls", "count");
+    put_sample_type(pprof, "instructions", "count");
+    put_sample_type(pprof, "time", unit);
+    put_sample_type(pprof, "waiting", unit);
+    protobuf_number(out, PROFILE_DEFAULT_TYPE, string_of(pprof, "time"));
+    if (clock == TRACE_CLOCK_NS)
+        protobuf_number(out, PROFILE_DURATION,
+                        pprof->settings->plan->until - pprof->settings->plan->from);
+
+    /* It tells pprof not to look for symbols. */
+    size_t mapping = protobuf_begin(out, PROFILE_MAPPING);
+    protobuf_number(out, MAPPING_ID, 1);
+    protobuf_number(out, MAPPING_HAS_FUNCTIONS, true);
+    protobuf_end(out, mapping);
+
+    const char *caveat;
+    for (size_t i = 0; (caveat = export_caveat(pprof->settings, i)); i++)
+        protobuf_number(out, PROFILE_COMMENT, string_of(pprof, caveat));
+    if (pprof->tree.is_flattened)
+        protobuf_number(out, PROFILE_COMMENT, string_of(pprof, call_tree_flattened_caveat));
+}
+
+static void take_events(struct timeline_sink *sink, const struct timeline_event *events,
+                        size_t count)
+{
+    struct call_tree *tree = &((struct pprof *)sink)->tree;
+    tree->sink.events(&tree->sink, events, count);
+}
+
+static bool finish(struct exporter *exporter, struct buffer *summary, struct error *error)
+{
+    (void)error;
+    struct pprof *pprof = (struct pprof *)exporter;
+    call_tree_finish(&pprof->tree, pprof->settings->plan->until);
+    put_description(pprof);
+    put_samples(pprof);
+    for (uint32_t id = 0; id <= pprof->strings.texts.count; id++)
+        protobuf_text(&pprof->stream->chunk, PROFILE_STRING,
+                      string_table_text(&pprof->strings, id));
+    buffer_text(summary, counted(pprof->sample_count, "stack").text);
+    call_tree_free(&pprof->tree);
+    string_table_free(&pprof->strings);
+    buffer_free(&pprof->text);
+    map_free(&pprof->locations);
+    free(pprof);
+    return true;
+}
+
+struct exporter *pprof_exporter(const struct export_settings *settings, struct stream *stream)
+{
+    struct pprof *pprof = xcalloc(1, sizeof *pprof);
+    pprof->exporter = (struct exporter){{take_events}, finish};
+    pprof->settings = settings;
+    pprof->stream = stream;
+    call_tree_init(&pprof->tree, settings->timeline, (struct call_tree_options){0});
+    return &pprof->exporter;
+}

@@ -1,0 +1,99 @@
+#include "export/profile/tree_text.h"
+
+#include "base/memory.h"
+#include "export/names.h"
+
+#include <inttypes.h>
+
+enum {
+    MAX_INDENT = 40
+};
+
+void page_ink(struct page *page, enum ink ink)
+{
+    static const char *const codes[] = {"0", "1", "2", "33", "36", "1;31"};
+    if (page->has_color)
+        buffer_printf(&page->text, "\033[%sm", codes[ink]);
+}
+
+void page_indent(struct page *page, uint64_t depth)
+{
+    buffer_printf(&page->text, "  %*s", 2 * (int)LESSER(depth, MAX_INDENT), "");
+    if (depth > MAX_INDENT)
+        buffer_printf(&page->text, "(%" PRIu64 ") ", depth);
+}
+
+void page_end_line(struct page *page)
+{
+    page_ink(page, INK_PLAIN);
+    buffer_u8(&page->text, '\n');
+    output_drain_if_full(page->output, &page->text);
+}
+
+static void put_node(struct page *page, const struct call_tree *tree, const struct call_node *node)
+{
+    static const enum ink inks[] = {
+        [NODE_CALL] = INK_PLAIN, [NODE_GAP] = INK_ALARM, [NODE_AWAY] = INK_WAIT,
+        [NODE_NOTE] = INK_ALARM, [NODE_WAKE] = INK_LINK, [NODE_CREATION] = INK_LINK};
+    const struct timeline *timeline = tree->timeline;
+    int width = amount_width(timeline, false);
+    bool has_time = node->kind != NODE_NOTE && (node->first_child || !node_is_link(node));
+    buffer_printf(&page->text, "%*s ", width,
+                  has_time ? amount_text(timeline, node->total).text : "");
+    page_ink(page, INK_FAINT);
+    buffer_printf(&page->text, "%*s", width,
+                  node->kind == NODE_CALL ? amount_text(timeline, node->self).text : "");
+    page_ink(page, INK_PLAIN);
+    page_indent(page, node->depth - 1);
+    page_ink(page, inks[node->kind]);
+    call_tree_append_name(&page->text, tree, node);
+    page_ink(page, INK_FAINT);
+    if (node->count > 1 || (node->count && node->has_unseen_entry))
+        buffer_printf(&page->text, "  x%" PRIu64, node->count);
+    if (node->has_unseen_entry)
+        buffer_text(&page->text, node->count ? ", and already running" : "  (already running)");
+    page_end_line(page);
+}
+
+static void put_track(struct page *page, const struct call_tree *tree, uint32_t root)
+{
+    const struct call_node *nodes = tree->nodes.items;
+    int width = amount_width(tree->timeline, false);
+    page_ink(page, INK_HEADING);
+    buffer_printf(&page->text, "\n%*s %*s  ", width, "total", width, "self");
+    call_tree_append_name(&page->text, tree, &nodes[root]);
+    page_end_line(page);
+    for (uint32_t id = call_tree_next(tree, root); id && nodes[id].kind != NODE_TRACK;
+         id = call_tree_next(tree, id))
+        if (nodes[id].kind != NODE_AWAY || nodes[id].total)
+            put_node(page, tree, &nodes[id]);
+}
+
+struct root {
+    const struct track *track;
+    uint32_t node;
+};
+
+static int compare_roots(const void *a, const void *b)
+{
+    const struct root *left = a, *right = b;
+    int order = track_compare(left->track, right->track);
+    return order ? order : COMPARE(left->node, right->node);
+}
+
+void tree_text_write(struct page *page, const struct call_tree *tree)
+{
+    const struct call_node *nodes = tree->nodes.items;
+    if (tree->is_flattened)
+        buffer_printf(&page->text, "note: %s\n", call_tree_flattened_caveat);
+    VECTOR(struct root) roots = {0};
+    for (uint32_t id = nodes[0].first_child; id; id = nodes[id].next_sibling)
+        if (nodes[id].first_child)
+            vector_push(&roots, (struct root){&tree->timeline->tracks.items[nodes[id].what], id});
+    vector_sort(&roots, compare_roots);
+    VECTOR_EACH (root, &roots)
+        put_track(page, tree, root->node);
+    if (!roots.count)
+        buffer_text(&page->text, "no calls\n");
+    vector_free(&roots);
+}

@@ -1,0 +1,41 @@
+/* One function: the spread of its durations, and how its slowest call differs from its median. */
+#ifndef EXPORT_REPORT_FUNCTION_REPORT_H
+#define EXPORT_REPORT_FUNCTION_REPORT_H
+
+#include "export/profile/call_tree.h"
+
+enum compared_call {
+    MEDIAN_CALL,
+    SLOWEST_CALL,
+    COMPARED_CALLS,
+};
+
+struct difference {
+    const char *name;
+    uint64_t calls[COMPARED_CALLS], time[COMPARED_CALLS];
+};
+
+/* Its rows are matched by name, since each call comes from a run of its own. */
+struct differences {
+    struct string_table names;
+    VECTOR(struct difference) rows;
+};
+
+/* Start with `spread` and `limit` set. */
+struct function_report {
+    const struct call_finder *spread;
+    size_t limit; /* rows in each table of the text */
+    struct call calls[COMPARED_CALLS];
+    struct differences callees; /* what the function called, and the time of each in all */
+    struct differences places;  /* every function below it, and the time of each alone */
+};
+
+/* `tree` is that of the one call. */
+void function_report_add(struct function_report *report, enum compared_call which,
+                         const struct call_tree *tree);
+/* Sorts the rows, and appends the report. */
+void function_report_append(struct buffer *out, struct function_report *report,
+                            const struct timeline *timeline, bool as_json);
+void function_report_free(struct function_report *report);
+
+#endif

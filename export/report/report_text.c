@@ -1,0 +1,213 @@
+#include "base/memory.h"
+#include "export/report/report.h"
+
+enum {
+    REASONS_SHOWN = 3,
+    FRAMES_SHOWN = 6,
+};
+
+void report_append_caveats(struct buffer *out, const struct timeline *timeline)
+{
+    VECTOR_EACH (caveat, &timeline->caveats) {
+        buffer_text(out, "note: ");
+        name_append(out, string_table_text(&timeline->strings, *caveat), NAME_LIMIT);
+        buffer_u8(out, '\n');
+    }
+}
+
+static void put_total(struct buffer *out, const char *name, uint64_t count)
+{
+    buffer_printf(out, "%15s  %s\n", text_count(count).text, name);
+}
+
+static void put_heading(struct buffer *out, const struct report *report)
+{
+    static const char *const sources[] = {"no trace", "Intel PT", "CoreSight", "samples",
+                                          "Go trace"};
+    const struct recording *recording = report->timeline->recording;
+    name_append(out, recording->name, NAME_LIMIT);
+    buffer_printf(out, ": %s%s, %s", recording->emulated ? "emulated " : "",
+                  sources[recording->source],
+                  amount_text(report->timeline, report->plan->until - report->plan->from).text);
+    if (recording->clock != TRACE_CLOCK_NS)
+        buffer_printf(out, " %s (the unit of every time below)", clock_name(recording->clock));
+    buffer_u8(out, '\n');
+    report_append_caveats(out, report->timeline);
+}
+
+static void put_totals(struct buffer *out, const struct report *report)
+{
+    const struct totals *totals = report->totals;
+    enum trace_source source = report->timeline->recording->source;
+    buffer_u8(out, '\n');
+    if (source == SOURCE_PT || source == SOURCE_CORESIGHT) {
+        put_total(out, "instructions", totals->instructions);
+        put_total(out, "calls", totals->calls);
+        put_total(out, "returns", totals->returns);
+        put_total(out, "exceptions", totals->exceptions);
+    }
+    if (totals->repairs)
+        put_total(out, "stack repairs", totals->repairs);
+    buffer_printf(out, "%15s  gaps", text_count(totals_gap_count(totals)).text);
+    const char *separator = ": ";
+    for (enum gap_cause cause = 0; cause < GAP_CAUSES; cause++)
+        if (totals->gaps[cause]) {
+            buffer_printf(out, "%s%s %s", separator, text_count(totals->gaps[cause]).text,
+                          gap_cause_name(cause));
+            separator = ", ";
+        }
+    buffer_u8(out, '\n');
+}
+
+/* Returns how many rows to show. */
+static size_t put_title(struct buffer *out, const char *title, size_t count, size_t limit)
+{
+    if (count > limit)
+        buffer_printf(out, "\n%s (%s of %s)\n", title, text_count(limit).text,
+                      text_count(count).text);
+    else if (count)
+        buffer_printf(out, "\n%s\n", title);
+    return LESSER(count, limit);
+}
+
+static void put_gap_places(struct buffer *out, const struct report *report)
+{
+    size_t count = put_title(out, "Gaps", report->gap_places.count, report->limit);
+    for (size_t i = 0; i < count; i++) {
+        buffer_printf(out, "%15s  ", text_count(report->gap_places.items[i].sort_key).text);
+        name_append(out, report->gap_places.items[i].name, NAME_LIMIT);
+        buffer_u8(out, '\n');
+    }
+}
+
+static void put_functions(struct buffer *out, const struct report *report)
+{
+    size_t count = put_title(out, "Functions", report->functions.count, report->limit);
+    if (!count)
+        return;
+    for (size_t column = 0; column < FUNCTION_COLUMNS; column++)
+        buffer_printf(out, " %*s", amount_width(report->timeline, column == COLUMN_CALLS),
+                      function_column_names[column]);
+    buffer_text(out, "  function\n");
+    for (size_t i = 0; i < count; i++) {
+        const struct function_row *row = &report->functions.items[i];
+        for (size_t column = 0; column < FUNCTION_COLUMNS; column++) {
+            uint64_t value = row->columns[column];
+            bool is_count = column == COLUMN_CALLS;
+            buffer_printf(out, " %*s", amount_width(report->timeline, is_count),
+                          is_count ? text_count(value).text
+                                   : amount_text(report->timeline, value).text);
+        }
+        buffer_text(out, "  ");
+        name_append(out, row->name, NAME_LIMIT);
+        buffer_u8(out, '\n');
+    }
+}
+
+static void put_reasons(struct buffer *out, const struct timeline *timeline,
+                        const struct goroutine_time *sum)
+{
+    for (size_t i = 0; i < LESSER(sum->waits.count, REASONS_SHOWN); i++) {
+        buffer_text(out, i ? ", " : "  (");
+        name_append(out, sum->waits.items[i].reason, NAME_LIMIT);
+        buffer_printf(out, " %s", amount_text(timeline, sum->waits.items[i].time).text);
+    }
+    buffer_text(out, sum->waits.count > REASONS_SHOWN ? ", ...)\n"
+                     : sum->waits.count               ? ")\n"
+                                                      : "\n");
+}
+
+static void put_start(struct buffer *out, const struct goroutine_time *sum)
+{
+    name_append(out, *sum->start ? sum->start : "[unknown]", NAME_LIMIT);
+    const char *separator = " [";
+    for (enum certainty i = CERTAINTY_EXACT; i <= CERTAINTY_GUESSED; i++)
+        if (sum->identities[i]) {
+            buffer_printf(out, "%s%s %s", separator, text_count(sum->identities[i]).text,
+                          certainty_name(i));
+            separator = ", ";
+        }
+    buffer_u8(out, ']');
+}
+
+static void put_times(struct buffer *out, const struct timeline *timeline,
+                      const struct goroutine_time *sums, size_t count, bool by_start)
+{
+    static const enum activity columns[] = {ACTIVITY_RUNNING, ACTIVITY_RUNNABLE, ACTIVITY_SYSCALL,
+                                            ACTIVITY_WAITING};
+    int width = amount_width(timeline, false);
+    if (count)
+        buffer_printf(out, " %*s %*s %*s %*s %11s\n", width, "running", width, "runnable", width,
+                      "syscall", width, "waiting", "slices");
+    for (const struct goroutine_time *sum = sums; count--; sum++) {
+        for (size_t i = 0; i < COUNT_OF(columns); i++)
+            buffer_printf(out, " %*s", width, amount_text(timeline, sum->times[columns[i]]).text);
+        buffer_printf(out, " %11s  ", text_count(sum->slices).text);
+        if (by_start)
+            put_start(out, sum);
+        else
+            name_append_track(out, timeline, (uint32_t)(sum->track - timeline->tracks.items));
+        put_reasons(out, timeline, sum);
+    }
+}
+
+static void put_goroutines(struct buffer *out, const struct report *report)
+{
+    const struct goroutine_times *times = report->goroutines;
+    bool are_tasks = times->goroutines.count && times->goroutines.items->track->kind == TRACK_TASK;
+    if (!are_tasks)
+        put_times(
+            out, report->timeline, times->starts.items,
+            put_title(out, "Goroutines by start function", times->starts.count, report->limit),
+            true);
+    put_times(
+        out, report->timeline, times->goroutines.items,
+        put_title(out, are_tasks ? "Tasks" : "Goroutines", times->goroutines.count, report->limit),
+        false);
+}
+
+static void put_stack(struct buffer *out, const struct timeline *timeline, uint32_t stack)
+{
+    struct source_frame frames[FRAMES_SHOWN + 1];
+    size_t count = stack_frames(timeline, stack, frames, COUNT_OF(frames));
+    for (size_t i = 0; i < LESSER(count, FRAMES_SHOWN); i++) {
+        buffer_text(out, "        ");
+        name_append(out, frames[i].function, NAME_LIMIT);
+        name_append_position(out, &frames[i]);
+        buffer_u8(out, '\n');
+    }
+    if (count > FRAMES_SHOWN)
+        buffer_text(out, "        ...\n");
+}
+
+static void put_wait(struct buffer *out, const struct timeline *timeline, const struct wait *wait)
+{
+    buffer_printf(out, "  %s at %s: ", amount_text(timeline, wait->duration).text,
+                  amount_text(timeline, wait->time - timeline->start).text);
+    name_append_track(out, timeline, wait->track);
+    buffer_text(out, ", ");
+    name_append_activity(out, timeline, ACTIVITY_WAITING, wait->reason);
+    buffer_u8(out, '\n');
+    put_stack(out, timeline, wait->stack);
+    if (!wait->waker) {
+        buffer_text(out, wait->was_woken ? "    woken by the runtime\n" : "    no wake was seen\n");
+        return;
+    }
+    buffer_text(out, "    woken by ");
+    name_append_track(out, timeline, wait->waker);
+    buffer_printf(out, ", %s link\n", certainty_name(wait->certainty));
+    put_stack(out, timeline, wait->waker_stack);
+}
+
+void report_append_text(struct buffer *out, const struct report *report)
+{
+    put_heading(out, report);
+    put_totals(out, report);
+    put_gap_places(out, report);
+    put_functions(out, report);
+    put_goroutines(out, report);
+    size_t count = report->goroutines->longest_waits.count;
+    put_title(out, "Longest waits", count, SIZE_MAX);
+    for (size_t i = 0; i < count; i++)
+        put_wait(out, report->timeline, &report->goroutines->longest_waits.items[i]);
+}
