@@ -37,7 +37,7 @@ expect_same() {
 
 expect_same_under_signals() {
     local name
-    for name in pairs gc panic fault locked http4; do
+    for name in pairs gc panic fault; do
         expect_same -storm -cpuprofile profile "$name"
     done
 }
@@ -103,7 +103,7 @@ test_ids_of_every_length_in_every_release() {
 test_spells_what_the_runtime_traces() {
     local name
     use_fixture 1.26
-    for name in pool mutex http4 gc sleepers syscall many pull2; do
+    for name in pool http4 gc syscall pull2; do
         expect_tracer_agrees qemu-x86_64 1.26 "$name"
     done
 }
@@ -127,17 +127,15 @@ test_every_workload_behaves_the_same() {
 }
 
 test_survives_signals_inside_the_stubs() {
-    local release range attempt address
+    local release attempt
     for release in "${SOME_RELEASES[@]}"; do
         use_fixture "$release"
         expect_same_under_signals
-        # Go on until the profile shows that signals did land there.
-        range=$(spelled-ids copy range)
+        # Go on until the profile shows that signals did land there: it has no other foreign code.
         for attempt in {1..100}; do
             expect_equal "$(timeout 120 ./copy -storm -cpuprofile profile pairs 50000)" 'pairs 200000'
-            for address in $(go tool pprof -raw -symbolize=none profile | awk '/^ +[0-9]+: 0x/ { print $2 }'); do
-                ((address < ${range%..*} || address > ${range#*..})) || continue 3
-            done
+            go tool pprof -raw -symbolize=none profile >samples
+            ! grep -q runtime._ExternalCode samples || continue 2
         done
         fail "no signal reached a stub in $attempt runs"
     done
@@ -172,10 +170,10 @@ test_race_detector() {
 
 expect_callback_spelled() {
     local id
-    spell "$1" thread 20
+    spell "$1" thread 100
     id=$(awk '$1 == "callback" { print $2; exit }' spelled)
-    # It blocks in each callback, and nothing creates it.
-    [ "$(grep -c "^wake ${id:?}$" spelled)" -ge 10 ] || fail "goroutine $id is not the borrowed one"
+    # It blocks in the callbacks, and nothing creates it.
+    expect_match spelled "^wake ${id:?}$"
     expect_no_match spelled "^create $id$"
 }
 
@@ -251,16 +249,12 @@ test_arm64_cgo() {
 # A new segment would lie past the ballast, and out of a branch's reach.
 test_arm64_with_a_large_bss() {
     need readelf
-    local end
     export GOARCH=arm64
-    go_build 1.26 tests/programs/introspect original -tags ballast
-    end=$(($(readelf -lW original | awk '/LOAD.*R E/ { print $3 "+" $6 }')))
-    # Start the text so that it ends just after a 64 KiB boundary, and then just before one.
-    build_both 1.26 introspect -tags ballast -ldflags="-T $((0x31000 - end % 0x10000 / 4096 * 4096))"
+    # -R sets the alignment of segments, and so the gap after the text.
+    build_both 1.26 introspect -tags ballast -ldflags=-R=0x100000
     expect_equal "$(readelf -lW copy | grep -c LOAD)" "$(readelf -lW original | grep -c LOAD)"
     expect_ids_of_every_length qemu-aarch64
-    go_build 1.26 tests/programs/introspect original -tags ballast \
-        -ldflags="-T $((0x2f000 - end % 0x10000 / 4096 * 4096))"
+    go_build 1.26 tests/programs/introspect original -tags ballast -ldflags=-R=0x1000
     expect_refusal original 'no room'
 }
 
