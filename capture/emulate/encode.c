@@ -111,7 +111,7 @@ static void enable(struct encoder *encoder, struct ring *ring, const struct step
 static void disable(struct encoder *encoder, struct ring *ring, const struct step *step,
                     uint64_t flags)
 {
-    encoder->model->disable(ring->unit, ring->time);
+    encoder->model->disable(ring->unit);
     ring->is_enabled = false;
     struct perf_origin origin = origin_of(step, ring->event.id);
     perf_writer_aux(encoder->writer, &origin, ring->offset + ring->announced,
@@ -191,8 +191,8 @@ static void trace_kernel_edge(struct encoder *encoder, struct ring *ring, const 
         return;
     if (step->kind == STEP_SYSCALL) {
         encoder->model->syscall(ring->unit, ring->time, step->block);
-    } else if (step->kind == STEP_INTERRUPT) {
-        encoder->model->interrupt(ring->unit, ring->time, step->address);
+    } else if (step->kind != STEP_ENTER) {
+        encoder->model->interrupt(ring->unit, ring->time, step->address, step->kind == STEP_FAULT);
     } else {
         if (!ring->is_enabled)
             enable(encoder, ring, step);
@@ -358,7 +358,7 @@ struct encode_result encode_run(const struct spool *spool, const struct variant 
     uint64_t stop_time = time_of_percent(spool, variant->stop);
     struct encoder encoder = {
         .spool = spool,
-        .model = &pt_model,
+        .model = spool->machine == MACHINE_ARM64 ? &etm_model : &pt_model,
         .variant = *variant,
         .writer = writer,
         .tasks = tasks_new(spool, files, writer),
@@ -383,7 +383,7 @@ struct encode_result encode_run(const struct spool *spool, const struct variant 
         last_time = GREATER(last_time, thread->end_time);
     finish_round(&encoder, last_time);
     VECTOR_EACH (ring, &encoder.rings) {
-        encoder.model->destroy(ring->unit);
+        free(ring->unit);
         buffer_free(&ring->bytes);
     }
     vector_free(&encoder.rings);

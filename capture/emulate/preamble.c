@@ -12,8 +12,7 @@ static void add_events(const struct preamble *preamble, struct perf_writer *writ
         .type = preamble->model->pmu_type,
         .config = preamble->model->config(preamble->variant),
         .sample_period = 1,
-        .sample_type = PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_CPU |
-                       PERF_SAMPLE_IDENTIFIER,
+        .sample_type = PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_IDENTIFIER | (per_cpu ? PERF_SAMPLE_CPU : 0),
         .read_format = PERF_FORMAT_ID,
         .disabled = 1,
         .inherit = per_cpu,

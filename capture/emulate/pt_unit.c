@@ -274,8 +274,9 @@ static void system_call(struct unit *unit, uint64_t time, const struct block *bl
     put_packet(unit, TIP_PGD, 1);
 }
 
-static void interrupt(struct unit *unit, uint64_t time, uint64_t address)
+static void interrupt(struct unit *unit, uint64_t time, uint64_t address, bool is_fault)
 {
+    (void)is_fault;
     catch_up(unit, time);
     put_ip(unit, FUP, address);
     put_packet(unit, TIP_PGD, 1);
@@ -305,9 +306,8 @@ static void enable(struct unit *unit, uint64_t time, uint32_t cpu, int32_t tid, 
     }
 }
 
-static void disable(struct unit *unit, uint64_t time)
+static void disable(struct unit *unit)
 {
-    (void)time;
     flush_tnt(unit);
 }
 
@@ -321,11 +321,6 @@ static struct unit *create(const struct variant *variant, struct buffer *out, ui
     unit->tnt_full = UINT64_C(1) << (variant->long_tnt ? LONG_TNT_BITS : SHORT_TNT_BITS);
     unit->mtc_time = UINT64_MAX;
     return unit;
-}
-
-static void destroy(struct unit *unit)
-{
-    free(unit);
 }
 
 static uint64_t config(const struct variant *variant)
@@ -381,7 +376,6 @@ const struct unit_model pt_model = {
     .config = config,
     .describe = describe,
     .create = create,
-    .destroy = destroy,
     .enable = enable,
     .disable = disable,
     .branch = branch,

@@ -46,6 +46,8 @@ static bool find_command(struct qemu *qemu, const char *command, struct error *e
                          strerror(errno));
     if (qemu->target.machine == EM_X86_64)
         qemu->machine = MACHINE_X86_64;
+    else if (qemu->target.machine == EM_AARCH64)
+        qemu->machine = MACHINE_ARM64;
     else
         return error_set(error, "cannot emulate %s: it is not an x86-64 or arm64 program",
                          qemu->target.program);

@@ -176,9 +176,9 @@ static void play_signal(struct player *player, struct thread *thread)
     const struct note_signal *signal = (const void *)thread->next.note;
     const struct block *block = thread->block;
     if (block->kind == END_TRAP && signal->address == block->end)
-        leave(player, thread, STEP_INTERRUPT, block->last);
+        leave(player, thread, STEP_FAULT, block->last);
     else if (signal->is_fault && signal->address >= block->start && signal->address <= block->last)
-        leave(player, thread, STEP_INTERRUPT, signal->address);
+        leave(player, thread, STEP_FAULT, signal->address);
     else
         interrupt_before(player, thread, signal->address);
 }

@@ -15,6 +15,7 @@ enum step_kind {
     STEP_ENTER,     /* the kernel returns to `address` */
     STEP_SYSCALL,   /* `block` ran to its end, and entered the kernel */
     STEP_INTERRUPT, /* the kernel is entered before the instruction at `address` */
+    STEP_FAULT, /* the same, because that instruction failed */
     STEP_SWITCH_IN,
     STEP_SLEEP,   /* a switch out */
     STEP_PREEMPT, /* a switch out of a thread that could have run on */

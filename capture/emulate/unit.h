@@ -17,6 +17,7 @@ static inline uint64_t counter_from_time(uint64_t time)
     return (time + COUNTER_LEAD) * COUNTER_PER_NANOSECOND;
 }
 
+/* Each model defines its own. One that is disabled is released with free. */
 struct unit;
 
 /* A unit's times never step back. */
@@ -31,19 +32,18 @@ struct unit_model {
 
     /* The unit appends to `out`, from which the caller may take bytes while it is disabled. */
     struct unit *(*create)(const struct variant *variant, struct buffer *out, uint64_t seed);
-    void (*destroy)(struct unit *unit);
     /* Starts tracing, in the kernel. After lost data, `must_sync` is true. */
     void (*enable)(struct unit *unit, uint64_t time, uint32_t cpu, int32_t tid, bool must_sync);
     /* Stops wherever flow is, and leaves whole packets in `out`. */
-    void (*disable)(struct unit *unit, uint64_t time);
+    void (*disable)(struct unit *unit);
     void (*branch)(struct unit *unit, uint64_t time, const struct block *block, uint64_t next);
     void (*enter)(struct unit *unit, uint64_t time, uint64_t address);
     void (*syscall)(struct unit *unit, uint64_t time, const struct block *block);
-    void (*interrupt)(struct unit *unit, uint64_t time, uint64_t address);
+    void (*interrupt)(struct unit *unit, uint64_t time, uint64_t address, bool is_fault);
     /* Says that steps were dropped. Flow is now at `address`, or in the kernel if that is 0. */
     void (*overflow)(struct unit *unit, uint64_t time, uint64_t address);
 };
 
-extern const struct unit_model pt_model;
+extern const struct unit_model pt_model, etm_model;
 
 #endif
