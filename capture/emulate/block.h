@@ -2,7 +2,7 @@
 #ifndef CAPTURE_EMULATE_BLOCK_H
 #define CAPTURE_EMULATE_BLOCK_H
 
-#include "capture/emulate/spool_format.h"
+#include "capture/emulate/journal_format.h"
 #include "image/image.h"
 
 enum block_end {

@@ -1,4 +1,4 @@
-/* The plugin logs the run to a spool. Then each output is encoded from that. */
+/* The plugin logs the run to a journal. Then each output is encoded from that. */
 #include "capture/emulate/emulate.h"
 
 #include "base/file.h"
@@ -10,7 +10,7 @@
 struct emulation {
     struct variants variants;
     struct qemu qemu;
-    struct spool *spool;
+    struct journal *journal;
     struct run_files files;
     VECTOR(struct perf_writer *) writers; /* one for each output */
     struct output *truth;
@@ -33,20 +33,20 @@ static bool open_outputs(struct emulation *emulation, struct error *error)
 static void answer_plugin(void *context)
 {
     struct emulation *emulation = context;
-    truth_answer_plugin(emulation->spool, &emulation->files);
+    truth_answer_plugin(emulation->journal, &emulation->files);
 }
 
 static bool check_log(const struct emulation *emulation, struct warnings *warnings,
                       struct error *error)
 {
-    const struct spool *spool = emulation->spool;
-    uint32_t troubles = spool->header->troubles;
+    const struct journal *journal = emulation->journal;
+    uint32_t troubles = journal->header->troubles;
     if (troubles & TROUBLE_NO_REGISTERS) {
         error_format(error, "cannot record with %s: its registers are not where we look for them",
                      emulation->qemu.path);
         return error_hint(error, "emulation needs an x86-64 or arm64 host; try another QEMU");
     }
-    if (spool->threads.count < 2 || !spool->threads.items[1].start) {
+    if (journal->threads.count < 2 || !journal->threads.items[1].start) {
         error_format(error, "%s did not start %s", emulation->qemu.path,
                      emulation->qemu.target.program);
         return error_hint(error, "for a dynamic program of another machine, set QEMU_LD_PREFIX to "
@@ -65,18 +65,18 @@ static bool check_log(const struct emulation *emulation, struct warnings *warnin
 static bool run_command(struct emulation *emulation, const struct emulate_options *options,
                         struct emulate_result *result, struct error *error)
 {
-    emulation->spool = spool_create(emulation->qemu.machine, error);
-    if (!emulation->spool)
+    emulation->journal = journal_create(emulation->qemu.machine, error);
+    if (!emulation->journal)
         return false;
-    emulation->spool->header->wants_go_truth = emulation->truth != NULL;
+    emulation->journal->header->wants_go_truth = emulation->truth != NULL;
     struct qemu_run run = {.arguments = options->command,
                            .duration = options->duration,
                            .poll = emulation->truth ? answer_plugin : NULL,
                            .context = emulation};
-    if (!qemu_run(&emulation->qemu, emulation->spool, &run, error))
+    if (!qemu_run(&emulation->qemu, emulation->journal, &run, error))
         return false;
     result->wait_status = run.wait_status;
-    spool_close(emulation->spool);
+    journal_close(emulation->journal);
     return true;
 }
 
@@ -87,7 +87,7 @@ static bool write_outputs(struct emulation *emulation, struct emulate_result *re
         struct perf_writer *writer = emulation->writers.items[i];
         emulation->writers.items[i] = NULL;
         struct encode_result encoded = encode_run(
-            emulation->spool, &emulation->variants.outputs.items[i], &emulation->files, writer);
+            emulation->journal, &emulation->variants.outputs.items[i], &emulation->files, writer);
         if (!perf_writer_finish(writer, error))
             return false;
         if (i == 0)
@@ -102,7 +102,8 @@ static bool write_outputs(struct emulation *emulation, struct emulate_result *re
     if (!truth)
         return true;
     emulation->truth = NULL;
-    truth_write(emulation->spool, &emulation->files, emulation->variants.truth_has_branches, truth);
+    truth_write(emulation->journal, &emulation->files, emulation->variants.truth_has_branches,
+                truth);
     return output_commit(truth, error);
 }
 
@@ -122,7 +123,7 @@ bool emulate_record(const struct emulate_options *options, struct emulate_result
     vector_free(&emulation.writers);
     output_discard(emulation.truth);
     run_files_free(&emulation.files);
-    spool_free(emulation.spool);
+    journal_free(emulation.journal);
     qemu_free(&emulation.qemu);
     variants_free(&emulation.variants);
     return recorded;

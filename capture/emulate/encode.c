@@ -27,7 +27,7 @@ struct ring {
 };
 
 struct encoder {
-    const struct spool *spool;
+    const struct journal *journal;
     const struct unit_model *model;
     struct variant variant;
     struct perf_writer *writer;
@@ -44,7 +44,7 @@ static struct ring *ring_of(const struct encoder *encoder, const struct step *st
 {
     size_t index = step->cpu;
     if (encoder->variant.layout == LAYOUT_THREAD)
-        index = encoder->thread_rings[step->thread - encoder->spool->threads.items];
+        index = encoder->thread_rings[step->thread - encoder->journal->threads.items];
     return &encoder->rings.items[index];
 }
 
@@ -282,11 +282,11 @@ static void add_ring(struct encoder *encoder, int32_t cpu, int32_t tid)
 /* A thread keeps its ring through an exec. */
 static void add_thread_rings(struct encoder *encoder)
 {
-    const struct spool *spool = encoder->spool;
+    const struct journal *journal = encoder->journal;
     struct map by_tid = {0};
-    encoder->thread_rings = xcalloc(spool->threads.count, sizeof *encoder->thread_rings);
-    for (size_t i = 0; i < spool->threads.count; i++) {
-        const struct note_start *start = spool->threads.items[i].start;
+    encoder->thread_rings = xcalloc(journal->threads.count, sizeof *encoder->thread_rings);
+    for (size_t i = 0; i < journal->threads.count; i++) {
+        const struct note_start *start = journal->threads.items[i].start;
         if (!start)
             continue;
         if (!map_get(&by_tid, (uint32_t)start->tid, 0)) {
@@ -304,7 +304,7 @@ static void open_rings(struct encoder *encoder, uint32_t cpus)
         add_thread_rings(encoder);
     else
         for (uint32_t cpu = 0; cpu < cpus; cpu++)
-            add_ring(encoder, (int32_t)cpu, encoder->spool->threads.items[1].start->pid);
+            add_ring(encoder, (int32_t)cpu, encoder->journal->threads.items[1].start->pid);
     struct perf_event_id *ids = xcalloc(encoder->rings.count, sizeof *ids);
     VECTOR_EACH (ring, &encoder->rings) {
         ids[ring->event.index] = ring->event;
@@ -330,21 +330,21 @@ static void count_to_milestone(void *context, const struct step *step)
 }
 
 /* When the run had taken `percent` of its branches. */
-static uint64_t time_of_percent(const struct spool *spool, uint64_t percent)
+static uint64_t time_of_percent(const struct journal *journal, uint64_t percent)
 {
     if (percent == 0 || percent == 100)
         return percent ? UINT64_MAX : 0;
     struct milestone milestone = {.blocks_left = UINT64_MAX};
     struct replay_options options = {.cpus = 1, .visit = count_to_milestone, .context = &milestone};
-    replay(spool, &options);
+    replay(journal, &options);
     milestone.blocks_left = (UINT64_MAX - milestone.blocks_left) * percent / 100 + 1;
-    replay(spool, &options);
+    replay(journal, &options);
     return milestone.time;
 }
 
-static bool runs_go(const struct spool *spool, struct run_files *files)
+static bool runs_go(const struct journal *journal, struct run_files *files)
 {
-    VECTOR_EACH (map, &spool->maps) {
+    VECTOR_EACH (map, &journal->maps) {
         const struct image *image = run_files_open(files, (*map)->path);
         if (image && image_go(image))
             return true;
@@ -352,34 +352,34 @@ static bool runs_go(const struct spool *spool, struct run_files *files)
     return false;
 }
 
-struct encode_result encode_run(const struct spool *spool, const struct variant *variant,
+struct encode_result encode_run(const struct journal *journal, const struct variant *variant,
                                 struct run_files *files, struct perf_writer *writer)
 {
-    uint64_t stop_time = time_of_percent(spool, variant->stop);
+    uint64_t stop_time = time_of_percent(journal, variant->stop);
     struct encoder encoder = {
-        .spool = spool,
-        .model = spool->machine == MACHINE_ARM64 ? &etm_model : &pt_model,
+        .journal = journal,
+        .model = journal->machine == MACHINE_ARM64 ? &etm_model : &pt_model,
         .variant = *variant,
         .writer = writer,
-        .tasks = tasks_new(spool, files, writer),
-        .start_time = time_of_percent(spool, variant->start),
-        .stop_time = LESSER(stop_time, spool->end_time),
+        .tasks = tasks_new(journal, files, writer),
+        .start_time = time_of_percent(journal, variant->start),
+        .stop_time = LESSER(stop_time, journal->end_time),
         .random = variant->seed,
     };
     if (variant->return_compression == COMPRESSION_UNLESS_GO)
-        encoder.variant.return_compression = !runs_go(spool, files);
+        encoder.variant.return_compression = !runs_go(journal, files);
 
     /* The file must list its CPUs first, so a dry run counts them. */
     struct replay_options options = {.cpus = (uint32_t)variant->cpus,
                                      .seed = variant->seed,
                                      .pauses = {encoder.start_time, encoder.stop_time}};
-    open_rings(&encoder, replay(spool, &options).cpus);
+    open_rings(&encoder, replay(journal, &options).cpus);
     options.visit = visit;
     options.context = &encoder;
-    uint64_t unexplained = replay(spool, &options).unexplained;
+    uint64_t unexplained = replay(journal, &options).unexplained;
 
     uint64_t last_time = 0;
-    VECTOR_EACH (thread, &spool->threads)
+    VECTOR_EACH (thread, &journal->threads)
         last_time = GREATER(last_time, thread->end_time);
     finish_round(&encoder, last_time);
     VECTOR_EACH (ring, &encoder.rings) {

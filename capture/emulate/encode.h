@@ -3,7 +3,7 @@
 #define CAPTURE_EMULATE_ENCODE_H
 
 #include "capture/emulate/files.h"
-#include "capture/emulate/spool.h"
+#include "capture/emulate/journal.h"
 #include "capture/emulate/variants.h"
 #include "capture/perf_writer.h"
 
@@ -13,7 +13,7 @@ struct encode_result {
 };
 
 /* Adds everything to `writer`, and leaves it to be finished. */
-struct encode_result encode_run(const struct spool *spool, const struct variant *variant,
+struct encode_result encode_run(const struct journal *journal, const struct variant *variant,
                                 struct run_files *files, struct perf_writer *writer);
 
 #endif

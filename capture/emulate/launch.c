@@ -95,7 +95,7 @@ void launch_exec(const struct launch_tools *tools, const struct launch_target *t
         end = append_setting(end, "file=", tools->plugin);
         end = append_setting(end, ",plugin=", tools->plugin);
         end = append_setting(end, ",qemu=", tools->qemu);
-        end = append_setting(end, ",spool=", tools->spool);
+        end = append_setting(end, ",journal=", tools->journal);
         append_setting(end, ",program=", target->file);
         *next++ = tools->qemu;
         *next++ = "-plugin";

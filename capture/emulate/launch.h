@@ -23,7 +23,7 @@ struct launch_target {
 bool launch_find_target(struct launch_target *target, const char *file);
 
 struct launch_tools {
-    const char *qemu, *plugin, *spool;
+    const char *qemu, *plugin, *journal;
 };
 
 /* Replaces this process with QEMU running `target`. Returns only on failure, with errno set. */

@@ -152,7 +152,7 @@ static uint64_t monotonic_now(void)
     return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
 }
 
-static void wait_for(pid_t child, const sigset_t *signals, struct spool *spool,
+static void wait_for(pid_t child, const sigset_t *signals, struct journal *journal,
                      struct qemu_run *run)
 {
     uint64_t deadline = run->duration ? monotonic_now() + run->duration : UINT64_MAX;
@@ -166,14 +166,14 @@ static void wait_for(pid_t child, const sigset_t *signals, struct spool *spool,
         if (run->poll)
             run->poll(run->context);
         if (monotonic_now() >= deadline) {
-            spool->end_time = deadline;
+            journal->end_time = deadline;
             deadline = UINT64_MAX;
             kill(child, SIGTERM);
         }
     }
 }
 
-bool qemu_run(const struct qemu *qemu, struct spool *spool, struct qemu_run *run,
+bool qemu_run(const struct qemu *qemu, struct journal *journal, struct qemu_run *run,
               struct error *error)
 {
     static const int handled[] = {SIGCHLD, SIGINT, SIGQUIT, SIGTERM, SIGHUP};
@@ -184,7 +184,7 @@ bool qemu_run(const struct qemu *qemu, struct spool *spool, struct qemu_run *run
     sigprocmask(SIG_BLOCK, &signals, &earlier);
     pid_t child = fork();
     if (child == 0) {
-        struct launch_tools tools = {qemu->path, qemu->plugin, spool->path};
+        struct launch_tools tools = {qemu->path, qemu->plugin, journal->path};
         sigprocmask(SIG_SETMASK, &earlier, NULL);
         launch_exec(&tools, &qemu->target, run->arguments, environ);
         _exit(127);
@@ -192,7 +192,7 @@ bool qemu_run(const struct qemu *qemu, struct spool *spool, struct qemu_run *run
     if (child < 0)
         error_format(error, "cannot start %s: %s", qemu->path, strerror(errno));
     else
-        wait_for(child, &signals, spool, run);
+        wait_for(child, &signals, journal, run);
     /* A signal that ended the command must not end us before the trace is written. */
     while (sigtimedwait(&signals, NULL, &(struct timespec){0}) > 0)
         continue;

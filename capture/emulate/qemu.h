@@ -2,8 +2,8 @@
 #ifndef CAPTURE_EMULATE_QEMU_H
 #define CAPTURE_EMULATE_QEMU_H
 
+#include "capture/emulate/journal.h"
 #include "capture/emulate/launch.h"
-#include "capture/emulate/spool.h"
 
 struct qemu {
     char *path, *plugin;
@@ -26,7 +26,7 @@ struct qemu_run {
 };
 
 /* Runs the command to its end. It gets the signals that would have ended this process. */
-bool qemu_run(const struct qemu *qemu, struct spool *spool, struct qemu_run *run,
+bool qemu_run(const struct qemu *qemu, struct journal *journal, struct qemu_run *run,
               struct error *error);
 
 #endif

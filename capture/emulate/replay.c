@@ -24,7 +24,7 @@ struct entry {
 };
 
 struct thread {
-    const struct spool_thread *log;
+    const struct journal_thread *log;
     size_t part;
     const uint32_t *at, *end;
     struct entry next;
@@ -36,7 +36,7 @@ struct thread {
 };
 
 struct player {
-    const struct spool *spool;
+    const struct journal *journal;
     const struct replay_options *options;
     VECTOR(struct thread *) heap; /* by the time of the next entry */
     VECTOR(uint64_t) cpu_free_at; /* UINT64_MAX while in use */
@@ -47,16 +47,16 @@ static void set_next_block(const struct player *player, struct thread *thread, u
 {
     thread->next.kind = NOTE_BLOCK;
     thread->next.block =
-        &player->spool->blocks.items[number < player->spool->blocks.count ? number : 0];
+        &player->journal->blocks.items[number < player->journal->blocks.count ? number : 0];
 }
 
 /* Returns false if the log has ended. */
 static bool find_words(struct thread *thread)
 {
-    const struct spool_thread *log = thread->log;
+    const struct journal_thread *log = thread->log;
     while (thread->at == thread->end) {
         if (thread->part)
-            spool_release(&log->parts.items[thread->part - 1]);
+            journal_release(&log->parts.items[thread->part - 1]);
         if (thread->part == log->parts.count)
             return false;
         thread->at = log->parts.items[thread->part].start;
@@ -79,10 +79,10 @@ static void read_entry(const struct player *player, struct thread *thread)
     struct entry *next = &thread->next;
     while (find_words(thread)) {
         uint32_t word = *thread->at;
-        if (word >= SPOOL_DELTA_LIMIT) {
+        if (word >= JOURNAL_DELTA_LIMIT) {
             thread->at++;
-            next->time += word % SPOOL_DELTA_LIMIT;
-            set_next_block(player, thread, word >> SPOOL_DELTA_BITS);
+            next->time += word % JOURNAL_DELTA_LIMIT;
+            set_next_block(player, thread, word >> JOURNAL_DELTA_BITS);
             return;
         }
         const struct note *note = (const void *)thread->at;
@@ -241,14 +241,14 @@ static void yield_if_due(struct player *player, struct thread *thread)
 /* The common case, kept tight: blocks that follow each other on a CPU, up to `limit`. */
 static void play_plain_blocks(struct player *player, struct thread *thread, uint64_t limit)
 {
-    const struct spool *spool = player->spool;
+    const struct journal *journal = player->journal;
     limit = LESSER(limit, thread->slice_end);
-    for (; thread->at != thread->end && *thread->at >= SPOOL_DELTA_LIMIT; thread->at++) {
-        uint64_t time = thread->time + *thread->at % SPOOL_DELTA_LIMIT;
-        uint32_t number = *thread->at >> SPOOL_DELTA_BITS;
-        if (time >= limit || number >= spool->blocks.count)
+    for (; thread->at != thread->end && *thread->at >= JOURNAL_DELTA_LIMIT; thread->at++) {
+        uint64_t time = thread->time + *thread->at % JOURNAL_DELTA_LIMIT;
+        uint32_t number = *thread->at >> JOURNAL_DELTA_BITS;
+        if (time >= limit || number >= journal->blocks.count)
             break;
-        const struct block *block = thread->block, *next = &spool->blocks.items[number];
+        const struct block *block = thread->block, *next = &journal->blocks.items[number];
         if (block->kind < END_CONDITIONAL || !block_can_reach(block, next->start))
             break;
         thread->time = time;
@@ -308,13 +308,13 @@ static struct thread *heap_pop(struct player *player)
     return first;
 }
 
-struct replay_result replay(const struct spool *spool, const struct replay_options *options)
+struct replay_result replay(const struct journal *journal, const struct replay_options *options)
 {
-    struct player player = {.spool = spool, .options = options, .random = options->seed};
+    struct player player = {.journal = journal, .options = options, .random = options->seed};
     vector_cover(&player.cpu_free_at, options->cpus - 1);
-    struct thread *threads = xcalloc(spool->threads.count, sizeof *threads);
-    for (size_t i = 0; i < spool->threads.count; i++) {
-        threads[i].log = &spool->threads.items[i];
+    struct thread *threads = xcalloc(journal->threads.count, sizeof *threads);
+    for (size_t i = 0; i < journal->threads.count; i++) {
+        threads[i].log = &journal->threads.items[i];
         threads[i].cpu = (uint32_t)(i % options->cpus);
         if (threads[i].log->start) {
             read_entry(&player, &threads[i]);

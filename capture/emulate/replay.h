@@ -1,10 +1,10 @@
-/* Plays a spool back as a kernel would have run it: threads take CPUs, sleep, are preempted and
+/* Plays a journal back as a kernel would have run it: threads take CPUs, sleep, are preempted and
  * migrate. Each thread's steps are in order. So are all threads' notes, switches in and exits;
  * other steps can be up to REPLAY_SLACK early or late. */
 #ifndef CAPTURE_EMULATE_REPLAY_H
 #define CAPTURE_EMULATE_REPLAY_H
 
-#include "capture/emulate/spool.h"
+#include "capture/emulate/journal.h"
 
 enum {
     REPLAY_SLACK = 100000
@@ -15,7 +15,7 @@ enum step_kind {
     STEP_ENTER,     /* the kernel returns to `address` */
     STEP_SYSCALL,   /* `block` ran to its end, and entered the kernel */
     STEP_INTERRUPT, /* the kernel is entered before the instruction at `address` */
-    STEP_FAULT, /* the same, because that instruction failed */
+    STEP_FAULT,     /* the same, because that instruction failed */
     STEP_SWITCH_IN,
     STEP_SLEEP,   /* a switch out */
     STEP_PREEMPT, /* a switch out of a thread that could have run on */
@@ -26,7 +26,7 @@ enum step_kind {
 struct step {
     enum step_kind kind;
     uint64_t time;
-    const struct spool_thread *thread;
+    const struct journal_thread *thread;
     uint32_t cpu; /* the thread's latest */
     const struct block *block;
     uint64_t address;
@@ -47,6 +47,6 @@ struct replay_result {
 };
 
 /* The same options give the same steps. `visit` may be NULL. */
-struct replay_result replay(const struct spool *spool, const struct replay_options *options);
+struct replay_result replay(const struct journal *journal, const struct replay_options *options);
 
 #endif

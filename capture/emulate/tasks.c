@@ -12,24 +12,24 @@ struct task {
 };
 
 struct tasks {
-    const struct spool *spool;
+    const struct journal *journal;
     struct run_files *files;
     struct perf_writer *writer;
     struct task *all; /* by the number of the log */
 };
 
-struct tasks *tasks_new(const struct spool *spool, struct run_files *files,
+struct tasks *tasks_new(const struct journal *journal, struct run_files *files,
                         struct perf_writer *writer)
 {
     struct tasks *tasks = xmalloc(sizeof *tasks);
     *tasks =
-        (struct tasks){spool, files, writer, xcalloc(spool->threads.count, sizeof *tasks->all)};
+        (struct tasks){journal, files, writer, xcalloc(journal->threads.count, sizeof *tasks->all)};
     return tasks;
 }
 
 void tasks_free(struct tasks *tasks)
 {
-    for (size_t i = 0; i < tasks->spool->threads.count; i++)
+    for (size_t i = 0; i < tasks->journal->threads.count; i++)
         vector_free(&tasks->all[i].mappings);
     free(tasks->all);
     free(tasks);
@@ -100,9 +100,9 @@ static void begin_task(struct tasks *tasks, struct task *task, const struct note
 {
     task->is_alive = true;
     task->parent_pid = task->parent_tid = start->pid;
-    if (start->parent >= tasks->spool->threads.count)
+    if (start->parent >= tasks->journal->threads.count)
         return;
-    const struct spool_thread *parent = &tasks->spool->threads.items[start->parent];
+    const struct journal_thread *parent = &tasks->journal->threads.items[start->parent];
     if (!parent->start)
         return;
     task->name = tasks->all[start->parent].name;
@@ -118,7 +118,7 @@ static void begin_task(struct tasks *tasks, struct task *task, const struct note
 
 void tasks_follow(struct tasks *tasks, const struct step *step, const struct perf_origin *origin)
 {
-    struct task *task = &tasks->all[step->thread - tasks->spool->threads.items];
+    struct task *task = &tasks->all[step->thread - tasks->journal->threads.items];
     struct task *process = &tasks->all[step->thread->process];
     const void *note = step->note;
     if (step->kind == STEP_EXIT) {
@@ -144,8 +144,8 @@ void tasks_follow(struct tasks *tasks, const struct step *step, const struct per
 void tasks_describe(struct tasks *tasks)
 {
     struct map described = {0};
-    for (size_t i = 0; i < tasks->spool->threads.count; i++) {
-        const struct spool_thread *thread = &tasks->spool->threads.items[i];
+    for (size_t i = 0; i < tasks->journal->threads.count; i++) {
+        const struct journal_thread *thread = &tasks->journal->threads.items[i];
         if (!tasks->all[i].is_alive || !tasks->all[i].name)
             continue;
         struct perf_origin origin = {.pid = thread->start->pid, .tid = thread->start->tid};

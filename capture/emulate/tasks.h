@@ -8,7 +8,7 @@
 
 struct tasks;
 
-struct tasks *tasks_new(const struct spool *spool, struct run_files *files,
+struct tasks *tasks_new(const struct journal *journal, struct run_files *files,
                         struct perf_writer *writer);
 void tasks_free(struct tasks *tasks);
 

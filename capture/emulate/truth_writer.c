@@ -7,7 +7,7 @@
 #include "image/go/go_image.h"
 
 struct truth_writer {
-    const struct spool *spool;
+    const struct journal *journal;
     struct run_files *files;
     bool with_branches;
     struct output *output;
@@ -47,9 +47,9 @@ static struct go_probes find_probes(const struct image *image)
     return probes;
 }
 
-void truth_answer_plugin(struct spool *spool, struct run_files *files)
+void truth_answer_plugin(struct journal *journal, struct run_files *files)
 {
-    struct spool_header *header = spool->header;
+    struct journal_header *header = journal->header;
     if (header->question_state != QUESTION_ASKED)
         return;
     header->question[sizeof header->question - 1] = 0;
@@ -106,15 +106,15 @@ static void write_resume(struct truth_writer *writer, const struct step *step)
 /* A program's first image is its own, and a forked child runs its parent's. */
 static void follow_program(struct truth_writer *writer, const struct step *step)
 {
-    const struct spool_thread *thread = step->thread;
+    const struct journal_thread *thread = step->thread;
     const void *program = map_get_pointer(&writer->programs, thread->process, 0);
     if (program)
         return;
     if (step->note->kind == NOTE_IMAGE)
         program = run_files_open(writer->files, ((const struct note_map *)step->note)->path);
-    else if (thread->start->parent < writer->spool->threads.count)
+    else if (thread->start->parent < writer->journal->threads.count)
         program = map_get_pointer(&writer->programs,
-                                  writer->spool->threads.items[thread->start->parent].process, 0);
+                                  writer->journal->threads.items[thread->start->parent].process, 0);
     map_set_pointer(&writer->programs, thread->process, 0, program);
 }
 
@@ -157,13 +157,13 @@ static void visit(void *context, const struct step *step)
         write_record(writer, step, TRUTH_SYSCALL, step->block->last, 0);
 }
 
-void truth_write(const struct spool *spool, struct run_files *files, bool with_branches,
+void truth_write(const struct journal *journal, struct run_files *files, bool with_branches,
                  struct output *output)
 {
     struct truth_writer writer = {
-        .spool = spool, .files = files, .with_branches = with_branches, .output = output};
+        .journal = journal, .files = files, .with_branches = with_branches, .output = output};
     buffer_text(&writer.bytes, TRUTH_MAGIC);
-    replay(spool, &(struct replay_options){.cpus = 1, .visit = visit, .context = &writer});
+    replay(journal, &(struct replay_options){.cpus = 1, .visit = visit, .context = &writer});
     output_drain(output, &writer.bytes);
     buffer_free(&writer.bytes);
     map_free(&writer.programs);

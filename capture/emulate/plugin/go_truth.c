@@ -26,9 +26,9 @@ static bool change_question(uint32_t from, uint32_t to)
         PAUSE_MICROSECONDS = 200,
         TRIES = 300000
     };
-    for (unsigned i = 0; i < TRIES && !spool->is_closed; i++) {
+    for (unsigned i = 0; i < TRIES && !journal->is_closed; i++) {
         uint32_t expected = from;
-        if (atomic_compare_exchange_strong(&spool->question_state, &expected, to))
+        if (atomic_compare_exchange_strong(&journal->question_state, &expected, to))
             return true;
         usleep(PAUSE_MICROSECONDS);
     }
@@ -37,14 +37,14 @@ static bool change_question(uint32_t from, uint32_t to)
 
 void go_truth_prepare(uint64_t code_start)
 {
-    if (!spool->wants_go_truth || !change_question(QUESTION_FREE, QUESTION_CLAIMED))
+    if (!journal->wants_go_truth || !change_question(QUESTION_FREE, QUESTION_CLAIMED))
         return;
     program_start = code_start;
-    snprintf(spool->question, sizeof spool->question, "%s", guest.program);
-    spool->question_state = QUESTION_ASKED;
+    snprintf(journal->question, sizeof journal->question, "%s", guest.program);
+    journal->question_state = QUESTION_ASKED;
     if (change_question(QUESTION_ANSWERED, QUESTION_CLAIMED)) {
-        probes = spool->answer;
-        spool->question_state = QUESTION_FREE;
+        probes = journal->answer;
+        journal->question_state = QUESTION_FREE;
     }
 }
 

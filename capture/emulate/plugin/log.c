@@ -11,7 +11,7 @@
 #endif
 
 _Thread_local struct thread_log thread_log;
-struct spool_header *spool;
+struct journal_header *journal;
 static size_t chunk_limit;
 
 bool log_attach(const char *path)
@@ -21,7 +21,7 @@ bool log_attach(const char *path)
         return false;
     struct stat status;
     void *bytes = MAP_FAILED;
-    if (fstat(descriptor, &status) == 0 && status.st_size >= SPOOL_CHUNK_SIZE)
+    if (fstat(descriptor, &status) == 0 && status.st_size >= JOURNAL_CHUNK_SIZE)
         bytes =
             mmap(NULL, (size_t)status.st_size, PROT_READ | PROT_WRITE, MAP_SHARED, descriptor, 0);
     close(descriptor);
@@ -29,23 +29,23 @@ bool log_attach(const char *path)
         return false;
     /* Otherwise each fault reads ahead through megabytes of hole. */
     madvise(bytes, (size_t)status.st_size, MADV_RANDOM);
-    spool = bytes;
-    chunk_limit = (size_t)status.st_size / SPOOL_CHUNK_SIZE;
-    return spool->version == SPOOL_VERSION;
+    journal = bytes;
+    chunk_limit = (size_t)status.st_size / JOURNAL_CHUNK_SIZE;
+    return journal->version == JOURNAL_VERSION;
 }
 
-static struct spool_chunk *claim_chunk(void)
+static struct journal_chunk *claim_chunk(void)
 {
-    if (spool->is_closed || spool->troubles & TROUBLE_FULL)
+    if (journal->is_closed || journal->troubles & TROUBLE_FULL)
         return NULL;
-    size_t index = ++spool->chunk_count;
+    size_t index = ++journal->chunk_count;
     /* Populating turns a full disk from a SIGBUS into an error. Old kernels say EINVAL. */
     if (index < chunk_limit) {
-        struct spool_chunk *chunk = (struct spool_chunk *)spool + index;
+        struct journal_chunk *chunk = (struct journal_chunk *)journal + index;
         if (madvise(chunk, sizeof *chunk, MADV_POPULATE_WRITE) == 0 || errno == EINVAL)
             return chunk;
     }
-    spool->troubles |= TROUBLE_FULL;
+    journal->troubles |= TROUBLE_FULL;
     return NULL;
 }
 
@@ -53,12 +53,12 @@ static bool take_chunk(struct thread_log *log)
 {
     int saved_errno = errno;
     if (log->end)
-        madvise((struct spool_chunk *)log->end - 1, SPOOL_CHUNK_SIZE, MADV_DONTNEED);
-    struct spool_chunk *chunk = claim_chunk();
+        madvise((struct journal_chunk *)log->end - 1, JOURNAL_CHUNK_SIZE, MADV_DONTNEED);
+    struct journal_chunk *chunk = claim_chunk();
     errno = saved_errno;
     log->has_ended = !chunk;
     log->next = chunk ? chunk->words : NULL;
-    log->end = chunk ? chunk->words + SPOOL_CHUNK_WORDS : NULL;
+    log->end = chunk ? chunk->words + JOURNAL_CHUNK_WORDS : NULL;
     if (chunk)
         chunk->thread = log->number;
     return chunk;
@@ -96,7 +96,7 @@ void log_number(enum note_kind kind, uint64_t time, uint32_t number)
 
 void log_start(enum start_reason reason, uint32_t parent)
 {
-    thread_log = (struct thread_log){.number = ++spool->thread_count};
+    thread_log = (struct thread_log){.number = ++journal->thread_count};
     struct note_start *start = log_reserve(sizeof *start);
     if (start) {
         start->reason = reason;

@@ -1,8 +1,9 @@
-/* The calling thread's log in the spool. Once the spool is full or closed, entries are dropped. */
+/* The calling thread's log in the journal. Once the journal is full or closed, entries are dropped.
+ */
 #ifndef CAPTURE_EMULATE_PLUGIN_LOG_H
 #define CAPTURE_EMULATE_PLUGIN_LOG_H
 
-#include "capture/emulate/spool_format.h"
+#include "capture/emulate/journal_format.h"
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -16,9 +17,9 @@ struct thread_log {
 };
 
 extern _Thread_local struct thread_log thread_log;
-extern struct spool_header *spool;
+extern struct journal_header *journal;
 
-/* Maps the spool, and keeps no descriptor that the program could see or close. */
+/* Maps the journal, and keeps no descriptor that the program could see or close. */
 bool log_attach(const char *path);
 void log_start(enum start_reason reason, uint32_t parent);
 
@@ -38,8 +39,8 @@ static inline void log_block(uint32_t number)
 {
     struct thread_log *log = &thread_log;
     uint64_t now = log_clock(), delta = now - log->time;
-    if (delta < SPOOL_DELTA_LIMIT && number < SPOOL_BLOCK_LIMIT && log->next != log->end) {
-        *log->next++ = number << SPOOL_DELTA_BITS | (uint32_t)delta;
+    if (delta < JOURNAL_DELTA_LIMIT && number < JOURNAL_BLOCK_LIMIT && log->next != log->end) {
+        *log->next++ = number << JOURNAL_DELTA_BITS | (uint32_t)delta;
         log->time = now;
     } else {
         log_number(NOTE_BLOCK, now, number);

@@ -61,9 +61,9 @@ static bool check_registers(const struct block *block, const uint64_t *registers
     uint64_t pc = 0;
     if (registers)
         guest_read(&pc, (uintptr_t)&registers[guest.machine.running.pc] - guest.base, sizeof pc);
-    has_registers = pc == block->address && !(spool->troubles & TROUBLE_NO_REGISTERS);
+    has_registers = pc == block->address && !(journal->troubles & TROUBLE_NO_REGISTERS);
     if (!has_registers)
-        spool->troubles |= TROUBLE_NO_REGISTERS;
+        journal->troubles |= TROUBLE_NO_REGISTERS;
     return has_registers;
 }
 
@@ -77,7 +77,7 @@ void block_began_with(unsigned vcpu, const struct block *block, const uint64_t *
 {
     (void)vcpu;
     if (!has_registers &&
-        (spool->troubles & TROUBLE_NO_REGISTERS || !check_registers(block, registers)))
+        (journal->troubles & TROUBLE_NO_REGISTERS || !check_registers(block, registers)))
         return;
     start_thread_once();
     if (signals_is_handler(block->address, registers, &guest.machine.running)) {
@@ -151,7 +151,7 @@ static void block_translated(uint64_t id, struct qemu_block *translation)
         begin_program(first);
     start_thread_once();
     block->address = qemu_plugin_insn_vaddr(first);
-    block->number = ++spool->block_count;
+    block->number = ++journal->block_count;
     block->probe = go_truth_probe(block->address, qemu_plugin_insn_vaddr(last));
     log_definition(block, qemu_plugin_insn_vaddr(last), qemu_plugin_insn_size(last));
     qemu_plugin_register_vcpu_tb_exec_cb(translation, block_began, QEMU_CALLBACK_READS_REGISTERS,
@@ -185,14 +185,14 @@ static void follow_exec(uint64_t path_address, uint64_t arguments_address,
     if (path && strcmp(path, "/proc/self/exe") == 0)
         path = guest.program;
     struct launch_target target;
-    if (!path || spool->is_closed || !launch_find_target(&target, path))
+    if (!path || journal->is_closed || !launch_find_target(&target, path))
         return;
     char **arguments = copy_strings(arguments_address);
     char **environment = copy_strings(environment_address);
     if (arguments && environment) {
         if (target.machine == guest.machine.elf_machine)
             launch_exec(&tools, &target, arguments, environment);
-        spool->troubles |= TROUBLE_EXEC_NOT_FOLLOWED;
+        journal->troubles |= TROUBLE_EXEC_NOT_FOLLOWED;
     }
     free(arguments);
     free(environment);
@@ -205,7 +205,7 @@ static void follow_exec_at(int folder, uint64_t path_address, uint64_t arguments
     if (path && (folder == AT_FDCWD || *path == '/'))
         follow_exec(path_address, arguments_address, environment_address);
     else
-        spool->troubles |= TROUBLE_EXEC_NOT_FOLLOWED;
+        journal->troubles |= TROUBLE_EXEC_NOT_FOLLOWED;
 }
 
 static void syscall_began(uint64_t id, unsigned vcpu, int64_t number, uint64_t first,
@@ -264,13 +264,13 @@ int qemu_plugin_install(uint64_t id, const struct qemu_info *info, int count, ch
 {
     tools.qemu = find_setting("qemu=", count, settings);
     tools.plugin = find_setting("plugin=", count, settings);
-    tools.spool = find_setting("spool=", count, settings);
+    tools.journal = find_setting("journal=", count, settings);
     program_file = find_setting("program=", count, settings);
-    if (!tools.qemu || !tools.plugin || !tools.spool || !program_file ||
+    if (!tools.qemu || !tools.plugin || !tools.journal || !program_file ||
         !guest_choose(info->target_name))
         return -1;
     /* A program that outlives the recording runs on without us. */
-    if (!log_attach(tools.spool))
+    if (!log_attach(tools.journal))
         return 0;
     pthread_atfork(NULL, NULL, start_forked_child);
     qemu_plugin_register_vcpu_tb_trans_cb(id, block_translated);

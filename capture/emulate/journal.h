@@ -1,6 +1,6 @@
-/* The recorder's side of the spool (spool_format.h): made before the run, indexed after it. */
-#ifndef CAPTURE_EMULATE_SPOOL_H
-#define CAPTURE_EMULATE_SPOOL_H
+/* The recorder's side of the journal (journal_format.h): made before the run, indexed after it. */
+#ifndef CAPTURE_EMULATE_JOURNAL_H
+#define CAPTURE_EMULATE_JOURNAL_H
 
 #include "base/vector.h"
 #include "capture/emulate/block.h"
@@ -11,7 +11,7 @@ struct log_part {
 };
 
 /* A thread has a new log after an exec. */
-struct spool_thread {
+struct journal_thread {
     const struct note_start *start; /* NULL if it logged nothing */
     VECTOR(struct log_part) parts;
     uint32_t process;   /* the number of the first log of the program that it runs in */
@@ -21,26 +21,26 @@ struct spool_thread {
     bool is_replaced;   /* its id lives on in the log of a new program */
 };
 
-struct spool {
-    struct spool_header *header;
+struct journal {
+    struct journal_header *header;
     size_t size;
     int descriptor;
     char *path; /* by which other processes open it */
     enum machine machine;
     /* The index. Numbers start at 1. */
-    VECTOR(struct spool_thread) threads;
+    VECTOR(struct journal_thread) threads;
     VECTOR(struct block) blocks;
     VECTOR(const struct note_map *) maps;
     uint64_t end_time; /* UINT64_MAX, unless the recording ended before the run did */
 };
 
-struct spool *spool_create(enum machine machine, struct error *error);
+struct journal *journal_create(enum machine machine, struct error *error);
 /* Takes NULL. */
-void spool_free(struct spool *spool);
+void journal_free(struct journal *journal);
 
 /* Tells the plugin to stop, and indexes what it has logged. */
-void spool_close(struct spool *spool);
+void journal_close(struct journal *journal);
 /* Gives back the memory of a part that has been read. It can still be read again. */
-void spool_release(const struct log_part *part);
+void journal_release(const struct log_part *part);
 
 #endif

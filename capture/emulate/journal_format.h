@@ -1,15 +1,15 @@
 /* The scratch file in which the plugin logs a run. Every emulated process maps it, so nothing is
  * lost when one crashes. A header comes first, then chunks, each part of one thread's log. */
-#ifndef CAPTURE_EMULATE_SPOOL_FORMAT_H
-#define CAPTURE_EMULATE_SPOOL_FORMAT_H
+#ifndef CAPTURE_EMULATE_JOURNAL_FORMAT_H
+#define CAPTURE_EMULATE_JOURNAL_FORMAT_H
 
 #include <limits.h>
 #include <stdatomic.h>
 #include <stdint.h>
 
 enum {
-    SPOOL_VERSION = 1,
-    SPOOL_CHUNK_SIZE = 256 * 1024, /* the header takes the place of chunk 0 */
+    JOURNAL_VERSION = 1,
+    JOURNAL_CHUNK_SIZE = 256 * 1024, /* the header takes the place of chunk 0 */
 };
 
 /* Where a Go program's scheduler is, as distances from its lowest executable address. */
@@ -27,13 +27,13 @@ enum question_state {
 };
 
 /* Why the plugin could not log everything. */
-enum spool_trouble {
+enum journal_trouble {
     TROUBLE_FULL = 1,
     TROUBLE_NO_REGISTERS = 2,
     TROUBLE_EXEC_NOT_FOLLOWED = 4,
 };
 
-struct spool_header {
+struct journal_header {
     uint32_t version;
     uint32_t wants_go_truth;
     _Atomic uint32_t is_closed; /* the recorder wants no more */
@@ -48,15 +48,15 @@ struct spool_header {
 /* A word is 0 at the end of the log. Otherwise its high bits number a block that began to run, and
  * its low bits count nanoseconds since the last entry. Block 0 means that a note starts there. */
 enum {
-    SPOOL_DELTA_BITS = 12,
-    SPOOL_DELTA_LIMIT = 1 << SPOOL_DELTA_BITS,
-    SPOOL_BLOCK_LIMIT = 1 << (32 - SPOOL_DELTA_BITS),
-    SPOOL_CHUNK_WORDS = SPOOL_CHUNK_SIZE / 4 - 1,
+    JOURNAL_DELTA_BITS = 12,
+    JOURNAL_DELTA_LIMIT = 1 << JOURNAL_DELTA_BITS,
+    JOURNAL_BLOCK_LIMIT = 1 << (32 - JOURNAL_DELTA_BITS),
+    JOURNAL_CHUNK_WORDS = JOURNAL_CHUNK_SIZE / 4 - 1,
 };
 
-struct spool_chunk {
+struct journal_chunk {
     _Atomic uint32_t thread; /* from 1 */
-    uint32_t words[SPOOL_CHUNK_WORDS];
+    uint32_t words[JOURNAL_CHUNK_WORDS];
 };
 
 enum note_kind {
@@ -74,9 +74,9 @@ enum note_kind {
 };
 
 /* Notes lie among words, so they are aligned as words are. */
-#define SPOOL_PACKED __attribute__((packed, aligned(4), may_alias))
+#define JOURNAL_PACKED __attribute__((packed, aligned(4), may_alias))
 
-struct SPOOL_PACKED note {
+struct JOURNAL_PACKED note {
     uint32_t kind;
     uint32_t words; /* with this header */
     uint64_t time;  /* CLOCK_MONOTONIC */
@@ -88,14 +88,14 @@ enum start_reason {
     START_EXEC,
 };
 
-struct SPOOL_PACKED note_start {
+struct JOURNAL_PACKED note_start {
     struct note note;
     uint32_t reason;
     int32_t pid, tid;
     uint32_t parent; /* the number of the thread that made this one; 0 after an exec */
 };
 
-struct SPOOL_PACKED note_define {
+struct JOURNAL_PACKED note_define {
     struct note note;
     uint64_t address;
     uint32_t number;
@@ -110,12 +110,12 @@ enum syscall_role {
     SYSCALL_EXIT_THREAD,
 };
 
-struct SPOOL_PACKED note_number {
+struct JOURNAL_PACKED note_number {
     struct note note;
     uint32_t number;
 };
 
-struct SPOOL_PACKED note_signal {
+struct JOURNAL_PACKED note_signal {
     struct note note;
     uint64_t address; /* the instruction that would have run next */
     uint64_t handler;
@@ -123,19 +123,19 @@ struct SPOOL_PACKED note_signal {
     uint32_t is_same_frame; /* as at the thread's last signal */
 };
 
-struct SPOOL_PACKED note_map {
+struct JOURNAL_PACKED note_map {
     struct note note;
     uint64_t start, size, offset, inode;
     uint32_t major, minor, protection;
     char path[]; /* empty for anonymous memory */
 };
 
-struct SPOOL_PACKED note_name {
+struct JOURNAL_PACKED note_name {
     struct note note;
     char name[16];
 };
 
-struct SPOOL_PACKED stack_frame {
+struct JOURNAL_PACKED stack_frame {
     uint64_t address;
     uint64_t link; /* where that code would return to, if it had no frame of its own */
 };
@@ -144,7 +144,7 @@ enum {
     NOTE_FRAME_LIMIT = 16000
 };
 
-struct SPOOL_PACKED note_resume {
+struct JOURNAL_PACKED note_resume {
     struct note note;
     uint64_t goroutine;
     uint64_t code_start; /* the program's lowest executable address */
@@ -152,7 +152,7 @@ struct SPOOL_PACKED note_resume {
     struct stack_frame frames[]; /* where it resumes, then the chain of frame pointers */
 };
 
-struct SPOOL_PACKED note_goroutines {
+struct JOURNAL_PACKED note_goroutines {
     struct note note;
     uint64_t actor, target;
 };
