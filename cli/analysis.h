@@ -4,6 +4,7 @@
 #define CLI_ANALYSIS_H
 
 #include "cli/input.h"
+#include "cli/time_range.h"
 #include "reconstruct/reconstruct.h"
 
 /* Start zeroed. */
@@ -13,6 +14,7 @@ struct analysis {
     uint64_t jobs;
     bool strict;
     struct view view;
+    struct time_range window;          /* until a run has put it in the view */
     struct reconstruct_options wanted; /* the command says what it needs */
 
     struct recording *recording;

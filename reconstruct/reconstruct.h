@@ -12,17 +12,20 @@ struct reconstruct_options {
     bool from_is_offset, until_is_offset;
 
     bool want_frames;          /* otherwise only states, ranges and gaps are logged */
-    const char *only_function; /* log the frames of this function alone */
+    const char *only_function; /* log only faults, and frames with this name or glob */
     bool want_totals;          /* of functions; the other totals are always made */
     bool show_runtime;         /* keep wrappers and scheduler frames */
     bool show_inlined;
     bool reference; /* use libipt or OpenCSD throughout */
     unsigned jobs;
 
-    /* Called on the caller's thread, with bytes of trace. May be NULL. */
+    /* Called on the caller's thread, with how much of the work is done. May be NULL. */
     void (*progress)(void *context, uint64_t done, uint64_t total);
     void *progress_context;
 };
+
+/* Whether `only_function`, which is set, takes in this name. */
+bool reconstruct_wants_function(const struct reconstruct_options *options, const char *name);
 
 /* Each producer fills `timeline`, sets its start and end, and adds to `totals`. */
 bool reconstruct_flow(struct timeline *timeline, const struct reconstruct_options *options,
@@ -31,6 +34,9 @@ bool reconstruct_samples(struct timeline *timeline, const struct reconstruct_opt
                          struct totals *totals, struct warnings *warnings, struct error *error);
 bool reconstruct_go_trace(struct timeline *timeline, const struct reconstruct_options *options,
                           struct totals *totals, struct warnings *warnings, struct error *error);
+
+/* Whether the kernel's records say when threads ran. If not, the flow's own extent does. */
+bool reconstruct_has_kernel_events(const struct recording *recording);
 
 /* These add a log to a timeline that is already filled. */
 bool reconstruct_kernel_events(struct timeline *timeline, struct error *error);

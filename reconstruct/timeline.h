@@ -38,7 +38,7 @@ struct track {
 
 /* `name` is a string unless it says otherwise. `thread` is the track of the thread it ran on. */
 enum timeline_kind {
-    TIMELINE_ENTER, /* `name` is a function */
+    TIMELINE_ENTER, /* `name` is a function; `other` is its CPU plus one, or 0 */
     TIMELINE_LEAVE,
     TIMELINE_GAP, /* has a duration and nests like a frame; `detail` is an enum gap_cause */
 
@@ -103,6 +103,7 @@ struct timeline {
     struct stack_table stacks;
     VECTOR(struct track) tracks; /* track 0 is not used */
     uint64_t start, end;
+    uint64_t min_duration;    /* shorter frames were not logged, to keep within a budget */
     VECTOR(uint32_t) caveats; /* strings that every output repeats, such as "emulated" */
     VECTOR(struct timeline_log *) logs;
     struct map thread_tracks;

@@ -65,6 +65,13 @@ uint64_t timeline_log_append(struct timeline_log *log, const struct timeline_eve
     return log->count++;
 }
 
+bool timeline_log_retract(struct timeline_log *log, uint64_t position)
+{
+    bool is_last = position + 1 == log->count && position >= log->spilled;
+    log->count -= is_last;
+    return is_last;
+}
+
 static void amend(struct timeline_log *log, uint64_t position, size_t field, const void *bytes,
                   size_t size)
 {

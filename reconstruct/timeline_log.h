@@ -9,9 +9,11 @@
 struct timeline_log *timeline_log_new(struct timeline *timeline);
 void timeline_log_free(struct timeline_log *log);
 
-/* Returns the event's position, which is never 0 and only grows. */
+/* Returns the event's position, which is never 0. */
 uint64_t timeline_log_append(struct timeline_log *log, const struct timeline_event *event);
-/* Replaces the event at `position`. */
+/* Takes back the event at `position` if it is the last. Returns whether it was. */
+bool timeline_log_retract(struct timeline_log *log, uint64_t position);
+/* Replaces the event, or the empty slot, at `position`. */
 void timeline_log_replace(struct timeline_log *log, uint64_t position,
                           const struct timeline_event *event);
 /* Gives the event at `position` its duration. */

@@ -18,6 +18,23 @@ struct view {
     uint64_t max_slices; /* the same */
 };
 
+static inline bool view_has_ids(const struct view *view)
+{
+    return view->pids.ids.count || view->tids.ids.count || view->cpus.ids.count ||
+           view->goroutines.ids.count;
+}
+
+/* Whether its process and its own id let the view show a track. */
+bool view_selects_track(const struct view *view, const struct track *track);
+/* Whether the view shows what runs on this thread and CPU. An unknown CPU is -1. */
+bool view_selects_place(const struct view *view, const struct track *thread, int32_t cpu);
+
+/* Whether a window shows any of a stretch of time. One that only ends there does not count. */
+static inline bool view_overlaps(uint64_t from, uint64_t until, uint64_t start, uint64_t end)
+{
+    return start <= until && (end > from || start >= from);
+}
+
 /* How a view came out. */
 struct view_plan {
     uint64_t from, until;  /* clamped to the timeline */

@@ -37,7 +37,7 @@ static void choose_code(struct follower *follower)
             LESSER(follower->next_change, stream->switches.items[follower->next_switch].time);
 }
 
-/* Returns whether another thread runs now. */
+/* Returns whether the CPU switched. A thread that comes back may have run elsewhere meanwhile. */
 static bool pass_switches(struct follower *follower)
 {
     const struct trace_stream *stream = follower->stream;
@@ -51,10 +51,9 @@ static bool pass_switches(struct follower *follower)
     }
     if (low == follower->next_switch)
         return false;
-    struct thread_switch before = follower->thread;
     follower->next_switch = low;
     follower->thread = stream->switches.items[low - 1];
-    return follower->thread.tid != before.tid;
+    return true;
 }
 
 /* User code cannot run where no traced thread does. Trace time lags, so it is the next one's. */

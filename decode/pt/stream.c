@@ -171,7 +171,7 @@ static void cut_stream(struct planner *planner)
             close_span(planner, position_of(index - 1, stream->chunks.items[index - 1].size), true);
         cut_chunk(planner, index);
     }
-    close_span(planner, position_of(stream->chunks.count, 0), false);
+    close_span(planner, position_of(stream->chunks.count, 0), stream->ends_in_hole);
     if (planner->list->spans.count > planner->first)
         settle_times(planner->list->spans.items + planner->first,
                      planner->list->spans.count - planner->first);

@@ -1,0 +1,209 @@
+/* The serial part: takes every thread's surveyed flow in order of time, and builds its stacks. */
+#include "base/memory.h"
+#include "reconstruct/diagnose.h"
+#include "reconstruct/model.h"
+
+#pragma weak go_model
+#pragma weak rtos_model
+static const struct runtime_model *const models[] = {&go_model, &rtos_model};
+
+struct builder {
+    struct ledger ledger;
+    struct threads threads;
+    void *model_states[COUNT_OF(models)];
+    bool logs_thread_states;
+};
+
+static void declare_watches(void *context, const struct image *image, struct watch_list *list)
+{
+    const struct reconstruct_options *options = context;
+    for (size_t i = 0; i < COUNT_OF(models); i++)
+        if (models[i])
+            models[i]->declare(image, list);
+    if (!options->only_function)
+        return;
+    size_t count;
+    const struct symbol *symbols = symbols_all(image, &count);
+    for (size_t i = 0; i < count; i++) {
+        char *name = symbols[i].name ? symbol_readable_name(symbols[i].name) : NULL;
+        if (name && reconstruct_wants_function(options, name))
+            watch_list_add(list, WATCH_ARRIVALS, symbols[i].start, symbols[i].start + 1, 0);
+        free(name);
+    }
+}
+
+static void attend_to(struct ledger *ledger, const struct flow_thread *thread)
+{
+    ledger->now = thread->now;
+    ledger->pid = thread->pid;
+    ledger->cpu = thread->cpu;
+    ledger->thread = thread->track;
+}
+
+static void begin_thread(struct builder *builder, struct flow_thread *thread)
+{
+    struct ledger *ledger = &builder->ledger;
+    thread->has_begun = true;
+    ledger->now = thread->now = thread->first_time =
+        GREATER(thread->run->order.key, ledger->timeline->start);
+    if (!ledger->has_begun)
+        ledger_begin(ledger, thread->now);
+    if (builder->logs_thread_states)
+        thread->state_position =
+            ledger_log(ledger, (struct timeline_event){.kind = TIMELINE_THREAD_STATE,
+                                                       .track = thread->track,
+                                                       .detail = THREAD_RUNNING});
+}
+
+static void end_thread(struct builder *builder, struct flow_thread *thread)
+{
+    struct ledger *ledger = &builder->ledger;
+    attend_to(ledger, thread);
+    call_stack_finish(ledger, &thread->own);
+    if (!thread->state_position)
+        return;
+    timeline_log_set_duration(ledger->log, thread->state_position,
+                              thread->now - thread->first_time);
+    ledger_log(ledger, (struct timeline_event){.kind = TIMELINE_THREAD_STATE,
+                                               .track = thread->track,
+                                               .detail = THREAD_EXITED});
+}
+
+/* Books the time since the thread's last event to the frame on top, and to the folded calls. */
+static void count_time(struct ledger *ledger, struct flow_thread *thread,
+                       const struct flow_event *event, uint64_t time)
+{
+    struct flow_run *run = thread->run;
+    for (; run->totals != run->totals_end && run->span_events + run->totals->before <= event;
+         run->totals++)
+        call_stack_add_total(ledger, thread->stack, run->totals->function, run->totals->time);
+
+    const struct frame *top = call_stack_top(thread->stack);
+    uint64_t duration;
+    if (top && !thread->stack->gap && ledger_clip(ledger, thread->now, time, &duration) &&
+        ledger_selects(ledger, thread->stack->track))
+        totals_of_function(ledger->totals, top->function)->self +=
+            duration - (ledger->filters_totals ? 0 : LESSER(duration, event->folded));
+}
+
+static void count_event(struct ledger *ledger, struct flow_thread *thread,
+                        const struct flow_event *event)
+{
+    uint64_t time = GREATER(event->time, thread->now);
+    uint64_t instructions = event->instructions - thread->instructions_in_span;
+    struct totals *totals = ledger->totals;
+    if (ledger->options->want_totals)
+        count_time(ledger, thread, event, time);
+    totals->clamped_times += event == thread->run->header + 1 && event->time < thread->now;
+    thread->instructions_in_span = event->instructions;
+    thread->stack->instructions += instructions;
+    thread->now = time;
+
+    if (ledger->filters_totals && (time < ledger->from || time > ledger->until ||
+                                   !ledger_selects(ledger, thread->stack->track)))
+        return;
+    totals->instructions += instructions;
+    totals->instructions_by_trace_id[thread->run->trace_id & 0x7f] +=
+        thread->run->trace_id ? instructions : 0;
+    totals->calls += event->kind == FLOW_CALL && !(event->flags & FLOW_IMPLIED);
+    totals->returns += event->kind == FLOW_RETURN && !(event->flags & FLOW_IMPLIED);
+    totals->exceptions += event->kind == FLOW_EXCEPTION;
+}
+
+static bool concerns_model(const struct flow_thread *thread, const struct flow_event *event)
+{
+    if (event->kind > FLOW_JUMP || event->flags & FLOW_PINNED)
+        return true;
+    const struct frame *top = event->kind == FLOW_RETURN ? call_stack_top(thread->stack) : NULL;
+    return top && top->flags & FRAME_PINNED;
+}
+
+static void take_turn(struct builder *builder, struct flow_thread *thread, uint64_t until)
+{
+    struct ledger *ledger = &builder->ledger;
+    struct flow_run *run = thread->run;
+    size_t model = thread->id >= FLOW_CORE_THREAD;
+    attend_to(ledger, thread);
+    if (!thread->has_begun)
+        begin_thread(builder, thread);
+    do {
+        const struct flow_event *event = run->next;
+        if (thread->counted != event)
+            count_event(ledger, thread, event);
+        ledger->now = thread->now;
+        enum model_verdict verdict = MODEL_PASS;
+        if (models[model] && concerns_model(thread, event)) {
+            size_t waiting = builder->threads.waiting.count;
+            verdict = models[model]->handle(builder->model_states[model], thread, event);
+            if (waiting)
+                until = 0;
+        }
+        thread->counted = verdict == MODEL_WAIT ? event : NULL;
+        if (verdict == MODEL_WAIT)
+            break;
+        if (verdict == MODEL_PASS)
+            unwind_apply(ledger, thread->stack, event);
+        thread->has_waited_out = false;
+    } while (++run->next < run->end && GREATER(run->next->time, thread->now) <= until);
+    ledger->timeline->end = GREATER(ledger->timeline->end, thread->now);
+    threads_requeue(&builder->threads, thread);
+}
+
+static void build(struct builder *builder, struct warnings *warnings)
+{
+    struct ledger *ledger = &builder->ledger;
+    for (size_t i = 0; i < COUNT_OF(models); i++)
+        if (models[i])
+            builder->model_states[i] = models[i]->create(ledger, &builder->threads);
+    uint64_t until;
+    for (struct flow_thread *thread; (thread = threads_next(&builder->threads, &until));)
+        take_turn(builder, thread, until);
+    for (size_t i = 0; i < COUNT_OF(models); i++) {
+        ledger->now = ledger->timeline->end;
+        if (models[i])
+            models[i]->finish(builder->model_states[i], warnings);
+    }
+    VECTOR_EACH (thread, &builder->threads.all)
+        end_thread(builder, *thread);
+}
+
+bool reconstruct_has_kernel_events(const struct recording *recording)
+{
+    bool has_switches = false;
+    VECTOR_EACH (stream, &recording->streams)
+        has_switches |= stream->switches.count > 1;
+    return recording->clock == TRACE_CLOCK_NS && (recording->has_kernel_events || has_switches);
+}
+
+bool reconstruct_flow(struct timeline *timeline, const struct reconstruct_options *options,
+                      struct totals *totals, struct warnings *warnings, struct error *error)
+{
+    struct builder builder = {
+        .threads.timeline = timeline,
+        .logs_thread_states = !reconstruct_has_kernel_events(timeline->recording),
+    };
+    struct ledger *ledger = &builder.ledger;
+    ledger_init(ledger, timeline, options, totals);
+    struct watches *watches = watches_new(declare_watches, (void *)options);
+    struct survey_options survey = {
+        .decoder = {timeline->recording, timeline->functions, watches, options->reference},
+        .jobs = GREATER(options->jobs, 1),
+        .want_function_totals = options->want_totals && !ledger->filters_totals,
+        .fold_limit = ledger_fold_limit,
+        .context = ledger,
+        .progress = options->progress,
+        .progress_context = options->progress_context,
+    };
+    builder.threads.survey = survey_new(&survey, warnings, error);
+    bool succeeded = builder.threads.survey != NULL;
+    if (succeeded) {
+        build(&builder, warnings);
+        survey_finish(builder.threads.survey, ledger->filters_totals ? NULL : totals);
+        succeeded = timeline_log_check(ledger->log, error);
+        diagnose_flow(timeline, totals, warnings);
+    }
+    threads_free(&builder.threads);
+    watches_free(watches);
+    ledger_release(ledger);
+    return succeeded;
+}

@@ -1,0 +1,39 @@
+/* The survey's work on one span, on the thread that decodes it. A short call that returns to its
+ * caller, with nothing unusual inside, needs no knowledge of what came before: it is added to the
+ * totals and dropped. What is left is flow again, so folding changes speed and never an answer. */
+#ifndef RECONSTRUCT_FOLD_H
+#define RECONSTRUCT_FOLD_H
+
+#include "reconstruct/totals.h"
+
+/* Time in folded calls of a function. It adds to the function's total unless that function is
+ * already on the stack, which only the stack builder knows. */
+struct folded_total {
+    uint32_t before; /* the index of the event that the calls came before */
+    uint32_t function;
+    uint64_t time;
+};
+
+/* In `events`, each run is FLOW_THREAD, some flow, and FLOW_END; `folded` is the time that folded
+ * calls took since the event before. */
+struct folded_span {
+    VECTOR(struct flow_event) events;
+    VECTOR(struct folded_total) totals;
+    uint64_t min_duration;               /* calls shorter than this were folded */
+    uint64_t calls, returns, exceptions; /* that were folded */
+    uint64_t end_time, clamped_times;
+};
+
+struct fold;
+
+/* `totals` gets the functions' share; NULL if that is not wanted. */
+struct fold *fold_new(struct totals *totals);
+void fold_free(struct fold *fold);
+
+/* Returns where the decoder is to write. */
+struct flow_buffer *fold_begin(struct fold *fold, uint64_t min_duration);
+/* The caller owns the result. */
+struct folded_span *fold_end(struct fold *fold);
+void folded_span_free(struct folded_span *span);
+
+#endif

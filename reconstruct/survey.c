@@ -1,0 +1,227 @@
+#include "reconstruct/survey.h"
+
+#include "base/memory.h"
+#include "decode/spans.h"
+
+#include <stdatomic.h>
+
+enum {
+    LOOKAHEAD_SPANS = 12,
+    /* Damaged times could otherwise make every span wait in memory. */
+    MAX_WAITING_SPANS = 128,
+};
+
+struct surveyed_span {
+    struct folded_span *folded;
+    size_t open_runs;
+    struct flow_run runs[];
+};
+
+struct survey_worker {
+    struct fold *fold;
+    struct totals totals;
+};
+
+struct survey {
+    struct survey_options options;
+    struct span_pool *pool;
+    const struct span *spans;
+    size_t span_count, taken, waiting_spans, stream_count;
+    bool counts; /* the clock does, so spans are laid end to end */
+    uint64_t counted, runs_seen;
+    struct heap runs;
+    struct survey_worker *workers;
+    struct totals folded;
+    _Atomic uint64_t fold_limit; /* a hint for the workers */
+};
+
+static struct folded_span *fold_span(struct survey *survey, unsigned index, size_t span,
+                                     uint64_t limit)
+{
+    struct survey_worker *worker = &survey->workers[index];
+    if (!worker->fold)
+        worker->fold = fold_new(survey->options.want_function_totals ? &worker->totals : NULL);
+    uint64_t clamped = span_pool_decode(survey->pool, index, span, fold_begin(worker->fold, limit));
+    struct folded_span *folded = fold_end(worker->fold);
+    folded->clamped_times = clamped;
+    return folded;
+}
+
+static void *run_job(void *context, unsigned worker, size_t span)
+{
+    struct survey *survey = context;
+    return fold_span(survey, worker, span, survey->fold_limit);
+}
+
+static void discard_result(void *context, void *result)
+{
+    (void)context;
+    folded_span_free(result);
+}
+
+struct survey *survey_new(const struct survey_options *options, struct warnings *warnings,
+                          struct error *error)
+{
+    struct survey *survey = xcalloc(1, sizeof *survey);
+    struct span_job job = {run_job, discard_result, survey, options->jobs};
+    survey->pool = span_pool_new(&options->decoder, &job, warnings, error);
+    if (!survey->pool) {
+        free(survey);
+        return NULL;
+    }
+    survey->options = *options;
+    survey->workers = xcalloc(options->jobs, sizeof *survey->workers);
+    const struct span_list *list = span_pool_spans(survey->pool);
+    survey->spans = list->spans.items;
+    survey->span_count = list->spans.count;
+    VECTOR_EACH (span, &list->spans)
+        survey->stream_count = GREATER(survey->stream_count, (size_t)span->stream + 1);
+    survey->counts = options->decoder.recording->clock >= TRACE_CLOCK_CYCLES || list->is_counted;
+    survey->fold_limit = options->fold_limit(options->context, 0, 0);
+    return survey;
+}
+
+void survey_finish(struct survey *survey, struct totals *totals)
+{
+    span_pool_free(survey->pool);
+    for (unsigned i = 0; i < survey->options.jobs; i++) {
+        if (totals)
+            totals_add(totals, &survey->workers[i].totals);
+        totals_free(&survey->workers[i].totals);
+        fold_free(survey->workers[i].fold);
+    }
+    if (totals)
+        totals_add(totals, &survey->folded);
+    vector_free(&survey->runs.nodes);
+    free(survey->workers);
+    free(survey);
+}
+
+static uint64_t start_of(const struct survey *survey, size_t span)
+{
+    return span >= survey->span_count || survey->counts ? UINT64_MAX
+                                                        : survey->spans[span].start_time;
+}
+
+uint64_t survey_horizon(const struct survey *survey)
+{
+    if (survey->counts && survey->taken < survey->span_count)
+        return survey->counted;
+    if (survey->waiting_spans > MAX_WAITING_SPANS + 2 * survey->stream_count)
+        return UINT64_MAX;
+    return start_of(survey, survey->taken);
+}
+
+/* Workers cannot know where a window falls on a clock that counts. They fold as the last span
+ * allowed, and a span that was folded too far is decoded again. */
+static struct folded_span *next_span(struct survey *survey)
+{
+    struct folded_span *folded = span_pool_next(survey->pool);
+    uint64_t from = survey->counts ? survey->counted : survey->spans[survey->taken].start_time;
+    uint64_t until = folded->end_time + (survey->counts ? survey->counted : 0);
+    uint64_t limit = survey->options.fold_limit(survey->options.context, from, until);
+    survey->fold_limit = limit;
+    if (limit < folded->min_duration) {
+        folded_span_free(folded);
+        folded = fold_span(survey, 0, survey->taken, limit);
+    }
+    if (survey->counts) {
+        VECTOR_EACH (event, &folded->events)
+            event->time += survey->counted;
+        survey->counted = until;
+    }
+    survey->folded.calls += folded->calls;
+    survey->folded.returns += folded->returns;
+    survey->folded.exceptions += folded->exceptions;
+    survey->folded.clamped_times += folded->clamped_times;
+    return folded;
+}
+
+static void add_runs(struct survey *survey, struct folded_span *folded, size_t count)
+{
+    struct surveyed_span *owner = xmalloc(sizeof *owner + count * sizeof *owner->runs);
+    owner->folded = folded;
+    owner->open_runs = count;
+    survey->waiting_spans++;
+    const struct flow_event *events = folded->events.items, *header = events;
+    const struct folded_total *total = folded->totals.items;
+    const struct folded_total *totals_end = total ? total + folded->totals.count : NULL;
+    for (struct flow_run *run = owner->runs; run < owner->runs + count; run++) {
+        const struct flow_event *end = header + 1;
+        while (end++->kind != FLOW_END)
+            continue;
+        /* Tracing may have come on long after the span or the switch. */
+        bool arrives = header[1].kind == FLOW_ON || header[1].kind == FLOW_GAP;
+        *run = (struct flow_run){.order = {header[arrives].time, survey->runs_seen++, 0},
+                                 .header = header,
+                                 .next = header + 1,
+                                 .end = end,
+                                 .span_events = events,
+                                 .totals = total,
+                                 .span = survey->taken,
+                                 .trace_id = survey->spans[survey->taken].trace_id,
+                                 .owner = owner};
+        while (total != totals_end && events + total->before < end)
+            total++;
+        run->totals_end = total;
+        heap_place(&survey->runs, &run->order);
+        header = end;
+    }
+}
+
+bool survey_advance(struct survey *survey)
+{
+    if (survey->taken == survey->span_count)
+        return false;
+    struct folded_span *folded = next_span(survey);
+    size_t run_count = 0;
+    VECTOR_EACH (event, &folded->events)
+        run_count += event->kind == FLOW_END;
+    if (run_count)
+        add_runs(survey, folded, run_count);
+    else
+        folded_span_free(folded);
+    survey->taken++;
+    if (survey->options.progress)
+        survey->options.progress(survey->options.progress_context, survey->taken,
+                                 survey->span_count);
+    return true;
+}
+
+struct flow_run *survey_take_run(struct survey *survey)
+{
+    struct heap_node *first = heap_first(&survey->runs);
+    if (!first || first->key > survey_horizon(survey))
+        return NULL;
+    heap_remove(&survey->runs, first);
+    return (struct flow_run *)first;
+}
+
+void survey_release_run(struct survey *survey, struct flow_run *run)
+{
+    struct surveyed_span *owner = run->owner;
+    if (--owner->open_runs)
+        return;
+    folded_span_free(owner->folded);
+    free(owner);
+    survey->waiting_spans--;
+}
+
+struct survey_reach survey_reach(const struct survey *survey, const struct flow_run *run,
+                                 uint64_t time)
+{
+    size_t low = run->span + 1, high = survey->counts ? low : survey->taken;
+    while (low < high) {
+        size_t middle = (low + high) / 2;
+        if (survey->spans[middle].start_time <= time)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return (struct survey_reach){low + LOOKAHEAD_SPANS, start_of(survey, low + LOOKAHEAD_SPANS)};
+}
+
+bool survey_advance_within(struct survey *survey, const struct survey_reach *reach)
+{
+    return survey->taken < reach->span && survey_advance(survey);
+}
