@@ -93,16 +93,21 @@ void name_append_track_id(struct buffer *out, const struct timeline *timeline, u
     }
 }
 
-void name_append_track(struct buffer *out, const struct timeline *timeline, uint32_t track)
+void name_append_track_details(struct buffer *out, const struct timeline *timeline, uint32_t track)
 {
     const struct track *named = &timeline->tracks.items[track];
-    name_append_track_id(out, timeline, track);
     if (named->name && (named->kind == TRACK_GOROUTINE || named->kind == TRACK_CORE)) {
         buffer_u8(out, ' ');
         append_string(out, timeline, named->name);
     }
     if (track_is_scheduled(named))
         buffer_printf(out, " [%s]", certainty_name(named->identity));
+}
+
+void name_append_track(struct buffer *out, const struct timeline *timeline, uint32_t track)
+{
+    name_append_track_id(out, timeline, track);
+    name_append_track_details(out, timeline, track);
 }
 
 void name_append_activity(struct buffer *out, const struct timeline *timeline,

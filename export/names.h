@@ -48,7 +48,9 @@ int track_compare(const struct track *a, const struct track *b);
 void name_append(struct buffer *out, const char *name, size_t limit);
 /* "G7", or "worker 1234" for a thread. */
 void name_append_track_id(struct buffer *out, const struct timeline *timeline, uint32_t track);
-/* "G7 main.worker [guessed]" */
+/* " main.worker [guessed]" */
+void name_append_track_details(struct buffer *out, const struct timeline *timeline, uint32_t track);
+/* Both of those. */
 void name_append_track(struct buffer *out, const struct timeline *timeline, uint32_t track);
 /* "waiting: chan receive". `reason` is a string of the timeline. */
 void name_append_activity(struct buffer *out, const struct timeline *timeline,

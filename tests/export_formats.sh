@@ -170,9 +170,9 @@ test_viewers_show_the_story() {
     expect_equal "$(head -n 1 rows)" end "Perfetto's errors"
     local row
     for row in 'G1 main.main [exact]|main.ask|1|1300|1100' 'G1 main.main [exact]|[gap: overflow]|1|2500|200' \
-        'G1 state|waiting: chan receive|0|1400|700' 'G1 regions|decode|0|1250|100' \
-        'G2 state|system call|0|1600|200' 'G2 assists|GC assist|0|1960|30' \
-        'G2 main.worker [certain]|panic|1|2150|0' 'G9 state|waiting: select|0|1000|2000' \
+        'G1 state main.main [exact]|waiting: chan receive|0|1400|700' 'G1 regions|decode|0|1250|100' \
+        'G2 state main.worker [certain]|system call|0|1600|200' 'G2 assists|GC assist|0|1960|30' \
+        'G2 main.worker [certain]|panic|1|2150|0' 'G9 state main.idle [guessed]|waiting: select|0|1000|2000' \
         'server|G2 main.worker [certain]|0|1820|200' 'server|runtime.sigtramp|0|2020|30' \
         'server|G2 main.worker [certain]|0|2050|150' 'server 100 state|sleeping|0|1460|790' \
         'server 101 system calls|read|0|1610|180' 'runtime GC|GC|0|1900|100' \

@@ -17,7 +17,7 @@ static void assign_ids(struct go_cast *cast, const struct timeline *timeline)
 {
     const struct track *tracks = timeline->tracks.items;
     struct map go_processes = {0}, taken = {0};
-    uint64_t next_id = 1;
+    cast->next_id = 1;
     for (size_t i = 1; i < timeline->tracks.count; i++)
         if (track_is_scheduled(&tracks[i]))
             map_set(&go_processes, (uint32_t)tracks[i].pid, 0, true);
@@ -29,21 +29,18 @@ static void assign_ids(struct go_cast *cast, const struct timeline *timeline)
             continue;
         cast->shows_threads |= stands_in;
         uint64_t id = tracks[i].id;
-        if (!id || id > INT64_MAX || map_get(&taken, id, 0)) {
+        if (!id || id > INT64_MAX / 2 || map_get(&taken, id, 0)) {
             cast->has_renumbered |= tracks[i].kind == TRACK_GOROUTINE;
             vector_push(&unnumbered, &cast->actors[i]);
             continue;
         }
         map_set(&taken, id, 0, true);
         cast->actors[i].goroutine.id = id;
-        next_id = id < INT64_MAX / 2 ? GREATER(next_id, id + 1) : next_id;
+        cast->next_id = GREATER(cast->next_id, id + 1);
     }
     vector_push(&unnumbered, &cast->actors[0]);
-    VECTOR_EACH (actor, &unnumbered) {
-        while (map_get(&taken, next_id, 0))
-            next_id++;
-        (*actor)->goroutine.id = next_id++;
-    }
+    VECTOR_EACH (actor, &unnumbered)
+        (*actor)->goroutine.id = cast->next_id++;
     vector_free(&unnumbered);
     map_free(&go_processes);
     map_free(&taken);
@@ -114,20 +111,36 @@ uint64_t go_cast_own_stack(struct go_cast *cast, const struct go_actor *actor)
     return stack;
 }
 
+void go_cast_create(struct go_cast *cast, struct go_actor *actor, struct go_thread *thread,
+                    uint64_t time, uint32_t stack)
+{
+    /* Nothing would order an id's second life after its first. */
+    if (actor->has_run) {
+        actor->goroutine = (struct go_goroutine){.id = cast->next_id++};
+        actor->has_run = actor->assists = actor->stops_world = false;
+        actor->link = CERTAINTY_EXACT;
+        actor->regions.count = actor->pending.count = 0;
+    }
+    uint64_t own_stack = go_cast_own_stack(cast, actor);
+    go_create(&cast->scheduler, &actor->goroutine, thread, time, own_stack,
+              go_cast_stack(cast, stack));
+    cast->goroutine_count++;
+}
+
 void go_cast_introduce(struct go_cast *cast, struct go_actor *actor, uint64_t time,
                        enum go_status status)
 {
     if (actor->goroutine.status)
         return;
-    cast->goroutine_count++;
     const struct track *track = &cast->settings->timeline->tracks.items[actor->track];
     if (actor->track && track->kind == TRACK_GOROUTINE && !actor->has_run &&
-        go_wire_generation(cast->scheduler.wire) == 1)
+        go_wire_generation(cast->scheduler.wire) == 1) {
         go_declare(&cast->scheduler, &actor->goroutine,
                    time > cast->scheduler.start ? GO_STATUS_WAITING : status);
-    else
-        go_create(&cast->scheduler, &actor->goroutine, &cast->threads[0], time,
-                  go_cast_own_stack(cast, actor), 0);
+        cast->goroutine_count++;
+    } else {
+        go_cast_create(cast, actor, &cast->threads[0], time, 0);
+    }
 }
 
 void go_cast_introduce_the_rest(struct go_cast *cast)

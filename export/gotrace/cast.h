@@ -15,6 +15,7 @@ struct go_actor {
     struct go_goroutine goroutine;
     uint32_t track;
     bool has_run, assists, stops_world;
+    uint64_t pause_kind;
     enum certainty link; /* as last logged */
     uint64_t depth;
     VECTOR(struct go_region) regions;
@@ -28,7 +29,7 @@ struct go_cast {
     struct go_actor *actors;   /* by track; a track that is no goroutine here has id 0 */
     struct go_thread *threads; /* by track */
     bool shows_threads, has_renumbered, has_logged_caveats;
-    uint64_t goroutine_count;
+    uint64_t goroutine_count, next_id;
     VECTOR(uint64_t) strings, stacks;
     uint64_t link_key, identity_key, certainties[3];
 };
@@ -49,6 +50,9 @@ static inline struct go_actor *go_cast_actor(const struct go_cast *cast, uint32_
     return track && cast->actors[track].goroutine.id ? &cast->actors[track] : NULL;
 }
 
+/* The actor must not exist. One that has exited comes back under a new id. */
+void go_cast_create(struct go_cast *cast, struct go_actor *actor, struct go_thread *thread,
+                    uint64_t time, uint32_t stack);
 /* Makes sure that the trace knows an actor whose creation was not seen. */
 void go_cast_introduce(struct go_cast *cast, struct go_actor *actor, uint64_t time,
                        enum go_status status);

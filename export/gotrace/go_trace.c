@@ -42,10 +42,7 @@ static void create(struct go_cast *cast, struct go_actor *actor, const struct ti
     struct go_thread *thread = acting_thread(cast, event);
     if (thread->goroutine && thread->goroutine->status != GO_STATUS_RUNNING)
         thread = &cast->threads[0];
-    uint64_t own_stack = go_cast_own_stack(cast, actor);
-    go_create(&cast->scheduler, &actor->goroutine, thread, event->time, own_stack,
-              go_cast_stack(cast, event->stack));
-    cast->goroutine_count++;
+    go_cast_create(cast, actor, thread, event->time, event->stack);
 }
 
 /* Only a running goroutine can give a reason and a stack, so one that is not runs for no time. */
@@ -217,15 +214,15 @@ static void put_pause(struct go_trace *trace, const struct timeline_event *event
 {
     struct go_cast *cast = &trace->cast;
     struct go_actor *actor = map_get_pointer(&trace->pauses, event->track, 0);
-    if (actor) {
-        struct go_record end = {.event = GO_EVENT_STW_END};
+    if (actor && actor->stops_world) {
+        struct go_record end = {GO_EVENT_STW_END, {actor->pause_kind}};
         if (actor->track)
             go_cast_annotate(cast, actor, event->time, end);
         else
             go_cast_narrate(cast, NULL, event->time, end);
         actor->stops_world = false;
-        map_set(&trace->pauses, event->track, 0, 0);
     }
+    map_set(&trace->pauses, event->track, 0, 0);
     actor = agent(cast, event->other, event->thread);
     if (event->kind == TIMELINE_RANGE_END || cast->actors[0].stops_world ||
         (actor && actor->stops_world))
@@ -235,6 +232,7 @@ static void put_pause(struct go_trace *trace, const struct timeline_event *event
         cast, actor, event->time,
         (struct go_record){GO_EVENT_STW_BEGIN, {kind, go_cast_stack(cast, event->stack)}});
     actor->stops_world = true;
+    actor->pause_kind = kind;
     map_set_pointer(&trace->pauses, event->track, 0, actor);
 }
 

@@ -189,8 +189,8 @@ static const char *check_proc_event(struct go_rules *rules, const struct go_reco
         if (goroutine && goroutine->status != GO_STATUS_RUNNING)
             return "a creator must be running";
         goroutine = find(rules, GOROUTINE, arguments[0]);
-        return goroutine->status ? "a goroutine must be created once"
-                                 : declare(rules, goroutine, GO_STATUS_RUNNABLE);
+        return goroutine->generation ? "a goroutine must be created once"
+                                     : declare(rules, goroutine, GO_STATUS_RUNNABLE);
     case GO_EVENT_START:
         if (goroutine)
             return "a thread runs one goroutine at a time";

@@ -189,6 +189,9 @@ void go_wire_event(struct go_wire *wire, struct go_batch *batch, uint64_t time,
     buffer_u8(&batch->bytes, record->event);
     buffer_varint(&batch->bytes, time - batch->time);
     wire->time = batch->time = time;
+    /* The reader looks a pause's kind up again in the generation where it ends. */
+    if (record->event == GO_EVENT_STW_END)
+        use_string(wire, record->arguments[0]);
     const char *kinds = argument_kinds[record->event];
     for (size_t i = 0; kinds[i]; i++) {
         buffer_varint(&batch->bytes, record->arguments[i]);

@@ -6,7 +6,7 @@
 enum {
     /* Linux gives no process or thread a number this high. */
     FIRST_MADE_UP_ID = 10000000,
-    NO_PROCESS = FIRST_MADE_UP_ID - 1,
+    CAVEATS_TID = FIRST_MADE_UP_ID - 1,
     UNKNOWN_PROCESS = FIRST_MADE_UP_ID - 2,
 };
 
@@ -93,13 +93,13 @@ uint32_t canvas_add_function_label(struct canvas *canvas, uint32_t id)
 static int32_t add_process(struct canvas *canvas, uint32_t track)
 {
     const struct track *member = &canvas->timeline->tracks.items[track];
-    int32_t pid = !track ? NO_PROCESS : member->pid > 0 ? member->pid : UNKNOWN_PROCESS;
+    int32_t pid = member->pid > 0 ? member->pid : UNKNOWN_PROCESS;
     if (map_get(&canvas->processes, (uint32_t)pid, 0))
         return pid;
     map_set(&canvas->processes, (uint32_t)pid, 0, true);
     const char *name = string_table_text(&canvas->timeline->strings, member->process_name);
     struct buffer harmless = {0};
-    name_append(&harmless, !track ? "About this trace" : *name ? name : "program", NAME_LIMIT);
+    name_append(&harmless, *name ? name : "program", NAME_LIMIT);
     canvas->painter->add_process(canvas->painter, pid, buffer_string(&harmless));
     buffer_free(&harmless);
     return pid;
@@ -123,6 +123,15 @@ struct row *canvas_add_row(struct canvas *canvas, uint32_t track, bool is_counte
     return add_row(canvas, track, canvas->next_tid++, is_counter);
 }
 
+struct row *canvas_add_caveats_row(struct canvas *canvas)
+{
+    uint32_t track = (uint32_t)canvas->timeline->tracks.count - 1;
+    for (uint32_t i = track; i; i--)
+        track = canvas->timeline->tracks.items[i].selected ? i : track;
+    buffer_text(&canvas->text, "caveats");
+    return add_row(canvas, track, CAVEATS_TID, false);
+}
+
 static const char *role_name(const struct track *track, enum row_role role)
 {
     if (role == ROW_STATE)
@@ -142,6 +151,9 @@ struct row *canvas_add_track_row(struct canvas *canvas, uint32_t track, enum row
     if (role != ROW_CALLS || owner->kind == TRACK_RUNTIME) {
         name_append_track_id(&canvas->text, timeline, track);
         buffer_printf(&canvas->text, " %s", role_name(owner, role));
+        /* It may be the goroutine's only row. */
+        if (role == ROW_STATE && track_is_scheduled(owner))
+            name_append_track_details(&canvas->text, timeline, track);
     } else if (owner->kind == TRACK_THREAD && owner->id && owner->id < UNKNOWN_PROCESS) {
         /* Viewers put the tid after the name themselves. */
         const char *name = string_table_text(&timeline->strings, owner->name);

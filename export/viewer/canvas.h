@@ -89,8 +89,10 @@ static inline uint32_t canvas_function_label(struct canvas *canvas, uint32_t fun
     return canvas_add_function_label(canvas, function);
 }
 
-/* A new row named by `canvas->text`, in the process of `track`; or, for track 0, in none. */
+/* A new row named by `canvas->text`, in the process of `track`. */
 struct row *canvas_add_row(struct canvas *canvas, uint32_t track, bool is_counter);
+/* It comes between the threads and the goroutines of the first process. */
+struct row *canvas_add_caveats_row(struct canvas *canvas);
 struct row *canvas_add_track_row(struct canvas *canvas, uint32_t track, enum row_role role);
 
 static inline struct row *canvas_row(struct canvas *canvas, uint32_t track, enum row_role role)

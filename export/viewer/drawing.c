@@ -406,8 +406,7 @@ static void draw_caveats(struct drawing *drawing)
     struct canvas *canvas = &drawing->canvas;
     if (!export_caveat(drawing->settings, 0))
         return;
-    buffer_text(&canvas->text, "caveats");
-    struct row *row = canvas_add_row(canvas, 0, false);
+    struct row *row = canvas_add_caveats_row(canvas);
     const char *caveat;
     for (size_t i = 0; (caveat = export_caveat(drawing->settings, i)); i++)
         canvas_begin(canvas, row, drawing->settings->plan->from, canvas_label_of(canvas, caveat),
