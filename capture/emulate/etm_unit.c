@@ -50,7 +50,9 @@ struct unit {
 
 static uint8_t trace_id_of(uint32_t cpu)
 {
-    enum { FIRST_ID = 0x10 };
+    enum {
+        FIRST_ID = 0x10
+    };
     return (uint8_t)((FIRST_ID - 1 + cpu) % TRACE_IDS + 1);
 }
 
@@ -64,7 +66,10 @@ static inline void put(struct unit *unit, uint64_t bytes, unsigned size)
 /* Sends one packet's worth of the oldest atoms, and returns how many that was. */
 static unsigned put_atom_packet(struct unit *unit)
 {
-    enum { SHORTEST_RUN = 3, RUN_ENDS_NOT_TAKEN = 0x20 };
+    enum {
+        SHORTEST_RUN = 3,
+        RUN_ENDS_NOT_TAKEN = 0x20
+    };
     static const struct {
         uint8_t count, atoms, packet;
     } patterns[] = {{5, 0x1e, 0xf5}, {5, 0x00, 0xd5}, {5, 0x0a, 0xd6}, {5, 0x15, 0xd7},
@@ -72,8 +77,8 @@ static unsigned put_atom_packet(struct unit *unit)
     static const uint8_t any_pattern[] = {[1] = 0xf6, [2] = 0xd8, [3] = 0xf8};
     unsigned run = LESSER((unsigned)__builtin_ctz(~unit->atoms), unit->atom_count - 1);
     if (run >= SHORTEST_RUN) {
-        put(unit, ATOM_RUN | (unit->atoms >> run & 1 ? 0 : RUN_ENDS_NOT_TAKEN) | (run - SHORTEST_RUN),
-            1);
+        put(unit,
+            ATOM_RUN | (unit->atoms >> run & 1 ? 0 : RUN_ENDS_NOT_TAKEN) | (run - SHORTEST_RUN), 1);
         return run + 1;
     }
     for (size_t i = 0; i < COUNT_OF(patterns) && unit->atom_count >= 4; i++) {
@@ -136,7 +141,11 @@ static void put_address(struct unit *unit, uint64_t address)
 
 static void put_address_with_context(struct unit *unit, uint64_t address)
 {
-    enum { AARCH64 = 0x10, NON_SECURE = 0x20, HAS_CONTEXT_ID = 0x80 };
+    enum {
+        AARCH64 = 0x10,
+        NON_SECURE = 0x20,
+        HAS_CONTEXT_ID = 0x80
+    };
     put_long_address(unit, ADDRESS_WITH_CONTEXT, address, 8);
     put(unit, AARCH64 | NON_SECURE | HAS_CONTEXT_ID | (uint64_t)(uint32_t)unit->tid << 8, 5);
     remember_address(unit, address);
@@ -145,7 +154,10 @@ static void put_address_with_context(struct unit *unit, uint64_t address)
 /* Dates what was sent last. Only the bits that changed are sent. */
 static void put_timestamp(struct unit *unit, uint64_t time)
 {
-    enum { SEVEN_BIT_BYTES = 8, MTC_NANOSECONDS = 40 };
+    enum {
+        SEVEN_BIT_BYTES = 8,
+        MTC_NANOSECONDS = 40
+    };
     if (unit->variant.timing == TIMING_NONE)
         return;
     uint64_t counter = counter_from_time(time);
@@ -166,7 +178,9 @@ static void put_timestamp(struct unit *unit, uint64_t time)
 
 static void put_sync(struct unit *unit)
 {
-    enum { HAS_INFO_SECTION = 0x01 };
+    enum {
+        HAS_INFO_SECTION = 0x01
+    };
     put(unit, 0, 8);
     put(unit, 0x80000000, 4);
     put(unit, TRACE_INFO | HAS_INFO_SECTION << 8, 3);
@@ -203,7 +217,9 @@ static void enter(struct unit *unit, uint64_t time, uint64_t address)
 
 static void put_exception(struct unit *unit, uint64_t time, enum exception type, uint64_t address)
 {
-    enum { ADDRESS_FOLLOWS = 1 };
+    enum {
+        ADDRESS_FOLLOWS = 1
+    };
     flush_atoms(unit);
     put(unit, EXCEPTION | (type << 1 | ADDRESS_FOLLOWS) << 8, 2);
     put_address(unit, address);
@@ -242,7 +258,11 @@ static void enable(struct unit *unit, uint64_t time, uint32_t cpu, int32_t tid, 
  * data bytes; for an ID, that bit delays it by a byte. ID 0 pads the end. */
 static void put_frame(struct unit *unit, struct cursor *packets, bool names_source)
 {
-    enum { FRAME_SIZE = 16, LAST = FRAME_SIZE - 1, NULL_ID = 0x01 };
+    enum {
+        FRAME_SIZE = 16,
+        LAST = FRAME_SIZE - 1,
+        NULL_ID = 0x01
+    };
     uint8_t frame[FRAME_SIZE] = {0};
     for (unsigned at = 0; at < LAST; at += 2) {
         unsigned flag = 0;
@@ -265,31 +285,44 @@ static void put_frame(struct unit *unit, struct cursor *packets, bool names_sour
 
 static void disable(struct unit *unit)
 {
-    enum { FRAMES_PER_ID = 8 };
+    enum {
+        FRAMES_PER_ID = 8
+    };
     flush_atoms(unit);
     struct cursor packets = cursor_of(unit->packets.bytes, unit->packets.size);
     for (size_t frames = 0; packets.left; frames++)
         put_frame(unit, &packets, frames % FRAMES_PER_ID == 0);
+    /* perf drops what its decoder still holds when a fragment's last frame is consumed. */
+    put_frame(unit, &packets, false);
     buffer_free(&unit->packets);
 }
 
 static struct unit *create(const struct variant *variant, struct buffer *out, uint64_t seed)
 {
     struct unit *unit = xmalloc(sizeof *unit);
-    *unit = (struct unit){.variant = *variant, .out = out, .random = seed, .stamp_time = UINT64_MAX};
+    *unit =
+        (struct unit){.variant = *variant, .out = out, .random = seed, .stamp_time = UINT64_MAX};
     return unit;
 }
 
 static uint64_t config(const struct variant *variant)
 {
-    enum { CONTEXT_ID = 1 << 14, TIMESTAMPS = 1 << 28 };
+    enum {
+        CONTEXT_ID = 1 << 14,
+        TIMESTAMPS = 1 << 28
+    };
     return CONTEXT_ID | (variant->timing == TIMING_NONE ? 0 : TIMESTAMPS);
 }
 
 static void describe(struct perf_writer *writer, const struct variant *variant, uint32_t cpus,
                      const struct time_conversion *conversion)
 {
-    enum { HEADER_VERSION = 1, CONTEXT_ID = 1 << 6, TIMESTAMPS = 1 << 11, VIRTUAL_COUNTER = 1 };
+    enum {
+        HEADER_VERSION = 1,
+        CONTEXT_ID = 1 << 6,
+        TIMESTAMPS = 1 << 11,
+        VIRTUAL_COUNTER = 1
+    };
     (void)conversion;
     VECTOR(uint64_t) words = {0};
     vector_push(&words, HEADER_VERSION);

@@ -19,7 +19,8 @@ enum truth_kind {
     TRUTH_JUMP,
     TRUTH_CALL,
     TRUTH_RETURN,
-    TRUTH_SYSCALL, /* `to` is 0 */
+    TRUTH_SYSCALL,   /* `to` is where the kernel would return to */
+    TRUTH_INTERRUPT, /* a signal or a preemption came before `from`, which is also `to` */
 };
 
 /* A resume is followed by `depth` addresses: where it lands, then return addresses outwards. */

@@ -154,7 +154,9 @@ static void visit(void *context, const struct step *step)
     else if (writer->with_branches && step->kind == STEP_BRANCH)
         write_branch(writer, step);
     else if (writer->with_branches && step->kind == STEP_SYSCALL)
-        write_record(writer, step, TRUTH_SYSCALL, step->block->last, 0);
+        write_record(writer, step, TRUTH_SYSCALL, step->block->last, step->block->end);
+    else if (writer->with_branches && (step->kind == STEP_INTERRUPT || step->kind == STEP_FAULT))
+        write_record(writer, step, TRUTH_INTERRUPT, step->address, step->address);
 }
 
 void truth_write(const struct journal *journal, struct run_files *files, bool with_branches,

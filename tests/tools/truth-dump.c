@@ -23,12 +23,14 @@ static void print_stack(const struct truth_record *resume, const struct go_image
 static void print_record(const struct truth_record *record, const struct go_image *go)
 {
     static const char *const names[] = {
-        [TRUTH_RESUME] = "resume", [TRUTH_WAKE] = "wake",           [TRUTH_CREATE] = "create",
-        [TRUTH_TAKEN] = "taken",   [TRUTH_NOT_TAKEN] = "not-taken", [TRUTH_JUMP] = "jump",
-        [TRUTH_CALL] = "call",     [TRUTH_RETURN] = "return",       [TRUTH_SYSCALL] = "syscall",
+        [TRUTH_RESUME] = "resume",       [TRUTH_WAKE] = "wake",
+        [TRUTH_CREATE] = "create",       [TRUTH_TAKEN] = "taken",
+        [TRUTH_NOT_TAKEN] = "not-taken", [TRUTH_JUMP] = "jump",
+        [TRUTH_CALL] = "call",           [TRUTH_RETURN] = "return",
+        [TRUTH_SYSCALL] = "syscall",     [TRUTH_INTERRUPT] = "interrupt",
     };
     printf("%" PRId32 " %" PRIu64 " %s ", record->tid, record->time,
-           record->kind && record->kind <= TRUTH_SYSCALL ? names[record->kind] : "unknown");
+           record->kind && record->kind <= TRUTH_INTERRUPT ? names[record->kind] : "unknown");
     if (record->kind >= TRUTH_TAKEN)
         printf("%" PRIx64 " %" PRIx64, record->from, record->to);
     else if (record->kind == TRUTH_RESUME)
