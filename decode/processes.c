@@ -195,6 +195,11 @@ const char *recording_thread_name(const struct recording *recording, int32_t tid
     return thread ? thread->name : NULL;
 }
 
+bool recording_has_thread(const struct recording *recording, int32_t tid)
+{
+    return find_thread(recording->processes, tid);
+}
+
 int32_t recording_thread_pid(const struct recording *recording, int32_t tid)
 {
     const struct thread *thread = find_thread(recording->processes, tid);

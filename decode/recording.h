@@ -60,7 +60,8 @@ struct recording {
     enum trace_clock clock;
     enum machine machine;
     bool emulated;
-    bool has_kernel_events; /* tracepoints that decode/sideband.h reports */
+    bool has_kernel_events;   /* tracepoints that decode/sideband.h reports */
+    bool shares_kernel_clock; /* so sideband times are times on its clock */
     struct time_conversion conversion;
     bool is_monotonic; /* times are CLOCK_MONOTONIC */
     bool has_wall_clock;
@@ -94,6 +95,7 @@ const struct address_space *recording_space(const struct recording *recording, i
                                             uint64_t time);
 /* A thread's last name, or NULL. */
 const char *recording_thread_name(const struct recording *recording, int32_t tid);
+bool recording_has_thread(const struct recording *recording, int32_t tid);
 /* The process of a thread, or `tid` if the recording does not say. */
 int32_t recording_thread_pid(const struct recording *recording, int32_t tid);
 /* When the thread was created; false if it was there before the recording. */

@@ -2,8 +2,7 @@
 #ifndef DECODE_SIDEBAND_H
 #define DECODE_SIDEBAND_H
 
-#include "base/error.h"
-
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -27,13 +26,18 @@ struct sideband_event {
     int32_t woken_tid;     /* WAKEUP */
     const char *syscall;   /* its name */
     int64_t result;        /* SYSCALL_EXIT */
-    const uint64_t *chain; /* SAMPLE: addresses, innermost first; valid during the visit */
+    /* SAMPLE: addresses, innermost first; valid during the visit. A caller's is one less than its
+     * return address, so that it lies in the call. */
+    const uint64_t *chain;
     size_t chain_length;
 };
 
-/* Calls `visit` on every event, in time order. */
-bool sideband_each(const struct recording *recording,
-                   void (*visit)(void *context, const struct sideband_event *event), void *context,
-                   struct error *error);
+/* Calls `visit` on every event, in time order. Samples are those of one event: the first that is a
+ * timer or a counter. */
+void sideband_each(const struct recording *recording,
+                   void (*visit)(void *context, const struct sideband_event *event), void *context);
+/* The name of that event, or NULL if there is none. `interval` gets the nanoseconds between its
+ * samples, or 0 if its settings do not say. */
+const char *sideband_sampled_event(const struct recording *recording, uint64_t *interval);
 
 #endif

@@ -308,7 +308,7 @@ bool perfdata_index(struct recording *recording, struct code_files *code,
         .recording = recording,
         .perfdata = recording->perfdata,
         .streams = {.recording = recording},
-        .has_switch_records = perfdata_count(recording->perfdata, PERF_RECORD_SWITCH_CPU_WIDE),
+        .has_switch_records = perfdata_has_switch_records(recording->perfdata),
     };
     read_machine_and_clock(recording);
     bool good = read_records(&indexer, error);
@@ -321,6 +321,9 @@ bool perfdata_index(struct recording *recording, struct code_files *code,
         task_records_apply(&indexer.tasks, recording, code);
         aux_streams_assign_threads(&indexer.streams);
         good = choose_source(&indexer, options, warnings, error);
+        recording->shares_kernel_clock = recording->clock == TRACE_CLOCK_NS &&
+                                         !indexer.tasks.ignores_time &&
+                                         !(recording->coresight && options->clock_hz);
         warn_of_losses(&indexer, warnings);
     }
     task_records_free(&indexer.tasks);

@@ -53,6 +53,12 @@ uint64_t perfdata_count(const struct perfdata *perfdata, uint32_t type)
     return 0;
 }
 
+bool perfdata_has_switch_records(const struct perfdata *perfdata)
+{
+    return perfdata_count(perfdata, PERF_RECORD_SWITCH) ||
+           perfdata_count(perfdata, PERF_RECORD_SWITCH_CPU_WIDE);
+}
+
 static void add_event(struct perfdata *perfdata, struct cursor attr, struct cursor ids)
 {
     struct perf_event event = {0};

@@ -52,6 +52,7 @@ struct perfdata *perfdata_open(const char *name, const struct cursor *files, siz
 void perfdata_close(struct perfdata *perfdata);
 
 uint64_t perfdata_count(const struct perfdata *perfdata, uint32_t type);
+bool perfdata_has_switch_records(const struct perfdata *perfdata);
 /* A feature that is one string, or NULL. */
 const char *perfdata_text(const struct perfdata *perfdata, enum perf_feature feature);
 /* Steps over a string in the form that features use. */

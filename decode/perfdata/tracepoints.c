@@ -18,17 +18,18 @@ struct field {
 struct tracepoint {
     enum tracepoint_kind kind;
     char *syscall;
-    struct field other_tid, state, number, result;
+    struct field own_tid, other_tid, state, number, result;
 };
 
 struct tracepoints {
     VECTOR(struct tracepoint) list;
     struct map by_id; /* an index, plus 1 */
+    struct map tids;  /* from the kernel's own to the recorder's, where those differ */
 };
 
 static struct field field_of(struct tep_event *event, const char *name)
 {
-    const struct tep_format_field *field = tep_find_field(event, name);
+    const struct tep_format_field *field = tep_find_any_field(event, name);
     if (!field || field->offset < 0 || field->size < 1 || field->size > 8)
         return (struct field){0};
     return (struct field){(uint32_t)field->offset, (uint32_t)field->size};
@@ -37,7 +38,7 @@ static struct field field_of(struct tep_event *event, const char *name)
 static struct tracepoint classify(struct tep_event *event)
 {
     const char *name = event->name;
-    struct tracepoint point = {0};
+    struct tracepoint point = {.own_tid = field_of(event, "common_pid")};
     if (strcmp(name, "sched_switch") == 0) {
         point.kind = TRACEPOINT_SWITCH;
         point.other_tid = field_of(event, "next_pid");
@@ -110,6 +111,48 @@ static bool read_formats(struct tracepoints *tracepoints, struct cursor data)
     return !data.overrun;
 }
 
+static int64_t read_field(struct cursor raw, struct field field, int64_t fallback)
+{
+    struct cursor bytes = cursor_slice(raw, field.offset, field.size);
+    if (!bytes.left)
+        return fallback;
+    unsigned spare_bits = 64 - 8 * field.size;
+    return (int64_t)(cursor_number(&bytes, field.size) << spare_bits) >> spare_bits;
+}
+
+static const struct tracepoint *tracepoint_of(const struct tracepoints *tracepoints,
+                                              const struct perf_sample *sample)
+{
+    if (!tracepoints || !sample->raw.left || sample->event->attr.type != PERF_TYPE_TRACEPOINT)
+        return NULL;
+    uint64_t number = map_get(&tracepoints->by_id, sample->event->attr.config, 0);
+    return number ? &tracepoints->list.items[number - 1] : NULL;
+}
+
+/* A recorder in a PID namespace numbers threads in its own way, but the fields of a tracepoint do
+ * not. Each hit gives both numbers for the thread that made it. */
+static void learn_tids(struct tracepoints *tracepoints, const struct perfdata *perfdata)
+{
+    struct perf_record record;
+    struct perf_sample sample;
+    for (struct record_iterator at = {.perfdata = perfdata}; record_next(&at, &record);) {
+        if (record.type != PERF_RECORD_SAMPLE || !record_sample(perfdata, &record, &sample))
+            continue;
+        const struct tracepoint *point = tracepoint_of(tracepoints, &sample);
+        int64_t kernel_tid = point ? read_field(sample.raw, point->own_tid, 0) : 0;
+        if (kernel_tid > 0 && sample.tid > 0 && kernel_tid != sample.tid)
+            map_set(&tracepoints->tids, (uint64_t)kernel_tid, 0, (uint64_t)sample.tid);
+    }
+}
+
+static int32_t recorded_tid(const struct tracepoints *tracepoints, int64_t kernel_tid)
+{
+    if (!tracepoints->tids.count || kernel_tid <= 0)
+        return (int32_t)kernel_tid;
+    uint64_t tid = map_get(&tracepoints->tids, (uint64_t)kernel_tid, 0);
+    return tid ? (int32_t)tid : -1;
+}
+
 struct tracepoints *tracepoints_read(const struct perfdata *perfdata, struct warnings *warnings)
 {
     bool has_any = false;
@@ -123,8 +166,10 @@ struct tracepoints *tracepoints_read(const struct perfdata *perfdata, struct war
         warnings_add(warnings, NULL,
                      "%s lacks the formats of its tracepoints, so kernel events are left out",
                      perfdata->name);
-    if (tracepoints->list.count)
+    if (tracepoints->list.count) {
+        learn_tids(tracepoints, perfdata);
         return tracepoints;
+    }
     tracepoints_free(tracepoints);
     return NULL;
 }
@@ -137,31 +182,20 @@ void tracepoints_free(struct tracepoints *tracepoints)
         free(point->syscall);
     vector_free(&tracepoints->list);
     map_free(&tracepoints->by_id);
+    map_free(&tracepoints->tids);
     free(tracepoints);
-}
-
-static int64_t read_field(struct cursor raw, struct field field, int64_t fallback)
-{
-    struct cursor bytes = cursor_slice(raw, field.offset, field.size);
-    if (!bytes.left)
-        return fallback;
-    unsigned spare_bits = 64 - 8 * field.size;
-    return (int64_t)(cursor_number(&bytes, field.size) << spare_bits) >> spare_bits;
 }
 
 struct tracepoint_hit tracepoints_decode(const struct tracepoints *tracepoints,
                                          const struct perf_sample *sample)
 {
-    uint64_t number = 0;
-    if (tracepoints && sample->raw.left && sample->event->attr.type == PERF_TYPE_TRACEPOINT)
-        number = map_get(&tracepoints->by_id, sample->event->attr.config, 0);
-    if (!number)
+    const struct tracepoint *point = tracepoint_of(tracepoints, sample);
+    if (!point)
         return (struct tracepoint_hit){0};
-    const struct tracepoint *point = &tracepoints->list.items[number - 1];
     int64_t state = read_field(sample->raw, point->state, 1);
     return (struct tracepoint_hit){
         .kind = point->kind,
-        .other_tid = (int32_t)read_field(sample->raw, point->other_tid, -1),
+        .other_tid = recorded_tid(tracepoints, read_field(sample->raw, point->other_tid, -1)),
         .preempted = !(state & STATE_WAITING),
         .exited = state & STATE_DEAD,
         .syscall = point->syscall,

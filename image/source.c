@@ -1,0 +1,273 @@
+#include "image/source.h"
+
+#include "base/memory.h"
+#include "base/string_table.h"
+#include "image/go/go_image.h"
+#include "image/image_private.h"
+#include "image/symbols.h"
+
+#include <dwarf.h>
+#include <elfutils/libdw.h>
+
+enum {
+    MAX_DEPTH = 256 /* of entries within one another */
+};
+
+/* Addresses that belong to a unit or to a scope. */
+struct range {
+    uint64_t start, end;
+    uint32_t owner;
+};
+
+struct ranges {
+    VECTOR(struct range) sorted;
+};
+
+/* A function, or a call that was inlined into scope `caller`. Scope 0 is none. */
+struct scope {
+    Dwarf_Die entry;
+    uint32_t caller;
+    const char *name; /* NULL until needed */
+};
+
+/* libdw would search a whole unit for each address, so its scopes are indexed on first use. */
+struct unit {
+    Dwarf_Die entry;
+    VECTOR(struct scope) scopes;
+    struct ranges ranges;
+};
+
+struct source_index {
+    pthread_mutex_t lock; /* libdw is not thread-safe */
+    void *copy;
+    Elf *elf;
+    Dwarf *dwarf;
+    VECTOR(struct unit) units;
+    struct ranges ranges;
+    struct string_table texts;
+    struct map paths; /* from libdw's name of a file, and its unit */
+};
+
+/* The linker moves the ranges of discarded code to address 0. */
+static bool add_ranges(struct ranges *ranges, Dwarf_Die *entry, size_t owner, bool allows_zero)
+{
+    size_t before = ranges->sorted.count;
+    Dwarf_Addr base, start, end;
+    for (ptrdiff_t at = 0; (at = dwarf_ranges(entry, at, &base, &start, &end)) > 0;)
+        if (end > start && (start || allows_zero))
+            vector_push(&ranges->sorted, (struct range){start, end, (uint32_t)owner});
+    return ranges->sorted.count > before;
+}
+
+/* A scope is numbered before those within it, so they sort after it. */
+static int compare_ranges(const void *left, const void *right)
+{
+    const struct range *a = left, *b = right;
+    return a->start != b->start ? COMPARE(a->start, b->start) : COMPARE(a->owner, b->owner);
+}
+
+static size_t count_started(const struct ranges *ranges, uint64_t address)
+{
+    size_t low = 0, high = ranges->sorted.count;
+    while (low < high) {
+        size_t middle = low + (high - low) / 2;
+        if (ranges->sorted.items[middle].start <= address)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+static bool has_compressed_dwarf(const struct image *image)
+{
+    VECTOR_EACH (section, &image->sections)
+        if (section->header.sh_flags & SHF_COMPRESSED || strncmp(section->name, ".zdebug", 7) == 0)
+            return true;
+    return false;
+}
+
+static bool has_code_at_zero(const struct image *image)
+{
+    return image->machine == MACHINE_ARM && symbols_at(image, 0);
+}
+
+static void *read_index(const struct image *image)
+{
+    const struct image *holder = image_debug_file(image) ? image_debug_file(image) : image;
+    if (!image_section_named(holder, ".debug_info") && !image_section_named(holder, ".zdebug_info"))
+        return NULL;
+    struct source_index *index = xcalloc(1, sizeof *index);
+    pthread_mutex_init(&index->lock, NULL);
+    /* libelf rewrites a section's header as it decompresses it, and our mapping is read-only. */
+    if (has_compressed_dwarf(holder))
+        index->copy = memcpy(xmalloc(holder->file.left), holder->file.at, holder->file.left);
+    index->elf = elf_memory(index->copy ? index->copy : (char *)holder->file.at, holder->file.left);
+    index->dwarf = dwarf_begin_elf(index->elf, DWARF_C_READ, NULL);
+    struct unit unit = {0};
+    for (Dwarf_CU *at = NULL;
+         dwarf_get_units(index->dwarf, at, &at, NULL, NULL, &unit.entry, NULL) == 0;)
+        if (unit.entry.addr &&
+            add_ranges(&index->ranges, &unit.entry, index->units.count, has_code_at_zero(image)))
+            vector_push(&index->units, unit);
+    vector_sort(&index->ranges.sorted, compare_ranges);
+    return index;
+}
+
+static void release_index(void *value)
+{
+    struct source_index *index = value;
+    VECTOR_EACH (unit, &index->units) {
+        vector_free(&unit->scopes);
+        vector_free(&unit->ranges.sorted);
+    }
+    vector_free(&index->units);
+    vector_free(&index->ranges.sorted);
+    string_table_free(&index->texts);
+    map_free(&index->paths);
+    dwarf_end(index->dwarf);
+    elf_end(index->elf);
+    free(index->copy);
+    pthread_mutex_destroy(&index->lock);
+    free(index);
+}
+
+static void add_scopes(struct unit *unit, Dwarf_Die *parent, uint32_t caller, unsigned depth)
+{
+    Dwarf_Die entry;
+    if (depth > MAX_DEPTH || dwarf_child(parent, &entry) != 0)
+        return;
+    do {
+        int tag = dwarf_tag(&entry);
+        uint32_t inner = caller;
+        if ((tag == DW_TAG_subprogram || tag == DW_TAG_inlined_subroutine) &&
+            add_ranges(&unit->ranges, &entry, unit->scopes.count, false)) {
+            inner = (uint32_t)unit->scopes.count;
+            vector_push(&unit->scopes,
+                        (struct scope){entry, tag == DW_TAG_subprogram ? 0 : caller, NULL});
+        }
+        add_scopes(unit, &entry, inner, depth + 1);
+    } while (dwarf_siblingof(&entry, &entry) == 0);
+}
+
+static uint32_t innermost_scope(struct unit *unit, uint64_t address)
+{
+    if (!unit->scopes.count) {
+        vector_cover(&unit->scopes, 0);
+        add_scopes(unit, &unit->entry, 0, 0);
+        vector_sort(&unit->ranges.sorted, compare_ranges);
+    }
+    for (size_t i = count_started(&unit->ranges, address); i--;) {
+        const struct range *range = &unit->ranges.sorted.items[i];
+        if (address < range->end)
+            return range->owner;
+        if (!unit->scopes.items[range->owner].caller)
+            break;
+    }
+    return 0;
+}
+
+/* Frees `text`. */
+static const char *keep_text(struct source_index *index, char *text)
+{
+    uint32_t number = string_table_intern(&index->texts, text);
+    free(text);
+    return string_table_text(&index->texts, number);
+}
+
+static const char *text_attribute(Dwarf_Die *entry, unsigned name)
+{
+    Dwarf_Attribute attribute;
+    return dwarf_formstring(dwarf_attr_integrate(entry, name, &attribute));
+}
+
+static uint64_t number_attribute(Dwarf_Die *entry, unsigned name)
+{
+    Dwarf_Attribute attribute;
+    Dwarf_Word value;
+    return dwarf_formudata(dwarf_attr(entry, name, &attribute), &value) == 0 ? value : 0;
+}
+
+static const char *name_of(struct source_index *index, struct scope *scope)
+{
+    static const unsigned attributes[] = {DW_AT_linkage_name, DW_AT_MIPS_linkage_name, DW_AT_name};
+    for (size_t i = 0; i < COUNT_OF(attributes) && !scope->name; i++) {
+        const char *name = text_attribute(&scope->entry, attributes[i]);
+        if (name)
+            scope->name = keep_text(index, symbol_readable_name(name));
+    }
+    return scope->name ? scope->name : "[unknown]";
+}
+
+static const char *full_path(struct source_index *index, struct unit *unit, const char *file)
+{
+    if (!file || file[0] == '/')
+        return file ? file : "";
+    const char *path = map_get_pointer(&index->paths, (uintptr_t)file, (uintptr_t)unit);
+    if (!path) {
+        const char *folder = text_attribute(&unit->entry, DW_AT_comp_dir);
+        bool is_joined = !folder || strncmp(file, folder, strlen(folder)) == 0;
+        path = is_joined ? file : keep_text(index, xasprintf("%s/%s", folder, file));
+        map_set_pointer(&index->paths, (uintptr_t)file, (uintptr_t)unit, path);
+    }
+    return path;
+}
+
+static struct source_frame call_site(struct source_index *index, struct unit *unit,
+                                     struct scope *inlined)
+{
+    Dwarf_Files *files;
+    const char *file = NULL;
+    if (dwarf_getsrcfiles(&unit->entry, &files, NULL) == 0)
+        file = dwarf_filesrc(files, number_attribute(&inlined->entry, DW_AT_call_file), NULL, NULL);
+    return (struct source_frame){
+        .file = full_path(index, unit, file),
+        .line = (uint32_t)number_attribute(&inlined->entry, DW_AT_call_line),
+    };
+}
+
+static size_t dwarf_frames_at(struct source_index *index, const struct image *image,
+                              uint64_t address, struct source_frame *frames, size_t capacity)
+{
+    size_t started = count_started(&index->ranges, address);
+    if (!started || address >= index->ranges.sorted.items[started - 1].end)
+        return 0;
+    struct unit *unit = &index->units.items[index->ranges.sorted.items[started - 1].owner];
+    Dwarf_Line *row = dwarf_getsrc_die(&unit->entry, address);
+    int line = 0;
+    dwarf_lineno(row, &line);
+    struct source_frame frame = {.file = full_path(index, unit, dwarf_linesrc(row, NULL, NULL)),
+                                 .line = (uint32_t)line};
+    size_t count = 0;
+    for (uint32_t number = innermost_scope(unit, address); number && count < capacity;) {
+        struct scope *scope = &unit->scopes.items[number];
+        frame.function = name_of(index, scope);
+        frames[count++] = frame;
+        if ((number = scope->caller))
+            frame = call_site(index, unit, scope);
+    }
+    if (count || !row)
+        return count;
+    /* Assembly has lines, but often no functions. */
+    const struct symbol *symbol = symbols_at(image, address);
+    frame.function =
+        symbol && symbol->name ? keep_text(index, symbol_readable_name(symbol->name)) : "[unknown]";
+    frames[0] = frame;
+    return 1;
+}
+
+size_t source_frames_at(const struct image *image, uint64_t address, struct source_frame *frames,
+                        size_t capacity)
+{
+    const struct go_image *go = image_go(image);
+    size_t count = go ? go_image_frames_at(go, address, frames, capacity) : 0;
+    if (count || !capacity)
+        return count;
+    struct source_index *index = image_part(image, IMAGE_PART_SOURCE, read_index, release_index);
+    if (!index)
+        return 0;
+    pthread_mutex_lock(&index->lock);
+    count = dwarf_frames_at(index, image, address, frames, capacity);
+    pthread_mutex_unlock(&index->lock);
+    return count;
+}

@@ -1,0 +1,104 @@
+#include "reconstruct/sideband/chains.h"
+
+#include "base/file.h"
+#include "base/memory.h"
+
+enum {
+    MAX_INLINED = 64,
+    MAX_WARNINGS = 5,
+};
+
+/* One sample cannot tell where a nameless function starts, so its file stands for it. */
+static uint32_t function_of_file(struct chains *chains, const struct mapped_code *code)
+{
+    const char *name = file_base_name(code->name);
+    char *label = name[0] == '[' ? xstrdup(name) : xasprintf("[%s]", name);
+    uint32_t function = functions_of_name(chains->timeline->functions, label);
+    free(label);
+    if (!code->image && !map_get(&chains->missing_by_name, (uintptr_t)code->name, 0)) {
+        map_set(&chains->missing_by_name, (uintptr_t)code->name, 0, 1);
+        vector_push(&chains->missing, xasprintf("%s: %s", code->name, code->problem));
+    }
+    return function;
+}
+
+static void add_functions(struct chains *chains, const struct mapping *mapping, uint64_t address)
+{
+    struct functions *functions = chains->timeline->functions;
+    struct mapped_code code = mapping_code(mapping);
+    const struct symbol *symbol = code.image ? symbols_at(code.image, address - code.bias) : NULL;
+    if (!symbol) {
+        vector_push(&chains->functions, function_of_file(chains, &code));
+        return;
+    }
+    struct source_frame frames[MAX_INLINED];
+    size_t count = chains->options->show_inlined
+                       ? source_frames_at(code.image, address - code.bias, frames, MAX_INLINED)
+                       : 0;
+    for (size_t i = 0; i + 1 < count; i++)
+        vector_push(&chains->functions, functions_of_name(functions, frames[i].function));
+    if (!symbol->is_wrapper || chains->options->show_runtime)
+        vector_push(&chains->functions, functions_of_symbol(functions, code.image, symbol));
+}
+
+static const uint32_t *functions_at(struct chains *chains, const struct address_space *space,
+                                    uint64_t epoch, uint64_t address, uint64_t time)
+{
+    uint64_t place = map_get(&chains->places, address, epoch);
+    if (!place) {
+        vector_push(&chains->functions, 0);
+        map_set(&chains->places, address, epoch, place = chains->functions.count);
+        const struct mapping *mapping = address_space_find(space, address, time);
+        if (mapping)
+            add_functions(chains, mapping, address);
+        else
+            vector_push(&chains->functions, 0);
+        chains->functions.items[place - 1] = (uint32_t)(chains->functions.count - place);
+    }
+    return &chains->functions.items[place - 1];
+}
+
+uint32_t chains_resolve(struct chains *chains, const struct sideband_event *sample)
+{
+    const struct address_space *space =
+        recording_space(chains->timeline->recording, sample->pid, sample->time);
+    uint64_t epoch = address_space_epoch(space, sample->time).id;
+    uint32_t stack = 0;
+    for (size_t i = sample->chain_length; i--;) {
+        const uint32_t *list = functions_at(chains, space, epoch, sample->chain[i], sample->time);
+        /* Code with no frame pointers leaves junk at the outer end of a chain. */
+        for (uint32_t at = list[0]; at; at--)
+            if (stack || list[at])
+                stack = stack_table_intern(&chains->stacks, (struct stack_node){
+                                                                .caller = stack,
+                                                                .function = list[at],
+                                                            });
+    }
+    return stack ? stack : stack_table_intern(&chains->stacks, (struct stack_node){0});
+}
+
+void chains_warn(const struct chains *chains, struct warnings *warnings)
+{
+    size_t shown = LESSER(chains->missing.count, MAX_WARNINGS);
+    for (size_t i = 0; i < shown; i++)
+        warnings_add(warnings,
+                     i + 1 < shown
+                         ? NULL
+                         : "pass --symfs DIR, or run 'backtrail pack' on the machine that "
+                           "recorded this",
+                     "no symbols for %s", chains->missing.items[i]);
+    if (shown < chains->missing.count)
+        warnings_add(warnings, "'backtrail info' lists them", "no symbols for %zu more files",
+                     chains->missing.count - shown);
+}
+
+void chains_free(struct chains *chains)
+{
+    VECTOR_EACH (description, &chains->missing)
+        free(*description);
+    vector_free(&chains->missing);
+    vector_free(&chains->functions);
+    map_free(&chains->missing_by_name);
+    map_free(&chains->places);
+    stack_table_free(&chains->stacks);
+}

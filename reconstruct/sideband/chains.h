@@ -1,0 +1,25 @@
+/* Turns the call chains of samples into stacks of functions. */
+#ifndef RECONSTRUCT_SIDEBAND_CHAINS_H
+#define RECONSTRUCT_SIDEBAND_CHAINS_H
+
+#include "decode/sideband.h"
+#include "reconstruct/reconstruct.h"
+
+/* Start with `timeline` and `options`. */
+struct chains {
+    struct timeline *timeline;
+    const struct reconstruct_options *options;
+    struct stack_table stacks;
+    struct map places;          /* from an address in an epoch to its place in `functions` */
+    VECTOR(uint32_t) functions; /* for each address: a count, then that many, innermost first */
+    VECTOR(char *) missing;     /* a description of each file that a sample lacked */
+    struct map missing_by_name;
+};
+
+/* Returns a stack in `chains->stacks`, never the empty one. */
+uint32_t chains_resolve(struct chains *chains, const struct sideband_event *sample);
+/* Warns of the files that samples needed and lacked. */
+void chains_warn(const struct chains *chains, struct warnings *warnings);
+void chains_free(struct chains *chains);
+
+#endif
