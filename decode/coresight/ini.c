@@ -1,0 +1,196 @@
+#include "decode/coresight/ini.h"
+
+#include "base/file.h"
+#include "base/memory.h"
+#include "base/text.h"
+
+#include <ctype.h>
+#include <ini.h>
+#include <stdio.h>
+#include <strings.h>
+
+#define INI_SIZE_LIMIT (1 << 20)
+
+struct reading {
+    struct ini *ini;
+    char *next; /* the rest of the text */
+    unsigned line, overlong_line;
+    bool section_begins;
+};
+
+/* Only ASCII has a meaning here, so UTF-16 is simply narrowed. */
+static char *plain_text(struct cursor bytes)
+{
+    struct buffer text = {0};
+    struct cursor peek = bytes;
+    uint16_t mark = cursor_u16(&peek);
+    bool is_wide = mark == 0xfeff || mark == 0xfffe;
+    if (is_wide || (mark == 0xbbef && cursor_u8(&peek) == 0xbf))
+        bytes = peek;
+    while (bytes.left) {
+        uint16_t unit = is_wide ? cursor_u16(&bytes) : cursor_u8(&bytes);
+        if (mark == 0xfffe)
+            unit = __builtin_bswap16(unit);
+        if (unit && unit != '\x1a') /* DOS's end of file */
+            buffer_u8(&text, unit > 0xff ? '?' : (uint8_t)unit);
+    }
+    return buffer_string(&text);
+}
+
+static void trim_end(char *text)
+{
+    size_t length = strlen(text);
+    while (length && isspace((uint8_t)text[length - 1]))
+        text[--length] = 0;
+}
+
+/* Removes what inih would misread: indentation, a remark with a colon in a key, # comments. */
+static char *tidy(char *line)
+{
+    line += strspn(line, " \t");
+    for (char *at = line; *at; at++) {
+        if ((*at == '#' || *at == ';') && (at == line || isspace((uint8_t)at[-1]))) {
+            *at = 0;
+            break;
+        }
+    }
+    char *open = line + strcspn(line, "(=["), *close = strchr(open, ')');
+    if (*open == '(' && close)
+        memmove(open, close + 1, strlen(close));
+    trim_end(line);
+    return line;
+}
+
+static char *next_line(char *into, int capacity, void *context)
+{
+    struct reading *reading = context;
+    char *line = reading->next;
+    if (!*line)
+        return NULL;
+    char *end = line + strcspn(line, "\r\n");
+    reading->next = end + (*end != 0) + (end[0] == '\r' && end[1] == '\n');
+    *end = 0;
+    reading->line++;
+    line = tidy(line);
+    reading->section_begins |= *line == '[';
+    if (snprintf(into, (size_t)capacity, "%s", line) >= capacity - 1 &&
+        strncasecmp(line, "description", strlen("description")) != 0)
+        reading->overlong_line = reading->line;
+    return into;
+}
+
+static char *unquoted(const char *text)
+{
+    text += strspn(text, " \t");
+    char *copy = xstrdup(text);
+    trim_end(copy);
+    size_t length = strlen(copy);
+    if (length >= 2 && strchr("\"'", copy[0]) && copy[length - 1] == copy[0]) {
+        memmove(copy, copy + 1, length - 2);
+        copy[length - 2] = 0;
+    }
+    return copy;
+}
+
+static int add_entry(void *context, const char *section, const char *key, const char *value)
+{
+    struct reading *reading = context;
+    struct ini *ini = reading->ini;
+    if (reading->section_begins || !ini->sections.count)
+        vector_push(&ini->sections, (struct ini_section){.name = unquoted(section)});
+    reading->section_begins = false;
+    vector_push(&vector_last(&ini->sections)->entries,
+                (struct ini_entry){unquoted(key), unquoted(value), reading->line});
+    return 1;
+}
+
+bool ini_read(struct ini *ini, const char *path, struct error *error)
+{
+    *ini = (struct ini){.path = xstrdup(path)};
+    struct mapped_file file;
+    if (!file_map(&file, path, error))
+        return false;
+    if (file.size > INI_SIZE_LIMIT) {
+        file_unmap(&file);
+        return error_set(error, "%s: larger than 1 MiB, so not an INI file of a snapshot", path);
+    }
+    char *text = plain_text(cursor_of(file.bytes, file.size));
+    file_unmap(&file);
+    struct reading reading = {.ini = ini, .next = text};
+    int bad_line = ini_parse_stream(next_line, &reading, add_entry, &reading);
+    free(text);
+    if (reading.overlong_line)
+        return error_set(error, "%s:%u: the line is too long", path, reading.overlong_line);
+    if (bad_line) {
+        error_format(error, "%s:%d: neither a [section] nor NAME=VALUE", path, bad_line);
+        return error_hint(error, "start a comment with ; or #");
+    }
+    return true;
+}
+
+void ini_free(struct ini *ini)
+{
+    VECTOR_EACH (section, &ini->sections) {
+        VECTOR_EACH (entry, &section->entries) {
+            free(entry->key);
+            free(entry->value);
+        }
+        vector_free(&section->entries);
+        free(section->name);
+    }
+    vector_free(&ini->sections);
+    free(ini->path);
+    ini->path = NULL;
+}
+
+const struct ini_section *ini_section(const struct ini *ini, const char *name)
+{
+    static const struct ini_section empty;
+    VECTOR_EACH (section, &ini->sections)
+        if (strcasecmp(section->name, name) == 0)
+            return section;
+    return &empty;
+}
+
+const struct ini_entry *ini_find(const struct ini_section *section, const char *key)
+{
+    for (size_t i = section->entries.count; i--;)
+        if (strcasecmp(section->entries.items[i].key, key) == 0)
+            return &section->entries.items[i];
+    return NULL;
+}
+
+const char *ini_text(const struct ini_section *section, const char *key)
+{
+    const struct ini_entry *entry = ini_find(section, key);
+    return entry ? entry->value : "";
+}
+
+bool ini_number(const struct ini *ini, const struct ini_entry *entry, uint64_t *value,
+                struct error *error)
+{
+    if (!entry || text_parse_number(entry->value, value))
+        return true;
+    error_format(error, "%s:%u: %s is '%s', which is not a number", ini->path, entry->line,
+                 entry->key, entry->value);
+    return error_hint(error, "write it in decimal, or in hex after 0x");
+}
+
+bool ini_read_unit(const struct ini *ini, struct trace_unit *unit, struct error *error)
+{
+    enum etm_protocol protocol = unit_protocol_named(ini_text(ini_section(ini, "device"), "type"));
+    if (protocol)
+        unit->protocol = protocol;
+    VECTOR_EACH (section, &ini->sections) {
+        VECTOR_EACH (entry, &section->entries) {
+            enum etm_register which = unit_register_named(entry->key);
+            uint64_t value = 0;
+            if (which == ETM_REGISTERS)
+                continue;
+            if (!ini_number(ini, entry, &value, error))
+                return false;
+            unit_set(unit, which, (uint32_t)value);
+        }
+    }
+    return true;
+}

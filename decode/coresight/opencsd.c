@@ -1,0 +1,275 @@
+#include "decode/coresight/opencsd.h"
+
+#include "base/fatal.h"
+#include "base/memory.h"
+
+#include <pthread.h>
+
+/* The library keeps its decoders in global lists. */
+static pthread_mutex_t library_lock = PTHREAD_MUTEX_INITIALIZER;
+
+/* Any valid ID serves for a source that has no frames. */
+#define SOLE_TRACE_ID 1
+
+struct session {
+    const struct trace_unit *unit;
+    const struct opencsd_client *client;
+    dcd_tree_handle_t tree;
+    uint64_t fed;
+    bool stopped;
+};
+
+static enum etm_packet_kind v4_kind(ocsd_etmv4_i_pkt_type type)
+{
+    switch (type) {
+    case ETM4_PKT_I_ASYNC:
+        return PACKET_SYNC;
+    case ETM4_PKT_I_TRACE_INFO:
+        return PACKET_TRACE_INFO;
+    case ETM4_PKT_I_TIMESTAMP:
+        return PACKET_TIMESTAMP;
+    case ETM4_PKT_I_TRACE_ON:
+        return PACKET_TRACE_ON;
+    case ETM4_PKT_I_EXCEPT:
+        return PACKET_EXCEPTION;
+    case ETM4_PKT_I_EXCEPT_RTN:
+        return PACKET_EXCEPTION_RETURN;
+    case ETM4_PKT_I_DISCARD:
+    case ETM4_PKT_I_OVERFLOW:
+        return PACKET_DISCARD;
+    case ETM4_PKT_I_BAD_SEQUENCE:
+    case ETM4_PKT_I_BAD_TRACEMODE:
+    case ETM4_PKT_I_RESERVED:
+    case ETM4_PKT_I_RESERVED_CFG:
+        return PACKET_BAD;
+    case ETE_PKT_I_TS_MARKER:
+        return PACKET_OTHER;
+    default:
+        break;
+    }
+    /* The other types are numbered as their header bytes. */
+    if (type >= ETM4_PKT_I_CTXT && type < ETM4_PKT_I_Q)
+        return PACKET_POSITION;
+    return type >= ETM4_PKT_I_Q && type <= 0xff ? PACKET_ATOMS : PACKET_OTHER;
+}
+
+static void read_v4(struct etm_packet *packet, const ocsd_etmv4_i_pkt *raw)
+{
+    packet->kind = v4_kind(raw->type);
+    packet->address = raw->v_addr.val;
+    packet->counts_cycles = raw->trace_info.bits.cc_enabled;
+    packet->value =
+        packet->kind == PACKET_TIMESTAMP ? raw->ts.timestamp : raw->exception_info.exceptionType;
+    if (packet->kind == PACKET_POSITION) {
+        packet->has_address = raw->type != ETM4_PKT_I_CTXT;
+        packet->has_context = raw->type < ETM4_PKT_I_ADDR_MATCH && raw->context.updated;
+    }
+}
+
+static void read_i_sync(struct etm_packet *packet, ocsd_iSync_reason reason)
+{
+    packet->kind = reason == iSync_Periodic ? PACKET_POSITION : PACKET_TRACE_ON;
+    packet->has_address = packet->has_context = true;
+}
+
+static void read_branch(struct etm_packet *packet, unsigned exception)
+{
+    packet->kind = exception ? PACKET_EXCEPTION : PACKET_BRANCH;
+    packet->has_address = true;
+    packet->value = exception;
+}
+
+static void read_v3(struct etm_packet *packet, const ocsd_etmv3_pkt *raw)
+{
+    packet->address = raw->addr.val;
+    packet->value = raw->timestamp;
+    switch (raw->type) {
+    case ETM3_PKT_A_SYNC:
+        packet->kind = PACKET_SYNC;
+        break;
+    case ETM3_PKT_TIMESTAMP:
+        packet->kind = PACKET_TIMESTAMP;
+        break;
+    case ETM3_PKT_P_HDR:
+        packet->kind = raw->atom.num ? PACKET_ATOMS : PACKET_OTHER;
+        break;
+    case ETM3_PKT_I_SYNC:
+    case ETM3_PKT_I_SYNC_CYCLE:
+        read_i_sync(packet, raw->isync_info.reason);
+        break;
+    case ETM3_PKT_BRANCH_ADDRESS:
+        read_branch(packet, raw->exception.bits.present ? raw->exception.number : 0);
+        break;
+    default:
+        packet->kind = raw->type >= ETM3_PKT_BAD_SEQUENCE ? PACKET_BAD : PACKET_OTHER;
+    }
+}
+
+static void read_ptm(struct etm_packet *packet, const ocsd_ptm_pkt *raw)
+{
+    packet->address = raw->addr.val;
+    packet->value = raw->timestamp;
+    switch (raw->type) {
+    case PTM_PKT_A_SYNC:
+        packet->kind = PACKET_SYNC;
+        break;
+    case PTM_PKT_TIMESTAMP:
+        packet->kind = PACKET_TIMESTAMP;
+        break;
+    case PTM_PKT_ATOM:
+    case PTM_PKT_WPOINT_UPDATE:
+        packet->kind = PACKET_ATOMS;
+        break;
+    case PTM_PKT_I_SYNC:
+        read_i_sync(packet, raw->i_sync_reason);
+        break;
+    case PTM_PKT_BRANCH_ADDRESS:
+        read_branch(packet, raw->exception.bits.present ? raw->exception.number : 0);
+        break;
+    default:
+        packet->kind = raw->type >= PTM_PKT_BAD_SEQUENCE ? PACKET_BAD : PACKET_OTHER;
+    }
+}
+
+static void monitor(const void *context, ocsd_datapath_op_t op, ocsd_trc_index_t index,
+                    const void *raw, uint32_t size, const uint8_t *bytes)
+{
+    (void)size, (void)bytes;
+    struct session *session = (struct session *)context;
+    if (op != OCSD_OP_DATA || session->stopped)
+        return;
+    struct etm_packet packet = {.offset = opencsd_widen(index, session->fed), .raw = raw};
+    if (unit_is_v4(session->unit))
+        read_v4(&packet, raw);
+    else if (session->unit->protocol == ETM_V3)
+        read_v3(&packet, raw);
+    else
+        read_ptm(&packet, raw);
+    session->stopped = !session->client->packet(session->client->context, &packet);
+}
+
+static ocsd_err_t create_decoder(const struct session *session, int flags, unsigned char *id)
+{
+    const struct trace_unit *unit = session->unit;
+    const uint32_t *value = unit->registers;
+    ocsd_core_profile_t profile = unit->profile == PROFILE_M   ? profile_CortexM
+                                  : unit->profile == PROFILE_R ? profile_CortexR
+                                                               : profile_CortexA;
+    if (!unit_is_v4(unit)) {
+        ocsd_etmv3_cfg v3 = {value[ETMIDR], value[ETMCR], value[ETMCCER],
+                             SOLE_TRACE_ID, ARCH_V7,      profile};
+        ocsd_ptm_cfg ptm = {value[ETMIDR], value[ETMCR], value[ETMCCER],
+                            SOLE_TRACE_ID, ARCH_V7,      profile};
+        return unit->protocol == ETM_V3
+                   ? ocsd_dt_create_decoder(session->tree, OCSD_BUILTIN_DCD_ETMV3, flags, &v3, id)
+                   : ocsd_dt_create_decoder(session->tree, OCSD_BUILTIN_DCD_PTM, flags, &ptm, id);
+    }
+    /* Later A64 only adds branches, in encodings that were undefined, so the latest always serves.
+     */
+    ocsd_arch_version_t arch = ARCH_AA64;
+    if (unit->profile == PROFILE_M)
+        arch = unit_version(unit) < 0x42 ? ARCH_V7 : ARCH_V8;
+    if (unit->protocol == ETM_ETE) {
+        ocsd_ete_cfg ete = {
+            value[TRCIDR0],    value[TRCIDR1], value[TRCIDR2], value[TRCIDR8], value[TRCDEVARCH],
+            value[TRCCONFIGR], SOLE_TRACE_ID,  arch,           profile};
+        return ocsd_dt_create_decoder(session->tree, OCSD_BUILTIN_DCD_ETE, flags, &ete, id);
+    }
+    ocsd_etmv4_cfg v4 = {.reg_idr0 = value[TRCIDR0],
+                         .reg_idr1 = value[TRCIDR1],
+                         .reg_idr2 = value[TRCIDR2],
+                         .reg_idr8 = value[TRCIDR8],
+                         .reg_configr = value[TRCCONFIGR],
+                         .reg_traceidr = SOLE_TRACE_ID,
+                         .arch_ver = arch,
+                         .core_prof = profile};
+    return ocsd_dt_create_decoder(session->tree, OCSD_BUILTIN_DCD_ETMV4I, flags, &v4, id);
+}
+
+static void silence_library(void)
+{
+    /* Its log of errors is global, and has no lock. */
+    ocsd_def_errlog_init(OCSD_ERR_SEV_NONE, 0);
+}
+
+static void open_session(struct session *session)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, silence_library);
+    const struct opencsd_client *client = session->client;
+    union {
+        FnDefPktDataMon function;
+        void *pointer;
+    } callback = {monitor};
+    unsigned char id = 0;
+
+    pthread_mutex_lock(&library_lock);
+    dcd_tree_handle_t tree = session->tree = ocsd_create_dcd_tree(OCSD_TRC_SRC_SINGLE, 0);
+    int flags = client->element ? OCSD_CREATE_FLG_FULL_DECODER : OCSD_CREATE_FLG_PACKET_PROC;
+    bool failed =
+        !tree || create_decoder(session, flags, &id) ||
+        ocsd_dt_attach_packet_callback(tree, id, OCSD_C_API_CB_PKT_MON, callback.pointer, session);
+    if (!failed && client->element)
+        failed = ocsd_dt_set_gen_elem_outfn(tree, client->element, client->context) ||
+                 ocsd_dt_add_callback_mem_acc(tree, 0, UINT64_MAX, OCSD_MEM_SPACE_ANY,
+                                              client->read_code, client->context);
+    pthread_mutex_unlock(&library_lock);
+    if (failed)
+        BUG("OpenCSD refused a checked %s unit", unit_protocol_name(session->unit));
+}
+
+static void close_session(struct session *session)
+{
+    if (!session->stopped)
+        ocsd_dt_process_data(session->tree, OCSD_OP_EOT, 0, 0, NULL, NULL);
+    pthread_mutex_lock(&library_lock);
+    ocsd_destroy_dcd_tree(session->tree);
+    pthread_mutex_unlock(&library_lock);
+}
+
+static void feed(struct session *session, struct cursor bytes)
+{
+    while (bytes.left && !session->stopped) {
+        /* Small steps, since a monitor cannot stop the library. */
+        uint32_t size = (uint32_t)LESSER(bytes.left, 256), used = 0;
+        ocsd_datapath_resp_t response = ocsd_dt_process_data(
+            session->tree, OCSD_OP_DATA, (ocsd_trc_index_t)session->fed, size, bytes.at, &used);
+        if (OCSD_DATA_RESP_IS_FATAL(response)) {
+            if (session->client->failed)
+                session->client->failed(session->client->context);
+            ocsd_dt_process_data(session->tree, OCSD_OP_RESET, 0, 0, NULL, NULL);
+        }
+        used = LESSER(GREATER(used, 1), size);
+        cursor_bytes(&bytes, used);
+        session->fed += used;
+    }
+}
+
+void opencsd_decode_bytes(const struct trace_unit *unit, const struct opencsd_client *client,
+                          struct cursor bytes)
+{
+    struct session session = {.unit = unit, .client = client};
+    open_session(&session);
+    feed(&session, bytes);
+    close_session(&session);
+}
+
+void opencsd_decode(const struct trace_unit *unit, const struct opencsd_client *client,
+                    struct piece_reader *reader)
+{
+    struct session session = {.unit = unit, .client = client};
+    open_session(&session);
+    while (!session.stopped && piece_reader_next(reader, 0))
+        feed(&session, cursor_of(reader->window.bytes, reader->window.size));
+    close_session(&session);
+}
+
+void opencsd_packet_text(const struct trace_unit *unit, const struct etm_packet *packet, char *text,
+                         size_t capacity)
+{
+    ocsd_trace_protocol_t protocol = unit_is_v4(unit)           ? OCSD_PROTOCOL_ETMV4I
+                                     : unit->protocol == ETM_V3 ? OCSD_PROTOCOL_ETMV3
+                                                                : OCSD_PROTOCOL_PTM;
+    if (ocsd_pkt_str(protocol, packet->raw, text, (int)capacity) != OCSD_OK)
+        *text = 0;
+}

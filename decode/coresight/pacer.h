@@ -1,0 +1,33 @@
+/* Dates flow events. A timestamp follows the code that it dates, so events are held until the next
+ * one, and then spread between the two by their instruction counts. */
+#ifndef DECODE_CORESIGHT_PACER_H
+#define DECODE_CORESIGHT_PACER_H
+
+#include "decode/coresight/trace.h"
+#include "decode/flow.h"
+
+struct pacer {
+    struct flow_buffer held; /* where a decoder writes */
+    struct flow_buffer *out;
+    const struct coresight *trace;
+    double nominal_pace; /* time for one instruction, where nothing is measured; 0 if unknown */
+    double pace;         /* as last measured, or 0 */
+    uint64_t start, limit;
+    uint64_t time, instructions; /* at the last stamp */
+    uint64_t latest;             /* of the events so far */
+    uint64_t released, skip;
+    uint64_t clamped; /* stamps that stepped back */
+};
+
+void pacer_init(struct pacer *pacer, const struct recording *recording);
+void pacer_release(struct pacer *pacer);
+/* No event will be before `start`, or after `limit`. The first `skip` events are dropped, as `out`
+ * has had them from a decoder that then gave up. */
+void pacer_begin(struct pacer *pacer, struct flow_buffer *out, uint64_t start, uint64_t limit,
+                 uint64_t skip);
+/* It was `time` when `instructions` had run. */
+void pacer_stamp(struct pacer *pacer, uint64_t instructions, uint64_t time);
+/* Writes out the events that no stamp followed. */
+void pacer_end(struct pacer *pacer, uint64_t instructions);
+
+#endif

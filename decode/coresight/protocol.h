@@ -1,0 +1,21 @@
+/* Decoding that is not for a timeline, but to see whether the trace fits its code. */
+#ifndef DECODE_CORESIGHT_PROTOCOL_H
+#define DECODE_CORESIGHT_PROTOCOL_H
+
+#include "decode/coresight/trace.h"
+#include "decode/flow.h"
+
+struct trial {
+    uint64_t instructions;
+    uint64_t gaps[GAP_CAUSES];
+    bool needed_reference; /* the tuned loop did not decode it all */
+};
+
+/* It reads `recording` anew at each run, so its units and pieces may change between runs. */
+struct trial_decoder *trial_decoder_new(const struct recording *recording);
+void trial_decoder_free(struct trial_decoder *decoder);
+/* Decodes the first `limit` bytes of a piece. */
+struct trial trial_decoder_run(struct trial_decoder *decoder, const struct piece *piece,
+                               uint64_t limit);
+
+#endif

@@ -1,0 +1,116 @@
+/* What every kind of CoreSight input comes down to: trace units, the buffers that they wrote to,
+ * and the pieces of those that decode on their own. */
+#ifndef DECODE_CORESIGHT_TRACE_H
+#define DECODE_CORESIGHT_TRACE_H
+
+#include "base/buffer.h"
+#include "base/spool.h"
+#include "decode/coresight/unit.h"
+#include "decode/recording.h"
+
+#define UNIT_LIMIT 4096
+
+/* Unbroken trace. Decoding starts afresh in each. */
+struct trace_buffer {
+    struct cursor bytes;
+    bool is_framed;
+    uint32_t sink;    /* if it is framed: whose trace IDs it holds */
+    uint32_t unit;    /* if not: who wrote it */
+    int32_t pid, tid; /* who ran, where the trace does not say; -1 if unknown */
+    uint64_t time;    /* perf's, when it was collected; 0 if unknown */
+    bool after_hole, before_hole;
+};
+
+struct piece {
+    uint32_t unit, buffer;
+    uint64_t start, end; /* among all the bytes of the unit */
+    size_t offset;       /* in the buffer: of a frame at or before its start */
+    uint32_t skip;       /* the unit's bytes between that and its start */
+    uint8_t id;          /* the trace ID in force at `offset` */
+    /* A periodic sync only restates where flow is. A piece that is cut at one reads this many bytes
+     * of the next, to learn where its last branch went. */
+    uint32_t overlap;
+    bool after_hole, before_hole;
+    uint64_t start_time; /* its first timestamp, on the recording's clock */
+    uint64_t next_time;  /* that of the unit's next piece; 0 if there is none */
+};
+
+/* Bytes of a unit that an earlier pass through the buffer left there. */
+struct stale_range {
+    uint32_t unit;
+    uint64_t start, end;
+};
+
+enum time_source {
+    TIME_FROM_INSTRUCTIONS,
+    TIME_FROM_CYCLES,
+    TIME_FROM_STAMPS,
+};
+
+enum coresight_input {
+    CORESIGHT_PERF,
+    CORESIGHT_SNAPSHOT,
+    CORESIGHT_DUMP,
+};
+
+struct coresight {
+    enum coresight_input input;
+    VECTOR(struct trace_unit) units;
+    VECTOR(struct trace_buffer) buffers; /* as they were recorded */
+    VECTOR(struct piece) pieces;         /* by unit, then by start */
+    VECTOR(struct stale_range) stale;
+    enum time_source time_source;
+    uint64_t frequency;                /* of that source; 0 if unknown */
+    struct time_conversion conversion; /* from stamps to perf's clock, where that is sound */
+    VECTOR(struct aux_record) aux;     /* of a perf.data, until it is open */
+    VECTOR(struct mapped_file) mapped;
+    VECTOR(struct spool) spools;
+    VECTOR(char *) files;
+};
+
+struct aux_record {
+    uint64_t offset, size, flags, time;
+    int32_t pid, tid, cpu;
+    size_t sequence;
+};
+
+/* Gives the recording an empty one. */
+struct coresight *trace_new(struct recording *recording, enum coresight_input input);
+/* A new spool that lasts as long as `trace`. The pointer is valid until the next one is made. */
+struct spool *trace_new_spool(struct coresight *trace);
+/* Refuses the options of a raw dump, for an input that describes itself. */
+bool trace_check_options(const struct recording *recording, const struct input_options *options,
+                         struct error *error);
+/* Adds `buffer`, split at any barrier. */
+void trace_add_buffer(struct coresight *trace, struct trace_buffer buffer);
+/* The last step of opening, once there are units and buffers: indexes and dates them. */
+void trace_finish(struct recording *recording, const struct input_options *options,
+                  struct warnings *warnings);
+/* Cuts the buffers into pieces, and sets each unit's size. */
+void trace_index(struct coresight *trace);
+/* Chooses the recording's clock and dates the pieces. `clock_hz` is 0 if it is not given. */
+void trace_choose_clock(struct recording *recording, uint64_t clock_hz, struct warnings *warnings);
+/* A timestamp, or a count of cycles or instructions, on the recording's clock. */
+uint64_t trace_time(const struct coresight *trace, uint64_t count);
+/* Finds what follows a debug halt without resuming from it. */
+void trace_find_stale(struct coresight *trace);
+/* Whether any of those bytes of a unit is stale. */
+bool trace_has_stale(const struct coresight *trace, uint32_t unit, uint64_t start, uint64_t end);
+
+/* Reads the bytes of a piece, without frames, a window at a time. Start zeroed; it can be started
+ * again. */
+struct piece_reader {
+    struct buffer window;
+    struct cursor rest;
+    uint64_t skip, left;
+    bool is_framed;
+    uint8_t id, wanted_id;
+};
+
+void piece_reader_start(struct piece_reader *reader, const struct coresight *trace,
+                        const struct piece *piece, bool with_overlap);
+/* Moves the window on, keeping its last `keep` bytes. Returns false if there were no more. */
+bool piece_reader_next(struct piece_reader *reader, size_t keep);
+void piece_reader_free(struct piece_reader *reader);
+
+#endif

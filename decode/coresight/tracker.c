@@ -1,0 +1,325 @@
+#include "decode/coresight/tracker.h"
+
+#include "base/memory.h"
+#include "decode/coresight/exceptions.h"
+
+void tracker_init(struct tracker *tracker, const struct decoder_options *options)
+{
+    *tracker = (struct tracker){.recording = options->recording, .functions = options->functions};
+    walker_init(&tracker->walker, options);
+    pacer_init(&tracker->pacer, options->recording);
+}
+
+void tracker_release(struct tracker *tracker)
+{
+    walker_release(&tracker->walker);
+    pacer_release(&tracker->pacer);
+}
+
+static bool has_threads(const struct tracker *tracker)
+{
+    return tracker->recording->coresight->input == CORESIGHT_PERF;
+}
+
+static void choose_code(struct tracker *tracker)
+{
+    tracker->space = recording_space(tracker->recording, tracker->pid, tracker->code_time);
+    tracker->code_until =
+        blocks_use_process(tracker->walker.blocks, tracker->pid, tracker->code_time);
+}
+
+void tracker_begin(struct tracker *tracker, const struct piece *piece, uint64_t time,
+                   struct flow_buffer *out, uint64_t skip)
+{
+    const struct coresight *trace = tracker->recording->coresight;
+    const struct trace_buffer *buffer = &trace->buffers.items[piece->buffer];
+    *tracker = (struct tracker){
+        .walker = tracker->walker,
+        .pacer = tracker->pacer,
+        .recording = tracker->recording,
+        .functions = tracker->functions,
+        .piece = piece,
+        .unit = &trace->units.items[piece->unit],
+        .isa = tracker->recording->machine == MACHINE_ARM ? ISA_THUMB : ISA_A64,
+        .pid = buffer->pid,
+        .tid = buffer->tid,
+        /* Without perf's clock in the trace, the mappings at its collection are the best guess. */
+        .code_time = trace->conversion.mult ? time
+                     : buffer->time         ? buffer->time
+                                            : UINT64_MAX - 1,
+    };
+    walker_begin(&tracker->walker, &tracker->pacer.held, 0);
+    pacer_begin(&tracker->pacer, out, time, piece->next_time > time ? piece->next_time : UINT64_MAX,
+                skip);
+    choose_code(tracker);
+}
+
+/* The thread is only known once the trace has given its context, so this waits for an event. */
+static void announce(struct tracker *tracker)
+{
+    if (tracker->is_announced)
+        return;
+    tracker->is_announced = true;
+    bool is_first =
+        !tracker->pacer.released && tracker->pacer.held.next == tracker->pacer.held.start;
+    int32_t core = tracker->unit->core;
+    walker_switch(&tracker->walker, tracker->pid,
+                  has_threads(tracker) ? (uint32_t)tracker->tid : FLOW_CORE_THREAD + (uint32_t)core,
+                  core);
+    if (is_first && tracker->piece->after_hole)
+        walker_lose(&tracker->walker, GAP_LOST);
+}
+
+void tracker_note(struct tracker *tracker, struct flow_event event)
+{
+    announce(tracker);
+    walker_emit(&tracker->walker, event);
+}
+
+struct cursor tracker_code(const struct tracker *tracker, uint64_t address)
+{
+    const struct mapping *mapping = address_space_find(tracker->space, address, tracker->code_time);
+    struct mapped_code code = mapping ? mapping_code(mapping) : (struct mapped_code){0};
+    if (!code.image)
+        return (struct cursor){0};
+    struct cursor bytes = image_bytes_at(code.image, address - code.bias);
+    return cursor_take(&bytes, LESSER(bytes.left, code.end - address));
+}
+
+/* Takes the indirect branch that is waiting. `next` is NULL if the trace hides its target. */
+static void take_branch(struct tracker *tracker, struct block *next)
+{
+    struct walker *walker = &tracker->walker;
+    if (tracker->leaves_exception) {
+        struct flow_event event = walker_describe(walker->blocks, walker->block, next, true);
+        event.kind = FLOW_EXCEPTION_RETURN;
+        walker->instructions += walker->block->count;
+        walker->block = next;
+        walker_emit(walker, event);
+        tracker->exception_depth -= tracker->exception_depth > 0;
+    } else {
+        walker_step(walker, next, true);
+    }
+    tracker->wants_target = tracker->leaves_exception = false;
+    tracker->done = 0;
+}
+
+void tracker_land(struct tracker *tracker, uint64_t address, enum isa isa)
+{
+    if (!tracker->wants_target)
+        return;
+    if (tracker_is_return_code(tracker, address))
+        tracker->leaves_exception = true;
+    else
+        take_branch(tracker, blocks_at(tracker->walker.blocks, address, isa));
+}
+
+/* Accounts for all that has run, so that the walker is at the start of a block, or nowhere. */
+static void settle(struct tracker *tracker)
+{
+    struct walker *walker = &tracker->walker;
+    announce(tracker);
+    if (tracker->wants_target) {
+        take_branch(tracker, NULL);
+    } else if (tracker->done) {
+        walker->instructions += tracker->done;
+        walker->block = blocks_at(walker->blocks, tracker->address, walker->block->isa);
+        tracker->done = 0;
+    }
+}
+
+void tracker_arrive(struct tracker *tracker, uint64_t address, enum isa isa)
+{
+    struct walker *walker = &tracker->walker;
+    tracker_land(tracker, address, isa);
+    tracker->isa = isa;
+    tracker->is_on = true;
+    if (tracker->done && tracker->address == address && !tracker->wants_target)
+        return;
+    settle(tracker);
+    if (walker->block && walker->block->address != address)
+        walker_fail(walker);
+    if (!walker->block)
+        walker_arrive(walker, address, isa);
+    else if (walker->block->isa != isa)
+        walker->block = blocks_at(walker->blocks, address, isa);
+}
+
+/* Whether a Thumb instruction may be one of the four that an IT makes conditional. */
+static bool may_follow_it(const struct tracker *tracker, uint64_t address)
+{
+    for (unsigned back = 2; back <= 14; back += 2) {
+        struct cursor code = tracker_code(tracker, address - back);
+        uint16_t halfword = cursor_u16(&code);
+        if (halfword >> 8 == 0xbf && halfword & 15)
+            return true;
+    }
+    return false;
+}
+
+static bool can_fall_through(const struct tracker *tracker, const struct block *block)
+{
+    return block->flags & BLOCK_CONDITIONAL || block->target == block->last + block->size ||
+           (block->isa == ISA_THUMB && may_follow_it(tracker, block->last));
+}
+
+static void finish_block(struct tracker *tracker, bool taken)
+{
+    struct walker *walker = &tracker->walker;
+    struct block *block = walker->block;
+    bool is_branch = block->branch != BRANCH_NONE && block->branch != BRANCH_WAYPOINT;
+    taken &= is_branch;
+    tracker->wants_target = taken && block->flags & BLOCK_INDIRECT;
+    tracker->done = tracker->wants_target ? block->count : 0;
+    if (tracker->wants_target)
+        return;
+    if (taken || !is_branch || can_fall_through(tracker, block)) {
+        walker_step(walker, blocks_next(walker->blocks, block, taken), taken);
+    } else {
+        walker->instructions += block->count;
+        walker_fail(walker);
+    }
+}
+
+void tracker_run(struct tracker *tracker, uint64_t count, uint64_t end, bool taken)
+{
+    struct walker *walker = &tracker->walker;
+    while (count && walker->block) {
+        uint32_t left = walker->block->count - tracker->done;
+        if (!left) {
+            walker_fail(walker);
+        } else if (count < left) {
+            tracker->done += (uint32_t)count;
+            tracker->address = end;
+            return;
+        } else {
+            count -= left;
+            finish_block(tracker, taken && !count);
+        }
+    }
+    walker->instructions += count;
+}
+
+void tracker_stray(struct tracker *tracker, uint64_t address)
+{
+    tracker_arrive(tracker, address, tracker->isa);
+    settle(tracker);
+    if (tracker->walker.block)
+        walker_fail(&tracker->walker);
+}
+
+/* A handler has returned straight into another, which will resume where it would have. */
+static uint64_t chain_tail(struct tracker *tracker)
+{
+    unsigned depth = tracker->exception_depth;
+    uint64_t resume = depth ? tracker->resumes[(depth - 1) % EXCEPTION_DEPTH] : 0;
+    tracker->leaves_exception = true;
+    take_branch(tracker, resume ? blocks_at(tracker->walker.blocks, resume, ISA_THUMB) : NULL);
+    return resume;
+}
+
+void tracker_exception(struct tracker *tracker, unsigned number, uint64_t resume)
+{
+    struct walker *walker = &tracker->walker;
+    const struct trace_unit *unit = tracker->unit;
+    if (tracker->wants_target && unit->profile == PROFILE_M)
+        resume = chain_tail(tracker);
+    settle(tracker);
+    bool is_call = exception_is_call(unit, number), is_syscall = is_call && has_threads(tracker);
+    struct flow_event event = {
+        .kind = FLOW_EXCEPTION,
+        .flags = is_syscall ? FLOW_SYSCALL : 0,
+        .size = is_syscall ? (tracker->isa == ISA_THUMB ? 2 : 4) : 0,
+        .from = walker->block ? walker->block->address : resume,
+        .from_function = walker->block ? walker->block->function : 0,
+        .to_function = functions_of_name(
+            tracker->functions, is_syscall ? "[syscall]" : exception_name(unit, number).text),
+    };
+    walker_emit(walker, event);
+    walker->block = NULL;
+    if (!exception_is_halt(unit, number))
+        tracker->resumes[tracker->exception_depth++ % EXCEPTION_DEPTH] = event.from;
+}
+
+void tracker_restart(struct tracker *tracker)
+{
+    struct walker *walker = &tracker->walker;
+    if (!tracker->is_on)
+        return;
+    settle(tracker);
+    walker_emit(walker, (struct flow_event){.kind = FLOW_OFF,
+                                            .from = walker->block ? walker->block->address : 0});
+    walker->block = NULL;
+    tracker->is_on = false;
+}
+
+void tracker_lose(struct tracker *tracker, enum gap_cause cause)
+{
+    struct walker *walker = &tracker->walker;
+    settle(tracker);
+    /* One overflow is told twice: when it happens, and when trace comes back on. */
+    if (cause != GAP_OVERFLOW || walker->gap != walker->overflow_gap)
+        walker_lose(walker, cause);
+    tracker->is_on = false;
+    tracker->exception_depth = 0;
+}
+
+void tracker_context(struct tracker *tracker, int64_t context_id, int64_t vmid)
+{
+    const struct trace_unit *unit = tracker->unit;
+    if (!has_threads(tracker))
+        return;
+    /* A kernel at EL2 writes the thread's ID to the register that is traced as the VMID. */
+    int64_t id = unit->registers[TRCCONFIGR] & TRCCONFIGR_VMID ? vmid : context_id;
+    if (!unit_is_v4(unit) && id >= 0)
+        id >>= 8; /* 32-bit Arm keeps its address space's ID below */
+    bool is_traced = unit->registers[TRCCONFIGR] & (TRCCONFIGR_VMID | TRCCONFIGR_CONTEXT_ID) ||
+                     unit->registers[ETMCR] & ETMCR_CONTEXT_ID;
+    if (!is_traced || id < 0 || id > INT32_MAX || id == tracker->tid)
+        return;
+    if (tracker->is_announced)
+        settle(tracker);
+    tracker->walker.block = NULL;
+    tracker->is_announced = false;
+    tracker->tid = (int32_t)id;
+    tracker->pid = recording_thread_pid(tracker->recording, tracker->tid);
+    choose_code(tracker);
+}
+
+void tracker_timestamp(struct tracker *tracker, uint64_t stamp)
+{
+    const struct coresight *trace = tracker->recording->coresight;
+    if (trace->time_source != TIME_FROM_STAMPS || !stamp)
+        return;
+    pacer_stamp(&tracker->pacer, tracker->walker.instructions + tracker->done,
+                trace_time(trace, stamp));
+    if (!trace->conversion.mult || tracker->pacer.time < tracker->code_until)
+        return;
+    tracker->code_time = tracker->pacer.time;
+    choose_code(tracker);
+}
+
+void tracker_cycles(struct tracker *tracker, uint64_t cycles)
+{
+    const struct coresight *trace = tracker->recording->coresight;
+    if (trace->time_source != TIME_FROM_CYCLES || !cycles)
+        return;
+    tracker->cycles += cycles;
+    pacer_stamp(&tracker->pacer, tracker->walker.instructions + tracker->done,
+                tracker->pacer.start + trace_time(trace, tracker->cycles));
+}
+
+void tracker_end(struct tracker *tracker)
+{
+    const struct piece *piece = tracker->piece;
+    settle(tracker);
+    if (piece->before_hole)
+        tracker_lose(tracker, GAP_LOST);
+    else if (!piece->overlap)
+        tracker_restart(tracker);
+    walker_emit(&tracker->walker, (struct flow_event){.kind = FLOW_END});
+    if (piece->overlap && piece->next_time)
+        pacer_stamp(&tracker->pacer, tracker->walker.instructions, piece->next_time);
+    else
+        pacer_end(&tracker->pacer, tracker->walker.instructions);
+}
