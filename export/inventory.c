@@ -8,6 +8,7 @@
 #include "decode/perfdata/perfdata.h"
 #include "decode/processes.h"
 #include "decode/storage.h"
+#include "export/names.h"
 
 #include <inttypes.h>
 
@@ -20,8 +21,6 @@ static const struct {
     [SOURCE_SAMPLE] = {"sample", "samples; no branch trace"},
     [SOURCE_GO_TRACE] = {"gotrace", "the Go runtime's own events"},
 };
-
-static const char *const clocks[] = {"ns", "ticks", "cycles", "instructions"};
 
 static const struct {
     const char *key, *title;
@@ -150,7 +149,7 @@ static void write_json(const struct recording *recording, const struct packet_co
     json_bool(&json, "packed", recording->storage->pack);
     json_string(&json, "source", sources[recording->source].key);
     json_bool(&json, "emulated", recording->emulated);
-    json_string(&json, "clock", clocks[recording->clock]);
+    json_string(&json, "clock", clock_name(recording->clock));
     json_string(&json, "machine", machine_name(recording->machine));
     if (recording->perfdata)
         json_perfdata(&json, recording);
@@ -280,7 +279,7 @@ static void write_text(const struct recording *recording, const struct packet_co
                   is_incomplete ? ", incomplete" : "");
     buffer_printf(out, "%-10s %s%s\n", "Holds", sources[recording->source].title,
                   recording->emulated ? ", emulated: its times are not real" : "");
-    text_fact(out, "Clock", clocks[recording->clock]);
+    text_fact(out, "Clock", clock_name(recording->clock));
     text_fact(out, "Machine", recording->machine ? machine_name(recording->machine) : NULL);
     if (recording->perfdata)
         text_perfdata(out, recording);

@@ -297,18 +297,18 @@ void code_image_list_for_pack(const struct image *image,
         list_piece(debug_file_key(image).text, "debug", image_file(debug), add, context);
 }
 
-void code_file_list_for_pack(struct code_file *file,
+bool code_file_list_for_pack(struct code_file *file,
                              void (*add)(void *context, const char *name, struct cursor bytes),
                              void *context)
 {
     const struct image *image = code_file_open(file)->image;
-    bool is_borrowed = file->is_kernel && file != file->files->kernel;
-    if (!image || is_borrowed ||
-        (file->is_kernel && image->file.at == file->files->kcore.at &&
-         image->kallsyms.at == file->files->kallsyms.at))
-        return;
+    /* An image that the user gave, a module's share of the kernel and kcore_dir are packed apart.
+     */
+    if (!file->owned || (image->kallsyms.left && image->kallsyms.at == file->files->kallsyms.at))
+        return false;
     struct build_id_text key = archive_key(&file->id, file->path);
     list_piece(key.text, image->kallsyms.left ? "kcore" : "elf", image->file, add, context);
     list_piece(key.text, "kallsyms", image->kallsyms, add, context);
     code_image_list_for_pack(image, add, context);
+    return true;
 }

@@ -61,8 +61,9 @@ bool code_file_has_content(const struct code_file *file);
 /* Searches on first use. */
 const struct found_code *code_file_open(struct code_file *file);
 
-/* Finds the file, and gives `add` each piece of it under the name by which a pack holds it. */
-void code_file_list_for_pack(struct code_file *file,
+/* Finds the file, and gives `add` each piece of it under the name by which a pack holds it.
+ * Returns false if there is nothing to add. */
+bool code_file_list_for_pack(struct code_file *file,
                              void (*add)(void *context, const char *name, struct cursor bytes),
                              void *context);
 /* The same for the debug file of an image that was adopted. */
