@@ -346,6 +346,22 @@ test_refuses_a_changed_runtime() {
     expect_refusal changed 'runtime.newproc1 stores no id'
 }
 
+# The threshold makes every call in the profile count as hot.
+profile_guided_builds() {
+    use_fixture 1.26
+    ./original -storm -cpuprofile profile pairs 300000
+    go_build 1.26 tests/programs/introspect guided -pgo="$PWD/profile" \
+        -gcflags=runtime=-d=pgoinlinecdfthreshold=100
+    expect_refusal guided 'runtime.casgstatus is inlined'
+    build_both 1.26 introspect -pgo="$PWD/profile" -gcflags=runtime=-d=pgoinline=0
+    expect_ids_of_every_length qemu-x86_64
+}
+
+# A new profile rebuilds the whole standard library.
+if [ -n "${BACKTRAIL_TEST_ALL:-}" ]; then
+    test_profile_guided_builds() { profile_guided_builds; }
+fi
+
 test_newer_go_is_tried_with_a_warning() {
     use_fixture 1.26
     LC_ALL=C sed 's/go1\.26/go1.31/g' original >newer

@@ -35,6 +35,14 @@ static bool unrecognised(struct search *search, const char *function, const char
                                      "unmarked binary can still be traced, with inferred ids");
 }
 
+static bool was_inlined(struct search *search, const char *function, const char *caller)
+{
+    error_format(search->error, "%s: cannot mark this Go runtime: %s is inlined in %s",
+                 image_path(search->image), function, caller);
+    return error_hint(search->error, "profile-guided optimisation does that; keep it out of the "
+                                     "runtime with -gcflags=runtime=-d=pgoinline=0");
+}
+
 static const struct go_function *find(struct search *search, const char *name)
 {
     const struct go_function *function = go_image_function_named(search->go, name);
@@ -220,6 +228,18 @@ static bool find_wakes(struct search *search)
     return true;
 }
 
+/* An inlined copy has no call to retarget, so its events would silently go missing. */
+static bool check_not_inlined(struct search *search)
+{
+    static const char *const names[] = {"runtime.casgstatus", "runtime.newproc1", "runtime.needm"};
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        const struct go_function *inliner = go_image_inliner_of(search->go, names[i]);
+        if (inliner)
+            return was_inlined(search, names[i], inliner->name);
+    }
+    return true;
+}
+
 bool sites_find(struct sites *sites, const struct image *image, const struct mark_machine *machine,
                 struct error *error)
 {
@@ -228,7 +248,8 @@ bool sites_find(struct sites *sites, const struct image *image, const struct mar
         .image = image, .go = image_go(image), .machine = machine, .sites = sites, .error = error};
     bool by_status = go_image_version(search.go) >= ID_BEFORE_STATUS_GO;
     search.casgstatus = find(&search, "runtime.casgstatus");
-    bool found = search.casgstatus && find_id(&search) && find_resume(&search) &&
+    bool found = search.casgstatus && check_not_inlined(&search) && find_id(&search) &&
+                 find_resume(&search) &&
                  (by_status ? find_creation_by_status : find_creation_by_queue)(&search) &&
                  find_callback(&search) && find_wakes(&search);
     vector_free(&search.steps);

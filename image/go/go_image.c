@@ -139,23 +139,36 @@ const struct go_function *go_image_function_named(const struct go_image *go, con
     return wrapper;
 }
 
-/* A table is a run of pairs: a change of value, and the length of code that it holds for. Returns
- * a negative number where it gives none. */
+/* A table is a run of pairs: a change of value, and the length of code that it holds for. */
+struct value_run {
+    struct cursor pairs;
+    uint32_t value;
+    uint64_t end; /* as an offset in the function */
+};
+
+static struct value_run runs_of(const struct go_module *module, uint32_t table)
+{
+    return (struct value_run){cursor_from(module->pc_values, table ? table : UINT64_MAX),
+                              UINT32_MAX, 0};
+}
+
+static bool next_run(const struct go_module *module, struct value_run *run)
+{
+    uint32_t zigzag = (uint32_t)cursor_varint(&run->pairs);
+    if (!zigzag && run->end)
+        return false;
+    uint64_t length = cursor_varint(&run->pairs);
+    run->value += (zigzag >> 1) ^ -(zigzag & 1);
+    run->end += length * module->pc_quantum;
+    return length && !run->pairs.overrun;
+}
+
+/* Returns a negative number where the table gives no value. */
 static int32_t value_at(const struct go_module *module, uint32_t table, uint64_t offset)
 {
-    if (!table)
-        return -1;
-    struct cursor pairs = cursor_from(module->pc_values, table);
-    uint32_t value = UINT32_MAX;
-    for (uint64_t end = 0; pairs.left;) {
-        uint32_t zigzag = (uint32_t)cursor_varint(&pairs);
-        if (!zigzag && end)
-            break;
-        value += (zigzag >> 1) ^ -(zigzag & 1);
-        end += cursor_varint(&pairs) * module->pc_quantum;
-        if (offset < end)
-            return (int32_t)value;
-    }
+    for (struct value_run run = runs_of(module, table); next_run(module, &run);)
+        if (offset < run.end)
+            return (int32_t)run.value;
     return -1;
 }
 
@@ -167,14 +180,16 @@ static uint32_t entry_of(struct cursor table, uint64_t index)
     return table.overrun ? UINT32_MAX : entry;
 }
 
-static bool inlined_call_at(const struct go_module *module, const struct function_record *record,
-                            uint64_t offset, struct inlined_call *call)
+static uint32_t inline_table_of(const struct function_record *record)
+{
+    return entry_of(record->pc_tables, PCDATA_INLINE_INDEX);
+}
+
+static bool read_inlined_call(const struct go_module *module, const struct function_record *record,
+                              int32_t index, struct inlined_call *call)
 {
     uint32_t tree = entry_of(record->data, FUNCDATA_INLINE_TREE);
-    if (tree == UINT32_MAX)
-        return false;
-    int32_t index = value_at(module, entry_of(record->pc_tables, PCDATA_INLINE_INDEX), offset);
-    if (index < 0)
+    if (tree == UINT32_MAX || index < 0)
         return false;
     uint64_t size = module->before_go_1_20 ? 20 : 16;
     struct cursor bytes = cursor_slice(module->function_data, tree + (uint64_t)index * size, size);
@@ -211,7 +226,8 @@ size_t go_image_frames_at(const struct go_image *go, uint64_t address, struct so
         struct source_frame *frame = &frames[count++];
         *frame = position_at(module, &record, offset);
         struct inlined_call call;
-        if (!inlined_call_at(module, &record, offset, &call)) {
+        int32_t index = value_at(module, inline_table_of(&record), offset);
+        if (!read_inlined_call(module, &record, index, &call)) {
             frame->function = function->name;
             frame->is_wrapper = function->is_wrapper;
             break;
@@ -221,6 +237,30 @@ size_t go_image_frames_at(const struct go_image *go, uint64_t address, struct so
         offset = call.parent_offset;
     }
     return count;
+}
+
+static bool inlines(const struct go_module *module, const struct function_record *record,
+                    uint64_t size, const char *name)
+{
+    struct value_run run = runs_of(module, inline_table_of(record));
+    struct inlined_call call;
+    while (run.end < size && next_run(module, &run))
+        if (read_inlined_call(module, record, (int32_t)run.value, &call) &&
+            strcmp(string_at(module->names, call.name), name) == 0)
+            return true;
+    return false;
+}
+
+const struct go_function *go_image_inliner_of(const struct go_image *go, const char *name)
+{
+    for (size_t i = 0; i < go->module.function_count; i++) {
+        const struct go_function *function = &go->functions[i];
+        struct function_record record;
+        if (read_record(&go->module, i, &record) &&
+            inlines(&go->module, &record, function->end - function->start, name))
+            return function;
+    }
+    return NULL;
 }
 
 bool go_image_g_field(const struct go_image *go, const char *field, uint64_t *offset)

@@ -27,6 +27,9 @@ const struct go_function *go_image_function_named(const struct go_image *go, con
 /* As source_frames_at. */
 size_t go_image_frames_at(const struct go_image *go, uint64_t address, struct source_frame *frames,
                           size_t capacity);
+/* The first function into which the one with this name was inlined, or NULL. It reads every
+ * function's tables. */
+const struct go_function *go_image_inliner_of(const struct go_image *go, const char *name);
 /* Finds the offset of a field of runtime.g, such as "goid", in the binary's own type data. */
 bool go_image_g_field(const struct go_image *go, const char *field, uint64_t *offset);
 /* The same, for a field that must be an aligned 64-bit word. */
