@@ -1,9 +1,7 @@
 #include "base/tar.h"
 
+#include "base/libarchive.h"
 #include "base/memory.h"
-
-#include <archive.h>
-#include <archive_entry.h>
 
 enum {
     MAX_MEMBERS = 1 << 18,
@@ -27,6 +25,7 @@ bool tar_is_likely(struct cursor bytes)
 
 struct tar_reader {
     struct tar *tar;
+    struct libarchive library;
     struct archive *archive;
     const char *name;
     uint64_t limit;
@@ -35,7 +34,7 @@ struct tar_reader {
 
 static bool report_damage(struct tar_reader *reader, struct error *error)
 {
-    const char *cause = archive_error_string(reader->archive);
+    const char *cause = reader->library.archive_error_string(reader->archive);
     error_format(error, "%s is cut short or damaged, or is no tar archive: %s", reader->name,
                  cause ? cause : "unknown cause");
     return error_hint(error, "copy it again; if it is one compressed file, decompress it first");
@@ -52,7 +51,8 @@ static bool read_member(struct tar_reader *reader, struct archive_entry *entry, 
     struct spool *spool = &reader->tar->spool;
     uint64_t start = spool->size;
     uint8_t block[64 * 1024];
-    for (la_ssize_t size; (size = archive_read_data(reader->archive, block, sizeof block)) != 0;) {
+    for (la_ssize_t size;
+         (size = reader->library.archive_read_data(reader->archive, block, sizeof block)) != 0;) {
         if (size < 0)
             return report_damage(reader, error);
         if (spool->size + (uint64_t)size > reader->limit)
@@ -60,8 +60,9 @@ static bool read_member(struct tar_reader *reader, struct archive_entry *entry, 
         if (!spool_append(spool, block, (size_t)size, error))
             return false;
     }
-    const char *name = archive_entry_pathname(entry);
-    if (name && archive_entry_filetype(entry) == AE_IFREG && !archive_entry_hardlink(entry)) {
+    const char *name = reader->library.archive_entry_pathname(entry);
+    if (name && reader->library.archive_entry_filetype(entry) == AE_IFREG &&
+        !reader->library.archive_entry_hardlink(entry)) {
         name += strncmp(name, "./", 2) == 0 ? 2 : 0;
         vector_push(&reader->offsets, start);
         vector_push(&reader->tar->members, (struct named_bytes){xstrndup(name, MAX_NAME_LENGTH),
@@ -75,7 +76,7 @@ static bool read_members(struct tar_reader *reader, struct error *error)
 {
     struct archive_entry *entry;
     for (size_t count = 0; count < MAX_MEMBERS && count * HEADER_SIZE < reader->limit; count++) {
-        int status = archive_read_next_header(reader->archive, &entry);
+        int status = reader->library.archive_read_next_header(reader->archive, &entry);
         if (status == ARCHIVE_EOF)
             return true;
         if (status != ARCHIVE_OK && status != ARCHIVE_WARN)
@@ -89,23 +90,27 @@ static bool read_members(struct tar_reader *reader, struct error *error)
 bool tar_read(struct tar *tar, const char *name, struct cursor bytes, struct error *error)
 {
     struct tar_reader reader = {
-        tar, archive_read_new(), name, spool_expansion_limit(bytes.left), {0}};
-    archive_read_support_format_tar(reader.archive);
-    archive_read_support_filter_zstd(reader.archive);
-    archive_read_support_filter_gzip(reader.archive);
-    archive_read_support_filter_bzip2(reader.archive);
-    archive_read_support_filter_xz(reader.archive);
+        .tar = tar, .name = name, .limit = spool_expansion_limit(bytes.left)};
+    if (!libarchive_load(&reader.library, error))
+        return false;
+    reader.archive = reader.library.archive_read_new();
+    reader.library.archive_read_support_format_tar(reader.archive);
+    reader.library.archive_read_support_filter_zstd(reader.archive);
+    reader.library.archive_read_support_filter_gzip(reader.archive);
+    reader.library.archive_read_support_filter_bzip2(reader.archive);
+    reader.library.archive_read_support_filter_xz(reader.archive);
     struct cursor all;
-    bool done = archive_read_open_memory(reader.archive, bytes.at, bytes.left) == ARCHIVE_OK
-                    ? read_members(&reader, error) && spool_finish(&tar->spool, &all, error)
-                    : report_damage(&reader, error);
+    bool done =
+        reader.library.archive_read_open_memory(reader.archive, bytes.at, bytes.left) == ARCHIVE_OK
+            ? read_members(&reader, error) && spool_finish(&tar->spool, &all, error)
+            : report_damage(&reader, error);
     for (size_t i = 0; i < reader.offsets.count; i++) {
         struct cursor *member = &tar->members.items[i].bytes;
         *member =
             done ? cursor_slice(all, reader.offsets.items[i], member->left) : (struct cursor){0};
     }
     vector_free(&reader.offsets);
-    archive_read_free(reader.archive);
+    reader.library.archive_read_free(reader.archive);
     return done;
 }
 

@@ -1,10 +1,9 @@
+#include "base/libarchive.h"
 #include "base/memory.h"
 #include "base/text.h"
 #include "decode/coresight/coresight.h"
 #include "decode/pack.h"
 
-#include <archive.h>
-#include <archive_entry.h>
 #include <inttypes.h>
 #include <unistd.h>
 #include <zstd.h>
@@ -18,6 +17,7 @@ struct packer {
     const struct recording *recording;
     struct output *output;
     struct pack_summary *summary;
+    struct libarchive library;
     struct archive *archive;
     ZSTD_CCtx *compressor;
     struct string_table names;
@@ -56,15 +56,17 @@ static void add_member(void *context, const char *name, struct cursor bytes)
     if (string_table_find(&packer->names, name))
         return;
     string_table_intern(&packer->names, name);
-    struct archive_entry *entry = archive_entry_new();
-    archive_entry_copy_pathname(entry, name);
-    archive_entry_set_mode(entry, AE_IFREG | 0600);
-    archive_entry_set_size(entry, (la_int64_t)bytes.left);
-    packer->has_failed |= archive_write_header(packer->archive, entry) < ARCHIVE_WARN;
-    archive_entry_free(entry);
+    struct archive_entry *entry = packer->library.archive_entry_new();
+    packer->library.archive_entry_copy_pathname(entry, name);
+    packer->library.archive_entry_set_mode(entry, AE_IFREG | 0600);
+    packer->library.archive_entry_set_size(entry, (la_int64_t)bytes.left);
+    packer->has_failed |=
+        packer->library.archive_write_header(packer->archive, entry) < ARCHIVE_WARN;
+    packer->library.archive_entry_free(entry);
     while (bytes.left && !packer->has_failed) {
         struct cursor piece = cursor_take(&bytes, LESSER(bytes.left, 1 << 20));
-        packer->has_failed |= archive_write_data(packer->archive, piece.at, piece.left) < 0;
+        packer->has_failed |=
+            packer->library.archive_write_data(packer->archive, piece.at, piece.left) < 0;
     }
 }
 
@@ -206,25 +208,28 @@ bool pack_write(const struct recording *recording, const struct input_options *o
         return error_hint(error, "every command reads it as it is");
     }
     *summary = (struct pack_summary){0};
-    struct packer packer = {
-        recording, output, summary, archive_write_new(), ZSTD_createCCtx(), .has_failed = false};
+    struct packer packer = {.recording = recording, .output = output, .summary = summary};
+    if (!libarchive_load(&packer.library, error))
+        return false;
+    packer.archive = packer.library.archive_write_new();
+    packer.compressor = ZSTD_createCCtx();
     ZSTD_CCtx_setParameter(packer.compressor, ZSTD_c_compressionLevel, COMPRESSION_LEVEL);
     ZSTD_CCtx_setParameter(packer.compressor, ZSTD_c_checksumFlag, 1);
-    archive_write_set_format_gnutar(packer.archive);
-    archive_write_set_bytes_per_block(packer.archive, 0);
-    archive_write_open(packer.archive, &packer, NULL, take_block, NULL);
+    packer.library.archive_write_set_format_gnutar(packer.archive);
+    packer.library.archive_write_set_bytes_per_block(packer.archive, 0);
+    packer.library.archive_write_open(packer.archive, &packer, NULL, take_block, NULL);
     bool good = add_everything(&packer, options, warnings, error);
-    packer.has_failed |= archive_write_close(packer.archive) != ARCHIVE_OK;
+    packer.has_failed |= packer.library.archive_write_close(packer.archive) != ARCHIVE_OK;
     if (good) {
         compress(&packer, NULL, 0, ZSTD_e_end);
         if (!packer.has_failed && !output_has_failed(output))
             pad_to_limit(&packer);
     }
     if (good && packer.has_failed) {
-        const char *cause = archive_error_string(packer.archive);
+        const char *cause = packer.library.archive_error_string(packer.archive);
         good = error_set(error, "cannot pack %s: %s", recording->name, cause ? cause : "no memory");
     }
-    archive_write_free(packer.archive);
+    packer.library.archive_write_free(packer.archive);
     ZSTD_freeCCtx(packer.compressor);
     string_table_free(&packer.names);
     return good;

@@ -127,12 +127,12 @@ static bool open_bare_file(struct recording *recording, const struct input_optio
 }
 
 static bool open_content(struct recording *recording, const struct input_options *options,
-                         bool is_snapshot, struct warnings *warnings, struct error *error)
+                         bool as_snapshot, struct warnings *warnings, struct error *error)
 {
     VECTOR_EACH (argument, &options->images)
         if (!storage_load_image(recording->storage, *argument, error))
             return false;
-    if (is_snapshot) {
+    if (as_snapshot) {
         recording->storage->form = "Arm snapshot";
         place_images(recording, false);
         return coresight_open_snapshot(recording, options->path, options, warnings, error);
@@ -166,15 +166,31 @@ static bool check_symfs(struct recording *recording, const char *symfs, struct e
            code_files_use_archive(recording->storage->code, symfs, error);
 }
 
+/* Its folder, or the text file in it that lists the rest. */
+static bool is_snapshot(const char *path)
+{
+    struct stat status;
+    if (strcmp(path, "-") == 0 || stat(path, &status) != 0)
+        return false;
+    if (S_ISDIR(status.st_mode))
+        return coresight_is_snapshot(path);
+    struct mapped_file file;
+    struct error error;
+    if (!file_map(&file, path, &error) || !file.size)
+        return false;
+    size_t size = LESSER(file.size, 4096);
+    const char *heading = "[snapshot]";
+    bool found = !memchr(file.bytes, 0, size) && memmem(file.bytes, size, heading, strlen(heading));
+    file_unmap(&file);
+    return found;
+}
+
 static bool open_input(struct recording *recording, const struct input_options *options,
                        struct warnings *warnings, struct error *error)
 {
     if (!check_symfs(recording, options->symfs, error))
         return false;
-    struct stat status;
-    bool is_folder = stat(options->path, &status) == 0 && S_ISDIR(status.st_mode);
-    if ((is_folder || text_ends_with(options->path, ".ini")) &&
-        coresight_is_snapshot(options->path))
+    if (is_snapshot(options->path))
         return open_content(recording, options, true, warnings, error);
     if (!storage_load(recording->storage, options->path, recording->name, error))
         return false;
@@ -219,8 +235,7 @@ void recording_close(struct recording *recording)
 {
     if (!recording)
         return;
-    if (recording->coresight)
-        coresight_close(recording->coresight);
+    coresight_close(recording->coresight);
     VECTOR_EACH (stream, &recording->streams) {
         vector_free(&stream->chunks);
         vector_free(&stream->switches);

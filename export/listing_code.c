@@ -1,6 +1,7 @@
 #include "export/listing_code.h"
 
 #include "base/file.h"
+#include "base/library.h"
 #include "base/map.h"
 #include "base/memory.h"
 #include "base/text.h"
@@ -17,6 +18,8 @@ enum {
     ISA_COUNT = ISA_THUMB + 1,
 };
 
+#define CAPSTONE_FUNCTIONS(F) F(cs_open) F(cs_close) F(cs_option) F(cs_disasm) F(cs_free)
+
 struct kept_text {
     size_t offset, size;
     struct straight_run run;
@@ -25,15 +28,25 @@ struct kept_text {
 struct code_text {
     bool disassembles;
     enum isa last_isa;
+    struct {
+        CAPSTONE_FUNCTIONS(LIBRARY_POINTER)
+    } capstone;
     csh disassemblers[ISA_COUNT]; /* 0 until needed */
     struct buffer text;
     VECTOR(struct kept_text) kept;
     struct map runs, places; /* by address and epoch: an index, plus 1 */
 };
 
-struct code_text *code_text_new(enum machine machine, bool disassembles)
+struct code_text *code_text_new(enum machine machine, bool disassembles, struct error *error)
 {
     struct code_text *text = xcalloc(1, sizeof *text);
+    char file[32];
+    snprintf(file, sizeof file, "libcapstone.so.%d", CS_API_MAJOR);
+    if (disassembles &&
+        !library_load(file, CAPSTONE_FUNCTIONS(LIBRARY_NAME), &text->capstone, error)) {
+        free(text);
+        return NULL;
+    }
     text->disassembles = disassembles;
     text->last_isa = machine == MACHINE_X86_64 ? ISA_X86_64
                      : machine == MACHINE_X86  ? ISA_X86_32
@@ -54,7 +67,7 @@ void code_text_free(struct code_text *text)
 {
     for (size_t i = 0; i < ISA_COUNT; i++)
         if (text->disassemblers[i])
-            cs_close(&text->disassemblers[i]);
+            text->capstone.cs_close(&text->disassemblers[i]);
     forget_all(text);
     free(text);
 }
@@ -96,7 +109,7 @@ static csh disassembler_for(struct code_text *text, enum isa isa)
         {CS_ARCH_ARM64, CS_MODE_ARM}, {CS_ARCH_ARM, CS_MODE_ARM}, {CS_ARCH_ARM, CS_MODE_THUMB},
     };
     if (!text->disassemblers[isa])
-        cs_open(kinds[isa].architecture, kinds[isa].mode, &text->disassemblers[isa]);
+        text->capstone.cs_open(kinds[isa].architecture, kinds[isa].mode, &text->disassemblers[isa]);
     return text->disassemblers[isa];
 }
 
@@ -106,11 +119,12 @@ static void append_assembly(struct code_text *text, enum isa isa, struct cursor 
 {
     cs_insn *decoded = NULL;
     csh disassembler = disassembler_for(text, isa);
-    size_t count = cs_disasm(disassembler, bytes.at, bytes.left, address, 1, &decoded);
+    size_t count =
+        text->capstone.cs_disasm(disassembler, bytes.at, bytes.left, address, 1, &decoded);
     if (!count && isa == ISA_THUMB) {
-        cs_option(disassembler, CS_OPT_MODE, CS_MODE_THUMB | CS_MODE_MCLASS);
-        count = cs_disasm(disassembler, bytes.at, bytes.left, address, 1, &decoded);
-        cs_option(disassembler, CS_OPT_MODE, CS_MODE_THUMB);
+        text->capstone.cs_option(disassembler, CS_OPT_MODE, CS_MODE_THUMB | CS_MODE_MCLASS);
+        count = text->capstone.cs_disasm(disassembler, bytes.at, bytes.left, address, 1, &decoded);
+        text->capstone.cs_option(disassembler, CS_OPT_MODE, CS_MODE_THUMB);
     }
     if (count && decoded->size == bytes.left) {
         buffer_printf(&text->text, "%s%s%s", decoded->mnemonic, *decoded->op_str ? " " : "",
@@ -121,7 +135,7 @@ static void append_assembly(struct code_text *text, enum isa isa, struct cursor 
             buffer_printf(&text->text, " 0x%02x", cursor_u8(&bytes));
     }
     if (count)
-        cs_free(decoded, count);
+        text->capstone.cs_free(decoded, count);
 }
 
 /* Pads what began at `start` to `width`, and leaves a gap after it. */

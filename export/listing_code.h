@@ -20,7 +20,7 @@ struct straight_run {
 };
 
 /* With `disassembles` false, an instruction's line is only its address. */
-struct code_text *code_text_new(enum machine machine, bool disassembles);
+struct code_text *code_text_new(enum machine machine, bool disassembles, struct error *error);
 void code_text_free(struct code_text *text);
 
 /* Appends a line for each instruction, and sets `run->end`. Returns false, having appended nothing,

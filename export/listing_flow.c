@@ -333,11 +333,14 @@ bool listing_flow(const struct listing *listing, struct totals *totals, struct w
                   struct error *error)
 {
     struct flow_lister lister = {.listing = listing, .totals = totals, .announced.tid = UINT64_MAX};
+    lister.code =
+        code_text_new(listing->recording->machine, listing->kind == LISTING_INSTRUCTIONS, error);
+    if (!lister.code)
+        return false;
     struct decoder_options options = {listing->recording, listing->functions,
                                       watches_new_for_everything(), listing->reference};
     struct span_job job = {decode_span, discard_span, &lister, listing->jobs};
     lister.pool = span_pool_new(&options, &job, warnings, error);
-    lister.code = code_text_new(listing->recording->machine, listing->kind == LISTING_INSTRUCTIONS);
     bool good = lister.pool && list_spans(&lister, error);
     if (lister.unlisted)
         warnings_add(warnings, NULL, "instructions that ran, but could not be listed: %s",

@@ -1,40 +1,29 @@
 #include "image/debuginfod.h"
 
-#include <dlfcn.h>
-#include <pthread.h>
+#include "base/library.h"
+
 #include <stdlib.h>
 #include <unistd.h>
 
-typedef int find_function(void *client, const unsigned char *id, int size, char **path);
-
-/* Loaded on demand: it brings in curl and a TLS library, which would slow every start. */
-static struct {
+/* Declared here, so that building needs no headers of the library. */
+struct debuginfod {
     void *(*begin)(void);
     void (*end)(void *client);
-    find_function *find[2];
-} library;
+    int (*find[2])(void *client, const unsigned char *id, int size, char **path);
+};
 
-static void load_library(void)
-{
-    void *handle = dlopen("libdebuginfod.so.1", RTLD_LAZY);
-    if (!handle)
-        return;
-    library.begin = (void *(*)(void))dlsym(handle, "debuginfod_begin");
-    library.end = (void (*)(void *))dlsym(handle, "debuginfod_end");
-    library.find[DEBUGINFOD_EXECUTABLE] =
-        (find_function *)dlsym(handle, "debuginfod_find_executable");
-    library.find[DEBUGINFOD_DEBUG_FILE] =
-        (find_function *)dlsym(handle, "debuginfod_find_debuginfo");
-}
+static const char names[] = "debuginfod_begin\0debuginfod_end\0debuginfod_find_executable\0"
+                            "debuginfod_find_debuginfo\0";
 
 char *debuginfod_fetch(const struct build_id *id, enum debuginfod_piece piece)
 {
     const char *servers = getenv("DEBUGINFOD_URLS");
-    if (!id->size || !servers || !*servers)
+    struct debuginfod library;
+    struct error error;
+    if (!id->size || !servers || !*servers ||
+        !library_load("libdebuginfod.so.1", names, &library, &error))
         return NULL;
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, load_library);
-    void *client = library.begin && library.end && library.find[piece] ? library.begin() : NULL;
+    void *client = library.begin();
     if (!client)
         return NULL;
     char *path = NULL;
