@@ -2,8 +2,9 @@
  *
  * The file is created by the first flush, readable by its owner only; an earlier one becomes
  * NAME.old. After each flush it is a whole recording that only lacks its feature sections, so a
- * killed recorder or a full disk loses nothing that was flushed. The first failure sticks, later
- * records are dropped, and perf_writer_finish reports it. Not safe from several threads. */
+ * killed recorder loses nothing that was flushed. On a full disk, the last records make way for the
+ * features. The first failure sticks, later records are dropped, and perf_writer_finish reports it.
+ * Not safe from several threads. */
 #ifndef CAPTURE_PERF_WRITER_H
 #define CAPTURE_PERF_WRITER_H
 
@@ -23,6 +24,8 @@ void perf_writer_discard(struct perf_writer *writer);
 
 /* Happens by itself whenever enough has gathered. */
 void perf_writer_flush(struct perf_writer *writer);
+/* Flushes, and writes the feature sections too: the file is complete until the next flush. */
+void perf_writer_checkpoint(struct perf_writer *writer);
 bool perf_writer_has_failed(const struct perf_writer *writer);
 /* The size of the file so far, counting what is not yet flushed. */
 uint64_t perf_writer_size(const struct perf_writer *writer);

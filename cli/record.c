@@ -1,51 +1,308 @@
+#include "capture/record.h"
+
+#include "base/memory.h"
 #include "base/text.h"
 #include "capture/emulate/emulate.h"
 #include "cli/message.h"
 #include "cli/options.h"
 
+#include <stdio.h>
 #include <sys/wait.h>
+#include <unistd.h>
+
+#define MAX_BUFFER_SIZE (UINT64_C(1) << 31)
+#define NOT_GIVEN UINT64_MAX
 
 struct record_arguments {
-    const char *source;
-    struct emulate_options emulate;
+    struct record_options options;
+    const char *source, *timing, *qemu, *variants;
+    bool is_emulated;
 };
 
 #define AT(field) offsetof(struct record_arguments, field)
 
-static const struct option option_table[] = {
-    {"source", 0, OPTION_TEXT, AT(source), "NAME", "emulate"},
-    {"output", 'o', OPTION_TEXT, AT(emulate.output), "FILE", "where to write (perf.data)"},
-    {"duration", 0, OPTION_SECONDS, AT(emulate.duration), "TIME", "stop after this long"},
-    {"qemu", 0, OPTION_TEXT, AT(emulate.qemu), "PATH", "the QEMU user-mode program"},
-    {"emulate", 0, OPTION_TEXT, AT(emulate.variants), "NAME=VALUE,...", "vary the emulated trace"},
+static const struct option general_options[] = {
+    {"source", 0, OPTION_TEXT, AT(source), "NAME", "auto, pt, coresight, emulate or sample"},
+    {"output", 'o', OPTION_TEXT, AT(options.output), "FILE", "where to write (perf.data)"},
+    {"duration", 0, OPTION_SECONDS, AT(options.duration), "TIME", "stop after this long"},
+    {"buffer-size", 'm', OPTION_SIZE, AT(options.buffer_size), "SIZE", "the ring of each CPU"},
+    {"compress", 'z', OPTION_FLAG, AT(options.compress), NULL, "compress samples and switches"},
+    {"no-buildid-cache", 'N', OPTION_FLAG, AT(options.no_code_cache), NULL,
+     "keep no copy of the code in ~/.debug"},
     {0},
 };
 
-static int run(const struct command *command, int argc, char **argv)
-{
-    struct record_arguments arguments = {.source = "auto", .emulate.output = "perf.data"};
-    const struct option_group groups[] = {{"Options", option_table, &arguments}, {0}};
-    struct operands operands;
-    int exit_code;
-    if (!options_parse(command, argc, argv, groups, OPERANDS_COMMAND, &operands, &exit_code))
-        return exit_code;
-    if (strcmp(arguments.source, "emulate") != 0)
-        return options_mistake(command, "--source takes emulate");
-    if (!operands.count)
-        return options_mistake(command, "give a command to record");
-    arguments.emulate.command = operands.words;
+static const struct option target_options[] = {
+    {"pid", 'p', OPTION_NUMBERS, AT(options.pids), "PID,...", "attach to running processes"},
+    {"cpu", 'C', OPTION_NUMBERS, AT(options.cpus), "CPUS", "record all that runs on these CPUs"},
+    {"all-cpus", 'a', OPTION_FLAG, AT(options.all_cpus), NULL, "record all that runs"},
+    {0},
+};
 
+static const struct option content_options[] = {
+    {"kernel", 0, OPTION_FLAG, AT(options.kernel), NULL, "trace the kernel too"},
+    {"sched", 0, OPTION_FLAG, AT(options.sched), NULL,
+     "record why threads stop, and who wakes them"},
+    {"syscalls", 0, OPTION_FLAG, AT(options.syscalls), NULL, "record system calls and results"},
+    {0},
+};
+
+static const struct option flight_options[] = {
+    {"snapshot", 'S', OPTION_FLAG, AT(options.snapshot), NULL,
+     "save only the last moments, on SIGUSR2, Ctrl-C or exit"},
+    {"trigger", 0, OPTION_TEXT, AT(options.trigger), "FUNCTION", "also save when it is called"},
+    {"slower-than", 0, OPTION_DURATION, AT(options.slower_than), "TIME",
+     "only when a call of it takes this long"},
+    {"max-snapshots", 0, OPTION_NUMBER, AT(options.max_snapshots), "N",
+     "save up to N files (1); 0 for no limit"},
+    {0},
+};
+
+static const struct option source_options[] = {
+    {"timing", 0, OPTION_TEXT, AT(timing), "LEVEL", "hardware: none, coarse, normal or fine"},
+    {"filter", 0, OPTION_TEXTS, AT(options.filters), "FUNCTION",
+     "hardware: trace only inside it; repeatable"},
+    {"terms", 0, OPTION_TEXT, AT(options.terms), "NAME=VALUE,...",
+     "hardware: the driver's own settings, as for perf"},
+    {"sink", 0, OPTION_TEXT, AT(options.sink), "NAME", "coresight: where the trace goes"},
+    {"freq", 'F', OPTION_NUMBER, AT(options.frequency), "HZ", "sample: samples a second (3989)"},
+    {"qemu", 0, OPTION_TEXT, AT(qemu), "PATH", "emulate: the QEMU user-mode program"},
+    {"emulate", 0, OPTION_TEXT, AT(variants), "NAME=VALUE,...", "emulate: vary the trace"},
+    {0},
+};
+
+static const char *const source_names[] = {
+    [RECORD_HARDWARE] = "auto",
+    [RECORD_PT] = "pt",
+    [RECORD_CORESIGHT] = "coresight",
+    [RECORD_SAMPLE] = "sample",
+};
+
+static const char *const timing_names[] = {
+    [TIMING_NORMAL] = "normal",
+    [TIMING_NONE] = "none",
+    [TIMING_COARSE] = "coarse",
+    [TIMING_FINE] = "fine",
+};
+
+/* Returns -1 if `name` is none of them. */
+static int find_name(const char *const *names, size_t count, const char *name)
+{
+    for (size_t i = 0; i < count; i++)
+        if (strcmp(names[i], name) == 0)
+            return (int)i;
+    return -1;
+}
+
+/* The first option that the source has no use for, or NULL. */
+static const char *misplaced_option(const struct record_arguments *arguments)
+{
+    const struct record_options *options = &arguments->options;
+    bool emulated = arguments->is_emulated, sampled = options->source == RECORD_SAMPLE;
+    bool software = emulated || sampled;
+    const struct {
+        const char *name;
+        bool is_misplaced;
+    } checks[] = {
+        {"--qemu", !emulated && arguments->qemu},
+        {"--emulate", !emulated && arguments->variants},
+        {"--freq", !sampled && options->frequency},
+        {"--timing", software && arguments->timing},
+        {"--filter", software && options->filters.count},
+        {"--terms", software && options->terms},
+        {"--sink", (software || options->source == RECORD_PT) && options->sink},
+        {"--pid", emulated && options->pids.count},
+        {"--cpu", emulated && options->cpus.count},
+        {"--all-cpus", emulated && options->all_cpus},
+        {"--buffer-size", emulated && options->buffer_size},
+        {"--compress", emulated && options->compress},
+        {"--kernel", emulated && options->kernel},
+        {"--sched", emulated && options->sched},
+        {"--syscalls", emulated && options->syscalls},
+        {"--trigger", emulated && options->trigger},
+        {"--snapshot", emulated && options->snapshot},
+    };
+    for (size_t i = 0; i < COUNT_OF(checks); i++)
+        if (checks[i].is_misplaced)
+            return checks[i].name;
+    return NULL;
+}
+
+static const char *contradiction(const struct record_options *options)
+{
+    bool cpu_wide = record_is_cpu_wide(options);
+    if (!options->command && !options->pids.count && !cpu_wide)
+        return "nothing to record: give a command after --, or -p, -C or -a";
+    if (options->pids.count && cpu_wide)
+        return "-p does not go with -C or -a";
+    if ((options->trigger || options->filters.count) && (cpu_wide || options->pids.count > 1))
+        return "--trigger and --filter need a command or one process";
+    if (options->slower_than && !options->trigger)
+        return "--slower-than needs --trigger";
+    if (options->max_snapshots != NOT_GIVEN && !options->snapshot)
+        return "--max-snapshots needs --snapshot or --trigger";
+    return options->buffer_size > MAX_BUFFER_SIZE ? "--buffer-size takes at most 2G" : NULL;
+}
+
+static int settle_arguments(const struct command *command, struct record_arguments *arguments)
+{
+    struct record_options *options = &arguments->options;
+    arguments->is_emulated = strcmp(arguments->source, "emulate") == 0;
+    int source = find_name(source_names, COUNT_OF(source_names), arguments->source);
+    if (source < 0 && !arguments->is_emulated)
+        return options_mistake(command,
+                               "--source takes auto, pt, coresight, emulate or sample, not '%s'",
+                               arguments->source);
+    int timing = arguments->timing
+                     ? find_name(timing_names, COUNT_OF(timing_names), arguments->timing)
+                     : TIMING_NORMAL;
+    if (timing < 0)
+        return options_mistake(command, "--timing takes none, coarse, normal or fine, not '%s'",
+                               arguments->timing);
+    options->source = (enum record_source)GREATER(source, 0);
+    options->timing = (enum record_timing)timing;
+    options->snapshot |= options->trigger != NULL;
+    const char *misplaced = misplaced_option(arguments), *mistake = contradiction(options);
+    if (misplaced)
+        return options_mistake(command, "%s does not go with --source=%s", misplaced,
+                               arguments->source);
+    if (mistake)
+        return options_mistake(command, "%s", mistake);
+    if (options->max_snapshots == NOT_GIVEN)
+        options->max_snapshots = 1;
+    return EXIT_DONE;
+}
+
+static int exit_code_of(int wait_status)
+{
+    return WIFSIGNALED(wait_status) ? 128 + WTERMSIG(wait_status) : WEXITSTATUS(wait_status);
+}
+
+static int record_emulated(const struct record_arguments *arguments)
+{
+    const struct emulate_options options = {.command = arguments->options.command,
+                                            .output = arguments->options.output,
+                                            .qemu = arguments->qemu,
+                                            .variants = arguments->variants,
+                                            .duration = arguments->options.duration};
     struct emulate_result result;
     struct warnings warnings = {0};
     struct error error;
-    bool recorded = emulate_record(&arguments.emulate, &result, &warnings, &error);
+    bool recorded = emulate_record(&options, &result, &warnings, &error);
     message_warnings(&warnings);
     if (!recorded)
         return message_error(&error);
-    message_note("wrote %s: %s of trace, emulated by QEMU; its times are not real",
-                 arguments.emulate.output, text_size(result.trace_bytes).text);
-    return WIFSIGNALED(result.wait_status) ? 128 + WTERMSIG(result.wait_status)
-                                           : WEXITSTATUS(result.wait_status);
+    message_note("wrote %s: %s of trace, emulated by QEMU; its times are not real", options.output,
+                 text_size(result.trace_bytes).text);
+    return exit_code_of(result.wait_status);
 }
 
-COMMAND("record", "[OPTIONS] -- COMMAND...", "Record a program's branches", run);
+static void announce_start(const struct record_options *options)
+{
+    if (options->trigger)
+        message_note("recording; waiting for %s%s%s, or for 'kill -USR2 %d'", options->trigger,
+                     options->slower_than ? " to take over " : "",
+                     options->slower_than ? text_duration(options->slower_than).text : "",
+                     getpid());
+    else if (options->snapshot)
+        message_note("recording; save the last moments with Ctrl-C or 'kill -USR2 %d'", getpid());
+    else if (!options->command)
+        message_note("recording; stop with Ctrl-C");
+}
+
+static void announce_cause(const struct record_options *options, const struct saved_file *saved)
+{
+    static const char *const causes[] = {
+        [SAVED_AT_EXIT] = "the program ended",  [SAVED_AT_CRASH] = "a signal killed the program",
+        [SAVED_AT_DEADLINE] = "the time is up", [SAVED_ON_INTERRUPT] = "interrupted",
+        [SAVED_ON_REQUEST] = "got SIGUSR2",
+    };
+    if (saved->cause != SAVED_ON_TRIGGER)
+        message_note("snapshot: %s%s", causes[saved->cause],
+                     options->trigger ? "; the trigger did not fire" : "");
+    else if (options->slower_than)
+        message_note("snapshot: %s took %s on thread %d", options->trigger,
+                     text_duration(saved->hit.duration).text, saved->hit.tid);
+    else
+        message_note("snapshot: thread %d called %s", saved->hit.tid, options->trigger);
+}
+
+static void announce_file(const struct record_options *options, enum record_source source,
+                          const struct saved_file *saved)
+{
+    char content[96];
+    if (source == RECORD_SAMPLE)
+        snprintf(content, sizeof content, "%s timer samples, not a branch trace",
+                 text_count(saved->samples).text);
+    else
+        snprintf(content, sizeof content, "%s of %s trace", text_size(saved->trace_bytes).text,
+                 source == RECORD_PT ? "Intel PT" : "CoreSight");
+    if (options->snapshot)
+        announce_cause(options, saved);
+    message_note("wrote %s (%s): %s; it covers %s%s", saved->path, text_size(saved->size).text,
+                 content, options->snapshot && saved->covers ? "the last " : "",
+                 saved->covers ? text_duration(saved->covers).text : "a time that it cannot tell");
+}
+
+static int record_natively(const struct record_options *options)
+{
+    struct warnings warnings = {0};
+    struct error error;
+    struct recorder *recorder = recorder_start(options, &warnings, &error);
+    message_warnings(&warnings);
+    if (!recorder)
+        return message_error(&error);
+    announce_start(options);
+    bool written = true;
+    while (!recorder_is_done(recorder)) {
+        struct saved_file saved;
+        written = recorder_save_next(recorder, &saved, &error);
+        message_warnings(&warnings);
+        if (written)
+            announce_file(options, recorder_source(recorder), &saved);
+        else
+            message_error(&error);
+    }
+    int wait_status = recorder_finish(recorder);
+    return written ? exit_code_of(wait_status) : EXIT_FAILED;
+}
+
+static int run(const struct command *command, int argc, char **argv)
+{
+    /* Parsing moves the words of `argv`. */
+    char **command_line = xcalloc((size_t)argc + 2, sizeof *command_line);
+    command_line[0] = "backtrail";
+    memcpy(command_line + 1, argv, (size_t)argc * sizeof *argv);
+    struct record_arguments arguments = {
+        .source = "auto",
+        .options = {.output = "perf.data",
+                    .command_line = command_line,
+                    .max_snapshots = NOT_GIVEN},
+    };
+    struct record_options *options = &arguments.options;
+    const struct option_group groups[] = {
+        {"Options", general_options, &arguments},
+        {"Instead of a command", target_options, &arguments},
+        {"The kernel", content_options, &arguments},
+        {"Flight recorder", flight_options, &arguments},
+        {"For one source", source_options, &arguments},
+        {0},
+    };
+    struct operands operands;
+    int exit_code;
+    if (options_parse(command, argc, argv, groups, OPERANDS_COMMAND, &operands, &exit_code)) {
+        options->command = operands.count ? operands.words : NULL;
+        exit_code = settle_arguments(command, &arguments);
+        if (exit_code == EXIT_DONE)
+            exit_code =
+                arguments.is_emulated ? record_emulated(&arguments) : record_natively(options);
+    }
+    vector_free(&options->pids);
+    vector_free(&options->cpus);
+    vector_free(&options->filters);
+    free(command_line);
+    return exit_code;
+}
+
+COMMAND("record", "[OPTIONS] (-- COMMAND... | -p PID | -C CPUS | -a)",
+        "Record a program's branches, or timer samples", run);

@@ -1,0 +1,199 @@
+#include "capture/flight/flight.h"
+
+#include "base/memory.h"
+
+struct cpu_history {
+    struct buffer records;
+    uint64_t forgotten_until; /* the time of the last record that was dropped */
+    struct buffer trace_id;   /* CoreSight's HW_ID record, which the kernel writes only once */
+};
+
+/* What one CPU gives to a snapshot. */
+struct excerpt {
+    struct buffer trace;
+    size_t skipped;  /* bytes of `trace` that are too old */
+    uint64_t offset; /* of `trace` in the AUX ring */
+    uint64_t from;   /* no record before this is written */
+    uint64_t oldest; /* the time of its first trace; 0 if unknown */
+    bool is_cut;     /* the CPU had more before `oldest` */
+};
+
+static struct cursor records_of(const struct cpu_history *history)
+{
+    return cursor_of(history->records.bytes, history->records.size);
+}
+
+static void trim(struct cpu_history *history, size_t limit)
+{
+    struct cursor rest = records_of(history);
+    struct kernel_record record;
+    if (rest.left <= limit)
+        return;
+    while (rest.left > limit && kernel_record_next(&rest, &record))
+        history->forgotten_until = record.origin.time;
+    if (rest.left)
+        memmove(history->records.bytes, rest.at, rest.left);
+    history->records.size = rest.left;
+}
+
+static struct cpu_history *history_of(struct flight *flight, const struct cpu_ring *ring)
+{
+    vector_cover(&flight->histories, ring->index);
+    return &flight->histories.items[ring->index];
+}
+
+void flight_add(struct flight *flight, const struct cpu_ring *ring,
+                const struct kernel_record *record)
+{
+    struct cpu_history *history = history_of(flight, ring);
+    struct buffer *destination = &history->records;
+    if (record->type == PERF_RECORD_AUX_OUTPUT_HW_ID) {
+        destination = &history->trace_id;
+        destination->size = 0;
+    } else if (history->records.size + record->whole.left > 2 * flight->limit) {
+        trim(history, flight->limit);
+    }
+    buffer_append(destination, record->whole.at, record->whole.left);
+}
+
+/* Trace from before the oldest switch record could not be given to a thread, so it goes. */
+static void date_pt(struct excerpt *excerpt, const struct time_conversion *conversion)
+{
+    struct cursor trace = cursor_of(excerpt->trace.bytes, excerpt->trace.size);
+    size_t offset;
+    uint64_t time;
+    if (!source_find_pt_start(trace, conversion, source_reference(), 0, &offset, &time))
+        return;
+    excerpt->oldest = time;
+    if (time >= excerpt->from)
+        return;
+    excerpt->is_cut = true;
+    bool has_newer =
+        source_find_pt_start(trace, conversion, source_reference(), excerpt->from, &offset, &time);
+    excerpt->skipped = has_newer ? offset : trace.left;
+    excerpt->oldest = has_newer ? time : excerpt->from;
+}
+
+/* Cuts the fragment that an AUX record describes, by its end and size, to what the excerpt holds.
+ * Returns the size that is left. */
+static uint64_t fragment_in(const struct excerpt *excerpt, struct cursor body, uint64_t *end)
+{
+    *end = cursor_u64(&body);
+    uint64_t size = cursor_u64(&body), start = excerpt->offset + excerpt->skipped;
+    return *end > start ? LESSER(size, *end - start) : 0;
+}
+
+/* CoreSight's trace is dated by the AUX record of each fragment, and unreadable without it. */
+static void date_coresight(struct excerpt *excerpt, const struct cpu_history *history)
+{
+    struct cursor records = records_of(history);
+    for (struct kernel_record record; kernel_record_next(&records, &record);) {
+        uint64_t end, size = fragment_in(excerpt, record.body, &end);
+        if (record.type != PERF_RECORD_AUX || record.origin.time < excerpt->from || !size)
+            continue;
+        excerpt->skipped = LESSER(end - size - excerpt->offset, excerpt->trace.size);
+        excerpt->is_cut |= excerpt->skipped != 0;
+        excerpt->oldest = record.origin.time;
+        return;
+    }
+}
+
+static void take_excerpt(struct excerpt *excerpt, struct flight *flight, struct cpu_ring *ring,
+                         const struct record_setup *setup)
+{
+    struct cpu_history *history = history_of(flight, ring);
+    trim(history, flight->limit);
+    excerpt->from = GREATER(history->forgotten_until, flight->processes.folded_until);
+    if (!ring->ring.aux) {
+        excerpt->is_cut = excerpt->from > flight->since;
+        excerpt->oldest = GREATER(excerpt->from, flight->since);
+        return;
+    }
+    excerpt->is_cut = ring_take_last_aux(&ring->ring, &excerpt->trace, &excerpt->offset);
+    struct time_conversion conversion = record_clock_conversion(&setup->clock);
+    if (setup->source.kind == RECORD_PT)
+        date_pt(excerpt, &conversion);
+    else
+        date_coresight(excerpt, history);
+}
+
+static void write_aux_record(struct record_file *file, const struct excerpt *excerpt,
+                             const struct kernel_record *record)
+{
+    struct cursor flags_field = cursor_from(record->body, 2 * sizeof(uint64_t));
+    uint64_t flags = cursor_u64(&flags_field), end;
+    uint64_t size = fragment_in(excerpt, record->body, &end);
+    /* For PT they all claim the whole ring, and say something only by their other flags. */
+    if (file->setup->source.kind == RECORD_PT) {
+        if (flags != PERF_AUX_FLAG_OVERWRITE)
+            record_file_add(file, record);
+    } else if (size) {
+        perf_writer_aux(file->writer, &record->origin, end, size, flags);
+    }
+}
+
+static void write_excerpt(struct record_file *file, const struct excerpt *excerpt,
+                          struct cpu_history *history, const struct cpu_ring *ring)
+{
+    struct kernel_record record;
+    struct cursor records = cursor_of(history->trace_id.bytes, history->trace_id.size);
+    if (kernel_record_next(&records, &record))
+        record_file_add(file, &record);
+    for (records = records_of(history); kernel_record_next(&records, &record);) {
+        if (record.origin.time < excerpt->from)
+            continue;
+        if (record.type == PERF_RECORD_AUX)
+            write_aux_record(file, excerpt, &record);
+        else
+            record_file_add(file, &record);
+    }
+    history->records.size = history->forgotten_until = 0;
+    if (excerpt->skipped == excerpt->trace.size)
+        return;
+    struct perf_auxtrace trace = {.parts = {excerpt->trace.bytes + excerpt->skipped},
+                                  .sizes = {excerpt->trace.size - excerpt->skipped},
+                                  .offset = excerpt->offset + excerpt->skipped};
+    record_file_add_trace(file, ring, &trace);
+}
+
+uint64_t flight_write(struct flight *flight, struct record_file *file, uint64_t end)
+{
+    const struct record_setup *setup = file->setup;
+    struct excerpt *excerpts =
+        xcalloc((size_t)setup->events.ring_counts[ROLE_TRACE], sizeof *excerpts);
+    uint64_t whole_from = flight->since, earliest = end;
+    VECTOR_EACH (ring, &setup->events.rings) {
+        if ((*ring)->role != ROLE_TRACE)
+            continue;
+        struct excerpt *excerpt = &excerpts[(*ring)->index];
+        take_excerpt(excerpt, flight, *ring, setup);
+        if (excerpt->is_cut)
+            whole_from = GREATER(whole_from, excerpt->oldest ? excerpt->oldest : end);
+        earliest = LESSER(earliest, GREATER(excerpt->from, flight->since));
+    }
+    /* Samples that some CPUs no longer have would pass for threads that did not run. */
+    bool is_sampled = !source_is_hardware(&setup->source);
+    process_log_replay(&flight->processes, is_sampled ? whole_from : earliest,
+                       record_file_add_change, file);
+    VECTOR_EACH (ring, &setup->events.rings) {
+        if ((*ring)->role != ROLE_TRACE)
+            continue;
+        struct excerpt *excerpt = &excerpts[(*ring)->index];
+        if (is_sampled)
+            excerpt->from = whole_from;
+        write_excerpt(file, excerpt, history_of(flight, *ring), *ring);
+        buffer_free(&excerpt->trace);
+    }
+    free(excerpts);
+    return end - LESSER(whole_from, end);
+}
+
+void flight_free(struct flight *flight)
+{
+    VECTOR_EACH (history, &flight->histories) {
+        buffer_free(&history->records);
+        buffer_free(&history->trace_id);
+    }
+    vector_free(&flight->histories);
+    process_log_free(&flight->processes);
+}

@@ -1,0 +1,24 @@
+/* The flight recorder: the last moments of a recording, in bounded memory. */
+#ifndef CAPTURE_FLIGHT_FLIGHT_H
+#define CAPTURE_FLIGHT_FLIGHT_H
+
+#include "capture/flight/process_log.h"
+#include "capture/record_file.h"
+
+/* Start with `limit` and `since` set. */
+struct flight {
+    size_t limit;   /* bytes of records for each CPU; it holds at most twice that */
+    uint64_t since; /* when tracing last began */
+    struct process_log processes;
+    VECTOR(struct cpu_history) histories; /* by the index of the ring */
+};
+
+/* Takes a record from a ring of ROLE_TRACE. */
+void flight_add(struct flight *flight, const struct cpu_ring *ring,
+                const struct kernel_record *record);
+/* With the trace disabled at `end` and the rings read: writes the last moments, and forgets them.
+ * Returns how long they last, as for saved_file.covers. */
+uint64_t flight_write(struct flight *flight, struct record_file *file, uint64_t end);
+void flight_free(struct flight *flight);
+
+#endif

@@ -1,0 +1,19 @@
+/* Counts what the kernel says that it could not record. Zeroed memory has lost nothing. */
+#ifndef CAPTURE_LOSSES_H
+#define CAPTURE_LOSSES_H
+
+#include "base/warnings.h"
+#include "capture/kernel_record.h"
+
+struct losses {
+    uint64_t records, process_changes;
+    uint64_t truncations, collisions, partials;
+    uint64_t throttles;
+};
+
+/* Returns whether the record says that the kernel stopped the trace for want of room. */
+bool losses_count(struct losses *losses, const struct kernel_record *record, bool is_tracking);
+/* Warns of each kind, with advice, and starts the counts again. */
+void losses_report(struct losses *losses, struct warnings *warnings);
+
+#endif

@@ -1,0 +1,33 @@
+/* Shared by the two halves of the writer: the file, and the records that it makes up. */
+#ifndef CAPTURE_PERF_WRITER_PRIVATE_H
+#define CAPTURE_PERF_WRITER_PRIVATE_H
+
+#include "base/string_table.h"
+#include "capture/perf_writer.h"
+
+struct event {
+    struct perf_event_attr attr;
+    char *name;
+    VECTOR(struct perf_event_id) ids;
+};
+
+struct perf_writer {
+    char *path;
+    int descriptor; /* -1 until the first flush */
+    int failure;    /* errno of the first failure */
+    struct perf_file_header header;
+    struct buffer pending;
+    VECTOR(struct event) events;
+    struct map event_numbers; /* id -> place in `events`, from 1 */
+    struct buffer features[PERF_FEATURE_LIMIT];
+    bool has_feature[PERF_FEATURE_LIMIT];
+    VECTOR(struct perf_section) auxtraces; /* offsets count from the start of the data */
+    VECTOR(uint64_t) boundaries;           /* some places in the data where a record starts */
+    struct string_table listed_files;
+    bool features_are_written;
+};
+
+/* Call it after adding a whole record to `pending`. */
+void perf_writer_flush_if_full(struct perf_writer *writer);
+
+#endif

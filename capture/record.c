@@ -1,0 +1,399 @@
+#include "capture/record.h"
+
+#include "base/memory.h"
+#include "base/text.h"
+#include "capture/attach.h"
+#include "capture/flight/flight.h"
+#include "capture/losses.h"
+#include "capture/source/wakeups.h"
+#include "capture/target/code_store.h"
+#include "capture/target/kernel_text.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <poll.h>
+#include <sys/signalfd.h>
+#include <sys/wait.h>
+#include <time.h>
+#include <unistd.h>
+
+#define MILLISECOND UINT64_C(1000000)
+/* How often the rings are read at the least, and the file brought up to date. */
+#define TICK (100 * MILLISECOND)
+
+struct recorder {
+    const struct record_options *options;
+    struct warnings *warnings;
+    struct record_setup setup;
+    struct target target;
+    struct trigger trigger;
+    struct code_store *code;
+    struct record_file file; /* a flight recorder has one open only while it saves */
+    struct flight flight;
+    struct losses losses;
+    struct wakeup_filter wakeups;
+    struct buffer records;
+
+    int signals;
+    sigset_t original_mask;
+    uint64_t deadline, next_tick; /* on CLOCK_MONOTONIC */
+    uint64_t saved_files;
+    char *path;
+    bool is_done;
+    bool should_end_command;
+};
+
+static bool take_over_signals(struct recorder *recorder, struct error *error)
+{
+    sigset_t ours;
+    sigemptyset(&ours);
+    static const int numbers[] = {SIGINT, SIGTERM, SIGUSR2, SIGCHLD};
+    for (size_t i = 0; i < COUNT_OF(numbers); i++)
+        sigaddset(&ours, numbers[i]);
+    struct sigaction hangup;
+    if (sigaction(SIGHUP, NULL, &hangup) == 0 && hangup.sa_handler != SIG_IGN)
+        sigaddset(&ours, SIGHUP);
+    signal(SIGCHLD, SIG_DFL);
+    sigprocmask(SIG_BLOCK, &ours, &recorder->original_mask);
+    recorder->signals = signalfd(-1, &ours, SFD_NONBLOCK | SFD_CLOEXEC);
+    return recorder->signals >= 0 || error_set(error, "signalfd: %s", strerror(errno));
+}
+
+static void keep_change(void *context, struct process_change *change)
+{
+    struct recorder *recorder = context;
+    if (recorder->options->snapshot)
+        process_log_add(&recorder->flight.processes, change);
+    else
+        record_file_add_change(&recorder->file, change);
+}
+
+static void note_change(void *context, struct process_change *change)
+{
+    struct recorder *recorder = context;
+    if (change->type == PERF_RECORD_MMAP2)
+        code_store_identify(recorder->code, change->origin.pid, &change->mapping);
+    if (change->is_exec && recorder->options->trigger &&
+        id_list_has(&recorder->target.processes, change->origin.pid))
+        warnings_add(recorder->warnings, "attach with -p once it has",
+                     "the program called exec, which removed the trigger");
+    wakeup_filter_follow(&recorder->wakeups, change);
+    keep_change(recorder, change);
+}
+
+static bool note_kernel(struct recorder *recorder, struct error *error)
+{
+    struct kernel_text text;
+    bool found = kernel_text_read(&text, "/proc", error);
+    if (found && !text.has_code && source_is_hardware(&recorder->setup.source))
+        warnings_add(recorder->warnings, "run as root, on a kernel that is not locked down",
+                     "cannot read /proc/kcore: the kernel's part of the trace will be gaps");
+    struct perf_mapping kept = {.path = "[kernel]"};
+    if (found)
+        code_store_identify_bytes(recorder->code, cursor_of(text.elf.bytes, text.elf.size), &kept);
+    VECTOR_EACH (mapping, &text.mappings) {
+        struct process_change change = {
+            .type = PERF_RECORD_MMAP2, .origin.pid = -1, .mapping = *mapping};
+        change.mapping.major = kept.major;
+        change.mapping.inode = kept.inode;
+        keep_change(recorder, &change);
+    }
+    kernel_text_free(&text);
+    return found;
+}
+
+static bool is_wanted(struct recorder *recorder, const struct kernel_record *record)
+{
+    const struct open_event *event = event_set_event_of(&recorder->setup.events, record->origin.id);
+    return record->type != PERF_RECORD_SAMPLE || !event || !event->on_any_thread ||
+           wakeup_filter_keeps(&recorder->wakeups, record, keep_change, recorder);
+}
+
+/* Returns whether the kernel stopped this CPU's trace. */
+static bool read_records(struct recorder *recorder, struct cpu_ring *ring)
+{
+    recorder->records.size = 0;
+    ring_take_records(&ring->ring, &recorder->records);
+    struct cursor records = cursor_of(recorder->records.bytes, recorder->records.size);
+    bool is_tracking = ring->role == ROLE_TRACKING, stopped = false;
+    for (struct kernel_record record; kernel_record_next(&records, &record);) {
+        stopped |= losses_count(&recorder->losses, &record, is_tracking);
+        if (!is_wanted(recorder, &record))
+            continue;
+        struct process_change change;
+        if (is_tracking && process_change_parse(&record, &change))
+            note_change(recorder, &change);
+        else if (!recorder->options->snapshot)
+            record_file_add(&recorder->file, &record);
+        else if (!is_tracking)
+            flight_add(&recorder->flight, ring, &record);
+    }
+    return stopped;
+}
+
+/* Returns whether there was any. */
+static bool copy_trace(struct recorder *recorder, struct cpu_ring *ring)
+{
+    struct perf_auxtrace trace;
+    size_t size =
+        ring->ring.aux && !recorder->options->snapshot ? ring_peek_aux(&ring->ring, &trace) : 0;
+    if (!size)
+        return false;
+    record_file_add_trace(&recorder->file, ring, &trace);
+    ring_release_aux(&ring->ring, size);
+    return true;
+}
+
+static void read_rings(struct recorder *recorder, bool is_tracing)
+{
+    struct event_set *events = &recorder->setup.events;
+    VECTOR_EACH (ring, &events->rings)
+        if ((*ring)->role == ROLE_TRACKING)
+            read_records(recorder, *ring);
+    VECTOR_EACH (ring, &events->rings) {
+        if ((*ring)->role != ROLE_TRACE)
+            continue;
+        bool stopped = read_records(recorder, *ring);
+        /* A ring that is full when a thread is scheduled stops the trace, with no record. */
+        stopped |= copy_trace(recorder, *ring);
+        if (stopped && is_tracing)
+            event_set_restart_trace(events, *ring);
+    }
+    wakeup_filter_end_round(&recorder->wakeups);
+    if (!recorder->options->snapshot)
+        record_file_end_round(&recorder->file);
+}
+
+static void start_tracing(struct recorder *recorder)
+{
+    recorder->flight.since = record_clock_now(&recorder->setup.clock);
+    if (target_starts_at_exec(&recorder->target))
+        return;
+    event_set_enable(&recorder->setup.events, ROLE_TRACE, true);
+    event_set_enable(&recorder->setup.events, ROLE_TRIGGER, true);
+}
+
+static bool prepare(struct recorder *recorder, struct error *error)
+{
+    const struct record_options *options = recorder->options;
+    struct record_setup *setup = &recorder->setup;
+    struct perf_writer *trial = perf_writer_open(options->output, error);
+    bool is_writable = trial != NULL;
+    perf_writer_discard(trial);
+    return is_writable && take_over_signals(recorder, error) &&
+           target_open(&recorder->target, options, &recorder->original_mask, error) &&
+           source_configure(&setup->source, options,
+                            options->source != RECORD_SAMPLE &&
+                                target_may_run_go(&recorder->target),
+                            recorder->warnings, error) &&
+           tracefs_events_find(&setup->tracepoints, options, error) &&
+           (!source_is_hardware(&setup->source) || record_clock_use_perf(&setup->clock, error)) &&
+           attach_events(setup, &recorder->target, &recorder->trigger, recorder->warnings, error);
+}
+
+static bool begin(struct recorder *recorder, struct error *error)
+{
+    const struct record_options *options = recorder->options;
+    recorder->code = code_store_new(options->no_code_cache        ? KEEP_NO_CODE
+                                    : record_is_cpu_wide(options) ? KEEP_HIDDEN_CODE
+                                                                  : KEEP_ALL_CODE);
+    if (options->pids.count)
+        VECTOR_EACH (pid, &recorder->target.processes.ids)
+            code_store_hold_root(recorder->code, *pid);
+    recorder->wakeups.woken_offset = recorder->setup.tracepoints.woken_offset;
+    recorder->flight.limit = attach_history_size(&recorder->setup);
+    if (!options->snapshot &&
+        !record_file_begin(&recorder->file, options->output, &recorder->setup, error))
+        return false;
+    if (options->kernel && !note_kernel(recorder, error))
+        return false;
+    /* Tracking starts first, so that no mapping falls between /proc and the kernel's records. */
+    if (!target_starts_at_exec(&recorder->target))
+        event_set_enable(&recorder->setup.events, ROLE_TRACKING, true);
+    target_describe(&recorder->target, note_change, recorder);
+    start_tracing(recorder);
+    uint64_t now = clock_nanoseconds(CLOCK_MONOTONIC);
+    recorder->deadline = options->duration && options->duration < UINT64_MAX - now
+                             ? now + options->duration
+                             : UINT64_MAX;
+    return launch_release(&recorder->target.launch, error);
+}
+
+static void stop_recording(struct recorder *recorder)
+{
+    event_set_close(&recorder->setup.events);
+    recorder->is_done = true;
+}
+
+static void free_recorder(struct recorder *recorder)
+{
+    struct record_setup *setup = &recorder->setup;
+    stop_recording(recorder);
+    record_file_discard(&recorder->file);
+    code_store_free(recorder->code);
+    flight_free(&recorder->flight);
+    trigger_free(&recorder->trigger);
+    wakeup_filter_free(&recorder->wakeups);
+    target_free(&recorder->target);
+    record_clock_close(&setup->clock);
+    tracefs_events_free(&setup->tracepoints);
+    source_free(&setup->source);
+    buffer_free(&recorder->records);
+    if (recorder->signals >= 0) {
+        /* A signal that came too late to matter must not kill us now. */
+        struct signalfd_siginfo late;
+        while (read(recorder->signals, &late, sizeof late) > 0)
+            continue;
+        close(recorder->signals);
+        sigprocmask(SIG_SETMASK, &recorder->original_mask, NULL);
+    }
+    free(recorder->path);
+    free(recorder);
+}
+
+struct recorder *recorder_start(const struct record_options *options, struct warnings *warnings,
+                                struct error *error)
+{
+    struct recorder *recorder = xcalloc(1, sizeof *recorder);
+    recorder->options = recorder->setup.options = options;
+    recorder->warnings = warnings;
+    recorder->signals = -1;
+    if (prepare(recorder, error) && begin(recorder, error))
+        return recorder;
+    free_recorder(recorder);
+    return NULL;
+}
+
+enum record_source recorder_source(const struct recorder *recorder)
+{
+    return recorder->setup.source.kind;
+}
+
+bool recorder_is_done(const struct recorder *recorder)
+{
+    return recorder->is_done;
+}
+
+static enum save_cause read_signals(struct recorder *recorder, bool *child_changed)
+{
+    struct signalfd_siginfo signal;
+    while (read(recorder->signals, &signal, sizeof signal) == sizeof signal) {
+        if (signal.ssi_signo == SIGCHLD) {
+            *child_changed = true;
+        } else if (signal.ssi_signo != SIGUSR2) {
+            /* Ctrl-C has reached the command already. */
+            recorder->should_end_command = signal.ssi_code != SI_KERNEL;
+            return SAVED_ON_INTERRUPT;
+        } else if (recorder->options->snapshot) {
+            return SAVED_ON_REQUEST;
+        }
+    }
+    return SAVED_NOT_YET;
+}
+
+/* Waits a moment, and either reads the rings or finds a reason to save. */
+static enum save_cause step(struct recorder *recorder, struct trigger_hit *hit)
+{
+    uint64_t now = clock_nanoseconds(CLOCK_MONOTONIC);
+    uint64_t until = trigger_is_behind(&recorder->trigger)
+                         ? now
+                         : LESSER(recorder->next_tick, recorder->deadline);
+    event_set_wait(&recorder->setup.events, recorder->signals,
+                   until > now ? (int)((until - now + MILLISECOND - 1) / MILLISECOND) : 0);
+    if (trigger_has_fired(&recorder->trigger, &recorder->setup.events, hit))
+        return SAVED_ON_TRIGGER;
+    bool child_changed = false;
+    enum save_cause cause = read_signals(recorder, &child_changed);
+    if (cause != SAVED_NOT_YET)
+        return cause;
+    now = clock_nanoseconds(CLOCK_MONOTONIC);
+    bool is_tick = now >= recorder->next_tick;
+    if ((is_tick || child_changed) && target_has_ended(&recorder->target)) {
+        if (trigger_has_fired(&recorder->trigger, &recorder->setup.events, hit))
+            return SAVED_ON_TRIGGER;
+        return WIFSIGNALED(recorder->target.launch.wait_status) ? SAVED_AT_CRASH : SAVED_AT_EXIT;
+    }
+    if (now >= recorder->deadline) {
+        recorder->should_end_command = true;
+        return SAVED_AT_DEADLINE;
+    }
+    read_rings(recorder, true);
+    if (is_tick) {
+        recorder->next_tick = now + TICK;
+        if (recorder->file.writer)
+            perf_writer_checkpoint(recorder->file.writer);
+    }
+    return SAVED_NOT_YET;
+}
+
+static void report_problems(struct recorder *recorder)
+{
+    losses_report(&recorder->losses, recorder->warnings);
+    code_store_settle(recorder->code, recorder->warnings);
+    if (recorder->trigger.lost)
+        warnings_add(recorder->warnings, "trigger on a function that is called less often",
+                     "the trigger could not keep up, and may have missed a slow call (hits: %s)",
+                     text_count(recorder->trigger.lost).text);
+    recorder->trigger.lost = 0;
+    if (recorder->setup.source.compresses_returns && code_store_saw_go(recorder->code))
+        warnings_add(recorder->warnings, "record again with --terms noretcomp",
+                     "Go code ran with return compression on, which its stack switches may defeat");
+}
+
+static bool save(struct recorder *recorder, struct saved_file *saved, struct error *error)
+{
+    const struct record_options *options = recorder->options;
+    struct record_setup *setup = &recorder->setup;
+    event_set_enable(&setup->events, ROLE_TRACE, false);
+    uint64_t end = record_clock_now(&setup->clock);
+    event_set_enable(&setup->events, ROLE_TRIGGER, false);
+    read_rings(recorder, false);
+    free(recorder->path);
+    saved->path = recorder->path =
+        recorder->saved_files++ ? xasprintf("%s.%" PRIu64, options->output, recorder->saved_files)
+                                : xstrdup(options->output);
+    saved->covers = end - recorder->flight.since;
+    if (options->snapshot) {
+        if (!record_file_begin(&recorder->file, saved->path, setup, error))
+            return false;
+        saved->covers = flight_write(&recorder->flight, &recorder->file, end);
+    }
+    return record_file_finish(&recorder->file, saved, error);
+}
+
+bool recorder_save_next(struct recorder *recorder, struct saved_file *saved, struct error *error)
+{
+    *saved = (struct saved_file){0};
+    const struct perf_writer *writer = recorder->file.writer;
+    while (saved->cause == SAVED_NOT_YET && !(writer && perf_writer_has_failed(writer)))
+        saved->cause = step(recorder, &saved->hit);
+    bool written = save(recorder, saved, error);
+    if (written && (saved->cause == SAVED_ON_TRIGGER || saved->cause == SAVED_ON_REQUEST) &&
+        recorder->saved_files != recorder->options->max_snapshots &&
+        !target_has_ended(&recorder->target)) {
+        trigger_reset(&recorder->trigger, &recorder->setup.events);
+        start_tracing(recorder);
+    } else {
+        stop_recording(recorder);
+    }
+    report_problems(recorder);
+    return written;
+}
+
+int recorder_finish(struct recorder *recorder)
+{
+    struct launch *launch = &recorder->target.launch;
+    int sent = 0;
+    while (!launch_has_ended(launch)) {
+        if (recorder->should_end_command) {
+            sent = sent ? SIGKILL : SIGTERM;
+            kill(launch->pid, sent);
+        }
+        poll(&(struct pollfd){recorder->signals, POLLIN, 0}, 1, -1);
+        bool child_changed;
+        recorder->should_end_command = read_signals(recorder, &child_changed) == SAVED_ON_INTERRUPT;
+    }
+    int status = launch->wait_status;
+    free_recorder(recorder);
+    return sent && WIFSIGNALED(status) && WTERMSIG(status) == sent ? 0 : status;
+}

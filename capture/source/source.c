@@ -1,0 +1,113 @@
+#include "capture/source/source.h"
+
+#include "base/memory.h"
+#include "capture/system_file.h"
+
+#include <inttypes.h>
+
+enum {
+    DEFAULT_FREQUENCY = 3989 /* a prime, so as not to beat with the program's own timers */
+};
+
+enum record_source source_best(void)
+{
+    struct pmu pmu;
+    if (pmu_find(&pmu, PMU_INTEL_PT))
+        return RECORD_PT;
+    return pmu_find(&pmu, PMU_CORESIGHT) ? RECORD_CORESIGHT : RECORD_SAMPLE;
+}
+
+static bool choose_cpus(struct source *source, const struct record_options *options,
+                        struct error *error)
+{
+    source->cpus = host_online_cpus();
+    if (!options->cpus.count)
+        return true;
+    struct id_list online = source->cpus;
+    source->cpus = (struct id_list){0};
+    bool valid = true;
+    VECTOR_EACH (cpu, &options->cpus) {
+        if (*cpu > INT32_MAX || !id_list_has(&online, (int32_t)*cpu)) {
+            error_format(error, "CPU %" PRIu64 " is not online", *cpu);
+            valid = error_hint(error, "see /sys/devices/system/cpu/online");
+            break;
+        }
+        if (!id_list_has(&source->cpus, (int32_t)*cpu))
+            vector_push(&source->cpus.ids, (int32_t)*cpu);
+    }
+    vector_free(&online.ids);
+    return valid;
+}
+
+static bool configure_timer(struct source *source, const struct record_options *options,
+                            struct error *error)
+{
+    uint64_t limit = GREATER(host_max_sample_rate(), 1);
+    uint64_t frequency = options->frequency ? options->frequency : LESSER(DEFAULT_FREQUENCY, limit);
+    if (frequency > limit) {
+        error_format(error, "the kernel allows %" PRIu64 " samples a second, not %" PRIu64, limit,
+                     frequency);
+        return error_hint(error, "lower -F, or raise kernel.perf_event_max_sample_rate");
+    }
+    source->attr.type = PERF_TYPE_SOFTWARE;
+    source->attr.config = PERF_COUNT_SW_CPU_CLOCK;
+    source->attr.sample_period = 1000000000 / frequency;
+    source->attr.sample_type = PERF_SAMPLE_PERIOD | PERF_SAMPLE_CALLCHAIN;
+    source->attr.exclude_callchain_kernel = !options->kernel;
+    source->name = xstrdup(options->kernel ? "cpu-clock" : "cpu-clock:u");
+    return true;
+}
+
+static bool no_hardware(enum record_source wanted, struct error *error)
+{
+    error_format(error, "this machine has no %s",
+                 wanted == RECORD_PT          ? "Intel PT"
+                 : wanted == RECORD_CORESIGHT ? "CoreSight"
+                                              : "trace hardware (Intel PT or CoreSight)");
+    if (source_best() != RECORD_SAMPLE)
+        return error_hint(error, "leave out --source to use the trace unit that it has");
+    host_explain_no_hardware(error);
+    error_add_hint(error, "--source=emulate records every branch under QEMU, slowly");
+    return error_hint(error, "--source=sample records timer samples with call stacks, at speed");
+}
+
+bool source_configure(struct source *source, const struct record_options *options, bool may_run_go,
+                      struct warnings *warnings, struct error *error)
+{
+    *source = (struct source){.kind = options->source};
+    source->attr.exclude_kernel = source->attr.exclude_hv = !options->kernel;
+    if (!choose_cpus(source, options, error))
+        return false;
+    if (options->source == RECORD_SAMPLE)
+        return configure_timer(source, options, error);
+    if (options->source == RECORD_HARDWARE)
+        source->kind = source_best();
+    if (!pmu_find(&source->pmu, source->kind == RECORD_PT ? PMU_INTEL_PT : PMU_CORESIGHT))
+        return no_hardware(options->source, error);
+    source->attr.type = source->pmu.type;
+    source->attr.sample_period = 1;
+    if (source->kind == RECORD_PT ? !source_configure_pt(source, options, may_run_go, error)
+                                  : !source_configure_coresight(source, options, warnings, error))
+        return false;
+    source->max_filters =
+        (size_t)system_file_number(10, 0, "%s/nr_addr_filters", source->pmu.folder);
+    source->name = pmu_event_name(&source->pmu, &source->attr);
+    return true;
+}
+
+void source_free(struct source *source)
+{
+    free(source->name);
+    vector_free(&source->cpus.ids);
+    buffer_free(&source->filter);
+}
+
+uint64_t source_reference(void)
+{
+#ifdef __x86_64__
+    return __builtin_ia32_rdtsc();
+#else
+    static uint64_t calls;
+    return ++calls;
+#endif
+}

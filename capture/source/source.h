@@ -1,0 +1,50 @@
+/* The event that makes the trace: Intel PT, CoreSight, or a timer. */
+#ifndef CAPTURE_SOURCE_SOURCE_H
+#define CAPTURE_SOURCE_SOURCE_H
+
+#include "capture/host.h"
+#include "capture/perf_writer.h"
+#include "capture/record.h"
+#include "capture/source/pmu.h"
+
+struct source {
+    enum record_source kind;
+    struct pmu pmu;
+    struct perf_event_attr attr; /* what is particular to the source; capture/events.h adds more */
+    char *name;
+    struct id_list cpus; /* those that it traces */
+    size_t max_filters;
+    bool compresses_returns;
+    struct buffer filter; /* the address filters in force, as perf writes them */
+};
+
+/* Which trace unit the machine has; RECORD_SAMPLE if none. */
+enum record_source source_best(void);
+/* `may_run_go` turns return compression off. After a failure too, call source_free. */
+bool source_configure(struct source *source, const struct record_options *options, bool may_run_go,
+                      struct warnings *warnings, struct error *error);
+void source_free(struct source *source);
+
+static inline bool source_is_hardware(const struct source *source)
+{
+    return source->kind != RECORD_SAMPLE;
+}
+
+/* The hardware counter, which completes the 56-bit times in a PT trace. Never the same twice. */
+uint64_t source_reference(void);
+
+/* For each kind of hardware: the attribute, and the AUXTRACE_INFO record. */
+bool source_configure_pt(struct source *source, const struct record_options *options,
+                         bool may_run_go, struct error *error);
+void source_describe_pt(const struct source *source, const struct record_options *options,
+                        const struct time_conversion *conversion, struct perf_writer *writer);
+bool source_configure_coresight(struct source *source, const struct record_options *options,
+                                struct warnings *warnings, struct error *error);
+void source_describe_coresight(const struct source *source, const struct record_options *options,
+                               struct perf_writer *writer);
+
+/* Finds the first PSB in `trace` with a time of `earliest` or later. Returns false if none has. */
+bool source_find_pt_start(struct cursor trace, const struct time_conversion *conversion,
+                          uint64_t reference, uint64_t earliest, size_t *offset, uint64_t *time);
+
+#endif

@@ -1,0 +1,38 @@
+/* Running processes, as /proc shows them. */
+#ifndef CAPTURE_TARGET_PROCFS_H
+#define CAPTURE_TARGET_PROCFS_H
+
+#include "capture/host.h"
+#include "capture/target/change.h"
+
+struct id_list procfs_processes(void);
+/* Appends the threads of a process. */
+void procfs_threads(int32_t pid, struct id_list *threads);
+/* The process that has this thread; 0 if there is none. */
+int32_t procfs_process_of(uint64_t tid);
+/* Whether any of its threads is still running. */
+bool procfs_is_alive(int32_t pid);
+/* The entry point of its program; 0 if it cannot be read. */
+uint64_t procfs_entry_point(int32_t pid);
+
+/* Visits the executable mappings. */
+void procfs_each_mapping(int32_t pid, change_visitor *visit, void *context);
+/* These visit the name of one thread, and of each. */
+void procfs_visit_name(int32_t pid, int32_t tid, change_visitor *visit, void *context);
+void procfs_each_name(int32_t pid, change_visitor *visit, void *context);
+
+/* An ELF file that a process has mapped. */
+struct mapped_elf {
+    struct image *image;
+    int descriptor;
+};
+
+/* Opens the very file that was mapped, though it be deleted or in a container. `roots` holds
+ * descriptors of root folders to look under, for a process that has ended; it may be NULL. */
+bool mapped_elf_open(struct mapped_elf *elf, int32_t pid, const struct perf_mapping *mapping,
+                     const struct id_list *roots);
+/* Takes over `descriptor`, even on failure. */
+bool mapped_elf_adopt(struct mapped_elf *elf, int descriptor);
+void mapped_elf_close(struct mapped_elf *elf);
+
+#endif
