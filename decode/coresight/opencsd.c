@@ -169,14 +169,9 @@ static ocsd_err_t create_decoder(const struct session *session, int flags, unsig
     ocsd_arch_version_t arch = ARCH_AA64;
     if (unit->profile == PROFILE_M)
         arch = unit_version(unit) < 0x42 ? ARCH_V7 : ARCH_V8;
-    if (unit->protocol == ETM_ETE) {
-        ocsd_ete_cfg ete = {
-            value[TRCIDR0],    value[TRCIDR1], value[TRCIDR2], value[TRCIDR8], value[TRCDEVARCH],
-            value[TRCCONFIGR], SOLE_TRACE_ID,  arch,           profile};
-        return ocsd_dt_create_decoder(session->tree, OCSD_BUILTIN_DCD_ETE, flags, &ete, id);
-    }
+    /* ETE is ETMv4 with a higher version, and the C API lists packets only under that name. */
     ocsd_etmv4_cfg v4 = {.reg_idr0 = value[TRCIDR0],
-                         .reg_idr1 = value[TRCIDR1],
+                         .reg_idr1 = (value[TRCIDR1] & ~0xff0U) | unit_version(unit) << 4,
                          .reg_idr2 = value[TRCIDR2],
                          .reg_idr8 = value[TRCIDR8],
                          .reg_configr = value[TRCCONFIGR],

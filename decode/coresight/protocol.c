@@ -93,14 +93,18 @@ static void watch_nothing(void *context, const struct image *image, struct watch
     (void)context, (void)image, (void)list;
 }
 
+struct watches *trial_watches_new(void)
+{
+    return watches_new(watch_nothing, NULL);
+}
+
 struct trial_decoder *trial_decoder_new(const struct recording *recording)
 {
     struct trial_decoder *decoder = xcalloc(1, sizeof *decoder);
     struct flow_event *events = decoder->events;
     decoder->sink = (struct flow_buffer){events, events, events + COUNT_OF(decoder->events), tally};
-    decoder->options = (struct decoder_options){.recording = recording,
-                                                .functions = functions_new(),
-                                                .watches = watches_new(watch_nothing, NULL)};
+    decoder->options = (struct decoder_options){
+        .recording = recording, .functions = functions_new(), .watches = trial_watches_new()};
     decoder->decoder = decoder_new(&decoder->options);
     return decoder;
 }

@@ -11,6 +11,9 @@ struct trial {
     bool needed_reference; /* the tuned loop did not decode it all */
 };
 
+/* Watches nothing. */
+struct watches *trial_watches_new(void);
+
 /* It reads `recording` anew at each run, so its units and pieces may change between runs. */
 struct trial_decoder *trial_decoder_new(const struct recording *recording);
 void trial_decoder_free(struct trial_decoder *decoder);

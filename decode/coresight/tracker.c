@@ -96,7 +96,6 @@ static void take_branch(struct tracker *tracker, struct block *next)
         walker->instructions += walker->block->count;
         walker->block = next;
         walker_emit(walker, event);
-        tracker->exception_depth -= tracker->exception_depth > 0;
     } else {
         walker_step(walker, next, true);
     }
@@ -137,8 +136,16 @@ void tracker_arrive(struct tracker *tracker, uint64_t address, enum isa isa)
     if (tracker->done && tracker->address == address && !tracker->wants_target)
         return;
     settle(tracker);
-    if (walker->block && walker->block->address != address)
-        walker_fail(walker);
+    if (walker->block && walker->block->address != address) {
+        /* Firmware often copies its vectors into place, so the image has other code there. */
+        if (tracker->past_vector && walker->instructions == tracker->past_vector)
+            walker->block = NULL;
+        else
+            walker_fail(walker);
+    }
+    if (tracker->is_entering)
+        tracker->past_vector = walker->instructions + 1;
+    tracker->is_entering = false;
     if (!walker->block)
         walker_arrive(walker, address, isa);
     else if (walker->block->isa != isa)
@@ -208,22 +215,11 @@ void tracker_stray(struct tracker *tracker, uint64_t address)
         walker_fail(&tracker->walker);
 }
 
-/* A handler has returned straight into another, which will resume where it would have. */
-static uint64_t chain_tail(struct tracker *tracker)
-{
-    unsigned depth = tracker->exception_depth;
-    uint64_t resume = depth ? tracker->resumes[(depth - 1) % EXCEPTION_DEPTH] : 0;
-    tracker->leaves_exception = true;
-    take_branch(tracker, resume ? blocks_at(tracker->walker.blocks, resume, ISA_THUMB) : NULL);
-    return resume;
-}
-
 void tracker_exception(struct tracker *tracker, unsigned number, uint64_t resume)
 {
     struct walker *walker = &tracker->walker;
     const struct trace_unit *unit = tracker->unit;
-    if (tracker->wants_target && unit->profile == PROFILE_M)
-        resume = chain_tail(tracker);
+    tracker->leaves_exception = tracker->wants_target && unit->profile == PROFILE_M;
     settle(tracker);
     bool is_call = exception_is_call(unit, number), is_syscall = is_call && has_threads(tracker);
     struct flow_event event = {
@@ -237,8 +233,7 @@ void tracker_exception(struct tracker *tracker, unsigned number, uint64_t resume
     };
     walker_emit(walker, event);
     walker->block = NULL;
-    if (!exception_is_halt(unit, number))
-        tracker->resumes[tracker->exception_depth++ % EXCEPTION_DEPTH] = event.from;
+    tracker->is_entering = unit->profile != PROFILE_M;
 }
 
 void tracker_restart(struct tracker *tracker)
@@ -250,7 +245,7 @@ void tracker_restart(struct tracker *tracker)
     walker_emit(walker, (struct flow_event){.kind = FLOW_OFF,
                                             .from = walker->block ? walker->block->address : 0});
     walker->block = NULL;
-    tracker->is_on = false;
+    tracker->is_on = tracker->is_entering = false;
 }
 
 void tracker_lose(struct tracker *tracker, enum gap_cause cause)
@@ -261,7 +256,6 @@ void tracker_lose(struct tracker *tracker, enum gap_cause cause)
     if (cause != GAP_OVERFLOW || walker->gap != walker->overflow_gap)
         walker_lose(walker, cause);
     tracker->is_on = false;
-    tracker->exception_depth = 0;
 }
 
 void tracker_context(struct tracker *tracker, int64_t context_id, int64_t vmid)

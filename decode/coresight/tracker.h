@@ -7,7 +7,6 @@
 
 /* A longer run of instructions with no branch means that flow has strayed into data. */
 #define RANGE_LIMIT 65536
-#define EXCEPTION_DEPTH 16
 
 struct tracker {
     struct walker walker;
@@ -29,8 +28,8 @@ struct tracker {
     const struct address_space *space;
     uint64_t code_time, code_until;
     uint64_t cycles;
-    uint64_t resumes[EXCEPTION_DEPTH]; /* of the open exceptions, for a tail chain; a ring */
-    unsigned exception_depth;
+    bool is_entering;     /* an exception has come, and flow has yet to arrive at its vector */
+    uint64_t past_vector; /* the instruction count once that vector has run, or 0 */
 };
 
 void tracker_init(struct tracker *tracker, const struct decoder_options *options);
@@ -51,7 +50,8 @@ void tracker_arrive(struct tracker *tracker, uint64_t address, enum isa isa);
 void tracker_run(struct tracker *tracker, uint64_t count, uint64_t end, bool taken);
 /* Flow reached `address`, and cannot be followed from there. */
 void tracker_stray(struct tracker *tracker, uint64_t address);
-/* An exception, at the point that flow has reached. */
+/* An exception, at the point that flow has reached; if that is unknown, at `resume` or 0. A tail
+ * chain is an exception return to 0, and an exception from 0. */
 void tracker_exception(struct tracker *tracker, unsigned number, uint64_t resume);
 /* Tracing has been off. */
 void tracker_restart(struct tracker *tracker);
