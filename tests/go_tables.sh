@@ -99,6 +99,24 @@ test_arm64() {
     done
 }
 
+test_frame_sizes() {
+    need objdump
+    go_build system tests/programs/introspect program
+    objdump -d --no-show-raw-insn --disassemble=main.currentID program |
+        tr -d : | awk '
+            /^ +[0-9a-f]+\t/ && !done {
+                print $1 >"addresses"
+                print "0" size
+                if ($2 == "push") size = size "+8"
+                if ($2 == "sub" && sub(/,%rsp$/, "", $3)) size = size "+" substr($3, 2)
+                done = $2 == "call"
+            }' >sums
+    local sum
+    while read -r sum; do echo $((sum)); done <sums >wanted
+    [ "$(sort -u wanted | wc -l)" -ge 2 ] || fail "no frame was made"
+    go-tables program frame-sizes <addresses | diff wanted -
+}
+
 test_other_programs_have_no_tables() {
     expect_exit 1 go-tables "$BUILD/backtrail" version
     expect_match stderr 'no Go tables'

@@ -17,7 +17,7 @@ struct go_image {
 /* What is used of a runtime._func. */
 struct function_record {
     uint32_t name, unit;
-    uint32_t file_table, line_table;
+    uint32_t frame_size_table, file_table, line_table;
     uint8_t id;
     struct cursor pc_tables, data; /* offsets of four bytes each */
 };
@@ -35,7 +35,8 @@ static bool read_record(const struct go_module *module, size_t index,
     struct cursor bytes = cursor_from(module->functions, cursor_u32(&entry));
     cursor_u32(&bytes); /* the entry */
     record->name = cursor_u32(&bytes);
-    cursor_bytes(&bytes, 12); /* arguments, deferreturn, frame sizes */
+    cursor_bytes(&bytes, 8); /* arguments, deferreturn */
+    record->frame_size_table = cursor_u32(&bytes);
     record->file_table = cursor_u32(&bytes);
     record->line_table = cursor_u32(&bytes);
     uint64_t pc_table_count = cursor_u32(&bytes);
@@ -237,6 +238,17 @@ size_t go_image_frames_at(const struct go_image *go, uint64_t address, struct so
         offset = call.parent_offset;
     }
     return count;
+}
+
+bool go_image_frame_size_at(const struct go_image *go, uint64_t address, uint64_t *size)
+{
+    const struct go_function *function = go_image_function_at(go, address);
+    struct function_record record;
+    if (!function || !read_record(&go->module, (size_t)(function - go->functions), &record))
+        return false;
+    int32_t value = value_at(&go->module, record.frame_size_table, address - function->start);
+    *size = (uint32_t)value;
+    return value >= 0;
 }
 
 static bool inlines(const struct go_module *module, const struct function_record *record,

@@ -27,6 +27,9 @@ const struct go_function *go_image_function_named(const struct go_image *go, con
 /* As source_frames_at. */
 size_t go_image_frames_at(const struct go_image *go, uint64_t address, struct source_frame *frames,
                           size_t capacity);
+/* Gives how far the stack pointer is below its value at the function's entry, just before the
+ * instruction at `address` runs: 0 where the function has no frame. */
+bool go_image_frame_size_at(const struct go_image *go, uint64_t address, uint64_t *size);
 /* The first function into which the one with this name was inlined, or NULL. It reads every
  * function's tables. */
 const struct go_function *go_image_inliner_of(const struct go_image *go, const char *name);

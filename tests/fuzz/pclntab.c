@@ -22,6 +22,8 @@ static void read_function(const struct go_image *go, const struct go_function *f
     for (unsigned i = 0; i < ADDRESSES_PER_FUNCTION; i++) {
         struct source_frame frames[16];
         uint64_t address = function->start + size * i / ADDRESSES_PER_FUNCTION;
+        uint64_t frame_size;
+        go_image_frame_size_at(go, address, &frame_size);
         size_t count = go_image_frames_at(go, address, frames, COUNT_OF(frames));
         while (count--)
             text_seen += strlen(frames[count].function) + strlen(frames[count].file);

@@ -28,6 +28,15 @@ static void print_frames(const struct go_image *go)
     }
 }
 
+static void print_frame_sizes(const struct go_image *go)
+{
+    char line[64];
+    uint64_t size;
+    while (fgets(line, sizeof line, stdin))
+        if (go_image_frame_size_at(go, strtoull(line, NULL, 16), &size))
+            printf("%" PRIu64 "\n", size);
+}
+
 static bool print(const struct go_image *go, const char *what)
 {
     uint64_t offset;
@@ -37,6 +46,8 @@ static bool print(const struct go_image *go, const char *what)
         print_functions(go);
     else if (strcmp(what, "frames") == 0)
         print_frames(go);
+    else if (strcmp(what, "frame-sizes") == 0)
+        print_frame_sizes(go);
     else if (strncmp(what, "g.", 2) == 0 && go_image_g_field(go, what + 2, &offset))
         printf("%" PRIu64 "\n", offset);
     else
@@ -47,7 +58,8 @@ static bool print(const struct go_image *go, const char *what)
 int main(int argc, char **argv)
 {
     if (argc != 3) {
-        fputs("usage: go-tables BINARY (version | functions | frames | g.FIELD)\n", stderr);
+        fputs("usage: go-tables BINARY (version | functions | frames | frame-sizes | g.FIELD)\n",
+              stderr);
         return 2;
     }
     struct error error;
