@@ -27,6 +27,12 @@ static const struct option calls_option_table[] = {
 
 #define NO_LAST UINT64_MAX
 
+enum {
+    /* How many calls --last looks at first, and by what factor it looks further. */
+    SEARCH_SLICES = 100000,
+    SEARCH_GROWTH = 16,
+};
+
 static bool wants_color(const char *when)
 {
     if (strcmp(when, "auto") != 0)
@@ -47,8 +53,7 @@ static int show(const struct analysis *analysis, const struct calls_options *opt
     if (page.output) {
         report_append_caveats(&page.text, analysis->timeline);
         if (analysis->plan.thinned) {
-            char *caveat = detail_thinning_caveat(analysis, analysis->view.max_slices, "slice",
-                                                  analysis->plan.min_duration);
+            char *caveat = detail_thinning_caveat(analysis, "slice");
             buffer_printf(&page.text, "note: %s\n", caveat);
             free(caveat);
         }
@@ -86,17 +91,45 @@ static int show_tree(struct analysis *analysis, const struct calls_options *opti
     return exit_code;
 }
 
+static int find_last(struct analysis *analysis, uint64_t count, struct last_calls *last)
+{
+    struct error error;
+    last_calls_free(last);
+    int exit_code = analysis_run(analysis);
+    if (!exit_code &&
+        !last_calls_find(last, count, analysis->timeline, &analysis->view, &analysis->plan, &error))
+        return message_error(&error);
+    return exit_code;
+}
+
+/* After a thinned run has placed the point, takes every call in a window before it, and widens that
+ * until it has enough. */
+static int find_last_in_full(struct analysis *analysis, uint64_t count, struct last_calls *last)
+{
+    uint64_t first = analysis->plan.from,
+             point = last->is_fault ? last->time : analysis->plan.until;
+    uint64_t length = (point - first) / (analysis->totals.calls / SEARCH_SLICES + 1) + 1;
+    analysis->view.until = GREATER(point, 1);
+    analysis->view.max_slices = 0;
+    int exit_code;
+    do {
+        length = LESSER(length, point - first);
+        analysis->view.from = point - length;
+        exit_code = find_last(analysis, count, last);
+        length = length > UINT64_MAX / SEARCH_GROWTH ? UINT64_MAX : length * SEARCH_GROWTH;
+    } while (!exit_code && last->recent.count < count && analysis->view.from > first);
+    return exit_code;
+}
+
 static int show_last(struct analysis *analysis, const struct calls_options *options)
 {
-    int exit_code = analysis_run(analysis);
-    if (exit_code)
-        return exit_code;
     struct last_calls last = {0};
-    struct error error;
-    exit_code = last_calls_find(&last, options->last, analysis->timeline, &analysis->view,
-                                &analysis->plan, &error)
-                    ? show(analysis, options, NULL, &last)
-                    : message_error(&error);
+    analysis->view.max_slices = SEARCH_SLICES;
+    int exit_code = find_last(analysis, options->last, &last);
+    if (!exit_code && analysis->plan.thinned)
+        exit_code = find_last_in_full(analysis, options->last, &last);
+    if (!exit_code)
+        exit_code = show(analysis, options, NULL, &last);
     last_calls_free(&last);
     return exit_code;
 }
@@ -134,7 +167,7 @@ static int run(const struct command *command, int argc, char **argv)
         exit_code = detail_open(&detail, &analysis, command, operands.words[0]);
     analysis.wanted.want_frames = true;
     if (options.follow)
-        analysis.view.until = 0; /* what the call woke runs on after it */
+        analysis.view.until = detail.until; /* what the call woke runs on after it */
     if (!exit_code)
         exit_code = options.last == NO_LAST ? show_tree(&analysis, &options, &detail)
                                             : show_last(&analysis, &options);

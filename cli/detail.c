@@ -99,7 +99,6 @@ void detail_zoom(struct analysis *analysis, const struct call *call)
 {
     analysis->view.from = call->time;
     analysis->view.until = GREATER(call->time + call->duration, 1);
-    analysis->wanted.from_is_offset = analysis->wanted.until_is_offset = false;
 }
 
 int detail_open(struct detail *detail, struct analysis *analysis, const struct command *command,
@@ -115,6 +114,7 @@ int detail_open(struct detail *detail, struct analysis *analysis, const struct c
         exit_code =
             detail_find_call(analysis, detail->around, detail->nth_call, &finder, &detail->call);
         call_finder_free(&finder);
+        detail->until = analysis->view.until;
         detail_zoom(analysis, &detail->call);
     }
     analysis->view.min_duration = detail->min_duration;
@@ -122,12 +122,12 @@ int detail_open(struct detail *detail, struct analysis *analysis, const struct c
     return exit_code;
 }
 
-char *detail_thinning_caveat(const struct analysis *analysis, uint64_t budget, const char *noun,
-                             uint64_t min_duration)
+char *detail_thinning_caveat(const struct analysis *analysis, const char *noun)
 {
     enum trace_clock clock = analysis->recording->clock;
     return xasprintf("thinned to fit %s: calls shorter than %s%s%s are folded into their callers",
-                     counted(budget, noun).text, amount_text(analysis->timeline, min_duration).text,
+                     counted(analysis->view.max_slices, noun).text,
+                     amount_text(analysis->timeline, analysis->plan.min_duration).text,
                      clock == TRACE_CLOCK_NS ? "" : " ",
                      clock == TRACE_CLOCK_NS ? "" : clock_name(clock));
 }

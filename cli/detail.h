@@ -17,6 +17,7 @@ struct detail {
     uint64_t nth_call;
     bool show_runtime, show_inlined;
     struct call call; /* the one that --around found */
+    uint64_t until;   /* the end of the window that it was found in */
 };
 
 /* Its target is a struct detail. */
@@ -40,8 +41,7 @@ int detail_play(struct analysis *analysis, struct timeline_sink *sink);
 int detail_make_tree(struct analysis *analysis, struct call_tree_options options,
                      struct call_tree *tree);
 
-/* The caveat for calls left out to fit `budget` of `noun`s; the caller frees it. */
-char *detail_thinning_caveat(const struct analysis *analysis, uint64_t budget, const char *noun,
-                             uint64_t min_duration);
+/* The caveat for a run that was thinned to its budget of `noun`s; the caller frees it. */
+char *detail_thinning_caveat(const struct analysis *analysis, const char *noun);
 
 #endif

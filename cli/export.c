@@ -133,36 +133,19 @@ static int open_outputs(struct export_job *job)
     return EXIT_DONE;
 }
 
-/* Sets what the pass's files may hold. The caller frees `*thinning`. */
-static bool fit_budget(struct export_job *job, enum export_need pass,
-                       struct export_settings *settings, char **thinning, struct error *error)
+/* Warns of what a budget left out. Returns the caveat for it, which the caller frees, or NULL. */
+static char *note_thinning(struct export_job *job, enum export_need pass)
 {
-    struct analysis *analysis = &job->analysis;
-    if (pass == EXPORT_NEEDS_SLICES) {
-        if (!budget_fit_slices(analysis->timeline, &analysis->view, &analysis->plan, error))
-            return false;
-        if (analysis->plan.thinned) {
-            *thinning = detail_thinning_caveat(analysis, job->detail.max_slices, "slice",
-                                               analysis->plan.min_duration);
-            char *hint = zoom_hint(analysis, job->arguments, job->detail.max_slices);
-            warnings_add(&job->warnings, hint, "%s", *thinning);
-            free(hint);
-        }
-    } else if (pass == EXPORT_NEEDS_STATES && job->options.regions) {
-        uint64_t limit = job->options.max_regions;
-        settings->regions = job->options.regions;
-        if (limit && !budget_fit_regions(analysis->timeline, &analysis->view, &analysis->plan,
-                                         settings->regions, limit, &settings->min_region, error))
-            return false;
-        if (analysis->plan.thinned)
-            settings->min_region = GREATER(settings->min_region, analysis->plan.min_duration);
-        if (settings->min_region) {
-            *thinning = detail_thinning_caveat(analysis, limit, "region", settings->min_region);
-            warnings_add(&job->warnings, "narrow --regions or --time, or raise --max-regions", "%s",
-                         *thinning);
-        }
-    }
-    return true;
+    const struct analysis *analysis = &job->analysis;
+    if (!analysis->plan.thinned)
+        return NULL;
+    bool has_slices = pass == EXPORT_NEEDS_SLICES;
+    char *caveat = detail_thinning_caveat(analysis, has_slices ? "slice" : "region");
+    char *hint = has_slices ? zoom_hint(analysis, job->arguments)
+                            : xstrdup("narrow --regions or --time, or raise --max-regions");
+    warnings_add(&job->warnings, hint, "%s", caveat);
+    free(hint);
+    return caveat;
 }
 
 static bool write_pass(struct export_job *job, enum export_need pass,
@@ -198,19 +181,22 @@ static int run_pass(struct export_job *job, enum export_need pass)
     struct analysis *analysis = &job->analysis;
     const char *regions = pass == EXPORT_NEEDS_STATES ? job->options.regions : NULL;
     analysis->wanted.want_frames = pass != EXPORT_NEEDS_STATES || regions;
-    analysis->wanted.only_function = regions;
-    analysis->view.max_slices = pass == EXPORT_NEEDS_SLICES ? job->detail.max_slices : 0;
+    analysis->wanted.only_function = regions && strcmp(regions, "*") != 0 ? regions : NULL;
+    analysis->view.max_slices = pass == EXPORT_NEEDS_SLICES ? job->detail.max_slices
+                                : regions                   ? job->options.max_regions
+                                                            : 0;
     int exit_code = analysis_run(analysis);
     if (exit_code)
         return exit_code;
-
-    struct export_settings settings = {analysis->timeline, &analysis->plan,
-                                       .warnings = &job->warnings};
     struct error error;
-    char *thinning = NULL;
-    bool written = fit_budget(job, pass, &settings, &thinning, &error);
-    settings.thinning = thinning;
-    written = written && write_pass(job, pass, settings, &error);
+    if (pass == EXPORT_NEEDS_SLICES &&
+        !budget_fit_slices(analysis->timeline, &analysis->view, &analysis->plan, &error))
+        return message_error(&error);
+
+    char *thinning = note_thinning(job, pass);
+    struct export_settings settings = {analysis->timeline, &analysis->plan, thinning, regions,
+                                       .warnings = &job->warnings};
+    bool written = write_pass(job, pass, settings, &error);
     free(thinning);
     return written ? EXIT_DONE : message_error(&error);
 }

@@ -42,10 +42,11 @@ static void append_offset(struct buffer *out, const struct recording *recording,
     buffer_printf(out, "%" PRIu64 "%s", offset, is_time ? units[unit] : "");
 }
 
-char *zoom_hint(const struct analysis *analysis, char *const *arguments, uint64_t max_slices)
+char *zoom_hint(const struct analysis *analysis, char *const *arguments)
 {
     /* Half of what an even spread of calls would allow, in round numbers, in the middle. */
     const struct view_plan *plan = &analysis->plan;
+    uint64_t max_slices = analysis->view.max_slices;
     uint64_t span = plan->until - plan->from, step = 1;
     double share = (double)max_slices / (double)GREATER(analysis->totals.calls, max_slices);
     uint64_t length = GREATER((uint64_t)((double)span * share / 2), 1);

@@ -4,8 +4,8 @@
 
 #include "cli/analysis.h"
 
-/* A hint with the command `arguments`, given a window that should hold about `max_slices`. The
+/* A hint with the command `arguments`, given a window that should fit the budget. The
  * caller frees it. */
-char *zoom_hint(const struct analysis *analysis, char *const *arguments, uint64_t max_slices);
+char *zoom_hint(const struct analysis *analysis, char *const *arguments);
 
 #endif

@@ -1,15 +1,8 @@
 #include "export/budget.h"
 
 #include "base/memory.h"
-#include "export/pattern.h"
 #include "export/viewer/drawing.h"
 #include "reconstruct/histogram.h"
-
-enum {
-    /* The most that one slice of a plan becomes: a wait brings its wake and an arrow's start. */
-    MAX_SLICES_EACH = 3,
-    MAX_CAVEATS = 16,
-};
 
 static void skip_label(struct painter *painter, struct label label)
 {
@@ -95,7 +88,7 @@ static bool try_plan(struct timeline *timeline, const struct view *view, struct 
 bool budget_fit_slices(struct timeline *timeline, const struct view *view, struct view_plan *plan,
                        struct error *error)
 {
-    if (!view->max_slices || plan->slices * MAX_SLICES_EACH + MAX_CAVEATS <= view->max_slices)
+    if (!view->max_slices)
         return true;
     for (;;) {
         uint64_t threshold;
@@ -106,32 +99,4 @@ bool budget_fit_slices(struct timeline *timeline, const struct view *view, struc
         plan->min_duration = threshold;
         plan->thinned = true;
     }
-}
-
-struct region_count {
-    struct timeline_sink sink;
-    struct pattern pattern;
-    struct histogram durations;
-};
-
-static void count_regions(struct timeline_sink *sink, const struct timeline_event *events,
-                          size_t count)
-{
-    struct region_count *regions = (struct region_count *)sink;
-    for (const struct timeline_event *event = events; event < events + count; event++)
-        if (event->kind == TIMELINE_ENTER && pattern_matches(&regions->pattern, event->name))
-            histogram_add(&regions->durations, event->duration);
-}
-
-bool budget_fit_regions(struct timeline *timeline, const struct view *view,
-                        const struct view_plan *plan, const char *pattern, uint64_t max_regions,
-                        uint64_t *min_duration, struct error *error)
-{
-    struct region_count regions = {{count_regions}, .pattern = {timeline->functions, pattern}};
-    bool played =
-        view_play(timeline, view, plan, (struct timeline_sink *[]){&regions.sink}, 1, error);
-    *min_duration = histogram_threshold(&regions.durations, max_regions);
-    pattern_free(&regions.pattern);
-    histogram_free(&regions.durations);
-    return played;
 }

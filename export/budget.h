@@ -10,10 +10,4 @@
 bool budget_fit_slices(struct timeline *timeline, const struct view *view, struct view_plan *plan,
                        struct error *error);
 
-/* Finds the least duration that at most `max_regions` calls of the functions that match `pattern`
- * reach; 0 if they all fit. */
-bool budget_fit_regions(struct timeline *timeline, const struct view *view,
-                        const struct view_plan *plan, const char *pattern, uint64_t max_regions,
-                        uint64_t *min_duration, struct error *error);
-
 #endif

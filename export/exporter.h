@@ -12,7 +12,6 @@ struct export_settings {
     const struct view_plan *plan;
     const char *thinning;       /* the caveat for what a budget left out, or NULL */
     const char *regions;        /* a Go trace has matching functions as regions; may be NULL */
-    uint64_t min_region;        /* the least duration of those */
     uint64_t generation_events; /* in each generation of a Go trace; 0 for the default */
     struct warnings *warnings;
 };

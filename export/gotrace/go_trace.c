@@ -176,8 +176,7 @@ static void put_frame(struct go_trace *trace, struct go_actor *actor,
         return;
     }
     actor->depth++;
-    if (event->duration < cast->settings->min_region ||
-        !pattern_matches(&trace->regions, event->name))
+    if (!pattern_matches(&trace->regions, event->name))
         return;
     vector_cover(&trace->function_names, event->name);
     uint64_t *name = &trace->function_names.items[event->name];
