@@ -77,6 +77,7 @@ static bool run_command(struct emulation *emulation, const struct emulate_option
         return false;
     result->wait_status = run.wait_status;
     journal_close(emulation->journal);
+    emulation->files.store = code_store_new(options->keeps_code ? KEEP_ALL_CODE : KEEP_NO_CODE);
     return true;
 }
 
@@ -98,6 +99,7 @@ static bool write_outputs(struct emulation *emulation, struct emulate_result *re
                          "interrupt",
                          text_count(encoded.unexplained).text);
     }
+    code_store_settle(emulation->files.store, warnings);
     struct output *truth = emulation->truth;
     if (!truth)
         return true;

@@ -60,7 +60,7 @@ static void drain(struct encoder *encoder, struct ring *ring, uint64_t time)
 {
     for (size_t done = 0, size; done < ring->announced; done += size) {
         size = ring->announced - done;
-        if (encoder->variant.cut_packets) {
+        if (encoder->variant.cut_packets && encoder->model == &pt_model) {
             size_t piece = 8 + 8 * random_below(&encoder->random, encoder->variant.chunk_size / 8);
             size = LESSER(size, piece);
         }

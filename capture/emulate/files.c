@@ -14,6 +14,7 @@ void run_files_free(struct run_files *files)
 {
     for (size_t number = 1; number <= files->paths.texts.count; number++)
         image_close(map_get_pointer(&files->images, number, 0));
+    code_store_free(files->store);
     map_free(&files->images);
     string_table_free(&files->paths);
 }

@@ -3,11 +3,12 @@
 #define CAPTURE_EMULATE_FILES_H
 
 #include "base/string_table.h"
-#include "image/image.h"
+#include "capture/target/code_store.h"
 
 struct run_files {
     struct string_table paths;
-    struct map images; /* by the number of the path */
+    struct map images;        /* by the number of the path */
+    struct code_store *store; /* set by the owner before any output is encoded */
 };
 
 /* Returns NULL if `path` is no longer there, or is not an ELF file. */

@@ -68,9 +68,11 @@ enum note_kind {
     NOTE_MAP,       /* note_map */
     NOTE_IMAGE,     /* note_map: a file that QEMU loaded. `start` is any address of its code */
     NOTE_NAME,      /* note_name */
-    NOTE_RESUME,    /* note_resume */
-    NOTE_WAKE,      /* note_goroutines */
-    NOTE_CREATE,    /* note_goroutines */
+    /* The rest are about Go. */
+    NOTE_RESUME,      /* note_resume */
+    NOTE_INTERRUPTED, /* note_interrupted: a signal came to a goroutine */
+    NOTE_WAKE,        /* note_goroutines */
+    NOTE_CREATE,      /* note_goroutines */
 };
 
 /* Notes lie among words, so they are aligned as words are. */
@@ -135,11 +137,6 @@ struct JOURNAL_PACKED note_name {
     char name[16];
 };
 
-struct JOURNAL_PACKED stack_frame {
-    uint64_t address;
-    uint64_t link; /* where that code would return to, if it had no frame of its own */
-};
-
 enum {
     NOTE_FRAME_LIMIT = 16000
 };
@@ -148,8 +145,14 @@ struct JOURNAL_PACKED note_resume {
     struct note note;
     uint64_t goroutine;
     uint64_t code_start; /* the program's lowest executable address */
+    uint64_t link; /* where the goroutine would return to, if it lands in code with no frame */
     uint32_t depth;
-    struct stack_frame frames[]; /* where it resumes, then the chain of frame pointers */
+    uint64_t stack[]; /* where it lands, then what the chain of frame pointers gives */
+};
+
+struct JOURNAL_PACKED note_interrupted {
+    struct note note;
+    uint64_t goroutine, address, link;
 };
 
 struct JOURNAL_PACKED note_goroutines {

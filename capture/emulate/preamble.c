@@ -1,6 +1,7 @@
 #include "capture/emulate/preamble.h"
 
 #include "base/memory.h"
+#include "capture/clock.h"
 
 #include <sys/utsname.h>
 #include <time.h>
@@ -12,7 +13,8 @@ static void add_events(const struct preamble *preamble, struct perf_writer *writ
         .type = preamble->model->pmu_type,
         .config = preamble->model->config(preamble->variant),
         .sample_period = 1,
-        .sample_type = PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_IDENTIFIER | (per_cpu ? PERF_SAMPLE_CPU : 0),
+        .sample_type = PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME |
+                       PERF_SAMPLE_IDENTIFIER | (per_cpu ? PERF_SAMPLE_CPU : 0),
         .read_format = PERF_FORMAT_ID,
         .disabled = 1,
         .inherit = per_cpu,
@@ -38,13 +40,6 @@ static void add_events(const struct preamble *preamble, struct perf_writer *writ
     }
     perf_writer_event(writer, &sideband, "dummy:u", ids, preamble->ring_count);
     free(ids);
-}
-
-static uint64_t read_clock(clockid_t clock)
-{
-    struct timespec now;
-    clock_gettime(clock, &now);
-    return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
 }
 
 static void add_features(const struct preamble *preamble, struct perf_writer *writer)
@@ -76,8 +71,8 @@ static void add_features(const struct preamble *preamble, struct perf_writer *wr
     section = perf_writer_feature(writer, PERF_FEATURE_CLOCK_DATA);
     buffer_u32(section, CLOCK_DATA_VERSION);
     buffer_u32(section, CLOCK_MONOTONIC);
-    buffer_u64(section, read_clock(CLOCK_REALTIME));
-    buffer_u64(section, read_clock(CLOCK_MONOTONIC));
+    buffer_u64(section, clock_nanoseconds(CLOCK_REALTIME));
+    buffer_u64(section, clock_nanoseconds(CLOCK_MONOTONIC));
 }
 
 void preamble_write(const struct preamble *preamble, struct perf_writer *writer)

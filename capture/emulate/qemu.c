@@ -3,44 +3,26 @@
 #include "base/buffer.h"
 #include "base/file.h"
 #include "base/memory.h"
+#include "base/path_search.h"
+#include "capture/clock.h"
 
 #include <elf.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
 #include <spawn.h>
-#include <sys/stat.h>
 #include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
 
 #define PLUGIN_NAME "backtrail-qemu.so"
 
-/* Returns NULL if no folder of PATH has it. */
-static char *search_path(const char *name)
-{
-    if (strchr(name, '/'))
-        return xstrdup(name);
-    const char *folders = getenv("PATH");
-    for (folders = folders ? folders : "/usr/bin:/bin";; folders++) {
-        int length = (int)strcspn(folders, ":");
-        char *path = length ? xasprintf("%.*s/%s", length, folders, name) : xasprintf("./%s", name);
-        struct stat status;
-        if (stat(path, &status) == 0 && S_ISREG(status.st_mode) && access(path, X_OK) == 0)
-            return path;
-        free(path);
-        folders += length;
-        if (!*folders)
-            return NULL;
-    }
-}
-
 static bool find_command(struct qemu *qemu, const char *command, struct error *error)
 {
-    qemu->command_file = search_path(command);
+    qemu->command_file = path_search(command);
     if (!qemu->command_file)
         return error_set(error, "cannot run %s: command not found", command);
-    if (!launch_find_target(&qemu->target, qemu->command_file))
+    if (!exec_target_find(&qemu->target, qemu->command_file))
         return error_set(error, "cannot run %s: %s",
                          qemu->target.interpreter ? qemu->target.interpreter : command,
                          strerror(errno));
@@ -115,20 +97,42 @@ static bool check_qemu(const struct qemu *qemu, const char *name, struct error *
     if (takes_plugins)
         return true;
     error_format(error, "%s was built without plugins, so it cannot record", qemu->path);
-    return error_hint(error, "static builds such as Debian 13's take none: name another with "
-                             "--qemu PATH (see docs/emulation.md)");
+    error_add_hint(error,
+                   "on Debian 13, run scripts/get-qemu (installed as " PKGLIBDIR "/get-qemu)");
+    return error_hint(error, "or name a QEMU that is not a static build, with --qemu PATH");
+}
+
+/* Where get-qemu puts one. Returns NULL if it is not there. */
+static char *find_in_cache(const char *name)
+{
+    const char *cache = getenv("XDG_CACHE_HOME"), *home = getenv("HOME");
+    char *path = cache && *cache ? xasprintf("%s/backtrail/qemu/%s", cache, name)
+                                 : xasprintf("%s/.cache/backtrail/qemu/%s", home ? home : "", name);
+    char *found = realpath(path, NULL);
+    free(path);
+    return found;
+}
+
+static bool find_in_path(struct qemu *qemu, const char *command, const char *name,
+                         struct error *error)
+{
+    char *found = path_search(command);
+    qemu->path = found ? realpath(found, NULL) : NULL;
+    free(found);
+    if (qemu->path)
+        return check_qemu(qemu, name, error);
+    error_format(error, "cannot find %s", command);
+    return error_hint(error, "install the package qemu-user, or name a QEMU with --qemu PATH");
 }
 
 static bool find_emulator(struct qemu *qemu, const char *chosen, struct error *error)
 {
     const char *name = qemu->machine == MACHINE_ARM64 ? "qemu-aarch64" : "qemu-x86_64";
-    char *found = search_path(chosen ? chosen : name);
-    qemu->path = found ? realpath(found, NULL) : NULL;
-    free(found);
-    if (qemu->path)
-        return check_qemu(qemu, name, error);
-    error_format(error, "cannot find %s", chosen ? chosen : name);
-    return error_hint(error, "install the package qemu-user, or name a QEMU with --qemu PATH");
+    if (find_in_path(qemu, chosen ? chosen : name, name, error))
+        return true;
+    free(qemu->path);
+    qemu->path = chosen ? NULL : find_in_cache(name);
+    return qemu->path && check_qemu(qemu, name, error);
 }
 
 bool qemu_find(struct qemu *qemu, const char *command, const char *chosen, struct error *error)
@@ -145,17 +149,11 @@ void qemu_free(struct qemu *qemu)
     free(qemu->command_file);
 }
 
-static uint64_t monotonic_now(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
-}
-
 static void wait_for(pid_t child, const sigset_t *signals, struct journal *journal,
                      struct qemu_run *run)
 {
-    uint64_t deadline = run->duration ? monotonic_now() + run->duration : UINT64_MAX;
+    uint64_t deadline =
+        run->duration ? clock_nanoseconds(CLOCK_MONOTONIC) + run->duration : UINT64_MAX;
     struct timespec pause = {.tv_nsec = run->poll || run->duration ? 1000000 : 500000000};
     while (waitpid(child, &run->wait_status, WNOHANG) == 0) {
         siginfo_t signal;
@@ -165,7 +163,7 @@ static void wait_for(pid_t child, const sigset_t *signals, struct journal *journ
             kill(child, signal.si_signo);
         if (run->poll)
             run->poll(run->context);
-        if (monotonic_now() >= deadline) {
+        if (clock_nanoseconds(CLOCK_MONOTONIC) >= deadline) {
             journal->end_time = deadline;
             deadline = UINT64_MAX;
             kill(child, SIGTERM);
@@ -184,9 +182,9 @@ bool qemu_run(const struct qemu *qemu, struct journal *journal, struct qemu_run 
     sigprocmask(SIG_BLOCK, &signals, &earlier);
     pid_t child = fork();
     if (child == 0) {
-        struct launch_tools tools = {qemu->path, qemu->plugin, journal->path};
+        struct qemu_tools tools = {qemu->path, qemu->plugin, journal->path};
         sigprocmask(SIG_SETMASK, &earlier, NULL);
-        launch_exec(&tools, &qemu->target, run->arguments, environ);
+        qemu_exec(&tools, &qemu->target, run->arguments, environ);
         _exit(127);
     }
     if (child < 0)

@@ -3,12 +3,12 @@
 #define CAPTURE_EMULATE_QEMU_H
 
 #include "capture/emulate/journal.h"
-#include "capture/emulate/launch.h"
+#include "capture/emulate/qemu_exec.h"
 
 struct qemu {
     char *path, *plugin;
     char *command_file;
-    struct launch_target target;
+    struct exec_target target;
     enum machine machine;
 };
 

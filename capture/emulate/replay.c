@@ -211,7 +211,7 @@ static inline void play_block(struct player *player, struct thread *thread)
 
 static bool is_about_go(uint32_t kind)
 {
-    return kind == NOTE_RESUME || kind == NOTE_WAKE || kind == NOTE_CREATE;
+    return kind >= NOTE_RESUME;
 }
 
 /* Takes the CPU away if what comes next is far off. */

@@ -3,6 +3,7 @@
 #include "base/memory.h"
 
 #include <sys/mman.h>
+#include <unistd.h>
 
 struct task {
     bool is_alive;
@@ -38,18 +39,18 @@ void tasks_free(struct tasks *tasks)
 static void write_mapping(struct tasks *tasks, const struct perf_origin *origin,
                           const struct perf_mapping *mapping)
 {
-    const struct image *image = mapping->inode ? run_files_open(tasks->files, mapping->path) : NULL;
     perf_writer_mmap(tasks->writer, origin, mapping);
-    if (image)
-        perf_writer_build_id(tasks->writer, mapping->path, image_build_id(image), false);
+    perf_writer_build_id(tasks->writer, mapping->path, &mapping->build_id, false);
 }
 
 static void add_mapping(struct tasks *tasks, struct task *process, const struct perf_origin *origin,
-                        const struct perf_mapping *mapping)
+                        struct perf_mapping mapping)
 {
-    vector_push(&process->mappings, *mapping);
+    if (mapping.inode)
+        code_store_identify(tasks->files->store, getpid(), &mapping);
+    vector_push(&process->mappings, mapping);
     if (origin)
-        write_mapping(tasks, origin, mapping);
+        write_mapping(tasks, origin, &mapping);
 }
 
 static struct perf_mapping mapping_of(const struct note_map *note)
@@ -78,8 +79,12 @@ static void add_image(struct tasks *tasks, struct task *process, const struct pe
         if (note->start - known->start < known->size)
             return;
     const struct image *image = run_files_open(tasks->files, note->path);
-    size_t count = 0;
-    const struct image_segment *segments = image ? image_segments(image, &count) : NULL;
+    if (!image) {
+        add_mapping(tasks, process, origin, mapping_of(note));
+        return;
+    }
+    size_t count;
+    const struct image_segment *segments = image_segments(image, &count);
     uint64_t bias = 0;
     for (size_t i = 0; i < count; i++)
         if (segments[i].executable && note->offset - segments[i].offset < segments[i].size)
@@ -91,7 +96,7 @@ static void add_image(struct tasks *tasks, struct task *process, const struct pe
         mapping.size = (lead + segments[i].size + PAGE - 1) / PAGE * PAGE;
         mapping.offset = segments[i].offset - lead;
         if (segments[i].executable)
-            add_mapping(tasks, process, origin, &mapping);
+            add_mapping(tasks, process, origin, mapping);
     }
 }
 
@@ -136,8 +141,7 @@ void tasks_follow(struct tasks *tasks, const struct step *step, const struct per
     } else if (step->note->kind == NOTE_IMAGE) {
         add_image(tasks, process, origin, note);
     } else if (step->note->kind == NOTE_MAP) {
-        struct perf_mapping mapping = mapping_of(note);
-        add_mapping(tasks, process, origin, &mapping);
+        add_mapping(tasks, process, origin, mapping_of(note));
     }
 }
 

@@ -1,7 +1,6 @@
 #include "capture/emulate/truth_writer.h"
 
 #include "base/memory.h"
-#include "base/text.h"
 #include "capture/emulate/replay.h"
 #include "capture/emulate/truth_format.h"
 #include "image/go/go_image.h"
@@ -13,6 +12,7 @@ struct truth_writer {
     struct output *output;
     struct buffer bytes;
     struct map programs; /* the number of a process's first log -> its image */
+    struct map links;    /* a goroutine and where a signal last found it -> its link then */
     VECTOR(uint64_t) stack;
 };
 
@@ -68,23 +68,12 @@ static void write_record(struct truth_writer *writer, const struct step *step, e
     output_drain_if_full(writer->output, &writer->bytes);
 }
 
-/* Whether the call that ends at `address` is to morestack. */
-static bool follows_morestack(const struct image *image, uint64_t address)
+/* Frame pointers skip the caller of a function that has no frame. A goroutine stops in one when it
+ * is new, when it needs more stack, and when a signal makes it call the runtime. */
+static bool has_no_frame(const struct go_image *go, uint64_t address)
 {
-    struct cursor bytes = image_bytes_at(image, address - 4);
-    uint32_t word = cursor_u32(&bytes);
-    uint64_t target = image_machine(image) == MACHINE_ARM64
-                          ? address - 4 + (uint64_t)((int32_t)(word << 6) / 16)
-                          : address + (uint64_t)(int32_t)word;
-    const struct go_function *callee = go_image_function_at(image_go(image), target);
-    return callee && callee->start == target && text_starts_with(callee->name, "runtime.morestack");
-}
-
-/* A function that is about to start, or to start again on a larger stack, has no frame yet. */
-static bool lands_without_frame(const struct image *image, uint64_t address)
-{
-    const struct go_function *function = go_image_function_at(image_go(image), address);
-    return function && (function->start == address || follows_morestack(image, address));
+    uint64_t size;
+    return go_image_frame_size_at(go, address, &size) && size == 0;
 }
 
 static void write_resume(struct truth_writer *writer, const struct step *step)
@@ -96,9 +85,11 @@ static void write_resume(struct truth_writer *writer, const struct step *step)
     uint64_t bias = resume->code_start - lowest_code_address(image);
     writer->stack.count = 0;
     for (uint32_t i = 0; i < resume->depth; i++) {
-        vector_push(&writer->stack, resume->frames[i].address);
-        if (i == 0 && lands_without_frame(image, resume->frames[0].address - bias))
-            vector_push(&writer->stack, resume->frames[0].link);
+        uint64_t address = resume->stack[i];
+        uint64_t link = i ? map_get(&writer->links, resume->goroutine, address) : resume->link;
+        vector_push(&writer->stack, address);
+        if (link && has_no_frame(image_go(image), address - bias))
+            vector_push(&writer->stack, link);
     }
     write_record(writer, step, TRUTH_RESUME, bias, resume->goroutine);
 }
@@ -121,11 +112,14 @@ static void follow_program(struct truth_writer *writer, const struct step *step)
 static void write_note(struct truth_writer *writer, const struct step *step)
 {
     const struct note_goroutines *pair = (const void *)step->note;
+    const struct note_interrupted *interrupted = (const void *)step->note;
     uint32_t kind = step->note->kind;
     if (kind == NOTE_START || kind == NOTE_IMAGE)
         follow_program(writer, step);
     else if (kind == NOTE_RESUME)
         write_resume(writer, step);
+    else if (kind == NOTE_INTERRUPTED)
+        map_set(&writer->links, interrupted->goroutine, interrupted->address, interrupted->link);
     else if (kind == NOTE_WAKE || kind == NOTE_CREATE)
         write_record(writer, step, kind == NOTE_WAKE ? TRUTH_WAKE : TRUTH_CREATE, pair->actor,
                      pair->target);
@@ -169,5 +163,6 @@ void truth_write(const struct journal *journal, struct run_files *files, bool wi
     output_drain(output, &writer.bytes);
     buffer_free(&writer.bytes);
     map_free(&writer.programs);
+    map_free(&writer.links);
     vector_free(&writer.stack);
 }

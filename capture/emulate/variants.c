@@ -109,11 +109,21 @@ static bool apply(struct variants *variants, const char *name, const char *value
     return reject_name(name, error);
 }
 
+static bool is_named_twice(const struct variants *variants, const struct variant *output)
+{
+    for (const struct variant *other = variants->outputs.items; other < output; other++)
+        if (strcmp(other->path, output->path) == 0)
+            return true;
+    return variants->truth && strcmp(variants->truth, output->path) == 0;
+}
+
 static bool check(struct variants *variants, struct error *error)
 {
     if (variants->truth_has_branches && !variants->truth)
         return error_set(error, "--emulate: branches=1 needs truth=FILE");
     VECTOR_EACH (output, &variants->outputs) {
+        if (is_named_twice(variants, output))
+            return error_set(error, "--emulate: %s is named twice", output->path);
         if (output->start >= output->stop)
             return error_set(error, "--emulate: start must be less than stop");
         /* Only time says which thread had a CPU. */

@@ -83,21 +83,16 @@ static void find_curg(uint64_t g)
             curg_offset = offset;
 }
 
-/* Follows frame pointers within the goroutine's stack. `frames` may be NULL, to count them. */
-static uint32_t walk_frames(uint64_t g, uint64_t fp, struct stack_frame *frames)
+/* Follows frame pointers within the goroutine's stack. `resume` may be NULL, to count them. */
+static uint32_t walk_frames(uint64_t g, uint64_t fp, struct note_resume *resume)
 {
     uint64_t low = guest_word(g), high = guest_word(g + 8);
-    uint32_t depth = 0;
-    for (; fp >= low && fp <= high - 16 && depth < NOTE_FRAME_LIMIT - 1; depth++) {
-        uint64_t outer = guest_word(fp);
-        if (frames) {
-            /* Where asyncPreempt and sigpanic find the link of the code that they interrupted. */
-            uint64_t link = guest.is_arm64 ? outer + 8 : fp + 16;
-            frames[depth].address = guest_word(fp + 8);
-            frames[depth].link = link >= low && link <= high - 8 ? guest_word(link) : 0;
-        }
+    uint32_t depth = 1;
+    for (; fp >= low && fp <= high - 16 && depth < NOTE_FRAME_LIMIT; depth++) {
+        if (resume)
+            resume->stack[depth] = guest_word(fp + 8);
         low = fp + 8;
-        fp = outer;
+        fp = guest_word(fp);
     }
     return depth;
 }
@@ -108,15 +103,16 @@ static void log_resume(uint64_t address, const uint64_t *registers,
     uint64_t g = registers[layout->g], fp = registers[layout->fp];
     if (!curg_offset)
         find_curg(g);
-    uint32_t depth = 1 + walk_frames(g, fp, NULL);
-    struct note_resume *resume = log_reserve(sizeof *resume + depth * sizeof *resume->frames);
+    uint32_t depth = walk_frames(g, fp, NULL);
+    struct note_resume *resume = log_reserve(sizeof *resume + depth * sizeof(uint64_t));
     if (!resume)
         return;
     resume->goroutine = goroutine_id(g);
     resume->code_start = program_start;
     resume->depth = depth;
-    resume->frames[0] = (struct stack_frame){address, guest_link(registers, layout)};
-    walk_frames(g, fp, resume->frames + 1);
+    resume->link = guest_link(registers, layout);
+    resume->stack[0] = address;
+    walk_frames(g, fp, resume);
     log_commit(&resume->note, NOTE_RESUME, thread_log.time);
 }
 
@@ -156,4 +152,16 @@ void go_truth_at_signal(const uint64_t *frame)
     if (is_landing)
         log_resume(frame[saved->pc], frame, saved);
     is_landing = false;
+    /* In C code the g register holds anything. */
+    uint64_t goroutine;
+    if (!probes.gogo_end ||
+        !guest_read(&goroutine, frame[saved->g] + probes.goid_offset, sizeof goroutine))
+        return;
+    struct note_interrupted *note = log_reserve(sizeof *note);
+    if (note) {
+        note->goroutine = goroutine;
+        note->address = frame[saved->pc];
+        note->link = guest_link(frame, saved);
+        log_commit(&note->note, NOTE_INTERRUPTED, thread_log.time);
+    }
 }

@@ -99,5 +99,8 @@ char *guest_string(uint64_t address)
 
 uint64_t guest_link(const uint64_t *registers, const struct register_layout *layout)
 {
-    return guest.is_arm64 ? registers[layout->link] : guest_word(registers[layout->sp]);
+    uint64_t link = guest.is_arm64 ? registers[layout->link] : 0;
+    if (!guest.is_arm64)
+        guest_read(&link, registers[layout->sp], sizeof link);
+    return link;
 }

@@ -7,45 +7,56 @@
 #include <stdio.h>
 #include <sys/mman.h>
 
-/* Logs the part of one line of the list that lies in the range from `start` to `end`. */
-static void log_line(char *line, enum note_kind kind, uint64_t start, uint64_t end,
-                     uint32_t protection)
-{
-    uint64_t from, to, offset, inode;
+#define MAPS_PATH "/proc/thread-self/maps"
+
+struct host_mapping {
+    uint64_t start, end; /* as the guest sees them */
+    uint64_t offset, inode;
     unsigned major, minor;
-    int path_start = 0;
-    if (sscanf(line, "%" SCNx64 "-%" SCNx64 " %*s %" SCNx64 " %x:%x %" SCNu64 " %n", &from, &to,
-               &offset, &major, &minor, &inode, &path_start) != 6)
-        return;
-    from -= guest.base;
-    to -= guest.base;
-    if (to <= start || from >= end || from > to)
-        return;
-    const char *path = line + path_start;
-    size_t length = inode ? strcspn(path, "\n") : 0;
-    struct note_map *map = log_reserve(sizeof *map + length + 1);
-    if (!map)
-        return;
-    map->start = from > start ? from : start;
-    map->size = (to < end ? to : end) - map->start;
-    map->offset = inode ? offset + (map->start - from) : map->start;
-    map->inode = inode;
-    map->major = major;
-    map->minor = minor;
-    map->protection = protection;
-    memcpy(map->path, path, length);
-    log_commit(&map->note, kind, log_clock());
+    const char *path;
+    char line[PATH_MAX + 256];
+};
+
+/* Reads on to the next mapping that overlaps a range. `list` may be NULL. */
+static bool next_mapping(FILE *list, uint64_t start, uint64_t end, struct host_mapping *mapping)
+{
+    while (list && fgets(mapping->line, sizeof mapping->line, list)) {
+        int path_start = 0;
+        mapping->line[strcspn(mapping->line, "\n")] = 0;
+        if (sscanf(mapping->line, "%" SCNx64 "-%" SCNx64 " %*s %" SCNx64 " %x:%x %" SCNu64 " %n",
+                   &mapping->start, &mapping->end, &mapping->offset, &mapping->major,
+                   &mapping->minor, &mapping->inode, &path_start) != 6 ||
+            mapping->start < guest.base)
+            continue;
+        mapping->start -= guest.base;
+        mapping->end -= guest.base;
+        mapping->path = mapping->inode ? mapping->line + path_start : "";
+        if (mapping->start < end && mapping->end > start)
+            return true;
+    }
+    return false;
 }
 
 static void log_mappings(enum note_kind kind, uint64_t start, uint64_t end, uint32_t protection)
 {
-    FILE *list = fopen("/proc/thread-self/maps", "re");
-    if (!list)
-        return;
-    char line[PATH_MAX + 256];
-    while (fgets(line, sizeof line, list))
-        log_line(line, kind, start, end, protection);
-    fclose(list);
+    FILE *list = fopen(MAPS_PATH, "re");
+    for (struct host_mapping mapping; next_mapping(list, start, end, &mapping);) {
+        size_t path_size = strlen(mapping.path) + 1;
+        struct note_map *map = log_reserve(sizeof *map + path_size);
+        if (!map)
+            break;
+        map->start = mapping.start > start ? mapping.start : start;
+        map->size = (mapping.end < end || kind == NOTE_IMAGE ? mapping.end : end) - map->start;
+        map->offset = mapping.inode ? mapping.offset + (map->start - mapping.start) : map->start;
+        map->inode = mapping.inode;
+        map->major = mapping.major;
+        map->minor = mapping.minor;
+        map->protection = protection;
+        memcpy(map->path, mapping.path, path_size);
+        log_commit(&map->note, kind, log_clock());
+    }
+    if (list)
+        fclose(list);
 }
 
 void maps_log_range(uint64_t start, uint64_t size, uint32_t protection)
@@ -59,4 +70,14 @@ void maps_log_range(uint64_t start, uint64_t size, uint32_t protection)
 void maps_log_image(uint64_t address)
 {
     log_mappings(NOTE_IMAGE, address, address + 1, PROT_READ | PROT_EXEC);
+}
+
+bool maps_has_file(uint64_t address)
+{
+    FILE *list = fopen(MAPS_PATH, "re");
+    struct host_mapping mapping;
+    bool has_file = next_mapping(list, address, address + 1, &mapping) && mapping.inode;
+    if (list)
+        fclose(list);
+    return has_file;
 }

@@ -3,11 +3,14 @@
 #ifndef CAPTURE_EMULATE_PLUGIN_MAPS_H
 #define CAPTURE_EMULATE_PLUGIN_MAPS_H
 
+#include <stdbool.h>
 #include <stdint.h>
 
 /* Logs the mappings in a range that has just become executable. */
 void maps_log_range(uint64_t start, uint64_t size, uint32_t protection);
 /* Logs the file that QEMU loaded at `address`. */
 void maps_log_image(uint64_t address);
+/* Whether `address` is mapped from a file. */
+bool maps_has_file(uint64_t address);
 
 #endif

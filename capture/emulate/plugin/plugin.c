@@ -1,12 +1,13 @@
 /* The QEMU plugin: logs each block that a program runs, with its system calls and signals. */
-#include "capture/emulate/launch.h"
 #include "capture/emulate/plugin/go_truth.h"
 #include "capture/emulate/plugin/log.h"
 #include "capture/emulate/plugin/maps.h"
 #include "capture/emulate/plugin/qemu_api.h"
 #include "capture/emulate/plugin/signals.h"
+#include "capture/emulate/qemu_exec.h"
 
 #include <dlfcn.h>
+#include <elf.h>
 #include <fcntl.h>
 #include <pthread.h>
 #include <stdio.h>
@@ -23,7 +24,7 @@ struct block {
 
 PLUGIN_EXPORT int qemu_plugin_version = 1;
 
-static struct launch_tools tools;
+static struct qemu_tools tools;
 static const char *program_file; /* as it was named to exec */
 static _Atomic uint32_t last_creator;
 static bool has_begun, has_registers;
@@ -55,14 +56,28 @@ void block_began(unsigned vcpu, void *context)
 }
 #endif
 
+/* Newer QEMUs give the program a vDSO, whose code no decoder could find. Striking it from the
+ * auxiliary vector makes the program use system calls. */
+static void hide_vdso(uint64_t sp)
+{
+    uint64_t *word = guest_pointer(sp);
+    for (word += 2 + *word; *word++;) /* past the arguments, then the environment */
+        continue;
+    for (; *word != AT_NULL; word += 2)
+        if (*word == AT_SYSINFO_EHDR)
+            *word = AT_IGNORE;
+}
+
 /* At a program's first block, the CPU state must name that block. */
 static bool check_registers(const struct block *block, const uint64_t *registers)
 {
     uint64_t pc = 0;
     if (registers)
         guest_read(&pc, (uintptr_t)&registers[guest.machine.running.pc] - guest.base, sizeof pc);
-    has_registers = pc == block->address && !(journal->troubles & TROUBLE_NO_REGISTERS);
-    if (!has_registers)
+    has_registers = registers && pc == block->address;
+    if (has_registers)
+        hide_vdso(registers[guest.machine.running.sp]);
+    else
         journal->troubles |= TROUBLE_NO_REGISTERS;
     return has_registers;
 }
@@ -104,9 +119,6 @@ static void begin_program(const struct qemu_instruction *first)
 {
     uint64_t address = qemu_plugin_insn_vaddr(first), code_start = qemu_plugin_start_code();
     guest.base = (uintptr_t)qemu_plugin_insn_haddr(first) - address;
-    struct launch_target target;
-    if (launch_find_target(&target, program_file))
-        memcpy(guest.program, target.program, sizeof guest.program);
     go_truth_prepare(code_start);
     log_start(START_EXEC, 0);
     const char *slash = strrchr(program_file, '/');
@@ -119,8 +131,8 @@ static void begin_program(const struct qemu_instruction *first)
 /* Linux has this in the vDSO: mov x8, #139; svc #0. */
 static bool is_trampoline(uint64_t address, uint64_t size)
 {
-    return guest.is_arm64 && size == 8 && address % 4096 == 0 &&
-           guest_word(address) == 0xd4000001d2801168;
+    return guest.is_arm64 && size == 8 && guest_word(address) == 0xd4000001d2801168 &&
+           !maps_has_file(address);
 }
 
 static void log_definition(const struct block *block, uint64_t last, size_t last_size)
@@ -184,14 +196,14 @@ static void follow_exec(uint64_t path_address, uint64_t arguments_address,
     const char *path = guest_string(path_address);
     if (path && strcmp(path, "/proc/self/exe") == 0)
         path = guest.program;
-    struct launch_target target;
-    if (!path || journal->is_closed || !launch_find_target(&target, path))
+    struct exec_target target;
+    if (!path || journal->is_closed || !exec_target_find(&target, path))
         return;
     char **arguments = copy_strings(arguments_address);
     char **environment = copy_strings(environment_address);
     if (arguments && environment) {
         if (target.machine == guest.machine.elf_machine)
-            launch_exec(&tools, &target, arguments, environment);
+            qemu_exec(&tools, &target, arguments, environment);
         journal->troubles |= TROUBLE_EXEC_NOT_FOLLOWED;
     }
     free(arguments);
@@ -260,6 +272,19 @@ static const char *find_setting(const char *prefix, int count, char **settings)
     return NULL;
 }
 
+/* QEMU loads a position-independent Go program at its link address, which Linux never does, unless
+ * something is in the way. */
+static void prepare_program(void)
+{
+    struct exec_target target;
+    if (!exec_target_find(&target, program_file))
+        return;
+    memcpy(guest.program, target.program, sizeof guest.program);
+    uint64_t page = (uint64_t)getpagesize(), obstacle = target.movable_entry / page * page;
+    if (obstacle)
+        (void)mmap((void *)obstacle, page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+}
+
 int qemu_plugin_install(uint64_t id, const struct qemu_info *info, int count, char **settings)
 {
     tools.qemu = find_setting("qemu=", count, settings);
@@ -272,6 +297,7 @@ int qemu_plugin_install(uint64_t id, const struct qemu_info *info, int count, ch
     /* A program that outlives the recording runs on without us. */
     if (!log_attach(tools.journal))
         return 0;
+    prepare_program();
     pthread_atfork(NULL, NULL, start_forked_child);
     qemu_plugin_register_vcpu_tb_trans_cb(id, block_translated);
     qemu_plugin_register_vcpu_syscall_cb(id, syscall_began);

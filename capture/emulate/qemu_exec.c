@@ -1,4 +1,4 @@
-#include "capture/emulate/launch.h"
+#include "capture/emulate/qemu_exec.h"
 
 #include <elf.h>
 #include <errno.h>
@@ -9,7 +9,7 @@
 #include <unistd.h>
 
 /* Reads the start of an executable file, padded with zeros. */
-static bool read_head(const char *path, char head[LAUNCH_LINE_SIZE])
+static bool read_head(const char *path, char head[SCRIPT_LINE_SIZE])
 {
     struct stat status;
     if (access(path, X_OK) != 0 || stat(path, &status) != 0)
@@ -21,14 +21,14 @@ static bool read_head(const char *path, char head[LAUNCH_LINE_SIZE])
     int descriptor = open(path, O_RDONLY | O_CLOEXEC);
     if (descriptor < 0)
         return false;
-    memset(head, 0, LAUNCH_LINE_SIZE);
-    ssize_t size = read(descriptor, head, LAUNCH_LINE_SIZE - 1);
+    memset(head, 0, SCRIPT_LINE_SIZE);
+    ssize_t size = read(descriptor, head, SCRIPT_LINE_SIZE - 1);
     close(descriptor);
     return size >= 0;
 }
 
 /* All that follows the interpreter's name is one argument, as in the kernel. */
-static void split_script_line(struct launch_target *target)
+static void split_script_line(struct exec_target *target)
 {
     char *name = target->line + 2, *end = name + strcspn(name, "\n");
     while (end > name && (end[-1] == ' ' || end[-1] == '\t'))
@@ -43,10 +43,10 @@ static void split_script_line(struct launch_target *target)
     }
 }
 
-bool launch_find_target(struct launch_target *target, const char *file)
+bool exec_target_find(struct exec_target *target, const char *file)
 {
-    *target = (struct launch_target){.file = file};
-    char head[LAUNCH_LINE_SIZE];
+    *target = (struct exec_target){.file = file};
+    char head[SCRIPT_LINE_SIZE];
     if (!read_head(file, head))
         return false;
     if (head[0] == '#' && head[1] == '!') {
@@ -63,6 +63,8 @@ bool launch_find_target(struct launch_target *target, const char *file)
     }
     if (header.e_ident[EI_CLASS] == ELFCLASS64 && header.e_ident[EI_DATA] == ELFDATA2LSB)
         target->machine = header.e_machine;
+    if (target->machine && header.e_type == ET_DYN)
+        target->movable_entry = header.e_entry;
     return realpath(target->interpreter ? target->interpreter : file, target->program) != NULL;
 }
 
@@ -79,8 +81,8 @@ static char *append_setting(char *end, const char *name, const char *value)
     return end;
 }
 
-void launch_exec(const struct launch_tools *tools, const struct launch_target *target,
-                 char *const *arguments, char *const *environment)
+void qemu_exec(const struct qemu_tools *tools, const struct exec_target *target,
+               char *const *arguments, char *const *environment)
 {
     enum {
         SETTINGS = 5,
