@@ -19,7 +19,7 @@ enum {
 struct attachment {
     struct record_setup *setup;
     struct trigger *trigger;
-    struct id_list online;
+    struct int_list online;
     VECTOR(struct located_function) filtered;
     struct buffer filter; /* for the kernel */
 };

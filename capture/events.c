@@ -155,8 +155,8 @@ static bool open_on(struct event_set *set, const struct event_request *request, 
 bool event_set_add(struct event_set *set, const struct event_request *request, struct error *error)
 {
     const struct event_settings *settings = &set->settings;
-    const struct id_list any_thread = {{(int32_t[]){-1}, 1, 1}};
-    const struct id_list *threads = request->on_any_thread ? &any_thread : settings->threads;
+    const struct int_list any_thread = {{(int32_t[]){-1}, 1, 1}};
+    const struct int_list *threads = request->on_any_thread ? &any_thread : settings->threads;
     int32_t first_thread = threads->ids.items[0];
     struct perf_event_attr attr = request->attr;
     attr.sample_type |= COMMON_SAMPLE_FIELDS;

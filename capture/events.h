@@ -20,7 +20,7 @@ struct event_request {
     struct perf_event_attr attr;
     const char *name;
     enum event_role role;
-    const struct id_list *cpus;
+    const struct int_list *cpus;
     const char *filter; /* may be NULL */
     bool has_aux;       /* it must be the first of its role */
     bool on_any_thread; /* not only on the recorded ones */
@@ -44,8 +44,8 @@ struct cpu_ring {
 };
 
 struct event_settings {
-    const struct id_list *threads; /* -1 alone for all that run on a CPU */
-    bool start_at_exec;            /* otherwise at event_set_enable */
+    const struct int_list *threads; /* -1 alone for all that run on a CPU */
+    bool start_at_exec;             /* otherwise at event_set_enable */
     bool monotonic;
     bool overwrite_aux;
     size_t ring_sizes[EVENT_ROLES], aux_size;

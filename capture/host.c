@@ -12,7 +12,7 @@
 #define FIRST_USER_NAMESPACE 0xeffffffdu
 #define FIRST_PID_NAMESPACE 0xeffffffcu
 
-bool id_list_has(const struct id_list *list, int32_t id)
+bool int_list_has(const struct int_list *list, int32_t id)
 {
     VECTOR_EACH (member, &list->ids)
         if (*member == id)
@@ -20,9 +20,9 @@ bool id_list_has(const struct id_list *list, int32_t id)
     return false;
 }
 
-struct id_list host_online_cpus(void)
+struct int_list host_online_cpus(void)
 {
-    struct id_list cpus = {0};
+    struct int_list cpus = {0};
     char *text = system_file_text("/sys/devices/system/cpu/online");
     for (char *rest = text; rest && *rest;) {
         char *range = strsep(&rest, ",");

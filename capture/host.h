@@ -8,13 +8,13 @@
 #include <stdint.h>
 
 /* CPUs, processes or threads. */
-struct id_list {
+struct int_list {
     VECTOR(int32_t) ids;
 };
 
-bool id_list_has(const struct id_list *list, int32_t id);
+bool int_list_has(const struct int_list *list, int32_t id);
 
-struct id_list host_online_cpus(void);
+struct int_list host_online_cpus(void);
 /* $SYSFS_PATH, as for perf, or /sys. */
 const char *host_sysfs(void);
 

@@ -74,7 +74,7 @@ static void note_change(void *context, struct process_change *change)
     if (change->type == PERF_RECORD_MMAP2)
         code_store_identify(recorder->code, change->origin.pid, &change->mapping);
     if (change->is_exec && recorder->options->trigger &&
-        id_list_has(&recorder->target.processes, change->origin.pid))
+        int_list_has(&recorder->target.processes, change->origin.pid))
         warnings_add(recorder->warnings, "attach with -p once it has",
                      "the program called exec, which removed the trigger");
     wakeup_filter_follow(&recorder->wakeups, change);

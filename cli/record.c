@@ -5,6 +5,7 @@
 #include "capture/emulate/emulate.h"
 #include "cli/message.h"
 #include "cli/options.h"
+#include "cli/overflows.h"
 
 #include <stdio.h>
 #include <sys/wait.h>
@@ -257,6 +258,8 @@ static int record_natively(const struct record_options *options)
     while (!recorder_is_done(recorder)) {
         struct saved_file saved;
         written = recorder_save_next(recorder, &saved, &error);
+        if (written && recorder_source(recorder) == RECORD_PT)
+            overflows_warn(saved.path, &warnings);
         message_warnings(&warnings);
         if (written)
             announce_file(options, recorder_source(recorder), &saved);

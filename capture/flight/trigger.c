@@ -52,7 +52,7 @@ bool trigger_plan(struct trigger *trigger, const struct record_options *options,
 }
 
 static bool open_breakpoint(const struct trigger *trigger, struct event_set *events,
-                            const struct id_list *cpus, uint64_t address, struct error *error)
+                            const struct int_list *cpus, uint64_t address, struct error *error)
 {
     struct event_request request = {.attr = breakpoint_attr(trigger->bias + address),
                                     .name = "a hardware breakpoint",
@@ -69,7 +69,7 @@ static bool open_breakpoint(const struct trigger *trigger, struct event_set *eve
 }
 
 bool trigger_open(const struct trigger *trigger, struct event_set *events,
-                  const struct id_list *cpus, struct error *error)
+                  const struct int_list *cpus, struct error *error)
 {
     const struct call_edges *edges = &trigger->edges;
     if (!trigger->name)

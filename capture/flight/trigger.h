@@ -24,7 +24,7 @@ bool trigger_plan(struct trigger *trigger, const struct record_options *options,
                   struct error *error);
 /* Adds its breakpoints to `events`, in ROLE_TRIGGER. */
 bool trigger_open(const struct trigger *trigger, struct event_set *events,
-                  const struct id_list *cpus, struct error *error);
+                  const struct int_list *cpus, struct error *error);
 /* Reads their rings. */
 bool trigger_has_fired(struct trigger *trigger, struct event_set *events, struct trigger_hit *hit);
 /* Whether trigger_has_fired has more to do at once. */

@@ -23,16 +23,16 @@ static bool choose_cpus(struct source *source, const struct record_options *opti
     source->cpus = host_online_cpus();
     if (!options->cpus.count)
         return true;
-    struct id_list online = source->cpus;
-    source->cpus = (struct id_list){0};
+    struct int_list online = source->cpus;
+    source->cpus = (struct int_list){0};
     bool valid = true;
     VECTOR_EACH (cpu, &options->cpus) {
-        if (*cpu > INT32_MAX || !id_list_has(&online, (int32_t)*cpu)) {
+        if (*cpu > INT32_MAX || !int_list_has(&online, (int32_t)*cpu)) {
             error_format(error, "CPU %" PRIu64 " is not online", *cpu);
             valid = error_hint(error, "see /sys/devices/system/cpu/online");
             break;
         }
-        if (!id_list_has(&source->cpus, (int32_t)*cpu))
+        if (!int_list_has(&source->cpus, (int32_t)*cpu))
             vector_push(&source->cpus.ids, (int32_t)*cpu);
     }
     vector_free(&online.ids);

@@ -12,7 +12,7 @@ struct source {
     struct pmu pmu;
     struct perf_event_attr attr; /* what is particular to the source; capture/events.h adds more */
     char *name;
-    struct id_list cpus; /* those that it traces */
+    struct int_list cpus; /* those that it traces */
     size_t max_filters;
     bool compresses_returns;
     struct buffer filter; /* the address filters in force, as perf writes them */

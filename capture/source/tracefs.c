@@ -7,8 +7,6 @@
 #include <sys/mount.h>
 #include <unistd.h>
 
-#define TRACEFS "/sys/kernel/tracing"
-
 static const char *const scheduler_events[] = {"sched_switch", WAKEUP_TRACEPOINT,
                                                "sched_wakeup_new", NULL};
 static const char *const syscall_events[] = {"sys_enter", "sys_exit", NULL};
@@ -22,17 +20,20 @@ const char *tracefs_folder(void)
     return NULL;
 }
 
+void tracefs_explain_absence(struct error *error)
+{
+    error_format(error, "--sched and --syscalls need tracefs, which cannot be read at " TRACEFS);
+    error_add_hint(error, "run as root, or mount it for your group: sudo mount -t tracefs -o "
+                          "gid=$(id -g),mode=750 nodev " TRACEFS);
+}
+
 static const char *reach_tracefs(struct error *error)
 {
     if (!tracefs_folder() && access(TRACEFS "/events", F_OK) != 0 && errno == ENOENT)
         mount("tracefs", TRACEFS, "tracefs", MS_NOSUID | MS_NODEV | MS_NOEXEC, NULL);
     const char *folder = tracefs_folder();
-    if (!folder) {
-        error_format(error,
-                     "--sched and --syscalls need tracefs, which cannot be read at " TRACEFS);
-        error_add_hint(error, "run as root, or mount it for your group: sudo mount -t tracefs -o "
-                              "gid=$(id -g),mode=750 nodev " TRACEFS);
-    }
+    if (!folder)
+        tracefs_explain_absence(error);
     return folder;
 }
 

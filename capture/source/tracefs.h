@@ -5,6 +5,7 @@
 #include "base/buffer.h"
 #include "capture/record.h"
 
+#define TRACEFS "/sys/kernel/tracing"
 #define WAKEUP_TRACEPOINT "sched_waking"
 
 struct tracefs_event {
@@ -21,6 +22,8 @@ struct tracefs_events {
 
 /* Where tracefs is mounted and readable, or NULL. */
 const char *tracefs_folder(void);
+/* Says that it is not, and how to mount it. */
+void tracefs_explain_absence(struct error *error);
 /* Finds those that --sched and --syscalls ask for. As root, it mounts tracefs if need be. */
 bool tracefs_events_find(struct tracefs_events *tracepoints, const struct record_options *options,
                          struct error *error);

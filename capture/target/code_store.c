@@ -35,7 +35,7 @@ struct copy {
 
 struct code_store {
     enum code_keeping keeping;
-    struct id_list roots;
+    struct int_list roots;
     struct map known; /* a file or a build ID -> its place in `identities`, from 1 */
     VECTOR(struct identity) identities;
     struct perf_mapping vdso;

@@ -13,7 +13,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-static char *find_program(const char *name)
+char *launch_find_program(const char *name)
 {
     if (strchr(name, '/'))
         return xstrdup(name);
@@ -52,7 +52,7 @@ static _Noreturn void run_child(const char *program, char *const *command, const
 bool launch_prepare(struct launch *launch, char *const *command, const sigset_t *mask,
                     struct error *error)
 {
-    launch->program = find_program(command[0]);
+    launch->program = launch_find_program(command[0]);
     if (!launch->program) {
         error_format(error, "cannot run %s: command not found", command[0]);
         return error_hint(error, "for a program in this folder, write ./%s", command[0]);

@@ -12,7 +12,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-static void append_numbers(struct name_list names, struct id_list *list)
+static void append_numbers(struct name_list names, struct int_list *list)
 {
     VECTOR_EACH (name, &names.names) {
         uint64_t id;
@@ -22,14 +22,14 @@ static void append_numbers(struct name_list names, struct id_list *list)
     name_list_free(&names);
 }
 
-struct id_list procfs_processes(void)
+struct int_list procfs_processes(void)
 {
-    struct id_list processes = {0};
+    struct int_list processes = {0};
     append_numbers(system_folder_list("/proc"), &processes);
     return processes;
 }
 
-void procfs_threads(int32_t pid, struct id_list *threads)
+void procfs_threads(int32_t pid, struct int_list *threads)
 {
     append_numbers(system_folder_list("/proc/%d/task", pid), threads);
 }
@@ -123,7 +123,7 @@ void procfs_visit_name(int32_t pid, int32_t tid, change_visitor *visit, void *co
 
 void procfs_each_name(int32_t pid, change_visitor *visit, void *context)
 {
-    struct id_list threads = {0};
+    struct int_list threads = {0};
     procfs_threads(pid, &threads);
     VECTOR_EACH (tid, &threads.ids)
         procfs_visit_name(pid, *tid, visit, context);
@@ -179,7 +179,7 @@ static bool try_path(struct mapped_elf *elf, const struct perf_mapping *mapping,
 }
 
 bool mapped_elf_open(struct mapped_elf *elf, int32_t pid, const struct perf_mapping *mapping,
-                     const struct id_list *roots)
+                     const struct int_list *roots)
 {
     const char *path = mapping->path;
     if (path[0] != '/' || path[1] == '/')

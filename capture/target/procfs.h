@@ -5,9 +5,9 @@
 #include "capture/host.h"
 #include "capture/target/change.h"
 
-struct id_list procfs_processes(void);
+struct int_list procfs_processes(void);
 /* Appends the threads of a process. */
-void procfs_threads(int32_t pid, struct id_list *threads);
+void procfs_threads(int32_t pid, struct int_list *threads);
 /* The process that has this thread; 0 if there is none. */
 int32_t procfs_process_of(uint64_t tid);
 /* Whether any of its threads is still running. */
@@ -30,7 +30,7 @@ struct mapped_elf {
 /* Opens the very file that was mapped, though it be deleted or in a container. `roots` holds
  * descriptors of root folders to look under, for a process that has ended; it may be NULL. */
 bool mapped_elf_open(struct mapped_elf *elf, int32_t pid, const struct perf_mapping *mapping,
-                     const struct id_list *roots);
+                     const struct int_list *roots);
 /* Takes over `descriptor`, even on failure. */
 bool mapped_elf_adopt(struct mapped_elf *elf, int descriptor);
 void mapped_elf_close(struct mapped_elf *elf);

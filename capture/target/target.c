@@ -16,7 +16,7 @@ bool target_open(struct target *target, const struct record_options *options,
             return error_hint(error, "for a process in a container, give the PID that the host "
                                      "sees: docker inspect -f '{{.State.Pid}}' NAME");
         }
-        if (!id_list_has(&target->processes, pid))
+        if (!int_list_has(&target->processes, pid))
             vector_push(&target->processes.ids, pid);
     }
     if (!options->command)
@@ -99,8 +99,8 @@ void target_describe(const struct target *target, change_visitor *visit, void *c
 {
     if (target_starts_at_exec(target))
         return;
-    struct id_list all = target->processes.ids.count ? (struct id_list){0} : procfs_processes();
-    const struct id_list *processes = all.ids.count ? &all : &target->processes;
+    struct int_list all = target->processes.ids.count ? (struct int_list){0} : procfs_processes();
+    const struct int_list *processes = all.ids.count ? &all : &target->processes;
     VECTOR_EACH (pid, &processes->ids) {
         procfs_each_name(*pid, visit, context);
         procfs_each_mapping(*pid, visit, context);

@@ -10,8 +10,8 @@ struct target {
     const struct record_options *options;
     struct launch launch;
     bool is_at_entry;
-    struct id_list processes; /* empty for whole CPUs */
-    struct id_list threads;   /* as for struct event_settings */
+    struct int_list processes; /* empty for whole CPUs */
+    struct int_list threads;   /* as for struct event_settings */
 };
 
 /* A command is forked, but does not run yet. After a failure too, call target_free. */

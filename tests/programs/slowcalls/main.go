@@ -1,0 +1,75 @@
+// Slowcalls gives the flight recorder's triggers something hard to time.
+//
+//	slowcalls quick|slow|returns|nothing
+package main
+
+import (
+	"os"
+	"runtime"
+	"sync"
+	"time"
+)
+
+// handle has a frame large enough to grow a new goroutine's stack, which enters it twice.
+//
+//go:noinline
+func handle(pause time.Duration) byte {
+	var scratch [32 << 10]byte
+	wait(scratch[:], pause)
+	return scratch[7]
+}
+
+//go:noinline
+func wait(scratch []byte, pause time.Duration) {
+	scratch[7] = 1
+	runtime.Gosched()
+	time.Sleep(pause)
+}
+
+//go:noinline
+func classify(n int) string {
+	switch n % 7 {
+	case 0:
+		return os.Getenv("A")
+	case 1:
+		return os.Getenv("B") + "b"
+	case 2:
+		return os.TempDir()
+	case 3:
+		return time.Now().String()
+	case 4:
+		return runtime.Version()
+	}
+	return ""
+}
+
+// traffic makes short calls on new goroutines for a while. They overlap and change threads, so
+// that pairing by thread, or counting both entries, would mismatch them.
+func traffic(length time.Duration) {
+	for start := time.Now(); time.Since(start) < length; {
+		var done sync.WaitGroup
+		for i := 0; i < 4; i++ {
+			done.Add(1)
+			go func() {
+				defer done.Done()
+				handle(5 * time.Millisecond)
+			}()
+		}
+		done.Wait()
+	}
+}
+
+func main() {
+	switch os.Args[1] {
+	case "quick":
+		traffic(300 * time.Millisecond)
+	case "slow":
+		go traffic(time.Minute)
+		time.Sleep(20 * time.Millisecond)
+		done := make(chan byte)
+		go func() { done <- handle(600 * time.Millisecond) }()
+		<-done
+	case "returns":
+		classify(len(os.Args))
+	}
+}
