@@ -151,12 +151,15 @@ static void add_code(struct packer *packer, struct warnings *warnings)
         code_image_list_for_pack(given->image, add_member, packer);
         packer->summary->code_files++;
     }
-    size_t count, missing = 0;
+    size_t count, missing = 0, named = 0;
     struct code_file *const *files = code_files_all(storage->code, &count);
     for (size_t i = 0; i < count; i++) {
         packer->summary->code_files += code_file_list_for_pack(files[i], add_member, packer);
         const struct found_code *found = code_file_open(files[i]);
-        if (!found->image && code_file_has_content(files[i]) && missing++ < MAX_NAMED_MISSING)
+        if (found->image || !code_file_has_content(files[i]))
+            continue;
+        missing++;
+        if (!code_file_is_module(files[i]) && named++ < MAX_NAMED_MISSING)
             warnings_add(warnings, NULL, "the pack lacks %s: %s", code_file_name(files[i]),
                          found->problem);
     }

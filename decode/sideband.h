@@ -24,6 +24,7 @@ struct sideband_event {
     int32_t pid, tid, cpu; /* -1 if unknown */
     bool preempted;        /* SWITCH_OUT: it could have run on */
     int32_t woken_tid;     /* WAKEUP */
+    bool by_interrupt;     /* WAKEUP: thread `tid` only happened to be running */
     const char *syscall;   /* its name */
     int64_t result;        /* SYSCALL_EXIT */
     /* SAMPLE: addresses, innermost first; valid during the visit. A caller's is one less than its
@@ -36,8 +37,12 @@ struct sideband_event {
  * timer or a counter. */
 void sideband_each(const struct recording *recording,
                    void (*visit)(void *context, const struct sideband_event *event), void *context);
-/* The name of that event, or NULL if there is none. `interval` gets the nanoseconds between its
- * samples, or 0 if its settings do not say. */
-const char *sideband_sampled_event(const struct recording *recording, uint64_t *interval);
+struct sampling {
+    const char *event;  /* its name; NULL if there is none */
+    uint64_t interval;  /* in nanoseconds; 0 if its settings do not say */
+    bool lacks_callers; /* of user code */
+};
+
+struct sampling sideband_sampling(const struct recording *recording);
 
 #endif

@@ -148,6 +148,15 @@ bool storage_load(struct input_storage *storage, const char *path, const char *n
     return good;
 }
 
+/* A dump of a program's memory starts with its ELF header. Nobody means such an address as a bias.
+ */
+static bool is_linked_at(const struct image *image, uint64_t address)
+{
+    size_t count;
+    const struct image_segment *first = image_segments(image, &count);
+    return address && count && !first->offset && first->address == address;
+}
+
 bool storage_add_image(struct input_storage *storage, const char *name, struct cursor bytes,
                        const uint64_t *address, struct error *error)
 {
@@ -162,6 +171,10 @@ bool storage_add_image(struct input_storage *storage, const char *name, struct c
                                               : image_from_bytes(name, bytes.at, bytes.left);
     if (!image)
         return false;
+    if (address && is_linked_at(image, *address)) {
+        image_close(image);
+        image = image_from_bytes(name, bytes.at, bytes.left);
+    }
     code_files_adopt(storage->code, image);
     vector_push(&storage->images, (struct given_image){image, address, address ? *address : 0});
     return true;

@@ -1,4 +1,5 @@
 /* Workers decode spans with every block watched, and the caller's thread writes the lines. */
+#include "base/heap.h"
 #include "base/memory.h"
 #include "base/spool.h"
 #include "base/text.h"
@@ -13,17 +14,27 @@ enum {
     BATCH_EVENTS = 1024
 };
 
-/* A long span has millions of events, so they wait in a spool. */
-struct decoded_span {
-    struct flow_buffer buffer;
-    struct spool events;
-    bool has_failed;
-    struct error failure;
-};
-
 struct place {
     int32_t pid, cpu;
     uint64_t tid;
+};
+
+/* A decoded span, and how far it has been listed. */
+struct decoded_span {
+    struct flow_buffer buffer;
+    struct spool spool; /* a long span has millions of events */
+    bool has_failed;
+    struct error failure;
+
+    struct heap_node node; /* by the time of `next`, then by span */
+    const struct span *span;
+    const struct flow_event *first, *next, *end;
+    struct place place;
+    bool is_selected, is_on;
+    uint64_t continued; /* as in `open_threads`, until its flow begins */
+    struct code_moment moment;
+    uint64_t moment_end;
+    uint64_t address, instructions;
 };
 
 struct flow_lister {
@@ -35,14 +46,9 @@ struct flow_lister {
     struct map open_threads; /* by stream: the thread whose flow its last span left on, plus 1 */
     uint64_t span_start;     /* where a clock that counts has got to */
     uint64_t unlisted;
-
-    struct place place, announced;
-    bool is_selected;
-    uint64_t continued; /* as in `open_threads`, until the span's flow begins */
-    struct code_moment moment;
-    uint64_t moment_end;
-    bool is_on;
-    uint64_t address, instructions;
+    struct place announced;
+    struct heap waiting;
+    struct decoded_span *now;
 };
 
 static void spool_events(struct flow_buffer *buffer)
@@ -50,7 +56,7 @@ static void spool_events(struct flow_buffer *buffer)
     struct decoded_span *span = (struct decoded_span *)buffer;
     size_t size = (size_t)(buffer->next - buffer->start) * sizeof *buffer->start;
     span->has_failed =
-        span->has_failed || !spool_append(&span->events, buffer->start, size, &span->failure);
+        span->has_failed || !spool_append(&span->spool, buffer->start, size, &span->failure);
     buffer->next = buffer->start;
 }
 
@@ -69,7 +75,7 @@ static void discard_span(void *context, void *result)
 {
     struct decoded_span *span = result;
     (void)context;
-    spool_free(&span->events);
+    spool_free(&span->spool);
     free(span);
 }
 
@@ -78,20 +84,20 @@ static void choose_code(struct flow_lister *lister, uint64_t time)
     const struct recording *recording = lister->listing->recording;
     if (recording->clock != TRACE_CLOCK_NS)
         time = UINT64_MAX - 1;
-    const struct address_space *space = recording_space(recording, lister->place.pid, time);
+    const struct address_space *space = recording_space(recording, lister->now->place.pid, time);
     struct address_epoch epoch = address_space_epoch(space, time);
-    lister->moment = (struct code_moment){space, time, epoch.id};
-    lister->moment_end = epoch.until;
+    lister->now->moment = (struct code_moment){space, time, epoch.id};
+    lister->now->moment_end = epoch.until;
 }
 
 static void begin_thread(struct flow_lister *lister, const struct flow_event *event)
 {
     const struct view *view = lister->listing->view;
     struct place place = {(int32_t)event->from, (int32_t)event->to_function, event->to};
-    lister->place = place;
-    lister->is_selected = id_list_selects(&view->pids, (uint32_t)place.pid) &&
-                          id_list_selects(&view->tids, place.tid) &&
-                          id_list_selects(&view->cpus, (uint32_t)place.cpu);
+    lister->now->place = place;
+    lister->now->is_selected = id_list_selects(&view->pids, (uint32_t)place.pid) &&
+                               id_list_selects(&view->tids, place.tid) &&
+                               id_list_selects(&view->cpus, (uint32_t)place.cpu);
     choose_code(lister, event->time);
 }
 
@@ -171,8 +177,8 @@ static void list_branch(struct flow_lister *lister, const struct flow_event *eve
 {
     struct buffer *out = &lister->out;
     uint64_t from = event->from - (event->flags & FLOW_SYSCALL ? event->size : 0);
-    append_id(out, shown_tid(&lister->place), 7);
-    append_id(out, lister->place.cpu, 3);
+    append_id(out, shown_tid(&lister->now->place), 7);
+    append_id(out, lister->now->place.cpu, 3);
     append_time(lister, out, time);
     buffer_u8(out, ' ');
     buffer_text(out, kind);
@@ -182,13 +188,13 @@ static void list_branch(struct flow_lister *lister, const struct flow_event *eve
     append_number(out, event->to, 16, 16, ' ');
     buffer_text(out, from || event->to || is_named_by_function(event) ? "  " : "");
     if (from)
-        code_text_place(lister->code, &lister->moment, from, out);
+        code_text_place(lister->code, &lister->now->moment, from, out);
     if (event->to || is_named_by_function(event))
         buffer_text(out, from ? " => " : "=> ");
     if (is_named_by_function(event))
         append_function(lister, event->to_function);
     else if (event->to)
-        code_text_place(lister->code, &lister->moment, event->to, out);
+        code_text_place(lister->code, &lister->now->moment, event->to, out);
     buffer_u8(out, '\n');
 }
 
@@ -201,7 +207,7 @@ static void begin_note(struct flow_lister *lister, uint64_t time)
 
 static void announce_place(struct flow_lister *lister, uint64_t time)
 {
-    const struct place *place = &lister->place;
+    const struct place *place = &lister->now->place;
     if (lister->listing->kind != LISTING_INSTRUCTIONS ||
         memcmp(place, &lister->announced, sizeof *place) == 0)
         return;
@@ -237,8 +243,8 @@ static bool ends_block(const struct flow_event *event)
 /* Lists the instructions that ran since the last event. */
 static void list_run(struct flow_lister *lister, const struct flow_event *event, uint64_t time)
 {
-    struct straight_run run = {lister->address, event->instructions - lister->instructions, 0,
-                               false};
+    struct straight_run run = {lister->now->address,
+                               event->instructions - lister->now->instructions, 0, false};
     if (!run.count)
         return;
     if (ends_block(event) && event->size) {
@@ -246,8 +252,8 @@ static void list_run(struct flow_lister *lister, const struct flow_event *event,
         run.ends_in_branch = !(event->flags & FLOW_NO_BRANCH);
     }
     announce_place(lister, time);
-    if (lister->is_on && code_text_run(lister->code, &lister->moment, &run, &lister->out))
-        lister->address = run.end;
+    if (lister->now->is_on && code_text_run(lister->code, &lister->now->moment, &run, &lister->out))
+        lister->now->address = run.end;
     else
         lister->unlisted += run.count;
 }
@@ -258,19 +264,19 @@ static void list_event(struct flow_lister *lister, const struct flow_event *even
     uint64_t time = lister->span_start + event->time;
     bool is_in_window =
         time >= listing->view->from && (!listing->view->until || time <= listing->view->until);
-    bool is_shown = is_in_window && lister->is_selected;
+    bool is_shown = is_in_window && lister->now->is_selected;
     if (is_shown && listing->kind != LISTING_BRANCHES)
         list_run(lister, event, time);
-    lister->instructions = event->instructions;
+    lister->now->instructions = event->instructions;
     if (event->kind == FLOW_THREAD)
         begin_thread(lister, event);
-    else if (event->time >= lister->moment_end)
+    else if (event->time >= lister->now->moment_end)
         choose_code(lister, event->time);
 
     /* Where a span begins is an accident of decoding, not an event. */
-    bool continues = event->kind == FLOW_ON && lister->continued == lister->place.tid + 1;
+    bool continues = event->kind == FLOW_ON && lister->now->continued == lister->now->place.tid + 1;
     if (event->kind != FLOW_THREAD)
-        lister->continued = 0;
+        lister->now->continued = 0;
     const char *kind = is_shown && !continues ? kind_name(event) : NULL;
     if (kind && listing->kind == LISTING_BRANCHES)
         list_branch(lister, event, time, kind);
@@ -278,12 +284,12 @@ static void list_event(struct flow_lister *lister, const struct flow_event *even
         list_note(lister, event, time, kind);
 
     if (ends_block(event) || event->kind == FLOW_ON) {
-        lister->address = event->to;
-        lister->is_on = true;
+        lister->now->address = event->to;
+        lister->now->is_on = true;
     } else if (event->kind == FLOW_TRANSACTION && event->from) {
-        lister->address = event->from;
+        lister->now->address = event->from;
     } else if (event->kind == FLOW_OFF || event->kind == FLOW_GAP) {
-        lister->is_on = false;
+        lister->now->is_on = false;
     }
     if (event->kind == FLOW_GAP) {
         lister->totals->gaps[event->detail]++;
@@ -291,40 +297,90 @@ static void list_event(struct flow_lister *lister, const struct flow_event *even
     }
 }
 
-static bool list_span(struct flow_lister *lister, const struct span *span,
-                      struct decoded_span *decoded, struct error *error)
+/* A thread can only move to another CPU where its flow breaks off. */
+static bool starts_piece(const struct flow_event *event)
 {
+    return event->kind == FLOW_THREAD || event->kind == FLOW_ON;
+}
+
+static void list_piece(struct flow_lister *lister)
+{
+    struct decoded_span *now = lister->now;
+    if (now->next == now->first)
+        now->continued = map_get(&lister->open_threads, now->span->stream, now->span->trace_id);
+    do {
+        list_event(lister, now->next++);
+        output_drain_if_full(lister->listing->output, &lister->out);
+    } while (now->next < now->end && !starts_piece(now->next));
+}
+
+static bool clock_counts(const struct flow_lister *lister)
+{
+    return lister->listing->recording->clock >= TRACE_CLOCK_CYCLES;
+}
+
+static void finish_span(struct flow_lister *lister, struct decoded_span *done)
+{
+    if (clock_counts(lister))
+        lister->span_start += done->end[-1].time;
+    lister->totals->instructions += done->instructions;
+    map_set(&lister->open_threads, done->span->stream, done->span->trace_id,
+            done->is_on ? done->place.tid + 1 : 0);
+    heap_remove(&lister->waiting, &done->node);
+    discard_span(lister, done);
+}
+
+static struct decoded_span *span_of(struct heap_node *node)
+{
+    return (struct decoded_span *)((char *)node - offsetof(struct decoded_span, node));
+}
+
+static void wait_in_order(struct flow_lister *lister, struct decoded_span *decoded)
+{
+    decoded->node.key = decoded->next->time;
+    decoded->node.tie = (uintptr_t)decoded->span;
+    heap_place(&lister->waiting, &decoded->node);
+}
+
+static bool take_span(struct flow_lister *lister, const struct span *span, struct error *error)
+{
+    struct decoded_span *decoded = span_pool_next(lister->pool);
     struct cursor bytes;
     if (decoded->has_failed)
         *error = decoded->failure;
-    if (decoded->has_failed || !spool_finish(&decoded->events, &bytes, error))
+    if (decoded->has_failed || !spool_finish(&decoded->spool, &bytes, error)) {
+        discard_span(lister, decoded);
         return false;
-    lister->continued = map_get(&lister->open_threads, span->stream, span->trace_id);
-    lister->instructions = 0;
-    lister->is_on = false;
-    const struct flow_event *event = (const struct flow_event *)bytes.at;
-    for (size_t count = bytes.left / sizeof *event; count--; event++) {
-        list_event(lister, event);
-        output_drain_if_full(lister->listing->output, &lister->out);
-        if (!count && lister->listing->recording->clock >= TRACE_CLOCK_CYCLES)
-            lister->span_start += event->time;
     }
-    lister->totals->instructions += lister->instructions;
-    map_set(&lister->open_threads, span->stream, span->trace_id,
-            lister->is_on ? lister->place.tid + 1 : 0);
+    decoded->span = span;
+    decoded->first = decoded->next = (const struct flow_event *)bytes.at;
+    decoded->end = decoded->first + bytes.left / sizeof *decoded->first;
+    wait_in_order(lister, decoded);
     return true;
 }
 
+/* Spans of different CPUs overlap in time, so their pieces are merged. */
 static bool list_spans(struct flow_lister *lister, struct error *error)
 {
+    const struct span_list *list = span_pool_spans(lister->pool);
     bool good = true;
-    const struct span *span = span_pool_spans(lister->pool)->spans.items;
-    for (struct decoded_span *decoded; good && !output_has_failed(lister->listing->output) &&
-                                       (decoded = span_pool_next(lister->pool));
-         span++) {
-        good = list_span(lister, span, decoded, error);
-        discard_span(lister, decoded);
+    for (size_t taken = 0; good && !output_has_failed(lister->listing->output);) {
+        struct heap_node *first = heap_first(&lister->waiting);
+        if (taken < list->spans.count &&
+            (!first ||
+             (!clock_counts(lister) && list->spans.items[taken].start_time < first->key))) {
+            good = take_span(lister, &list->spans.items[taken++], error);
+            continue;
+        }
+        if (!first)
+            break;
+        struct decoded_span *now = lister->now = span_of(first);
+        list_piece(lister);
+        (now->next < now->end ? wait_in_order : finish_span)(lister, now);
     }
+    VECTOR_EACH (left, &lister->waiting.nodes)
+        discard_span(lister, span_of(*left));
+    vector_free(&lister->waiting.nodes);
     output_drain(lister->listing->output, &lister->out);
     return good;
 }

@@ -259,6 +259,11 @@ bool code_file_has_content(const struct code_file *file)
            !text_starts_with(file->path, "/dev/zero");
 }
 
+bool code_file_is_module(const struct code_file *file)
+{
+    return file->is_kernel && file != file->files->kernel;
+}
+
 const struct found_code *code_file_open(struct code_file *file)
 {
     pthread_mutex_lock(&file->lock);

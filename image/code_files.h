@@ -58,6 +58,8 @@ const char *code_file_name(const struct code_file *file);
 const struct build_id *code_file_build_id(const struct code_file *file);
 /* False for memory that never had a file, such as a JIT compiler's. */
 bool code_file_has_content(const struct code_file *file);
+/* A part of the kernel other than its main image. */
+bool code_file_is_module(const struct code_file *file);
 /* Searches on first use. */
 const struct found_code *code_file_open(struct code_file *file);
 

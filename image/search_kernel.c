@@ -129,7 +129,7 @@ static void share_kernel_image(struct code_file *module)
 void search_kernel_code(struct code_file *file)
 {
     const struct code_files *files = file->files;
-    if (file != files->kernel) {
+    if (code_file_is_module(file)) {
         share_kernel_image(file);
         return;
     }

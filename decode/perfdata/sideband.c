@@ -1,5 +1,6 @@
 #include "decode/sideband.h"
 
+#include "base/heap.h"
 #include "base/memory.h"
 #include "decode/perfdata/syscalls.h"
 #include "decode/perfdata/tracepoints.h"
@@ -8,9 +9,8 @@
 /* The recorder copies each CPU's ring in turn, so a file is a row of stretches that are each in
  * time order. Merging them takes memory for the stretches, not for the records. */
 struct stretch {
+    struct heap_node node; /* its key is the time of the next record */
     struct record_iterator next;
-    uint64_t time; /* of the next record */
-    uint64_t order;
 };
 
 struct sideband_reader {
@@ -20,7 +20,7 @@ struct sideband_reader {
     bool has_switch_records;
     void (*visit)(void *context, const struct sideband_event *event);
     void *context;
-    VECTOR(struct stretch) heap;
+    VECTOR(struct stretch) stretches;
     VECTOR(uint64_t) chain;
     struct syscall_names syscalls;
 };
@@ -41,20 +41,26 @@ static bool counts_the_same(const struct perf_event *event, const struct perf_ev
            (uint32_t)event->attr.config == (uint32_t)other->attr.config;
 }
 
-const char *sideband_sampled_event(const struct recording *recording, uint64_t *interval)
+struct sampling sideband_sampling(const struct recording *recording)
 {
     const struct perf_event *event =
         recording->perfdata ? sampled_event(recording->perfdata) : NULL;
-    *interval = 0;
     if (!event)
-        return NULL;
+        return (struct sampling){0};
     const struct perf_event_attr *attr = &event->attr;
     bool is_timer = attr->type == PERF_TYPE_SOFTWARE && attr->config <= PERF_COUNT_SW_TASK_CLOCK;
+    struct sampling sampling = {
+        .event = event->name ? event->name
+                 : is_timer  ? "a timer"
+                             : "a counter",
+        .lacks_callers =
+            !(attr->sample_type & PERF_SAMPLE_CALLCHAIN) || attr->exclude_callchain_user,
+    };
     if (attr->freq && attr->sample_freq)
-        *interval = 1000000000 / attr->sample_freq;
+        sampling.interval = 1000000000 / attr->sample_freq;
     else if (is_timer)
-        *interval = attr->sample_period;
-    return event->name ? event->name : is_timer ? "a timer" : "a counter";
+        sampling.interval = attr->sample_period;
+    return sampling;
 }
 
 static void read_chain(struct sideband_reader *reader, const struct perf_sample *sample)
@@ -103,6 +109,7 @@ static void visit_sample(struct sideband_reader *reader, struct sideband_event e
     if (hit.kind == TRACEPOINT_WAKEUP) {
         event.kind = SIDEBAND_WAKEUP;
         event.woken_tid = hit.other_tid;
+        event.by_interrupt = hit.in_interrupt;
     } else if (hit.kind != TRACEPOINT_OTHER) {
         event.kind =
             hit.kind == TRACEPOINT_SYSCALL_ENTER ? SIDEBAND_SYSCALL_ENTER : SIDEBAND_SYSCALL_EXIT;
@@ -154,12 +161,6 @@ static bool next_event(struct record_iterator *at, struct perf_record *record,
     return false;
 }
 
-static int compare_stretches(const void *left, const void *right)
-{
-    const struct stretch *a = left, *b = right;
-    return a->time != b->time ? COMPARE(a->time, b->time) : COMPARE(a->order, b->order);
-}
-
 static void find_stretches(struct sideband_reader *reader)
 {
     struct perf_record record;
@@ -168,23 +169,11 @@ static void find_stretches(struct sideband_reader *reader)
     for (struct record_iterator at = {.perfdata = reader->perfdata}, before = at;
          next_event(&at, &record, &sample); before = at, last_time = sample.time)
         if (sample.time < last_time)
-            vector_push(&reader->heap, (struct stretch){before, sample.time, reader->heap.count});
-    vector_sort(&reader->heap, compare_stretches);
+            vector_push(&reader->stretches,
+                        (struct stretch){{sample.time, reader->stretches.count, 0}, before});
 }
 
-static void sink_top(struct stretch *heap, size_t count)
-{
-    for (size_t at = 0, child; (child = 2 * at + 1) < count; at = child) {
-        child += child + 1 < count && compare_stretches(&heap[child + 1], &heap[child]) < 0;
-        if (compare_stretches(&heap[at], &heap[child]) < 0)
-            return;
-        struct stretch moved = heap[at];
-        heap[at] = heap[child];
-        heap[child] = moved;
-    }
-}
-
-/* Visits the first stretch's next record, and says whether the stretch has more. */
+/* Visits a stretch's next record, and says whether the stretch has more. */
 static bool advance(struct sideband_reader *reader, struct stretch *stretch)
 {
     struct perf_record record;
@@ -193,9 +182,9 @@ static bool advance(struct sideband_reader *reader, struct stretch *stretch)
         return false;
     visit_record(reader, &record, &sample);
     struct record_iterator ahead = stretch->next;
-    if (!next_event(&ahead, &record, &sample) || sample.time < stretch->time)
+    if (!next_event(&ahead, &record, &sample) || sample.time < stretch->node.key)
         return false;
-    stretch->time = sample.time;
+    stretch->node.key = sample.time;
     return true;
 }
 
@@ -214,12 +203,13 @@ void sideband_each(const struct recording *recording,
         .context = context,
     };
     find_stretches(&reader);
-    for (struct stretch *heap = reader.heap.items; reader.heap.count;) {
-        if (!advance(&reader, heap))
-            *heap = heap[--reader.heap.count];
-        sink_top(heap, reader.heap.count);
-    }
-    vector_free(&reader.heap);
+    struct heap heap = {0};
+    VECTOR_EACH (stretch, &reader.stretches)
+        heap_place(&heap, &stretch->node);
+    for (struct heap_node *first; (first = heap_first(&heap));)
+        (advance(&reader, (struct stretch *)first) ? heap_place : heap_remove)(&heap, first);
+    vector_free(&heap.nodes);
+    vector_free(&reader.stretches);
     vector_free(&reader.chain);
     syscall_names_free(&reader.syscalls);
 }

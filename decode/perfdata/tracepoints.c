@@ -9,6 +9,7 @@ enum {
     /* In prev_state, the bits below 0x100 are the reasons to wait; 0x100 marks a preemption. */
     STATE_WAITING = 0xff,
     STATE_DEAD = 0x30,
+    FLAGS_INTERRUPT = 0x18, /* hard or soft */
 };
 
 struct field {
@@ -18,7 +19,7 @@ struct field {
 struct tracepoint {
     enum tracepoint_kind kind;
     char *syscall;
-    struct field own_tid, other_tid, state, number, result;
+    struct field own_tid, flags, other_tid, state, number, result;
 };
 
 struct tracepoints {
@@ -38,7 +39,8 @@ static struct field field_of(struct tep_event *event, const char *name)
 static struct tracepoint classify(struct tep_event *event)
 {
     const char *name = event->name;
-    struct tracepoint point = {.own_tid = field_of(event, "common_pid")};
+    struct tracepoint point = {.own_tid = field_of(event, "common_pid"),
+                               .flags = field_of(event, "common_flags")};
     if (strcmp(name, "sched_switch") == 0) {
         point.kind = TRACEPOINT_SWITCH;
         point.other_tid = field_of(event, "next_pid");
@@ -198,6 +200,7 @@ struct tracepoint_hit tracepoints_decode(const struct tracepoints *tracepoints,
         .other_tid = recorded_tid(tracepoints, read_field(sample->raw, point->other_tid, -1)),
         .preempted = !(state & STATE_WAITING),
         .exited = state & STATE_DEAD,
+        .in_interrupt = read_field(sample->raw, point->flags, 0) & FLAGS_INTERRUPT,
         .syscall = point->syscall,
         .syscall_number = read_field(sample->raw, point->number, -1),
         .result = read_field(sample->raw, point->result, 0),

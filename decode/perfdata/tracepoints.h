@@ -17,6 +17,7 @@ struct tracepoint_hit {
     int32_t other_tid; /* who runs next, or who is woken */
     bool preempted;    /* SWITCH: the thread that leaves could have run on */
     bool exited;       /* SWITCH: it will never run again */
+    bool in_interrupt;
     const char
         *syscall; /* NULL if the tracepoint has only a number; lasts as long as the formats */
     int64_t syscall_number, result;

@@ -1,5 +1,6 @@
 /* Puts each thread's scheduling states and system calls on its track. */
 #include "base/memory.h"
+#include "decode/perfdata/perfdata.h"
 #include "decode/sideband.h"
 #include "reconstruct/reconstruct.h"
 #include "reconstruct/timeline_log.h"
@@ -18,7 +19,7 @@ struct thread {
 struct kernel_events {
     struct timeline *timeline;
     struct timeline_log *log; /* NULL until it is needed */
-    bool adds_tracks, has_started;
+    bool adds_tracks, has_started, has_inferred;
     VECTOR(struct thread) threads; /* by track */
 };
 
@@ -42,18 +43,24 @@ static void end(struct kernel_events *events, struct lasting *lasting, uint64_t 
     lasting->is_open = false;
 }
 
+/* `result` is NULL if the call was not seen to return. Its beginning gets the result too, for sinks
+ * that describe a range as they open it. */
 static void end_call(struct kernel_events *events, struct lasting *call, uint64_t time,
-                     int64_t result)
+                     const int64_t *result)
 {
-    if (!call->is_open)
+    bool is_logged = call->is_open && call->position;
+    call->is_open = false;
+    if (!is_logged)
         return;
-    end(events, call, time);
     struct timeline_event event = call->event;
+    event.duration = time - event.time;
+    event.value = result ? (uint64_t)*result : 0;
+    event.certainty = result ? CERTAINTY_EXACT : CERTAINTY_GUESSED;
+    timeline_log_replace(events->log, call->position, &event);
     event.kind = TIMELINE_RANGE_END;
     event.time = time;
-    event.value = (uint64_t)result;
-    if (call->position)
-        append(events, &event);
+    event.duration = 0;
+    append(events, &event);
 }
 
 /* A snapshot's sideband can reach back much further than its trace. Only the outcome is kept. */
@@ -122,7 +129,7 @@ static void enter_call(struct kernel_events *events, const struct sideband_event
 {
     struct lasting *call = &events->threads.items[track].call;
     uint32_t name = string_table_intern(&events->timeline->strings, event->syscall);
-    end_call(events, call, event->time, 0);
+    end_call(events, call, event->time, NULL);
     begin(events, call,
           (struct timeline_event){.time = event->time,
                                   .kind = TIMELINE_RANGE_BEGIN,
@@ -144,13 +151,13 @@ static void visit(void *context, const struct sideband_event *event)
             ? 0
             : track_of(events, event->tid);
     if (event->kind == SIDEBAND_WAKEUP)
-        wake(events, event, track);
+        wake(events, event, event->by_interrupt ? 0 : track);
     if (!track)
         return;
     struct thread *thread = &events->threads.items[track];
     bool has_exited = is_in_state(events, track, THREAD_EXITED);
     if (event->kind == SIDEBAND_THREAD_EXIT) {
-        end_call(events, &thread->call, event->time, 0);
+        end_call(events, &thread->call, event->time, NULL);
         if (thread->state.is_open)
             set_state(events, track, THREAD_EXITED, event->time, 0);
     } else if (event->kind == SIDEBAND_SWITCH_OUT) {
@@ -159,12 +166,14 @@ static void visit(void *context, const struct sideband_event *event)
                       event->time, 0);
     } else if (event->kind == SIDEBAND_SWITCH_IN || (thread->state.is_open && !has_exited)) {
         /* With sched_switch alone, a thread's return to a CPU shows only in what it does there. */
+        events->has_inferred |=
+            event->kind != SIDEBAND_SWITCH_IN && !is_in_state(events, track, THREAD_RUNNING);
         set_state(events, track, THREAD_RUNNING, event->time, 0);
     }
     if (event->kind == SIDEBAND_SYSCALL_ENTER)
         enter_call(events, event, track);
     else if (event->kind == SIDEBAND_SYSCALL_EXIT)
-        end_call(events, &thread->call, event->time, event->result);
+        end_call(events, &thread->call, event->time, &event->result);
 }
 
 bool reconstruct_kernel_events(struct timeline *timeline, struct error *error)
@@ -180,10 +189,13 @@ bool reconstruct_kernel_events(struct timeline *timeline, struct error *error)
     if (!events.has_started)
         start(&events);
     VECTOR_EACH (thread, &events.threads) {
-        end_call(&events, &thread->call, timeline->end, 0);
+        end_call(&events, &thread->call, timeline->end, NULL);
         if (thread->state.event.detail != THREAD_EXITED)
             end(&events, &thread->state, timeline->end);
     }
+    if (events.has_inferred && !perfdata_has_switch_records(recording->perfdata))
+        timeline_add_caveat(
+            timeline, "some returns to a CPU are shown late: record with perf's --switch-events");
     vector_free(&events.threads);
     return !events.log || timeline_log_check(events.log, error);
 }

@@ -255,18 +255,21 @@ bool reconstruct_samples(struct timeline *timeline, const struct reconstruct_opt
         .from = view->from,
         .until = view->until ? view->until : UINT64_MAX,
     };
-    const char *event = sideband_sampled_event(recording, &sampler.interval);
-    if (!event) {
+    struct sampling sampling = sideband_sampling(recording);
+    if (!sampling.event) {
         timeline_add_caveat(timeline, "no branch trace and no samples: it shows no calls");
         return true;
     }
-    sampler.interval = sampler.interval ? sampler.interval : median_interval(recording);
+    sampler.interval = sampling.interval ? sampling.interval : median_interval(recording);
     sampler.interval = LESSER(sampler.interval, MAX_INTERVAL);
     char *caveat = xasprintf("sampled on %s, about every %s: times are estimates, and calls count "
                              "runs of samples",
-                             event, text_duration(sampler.interval).text);
+                             sampling.event, text_duration(sampler.interval).text);
     timeline_add_caveat(timeline, caveat);
     free(caveat);
+    if (sampling.lacks_callers)
+        timeline_add_caveat(timeline,
+                            "its samples name no callers: record with perf's --call-graph fp");
 
     sampler.log = timeline_log_new(timeline);
     sideband_each(recording, add_sample, &sampler);

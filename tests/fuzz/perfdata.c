@@ -1,0 +1,10 @@
+/* Reads a perf.data. Seed it with small ones: file and pipe, zstd, tracepoints, samples and PT. */
+#include "tests/fuzz/recording_input.h"
+
+int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size);
+
+int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
+{
+    read_recording(bytes, size);
+    return 0;
+}

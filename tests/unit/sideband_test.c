@@ -1,0 +1,189 @@
+#include "base/memory.h"
+#include "decode/perfdata/syscalls.h"
+#include "reconstruct/reconstruct.h"
+#include "reconstruct/timeline_log.h"
+#include "tests/support/made_up.h"
+#include "tests/support/unit.h"
+
+#include <inttypes.h>
+#include <sys/mman.h>
+
+/* Each letter is a page with no file, so that its function is named "[letter]". */
+static void begin(struct made_up *file)
+{
+    made_up_begin(file, (struct perf_event_attr){.type = PERF_TYPE_SOFTWARE,
+                                                 .sample_period = 10,
+                                                 .sample_type = PERF_SAMPLE_CALLCHAIN});
+    for (char name[] = "[a]"; name[1] < 'e'; name[1]++)
+        perf_writer_mmap(file->writer, &(struct perf_origin){.pid = 1, .tid = 1},
+                         &(struct perf_mapping){.start = (uint64_t)name[1] << 12,
+                                                .size = 4096,
+                                                .protection = PROT_EXEC,
+                                                .path = name});
+}
+
+/* A caller's return address is the first byte past its page. */
+static void sample(struct made_up *file, uint64_t time, uint32_t tid, const char *outermost_first)
+{
+    size_t depth = strlen(outermost_first);
+    struct buffer record = {0};
+    buffer_u32(&record, PERF_RECORD_SAMPLE);
+    buffer_u32(&record, (uint32_t)(48 + 8 * depth) << 16);
+    buffer_u32(&record, 1);
+    buffer_u32(&record, tid);
+    buffer_u64(&record, time);
+    buffer_u64(&record, 0);
+    buffer_u64(&record, depth + 1);
+    buffer_u64(&record, (uint64_t)PERF_CONTEXT_USER);
+    for (size_t i = depth; i--;)
+        buffer_u64(&record, (uint64_t)(outermost_first[i] + (i + 1 < depth)) << 12);
+    perf_writer_raw(file->writer, record.bytes, record.size);
+    buffer_free(&record);
+}
+
+static void expect_log(struct timeline *timeline, const char *wanted)
+{
+    struct buffer text = {0};
+    struct timeline_reader *reader = timeline_reader_new(*vector_last(&timeline->logs));
+    const struct timeline_event *event;
+    for (size_t count; (count = timeline_reader_next(reader, &event));)
+        for (; count--; event++) {
+            bool is_state = event->kind == TIMELINE_THREAD_STATE;
+            buffer_printf(&text, "%" PRIu64 ":%" PRIu64 "%c", event->time,
+                          timeline->tracks.items[event->track].id,
+                          is_state ? "RSPWX"[event->detail]
+                                   : functions_get(timeline->functions, event->name)->name[1]);
+            if (event->kind != TIMELINE_LEAVE)
+                buffer_printf(&text, "+%" PRIu64, event->duration);
+            buffer_u8(&text, ' ');
+        }
+    struct error error;
+    assert_true(timeline_reader_close(reader, &error));
+    assert_string_equal(buffer_string(&text), wanted);
+    buffer_free(&text);
+}
+
+static struct timeline *reconstruct(struct made_up *file, const struct view *view,
+                                    struct totals *totals)
+{
+    struct timeline *timeline = timeline_new(made_up_open(file));
+    struct reconstruct_options options = {.view = view, .want_frames = true, .want_totals = true};
+    struct error error;
+    assert_true(reconstruct_samples(timeline, &options, totals, &file->warnings, &error));
+    return timeline;
+}
+
+static void add_samples_out_of_order(struct made_up *file)
+{
+    sample(file, 105, 2, "d");
+    sample(file, 200, 1, "a");
+    sample(file, 100, 1, "ab");
+    sample(file, 112, 1, "ab");
+    sample(file, 121, 1, "aca");
+}
+
+static void expect_totals(struct timeline *timeline, struct totals *totals, const char *name,
+                          uint64_t calls, uint64_t total, uint64_t self)
+{
+    const struct function_totals *found =
+        totals_of_function(totals, functions_of_name(timeline->functions, name));
+    assert_int_equal(found->calls, calls);
+    assert_int_equal(found->total, total);
+    assert_int_equal(found->self, self);
+}
+
+static void samples_become_frames_in_time_order(void **state)
+{
+    (void)state;
+    struct made_up file;
+    begin(&file);
+    add_samples_out_of_order(&file);
+    struct totals totals = {0};
+    struct timeline *timeline = reconstruct(&file, &(struct view){0}, &totals);
+    expect_log(timeline, "100:1a+31 100:1b+21 105:2d+10 115:2d 121:1b 121:1c+10 121:1a+10 "
+                         "131:1a 131:1c 131:1a 200:1a+10 210:1a ");
+    expect_totals(timeline, &totals, "[a]", 3, 41, 20);
+    expect_totals(timeline, &totals, "[b]", 1, 21, 21);
+    assert_int_equal(timeline->end, 210);
+    totals_free(&totals);
+    timeline_free(timeline);
+    made_up_free(&file);
+}
+
+static void totals_of_samples_honour_the_view(void **state)
+{
+    (void)state;
+    struct made_up file;
+    begin(&file);
+    add_samples_out_of_order(&file);
+    struct view view = {.from = 110, .until = 125, .tids = {{(uint64_t[]){1}, 1, 1}}};
+    struct totals totals = {0};
+    struct timeline *timeline = reconstruct(&file, &view, &totals);
+    expect_totals(timeline, &totals, "[a]", 2, 15, 4);
+    expect_totals(timeline, &totals, "[b]", 1, 11, 11);
+    expect_totals(timeline, &totals, "[d]", 0, 0, 0);
+    totals_free(&totals);
+    timeline_free(timeline);
+    made_up_free(&file);
+}
+
+static void switch_at(struct made_up *file, uint64_t time, int32_t tid, uint16_t misc)
+{
+    perf_writer_switch(file->writer, &(struct perf_origin){.pid = 1, .tid = tid, .time = time},
+                       misc);
+}
+
+static void states_of_traced_threads_are_cut_to_the_timeline(void **state)
+{
+    (void)state;
+    const uint16_t out = PERF_RECORD_MISC_SWITCH_OUT;
+    struct made_up file;
+    made_up_begin_pt(&file, false);
+    switch_at(&file, 10, 1, 0);
+    switch_at(&file, 20, 1, out);
+    switch_at(&file, 110, 1, 0);
+    switch_at(&file, 120, 1, out | PERF_RECORD_MISC_SWITCH_OUT_PREEMPT);
+    switch_at(&file, 125, 3, 0);
+    switch_at(&file, 130, 2, 0);
+    perf_writer_task(file.writer, &(struct perf_origin){.pid = 1, .tid = 2, .time = 140},
+                     PERF_RECORD_EXIT, 1, 1);
+    switch_at(&file, 141, 2, out);
+    switch_at(&file, 300, 1, 0);
+    struct timeline *timeline = timeline_new(made_up_open(&file));
+    timeline_thread_track(timeline, 1, 1);
+    timeline_thread_track(timeline, 1, 2);
+    timeline->start = 100;
+    timeline->end = 200;
+    struct error error;
+    assert_true(reconstruct_kernel_events(timeline, &error));
+    expect_log(timeline, "100:1S+10 110:1R+10 120:1P+80 130:2R+10 140:2X+0 ");
+    timeline_free(timeline);
+    made_up_free(&file);
+}
+
+static void system_calls_have_their_machines_names(void **state)
+{
+    (void)state;
+    struct syscall_names x86 = {0}, arm = {0};
+    assert_string_equal(syscall_name(&x86, MACHINE_X86_64, 0), "read");
+    assert_string_equal(syscall_name(&x86, MACHINE_X86_64, 334), "rseq");
+    assert_string_equal(syscall_name(&x86, MACHINE_X86_64, 400), "syscall_400");
+    assert_string_equal(syscall_name(&x86, MACHINE_X86_64, -1), "syscall_-1");
+    assert_string_equal(syscall_name(&arm, MACHINE_ARM64, 63), "read");
+    assert_string_equal(syscall_name(&arm, MACHINE_ARM64, 222), "mmap");
+    assert_string_equal(syscall_name(&arm, MACHINE_ARM64, 250), "syscall_250");
+    assert_string_equal(syscall_name(&arm, MACHINE_ARM64, 435), "clone3");
+    syscall_names_free(&x86);
+    syscall_names_free(&arm);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(samples_become_frames_in_time_order),
+        cmocka_unit_test(totals_of_samples_honour_the_view),
+        cmocka_unit_test(states_of_traced_threads_are_cut_to_the_timeline),
+        cmocka_unit_test(system_calls_have_their_machines_names),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
