@@ -13,9 +13,12 @@ AC_PROG_RANLIB
 AC_CANONICAL_HOST
 AC_C_BIGENDIAN([AC_MSG_ERROR([backtrail runs on little-endian machines only])])
 
+# NEED_HEADER(header, Debian package)
+AC_DEFUN([NEED_HEADER],
+  [AC_CHECK_HEADER([$1], [], [AC_MSG_ERROR([$1 is missing: install $2])], [/**/])])
 # NEED(header, library, function, Debian package)
 AC_DEFUN([NEED], [
-  AC_CHECK_HEADER([$1], [], [AC_MSG_ERROR([$1 is missing: install $4])], [/**/])
+  NEED_HEADER([$1], [$4])
   AC_SEARCH_LIBS([$3], [$2], [], [AC_MSG_ERROR([lib$2 is missing: install $4])])])
 
 NEED([pthread.h], [pthread], [pthread_create], [libc6-dev])
@@ -26,12 +29,14 @@ NEED([zstd.h], [zstd], [ZSTD_decompressStream], [libzstd-dev])
 NEED([gelf.h], [elf], [elf_begin], [libelf-dev])
 NEED([elfutils/libdw.h], [dw], [dwarf_begin_elf], [libdw-dev])
 NEED([Zydis/Zydis.h], [Zydis], [ZydisDecoderDecodeInstruction], [libzydis-dev])
-NEED([capstone/capstone.h], [capstone], [cs_open], [libcapstone-dev])
 NEED([opencsd/c_api/opencsd_c_api.h], [opencsd_c_api], [ocsd_create_dcd_tree], [libopencsd-dev])
 NEED([traceevent/event-parse.h], [traceevent], [tep_alloc], [libtraceevent-dev])
-NEED([archive.h], [archive], [archive_read_new], [libarchive-dev])
 NEED([ini.h], [inih], [ini_parse_string], [libinih-dev])
 NEED([libiberty/demangle.h], [iberty], [cplus_demangle], [libiberty-dev])
+
+# These are loaded when first used (base/library.h), to keep start-up quick.
+NEED_HEADER([capstone/capstone.h], [libcapstone-dev])
+NEED_HEADER([archive.h], [libarchive-dev])
 
 AC_ARG_WITH([libipt],
   [AS_HELP_STRING([--without-libipt], [leave out the reference decoder for Intel PT])])

@@ -166,7 +166,8 @@ static bool run(struct analysis *analysis, struct warnings *warnings, struct err
     if (analysis->go_trace && analysis->recording->source != SOURCE_GO_TRACE)
         view.goroutines = (struct id_list){0};
     return produce(analysis, options, warnings, error) && resolve_window(analysis, error) &&
-           (!reconstruct_has_kernel_events(analysis->recording) ||
+           ((analysis->recording->source != SOURCE_SAMPLE &&
+             !reconstruct_has_kernel_events(analysis->recording)) ||
             reconstruct_kernel_events(analysis->timeline, error)) &&
            (analysis->recording->source == SOURCE_GO_TRACE ||
             merge_go_trace(analysis, warnings, error)) &&

@@ -3,8 +3,6 @@
 #include "reconstruct/diagnose.h"
 #include "reconstruct/model.h"
 
-#pragma weak go_model
-#pragma weak rtos_model
 static const struct runtime_model *const models[] = {&go_model, &rtos_model};
 
 struct builder {
@@ -18,8 +16,7 @@ static void declare_watches(void *context, const struct image *image, struct wat
 {
     const struct reconstruct_options *options = context;
     for (size_t i = 0; i < COUNT_OF(models); i++)
-        if (models[i])
-            models[i]->declare(image, list);
+        models[i]->declare(image, list);
     if (!options->only_function)
         return;
     size_t count;
@@ -110,6 +107,18 @@ static void count_event(struct ledger *ledger, struct flow_thread *thread,
     totals->exceptions += event->kind == FLOW_EXCEPTION;
 }
 
+/* After an exec, nothing on the stack will ever return. */
+static void notice_exec(struct ledger *ledger, struct flow_thread *thread)
+{
+    const struct recording *recording = ledger->timeline->recording;
+    const struct address_space *before = thread->space;
+    if (recording->clock == TRACE_CLOCK_NS)
+        thread->space = recording_space(recording, thread->pid, thread->now);
+    thread->has_execed = before && before != thread->space;
+    if (thread->has_execed)
+        call_stack_finish(ledger, &thread->own);
+}
+
 static bool concerns_model(const struct flow_thread *thread, const struct flow_event *event)
 {
     if (event->kind > FLOW_JUMP || event->flags & FLOW_PINNED)
@@ -131,8 +140,10 @@ static void take_turn(struct builder *builder, struct flow_thread *thread, uint6
         if (thread->counted != event)
             count_event(ledger, thread, event);
         ledger->now = thread->now;
+        if (event->kind == FLOW_ON && !(event->to >> 63))
+            notice_exec(ledger, thread);
         enum model_verdict verdict = MODEL_PASS;
-        if (models[model] && concerns_model(thread, event)) {
+        if (concerns_model(thread, event)) {
             size_t waiting = builder->threads.waiting.count;
             verdict = models[model]->handle(builder->model_states[model], thread, event);
             if (waiting)
@@ -153,15 +164,13 @@ static void build(struct builder *builder, struct warnings *warnings)
 {
     struct ledger *ledger = &builder->ledger;
     for (size_t i = 0; i < COUNT_OF(models); i++)
-        if (models[i])
-            builder->model_states[i] = models[i]->create(ledger, &builder->threads);
+        builder->model_states[i] = models[i]->create(ledger, &builder->threads);
     uint64_t until;
     for (struct flow_thread *thread; (thread = threads_next(&builder->threads, &until));)
         take_turn(builder, thread, until);
     for (size_t i = 0; i < COUNT_OF(models); i++) {
         ledger->now = ledger->timeline->end;
-        if (models[i])
-            models[i]->finish(builder->model_states[i], warnings);
+        models[i]->finish(builder->model_states[i], warnings);
     }
     VECTOR_EACH (thread, &builder->threads.all)
         end_thread(builder, *thread);

@@ -83,8 +83,8 @@ void call_stack_push(struct ledger *ledger, struct call_stack *stack, uint32_t f
         flags |= FRAME_RECURSIVE;
 
     unsigned traits = ledger_traits(ledger, function);
-    if (stack->track == ledger->thread &&
-        (traits & TRAIT_SCHEDULER || (top && top->flags & FRAME_SCHEDULER)))
+    if (stack->track == ledger->thread && !ledger->options->show_runtime &&
+        (traits & TRAIT_GO || (top && top->flags & FRAME_SCHEDULER)))
         flags |= FRAME_SCHEDULER;
     if (ledger_selects(ledger, stack->track)) {
         bool is_shown = !(traits & TRAIT_UNWANTED) && !(flags & FRAME_SCHEDULER);

@@ -17,6 +17,7 @@ enum frame_flag {
     FRAME_UNSEEN = 16,      /* open since its level began; logged when it closes */
     FRAME_RESTORER = 32,    /* a signal handler returned to it, and it will call sigreturn */
     FRAME_CALLED_BACK = 64, /* entered from outside the traced range */
+    FRAME_SUSPENDED = 128,  /* for a model: its stack has stopped with it near the top */
     /* The rest belong to call_stack.c. */
     FRAME_RECURSIVE = 256,
     FRAME_SCHEDULER = 512,

@@ -3,6 +3,7 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "image/go/go_image.h"
+#include "reconstruct/go/anchors.h"
 
 #include <fnmatch.h>
 
@@ -71,8 +72,8 @@ unsigned ledger_learn_traits(struct ledger *ledger, uint32_t id)
     unsigned traits = TRAIT_KNOWN;
     if (is_go && is_trampoline(function->name))
         traits |= TRAIT_TRAMPOLINE;
-    if (!options->show_runtime && is_go)
-        traits |= TRAIT_SCHEDULER;
+    if (is_go && anchors_are_present(function->image))
+        traits |= TRAIT_GO;
     bool is_plumbing = function->flags & FUNCTION_WRAPPER || traits & TRAIT_TRAMPOLINE ||
                        (is_go && strcmp(function->name, "runtime.goexit") == 0);
     if (!options->want_frames || (is_plumbing && !options->show_runtime) ||
@@ -114,7 +115,7 @@ bool ledger_admits(struct ledger *ledger, uint64_t start, uint64_t end)
     uint64_t duration, budget = ledger->options->view->max_slices;
     if (!ledger_clip(ledger, start, end, &duration) || duration < ledger->min_duration)
         return false;
-    if (!budget || ledger->options->only_function)
+    if (!budget)
         return true;
     histogram_add(&ledger->logged, duration);
     if (++ledger->logged_since_check == BUDGET_CHECK_INTERVAL) {

@@ -9,7 +9,7 @@
 enum function_trait {
     TRAIT_KNOWN = 1,
     TRAIT_UNWANTED = 2,   /* its frames are not logged */
-    TRAIT_SCHEDULER = 4,  /* on a thread's own stack, neither are they nor those above them */
+    TRAIT_GO = 4,         /* on a thread's own stack, it and all above it are the scheduler */
     TRAIT_TRAMPOLINE = 8, /* it only switches stacks, and Go's own stacks leave it out */
 };
 

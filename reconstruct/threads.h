@@ -16,6 +16,8 @@ struct flow_thread {
     struct call_stack own;
     struct call_stack *stack; /* `own`, or a goroutine's or task's: a model switches it */
     void *model_state;
+    const struct address_space *space; /* at its last arrival in user code */
+    bool has_execed; /* that arrival began a new program, so a model must let go of the thread */
     bool has_begun;
     uint64_t first_time, state_position;
 

@@ -92,6 +92,11 @@ void timeline_log_set_duration(struct timeline_log *log, uint64_t position, uint
     amend(log, position, offsetof(struct timeline_event, duration), &duration, sizeof duration);
 }
 
+void timeline_log_set_stack(struct timeline_log *log, uint64_t position, uint32_t stack)
+{
+    amend(log, position, offsetof(struct timeline_event, stack), &stack, sizeof stack);
+}
+
 struct timeline_slot timeline_log_reserve(struct timeline_log *log)
 {
     struct timeline_event record = {.kind = RECORD_SLOT, .flags = TIMELINE_PRIVATE};

@@ -19,6 +19,9 @@ void timeline_log_replace(struct timeline_log *log, uint64_t position,
 /* Gives the event at `position` its duration. */
 void timeline_log_set_duration(struct timeline_log *log, uint64_t position, uint64_t duration);
 
+/* Gives it its stack. */
+void timeline_log_set_stack(struct timeline_log *log, uint64_t position, uint32_t stack);
+
 /* A place in the log for events that are only known later. */
 struct timeline_slot {
     uint64_t position; /* 0 for no slot */

@@ -2,6 +2,7 @@
 
 #include "base/memory.h"
 #include "reconstruct/histogram.h"
+#include "reconstruct/id_list.h"
 #include "reconstruct/timeline_log.h"
 
 enum {
@@ -31,14 +32,6 @@ struct player {
     struct timeline_event batch[BATCH_EVENTS];
 };
 
-static bool lists(const struct id_list *list, uint64_t id)
-{
-    VECTOR_EACH (listed, &list->ids)
-        if (*listed == id)
-            return true;
-    return !list->ids.count;
-}
-
 static bool is_goroutine(const struct track *track)
 {
     return track->kind == TRACK_GOROUTINE || track->kind == TRACK_TASK;
@@ -46,10 +39,10 @@ static bool is_goroutine(const struct track *track)
 
 bool view_selects_track(const struct view *view, const struct track *track)
 {
-    if (!lists(&view->pids, (uint32_t)track->pid))
+    if (!id_list_selects(&view->pids, (uint32_t)track->pid))
         return false;
     if (is_goroutine(track))
-        return lists(&view->goroutines, track->id);
+        return id_list_selects(&view->goroutines, track->id);
     return track->kind == TRACK_RUNTIME ||
            (!view->goroutines.ids.count && view_selects_place(view, track, -1));
 }
@@ -57,8 +50,9 @@ bool view_selects_track(const struct view *view, const struct track *track)
 bool view_selects_place(const struct view *view, const struct track *thread, int32_t cpu)
 {
     if (thread->kind == TRACK_CORE)
-        return !view->tids.ids.count && lists(&view->cpus, thread->id);
-    return lists(&view->tids, thread->id) && (cpu < 0 || lists(&view->cpus, (uint64_t)cpu));
+        return !view->tids.ids.count && id_list_selects(&view->cpus, thread->id);
+    return id_list_selects(&view->tids, thread->id) &&
+           (cpu < 0 || id_list_selects(&view->cpus, (uint64_t)cpu));
 }
 
 static void flush(struct player *player)
@@ -160,8 +154,9 @@ static void forget_cause(struct timeline_event *event)
 static void play_state(struct player *player, const struct timeline_event *event)
 {
     bool is_early = event->time < player->plan.from;
-    if (is_early && event->kind == TIMELINE_GO_CREATE)
-        player->timeline->tracks.items[event->track].preexisting = true;
+    if (is_early && (event->kind == TIMELINE_GO_CREATE || event->kind == TIMELINE_GO_EXIT))
+        player->timeline->tracks.items[event->track].preexisting =
+            event->kind == TIMELINE_GO_CREATE;
     if (!overlaps(player, event) || (is_early && event->kind == TIMELINE_GO_EXIT))
         return;
     struct timeline_event *copy = cut(player, event);
@@ -263,6 +258,7 @@ struct slice_counter {
     struct timeline *timeline;
     const struct view *view;
     struct histogram durations;
+    uint64_t other_events;
 };
 
 static void count_slices(struct timeline_sink *sink, const struct timeline_event *events,
@@ -272,6 +268,7 @@ static void count_slices(struct timeline_sink *sink, const struct timeline_event
     struct track *tracks = counter->timeline->tracks.items;
     for (const struct timeline_event *event = events; event < events + count; event++) {
         struct track *track = &tracks[event->track];
+        counter->other_events += event->kind > TIMELINE_LEAVE;
         if (event->kind == TIMELINE_ENTER)
             histogram_add(&counter->durations, event->duration);
         else if (event->kind == TIMELINE_GO_START && !track->selected)
@@ -293,12 +290,13 @@ bool view_plan(struct timeline *timeline, const struct view *view, struct view_p
         track->selected =
             view_selects_track(view, track) && !(is_goroutine(track) && view->tids.ids.count);
 
-    struct slice_counter counter = {{count_slices}, timeline, view, {0}};
+    struct slice_counter counter = {{count_slices}, timeline, view, {0}, 0};
     struct timeline_sink *sink = &counter.sink;
     bool succeeded = view_play(timeline, view, plan, &sink, 1, error);
     uint64_t threshold =
         view->max_slices ? histogram_threshold(&counter.durations, view->max_slices) : 0;
     plan->min_duration = GREATER(plan->min_duration, threshold);
+    plan->other_events = counter.other_events;
     plan->thinned = plan->min_duration > view->min_duration;
     for (uint32_t i = 0; i < counter.durations.length; i++)
         if (histogram_bucket_start(counter.durations.first + i) >= threshold)

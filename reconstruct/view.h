@@ -40,7 +40,8 @@ struct view_plan {
     uint64_t from, until;  /* clamped to the timeline */
     uint64_t min_duration; /* raised above the view's if the budget needed it */
     bool thinned;          /* it was */
-    uint64_t slices;
+    uint64_t slices;       /* frames */
+    uint64_t other_events; /* all but ENTER and LEAVE */
 };
 
 /* Sets each track's `selected`, and fits the view to its budget. */

@@ -12,28 +12,31 @@
 struct reference {
     struct follower *follower;
     struct pt_query_decoder *query;
-    const uint8_t *begin;
+    const uint8_t *begin, *end;
     struct packet_reader *timing; /* trails libipt, and feeds the clock */
+    bool is_aborting;
 };
 
-static bool is_flow(const struct packet *packet)
+static bool pass_packet(struct reference *reference, struct packet *packet)
 {
-    return packet->kind <= PACKET_OVF;
+    if (!packet_read(reference->timing, packet))
+        return false;
+    if (packet->kind >= PACKET_TSC && packet->kind <= PACKET_CBR)
+        follow_timing(reference->follower, packet);
+    return true;
 }
 
-static void feed_clock(struct reference *reference, const uint8_t *until, bool stop_at_overflow)
+/* Moves the clock up to the next packet of this kind, which libipt has just reported. */
+static void pass_to(struct reference *reference, enum packet_kind kind)
 {
     struct packet packet;
-    while (reference->timing->bytes.at < until && packet_read(reference->timing, &packet)) {
-        if (packet.kind >= PACKET_TSC && packet.kind <= PACKET_CBR)
-            follow_timing(reference->follower, &packet);
-        if (packet.kind == PACKET_OVF && stop_at_overflow)
-            break;
-    }
+    while (reference->timing->bytes.at < reference->end && pass_packet(reference, &packet) &&
+           packet.kind != kind)
+        continue;
 }
 
 /* libipt reads ahead. The clock only moves up to the last packet of flow that it has consumed. */
-static void catch_up(struct reference *reference, bool stop_at_overflow)
+static void catch_up(struct reference *reference)
 {
     uint64_t offset = 0;
     pt_qry_get_offset(reference->query, &offset);
@@ -41,9 +44,10 @@ static void catch_up(struct reference *reference, bool stop_at_overflow)
     const uint8_t *until = ahead.bytes.at;
     struct packet packet;
     while (ahead.bytes.at < reference->begin + offset && packet_read(&ahead, &packet))
-        if (is_flow(&packet))
+        if (packet.kind <= PACKET_OVF)
             until = ahead.bytes.at;
-    feed_clock(reference, until, stop_at_overflow);
+    while (reference->timing->bytes.at < until)
+        pass_packet(reference, &packet);
 }
 
 static void set_mode(struct follower *follower, enum pt_exec_mode mode, uint64_t address)
@@ -55,49 +59,58 @@ static void set_mode(struct follower *follower, enum pt_exec_mode mode, uint64_t
         walker->block = blocks_at(walker->blocks, address, follower->isa);
 }
 
-static void apply_event(struct reference *reference, const struct pt_event *event, bool *aborted)
+static void interrupt(struct reference *reference, uint64_t from, uint64_t to, bool disables)
+{
+    struct follower *follower = reference->follower;
+    pass_to(reference, disables ? PACKET_TIP_PGD : PACKET_TIP);
+    if (reference->is_aborting)
+        follow_transaction(follower, from, TRANSACTION_ABORT);
+    else
+        follow_interrupt(follower, from, to, disables);
+    if (reference->is_aborting && !disables)
+        follow_enable(follower, to);
+    reference->is_aborting = false;
+}
+
+static void apply_event(struct reference *reference, const struct pt_event *event)
 {
     struct follower *follower = reference->follower;
     uint64_t known = event->ip_suppressed ? 0 : UINT64_MAX;
-    if (event->type == ptev_overflow) {
-        catch_up(reference, true);
-        follow_lose(follower, GAP_OVERFLOW);
-    }
-    catch_up(reference, false);
     switch (event->type) {
     case ptev_enabled:
+        pass_to(reference, PACKET_TIP_PGE);
         follow_enable(follower, event->variant.enabled.ip);
         break;
     case ptev_overflow:
-        if (known)
+        pass_to(reference, PACKET_OVF);
+        follow_lose(follower, GAP_OVERFLOW);
+        if (known) {
+            pass_to(reference, PACKET_FUP);
             follow_enable(follower, event->variant.overflow.ip);
+        }
         break;
     case ptev_disabled:
+        pass_to(reference, PACKET_TIP_PGD);
         follow_disable(follower, event->variant.disabled.ip & known);
         break;
     case ptev_async_disabled:
-        if (!*aborted)
-            follow_interrupt(follower, event->variant.async_disabled.at, 0, true);
-        *aborted = false;
+        interrupt(reference, event->variant.async_disabled.at, 0, true);
         break;
     case ptev_async_branch:
-        if (*aborted)
-            follow_enable(follower, event->variant.async_branch.to);
-        else
-            follow_interrupt(follower, event->variant.async_branch.from,
-                             event->variant.async_branch.to, false);
-        *aborted = false;
+        interrupt(reference, event->variant.async_branch.from, event->variant.async_branch.to,
+                  false);
         break;
     case ptev_exec_mode:
         set_mode(follower, event->variant.exec_mode.mode, event->variant.exec_mode.ip & known);
         break;
     case ptev_tsx:
-        *aborted = known && event->variant.tsx.aborted;
-        if (known)
+        reference->is_aborting = known && event->variant.tsx.aborted;
+        if (known && !reference->is_aborting) {
+            pass_to(reference, PACKET_FUP);
             follow_transaction(follower, event->variant.tsx.ip,
-                               *aborted                         ? TRANSACTION_ABORT
-                               : event->variant.tsx.speculative ? TRANSACTION_BEGIN
-                                                                : TRANSACTION_COMMIT);
+                               event->variant.tsx.speculative ? TRANSACTION_BEGIN
+                                                              : TRANSACTION_COMMIT);
+        }
         break;
     default:
         break;
@@ -109,7 +122,7 @@ static int query_bit(struct reference *reference)
     int taken = 0;
     int status = pt_qry_cond_branch(reference->query, &taken);
     if (status >= 0) {
-        catch_up(reference, false);
+        catch_up(reference);
         follow_bit(reference->follower, taken);
     }
     return status;
@@ -121,7 +134,7 @@ static int query_target(struct reference *reference)
     int status = pt_qry_indirect_branch(reference->query, &address);
     if (status < 0)
         return status;
-    catch_up(reference, false);
+    catch_up(reference);
     if (status & pts_ip_suppressed)
         follow_lose(reference->follower, GAP_LOST);
     else
@@ -134,16 +147,16 @@ static int query_branch(struct reference *reference)
     struct follower *follower = reference->follower;
     if (follow_need(follower) == NEED_TARGET) {
         int status = query_target(reference);
-        if (status != -pte_bad_query && status != -pte_eos)
+        if (status != -pte_bad_query)
             return status;
         struct packet_reader ahead = *reference->timing;
         struct packet packet;
         uint64_t offset = 0;
         pt_qry_get_offset(reference->query, &offset);
-        catch_up(reference, false);
+        catch_up(reference);
         ahead.bytes =
             cursor_from(ahead.bytes, (uint64_t)(reference->begin + offset - ahead.bytes.at));
-        if (status == -pte_eos || (packet_read(&ahead, &packet) && packet.kind == PACKET_OVF))
+        if (packet_read(&ahead, &packet) && packet.kind == PACKET_OVF)
             follower->walker.block = NULL;
         else
             follow_mismatch(follower);
@@ -162,12 +175,11 @@ bool pt_decode_reference(struct follower *follower, const uint8_t *psb,
     config.begin = (uint8_t *)psb;
     config.end = (uint8_t *)end;
     config.errata.bdm70 = 1;
-    struct reference reference = {follower, pt_qry_alloc_decoder(&config), psb, reader};
+    struct reference reference = {follower, pt_qry_alloc_decoder(&config), psb, end, reader, false};
     if (!reference.query)
         fatal_out_of_memory();
 
     uint64_t address;
-    bool aborted = false;
     int status = pt_qry_sync_forward(reference.query, &address);
     while (status >= 0) {
         struct pt_event event;
@@ -177,12 +189,12 @@ bool pt_decode_reference(struct follower *follower, const uint8_t *psb,
         }
         status = pt_qry_event(reference.query, &event, sizeof event);
         if (status >= 0 && !event.status_update)
-            apply_event(&reference, &event, &aborted);
+            apply_event(&reference, &event);
     }
     pt_qry_free_decoder(reference.query);
     if (status != -pte_eos)
         return false;
-    feed_clock(&reference, end, false);
+    pass_to(&reference, PACKET_PSB);
     return reader->bytes.at == end || !reader->bytes.left;
 }
 

@@ -40,11 +40,12 @@ static void take_deferred_target(struct tuned *tuned)
         while (packet_read(tuned->reader, &packet) && packet.kind != PACKET_TIP)
             read_mode_or_time(tuned, &packet);
         follow_target(tuned->follower, packet.payload);
-    } else if (is_read && packet.kind != PACKET_OVF) {
-        follow_mismatch(tuned->follower);
+    } else if (!is_read || packet.kind == PACKET_PSB) {
+        follow_lose(tuned->follower, GAP_LOST);
+    } else if (packet.kind == PACKET_OVF) {
+        tuned->follower->walker.block = NULL; /* the overflow makes the gap */
     } else {
-        /* The overflow or the end that swallowed the TIP makes the gap. */
-        tuned->follower->walker.block = NULL;
+        follow_mismatch(tuned->follower);
     }
 }
 

@@ -1,0 +1,94 @@
+/* The functions and instructions of Go's runtime that the model goes by. It keys on names and on
+ * what instructions do, never on line numbers, which change with every release. */
+#ifndef RECONSTRUCT_GO_ANCHORS_H
+#define RECONSTRUCT_GO_ANCHORS_H
+
+#include "decode/watch.h"
+#include "image/functions.h"
+
+enum {
+    GO_NEWEST_TESTED = 26
+};
+
+enum role {
+    ROLE_NONE,
+
+    /* Calls of these are watched. The first group only ever runs on a goroutine. */
+    ROLE_MCALL,
+    ROLE_MORESTACK,
+    ROLE_ENTER_SYSCALL,
+    ROLE_EXIT_SYSCALL,
+    ROLE_PANIC,
+    ROLE_ASYNC_PREEMPT,
+    ROLE_SIGPANIC,
+    ROLE_ASSIST,
+    ROLE_ASSIST_WORK,
+    ROLE_GC_BEGIN,
+    /* The second only on a thread's own stack. */
+    ROLE_SCHEDULER_INIT,
+    ROLE_THREAD_START,
+    ROLE_SCHEDULE,
+    ROLE_EXECUTE,
+    ROLE_PARK,
+    ROLE_GOSCHED,
+    ROLE_GOYIELD,
+    ROLE_PREEMPT_PARK,
+    ROLE_EXIT,
+    ROLE_DESTROY,
+    ROLE_SWITCH_COROUTINE,
+    ROLE_SYSCALL_WITHOUT_PROC,
+    ROLE_RECOVERY,
+    ROLE_STOP_LOCKED,
+    ROLE_START_LOCKED,
+    ROLE_STEAL_WORK,
+    ROLE_DROP_THREAD,
+    /* The third on either. */
+    ROLE_CALLBACK,
+    ROLE_CREATE,
+    ROLE_READY,
+    ROLE_QUEUE_OVERFLOW,
+    ROLE_ACQUIRE_PROC,
+    ROLE_RELEASE_PROC,
+    ROLE_HAND_OFF_PROC,
+    ROLE_STOP_WORLD,
+    ROLE_START_WORLD,
+
+    /* These are only recognised on the stack. */
+    ROLE_GOGO,
+    ROLE_GOSCHED_CALLER,
+    ROLE_GROW_STACK,
+    ROLE_SYSCALL_PROLOGUE,
+    ROLE_SEND,
+    ROLE_RECEIVE,
+    ROLE_CLOSE,
+    ROLE_RELEASE_SEMAPHORE,
+    ROLE_NOTIFY,
+    ROLE_TIMER,
+    ROLE_MUTEX_LOOP,
+};
+
+/* The tags of watched instructions. */
+enum site {
+    SITE_NONE,
+    SITE_GOGO,
+    SITE_STUB, /* of a marked binary */
+    SITE_PUT_NEXT,
+    SITE_PUT_RING,
+    SITE_PUT_GLOBAL,
+    SITE_GET_NEXT,
+    SITE_GET_RING,
+    SITE_GET_GLOBAL,
+    SITE_STEAL_NEXT,
+    SITE_STEAL_RING,
+    SITE_STEAL_MORE,  /* it took more than the one that it runs */
+    SITE_WAKE_TO_RUN, /* a wake that bypasses `ready`, for this thread to run */
+    SITE_WAKE_TO_QUEUE,
+};
+
+/* Whether the image is Go, and has what the model cannot do without. */
+bool anchors_are_present(const struct image *image);
+/* As struct runtime_model's `declare`. */
+void anchors_declare(const struct image *image, struct watch_list *list);
+enum role anchors_role_of(const struct function *function);
+
+#endif

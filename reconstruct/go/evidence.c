@@ -1,0 +1,142 @@
+#include "reconstruct/go/evidence.h"
+
+#include "base/memory.h"
+#include "base/text.h"
+#include "image/go/go_image.h"
+
+enum {
+    MAX_EVIDENCE = 4096,
+    MAX_SEARCHED_FRAMES = 256,
+    CLOCK_SKEW = 200,         /* between two CPUs, in nanoseconds */
+    LONGEST_WAIT = 100000000, /* where no later time is in sight */
+};
+
+static struct lookahead look_ahead(const struct go_thread *thread)
+{
+    return threads_look_ahead(thread->process->scheduler->threads, thread->flow);
+}
+
+static enum role role_entered(struct scheduler *scheduler, const struct flow_event *event)
+{
+    return event->flags & FLOW_PINNED && event->flags & FLOW_TO_ENTRY
+               ? scheduler_role(scheduler, event->to_function)
+               : ROLE_NONE;
+}
+
+/* Closes the innermost call that resumes at `address`, and those above it. */
+static bool close_calls(struct scheduler *scheduler, uint64_t address)
+{
+    size_t count = scheduler->scratch.count;
+    for (size_t i = count; i-- > 0 && count - i < MAX_SEARCHED_FRAMES;)
+        if (scheduler->scratch.items[i] == address) {
+            scheduler->scratch.count = i;
+            return true;
+        }
+    return false;
+}
+
+static bool ends_slice(struct scheduler *scheduler, const struct flow_event *event)
+{
+    enum role role = role_entered(scheduler, event);
+    return role == ROLE_MCALL || role == ROLE_SCHEDULE ||
+           (event->kind == FLOW_GAP && event->detail != GAP_NO_CODE);
+}
+
+struct evidence evidence_gather(struct go_thread *thread, uint64_t landing)
+{
+    struct scheduler *scheduler = thread->process->scheduler;
+    scheduler->evidence.count = scheduler->scratch.count = 0;
+    if (landing)
+        vector_push(&scheduler->evidence, landing);
+    struct lookahead lookahead = look_ahead(thread);
+    for (const struct flow_event *event; scheduler->evidence.count < MAX_EVIDENCE &&
+                                         (event = lookahead_next(&lookahead)) &&
+                                         !ends_slice(scheduler, event);) {
+        if (event->kind == FLOW_CALL && !(event->flags & FLOW_NO_FRAME))
+            vector_push(&scheduler->scratch, event->from + event->size);
+        else if (event->kind == FLOW_EXCEPTION)
+            vector_push(&scheduler->scratch, event->from);
+        else if (event->kind == FLOW_RETURN && !scheduler->scratch.count)
+            vector_push(&scheduler->evidence, event->to);
+        else if (event->kind != FLOW_BRANCH && event->kind <= FLOW_ON)
+            close_calls(scheduler, event->to);
+    }
+    return (struct evidence){scheduler->evidence.items, scheduler->evidence.count};
+}
+
+struct agreement evidence_compare_at(const struct evidence *evidence,
+                                     const struct call_stack *stack, size_t depth)
+{
+    size_t base = call_stack_base(stack), agreed = 0;
+    for (; agreed < evidence->count && depth > base; agreed++) {
+        uint64_t resume = stack->frames.items[--depth].resume;
+        if (resume != evidence->addresses[agreed])
+            return (struct agreement){!resume && agreed ? FIT_PARTLY : FIT_NONE, agreed};
+    }
+    return (struct agreement){agreed == evidence->count ? FIT_FULLY
+                              : agreed                  ? FIT_PARTLY
+                                                        : FIT_NONE,
+                              agreed};
+}
+
+static bool is_runtime(const struct scheduler *scheduler, uint32_t function)
+{
+    return text_starts_with(functions_get(scheduler->ledger->timeline->functions, function)->name,
+                            "runtime.");
+}
+
+bool evidence_reaches(struct scheduler *scheduler, const struct evidence *evidence,
+                      const struct call_stack *stack)
+{
+    size_t count = stack->frames.count;
+    for (size_t i = count; i-- > 1 && count - i < MAX_SEARCHED_FRAMES;)
+        for (size_t j = 0; j < LESSER(evidence->count, MAX_SEARCHED_FRAMES); j++)
+            if (stack->frames.items[i].resume == evidence->addresses[j] &&
+                !is_runtime(scheduler, stack->frames.items[i - 1].function))
+                return true;
+    return false;
+}
+
+bool evidence_shows_goroutine(struct go_thread *thread, uint32_t function, uint64_t *anchor)
+{
+    struct scheduler *scheduler = thread->process->scheduler;
+    const struct function *here = functions_get(scheduler->ledger->timeline->functions, function);
+    const struct go_image *go = here->image ? image_go(here->image) : NULL;
+    bool is_go = go && go_image_function_at(go, here->address);
+    *anchor = is_go ? thread->flow->run->next->to : 0;
+
+    struct lookahead lookahead = look_ahead(thread);
+    for (const struct flow_event *event; (event = lookahead_next(&lookahead));) {
+        enum role role = role_entered(scheduler, event);
+        if (role != ROLE_NONE && role <= ROLE_CALLBACK) {
+            *anchor = event->to;
+            return role < ROLE_SCHEDULER_INIT;
+        }
+        if ((event->flags & FLOW_PINNED && event->kind <= FLOW_BRANCH &&
+             event->detail == SITE_GOGO) ||
+            (event->kind == FLOW_GAP && event->detail != GAP_NO_CODE))
+            return event->kind == FLOW_GAP && is_go && !is_runtime(scheduler, function);
+    }
+    return is_go && !is_runtime(scheduler, function);
+}
+
+uint64_t evidence_deadline(struct go_thread *thread)
+{
+    uint64_t time = thread->flow->run->next->time;
+    struct lookahead lookahead = look_ahead(thread);
+    /* Only events that are never folded may count. */
+    size_t depth = 0;
+    for (const struct flow_event *event; (event = lookahead_next(&lookahead));) {
+        bool is_firm = event->flags & FLOW_PINNED || event->kind == FLOW_END ||
+                       (event->kind == FLOW_RETURN && !depth);
+        if (is_firm && event->time > time)
+            return event->time + CLOCK_SKEW;
+        if (is_firm)
+            depth = 0;
+        else if (event->kind == FLOW_CALL)
+            depth++;
+        else if (event->kind == FLOW_RETURN)
+            depth--;
+    }
+    return time + LONGEST_WAIT;
+}

@@ -1,0 +1,48 @@
+/* What a thread's coming flow shows of the goroutine that it runs: the addresses that it returns to
+ * without having made the calls are the top of that goroutine's stack. */
+#ifndef RECONSTRUCT_GO_EVIDENCE_H
+#define RECONSTRUCT_GO_EVIDENCE_H
+
+#include "reconstruct/go/scheduler.h"
+
+/* Valid until evidence is next gathered. */
+struct evidence {
+    const uint64_t *addresses; /* innermost first */
+    size_t count;
+};
+
+/* Reads on to the end of the slice. `landing` comes first, unless it is 0. */
+struct evidence evidence_gather(struct go_thread *thread, uint64_t landing);
+
+enum fit {
+    FIT_NONE,
+    FIT_PARTLY, /* as far as the stack is known */
+    FIT_FULLY,
+};
+
+struct agreement {
+    enum fit fit;
+    size_t frames; /* that agree, from the top */
+};
+
+struct agreement evidence_compare_at(const struct evidence *evidence,
+                                     const struct call_stack *stack, size_t depth);
+
+static inline struct agreement evidence_compare(const struct evidence *evidence,
+                                                const struct call_stack *stack)
+{
+    return evidence_compare_at(evidence, stack, stack->frames.count);
+}
+
+/* Whether the evidence returns into the stack's own code, below the runtime's, at any depth. */
+bool evidence_reaches(struct scheduler *scheduler, const struct evidence *evidence,
+                      const struct call_stack *stack);
+
+/* Whether a thread whose past is unknown is running a goroutine. `function` is where it is. */
+bool evidence_shows_goroutine(struct go_thread *thread, uint32_t function, uint64_t *anchor);
+
+/* The latest time at which the present event can really have happened. A trace dates an event by
+ * the last timing packet before it, so the next packet bounds it. */
+uint64_t evidence_deadline(struct go_thread *thread);
+
+#endif

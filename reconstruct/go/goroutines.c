@@ -1,0 +1,255 @@
+#include "reconstruct/go/goroutines.h"
+
+#include "base/memory.h"
+#include "base/text.h"
+#include "reconstruct/go/groups.h"
+#include "reconstruct/go/phases.h"
+#include "reconstruct/go/procs.h"
+#include "reconstruct/go/queues.h"
+#include "reconstruct/go/sites.h"
+
+static struct track *track_of(const struct goroutine *goroutine)
+{
+    return scheduler_track(goroutine->process->scheduler, goroutine->stack.track);
+}
+
+static struct goroutine *add_goroutine(struct go_process *process, uint32_t thread_track)
+{
+    struct scheduler *scheduler = process->scheduler;
+    struct goroutine *goroutine = xcalloc(1, sizeof *goroutine);
+    goroutine->process = process;
+    uint32_t track = goroutine->stack.track = timeline_add_track(
+        scheduler->ledger->timeline,
+        (struct track){.kind = TRACK_GOROUTINE,
+                       .pid = process->pid,
+                       .id = process->marking ? 0 : ++process->last_id,
+                       .process_name = scheduler_track(scheduler, thread_track)->process_name,
+                       .identity = CERTAINTY_CERTAIN});
+    if (process->marking)
+        vector_push(&process->nameless, track);
+    vector_cover(&scheduler->by_track, track);
+    scheduler->by_track.items[track] = goroutine;
+    list_append(&process->goroutines, &goroutine->in_process);
+    return goroutine;
+}
+
+struct goroutine *goroutine_discover(struct go_process *process)
+{
+    struct goroutine *goroutine = add_goroutine(process, process->scheduler->ledger->thread);
+    track_of(goroutine)->preexisting = true;
+    track_of(goroutine)->identity = CERTAINTY_GUESSED;
+    return goroutine;
+}
+
+static void name_after(struct goroutine *goroutine, const struct go_function *function)
+{
+    struct go_process *process = goroutine->process;
+    struct scheduler *scheduler = process->scheduler;
+    uint32_t name = (uint32_t)map_get(&scheduler->start_names, (uintptr_t)function, 0);
+    if (!name) {
+        name = ledger_string(scheduler->ledger, sites_wrapped_name(process->image, function));
+        map_set(&scheduler->start_names, (uintptr_t)function, 0, name);
+    }
+    track_of(goroutine)->name = name;
+}
+
+/* The go statement is the caller of runtime.newproc, a few frames down. */
+static const struct go_function *started_function(struct go_thread *thread)
+{
+    struct go_process *process = thread->process;
+    struct scheduler *scheduler = process->scheduler;
+    const struct call_stack *stack = thread->flow->stack;
+    uint64_t site = 0;
+    for (size_t i = stack->frames.count; i-- > 0 && stack->frames.count - i < 6;) {
+        const struct frame *frame = &stack->frames.items[i];
+        if (strcmp(functions_get(scheduler->ledger->timeline->functions, frame->function)->name,
+                   "runtime.newproc") == 0)
+            site = frame->resume;
+    }
+    if (!site)
+        return NULL;
+    site -= process->bias;
+    const void *known =
+        map_get_pointer(&scheduler->started_functions, (uintptr_t)process->image, site);
+    if (!known) {
+        known = sites_started_function(process->image, site);
+        map_set_pointer(&scheduler->started_functions, (uintptr_t)process->image, site,
+                        known ? known : scheduler);
+    }
+    return known == scheduler ? NULL : known;
+}
+
+struct goroutine *goroutine_create(struct go_thread *thread, uint64_t address)
+{
+    struct go_process *process = thread->process;
+    struct goroutine *goroutine = add_goroutine(process, thread->flow->track);
+    goroutine->is_new = true;
+    const struct go_function *function = started_function(thread);
+    if (function) {
+        goroutine->entry = function->start + process->bias;
+        name_after(goroutine, function);
+    }
+    struct goroutine *actor = go_thread_actor(thread);
+    goroutine_change(
+        goroutine, GOROUTINE_RUNNABLE,
+        (struct timeline_event){
+            .kind = TIMELINE_GO_CREATE,
+            .other = actor ? actor->stack.track : 0,
+            .stack =
+                actor ? call_stack_intern(process->scheduler->ledger, &actor->stack, address) : 0,
+            .certainty = process->marking ? CERTAINTY_EXACT
+                         : function       ? CERTAINTY_CERTAIN
+                                          : CERTAINTY_GUESSED});
+    return goroutine;
+}
+
+void goroutine_identify(struct goroutine *goroutine, uint64_t id, enum certainty certainty)
+{
+    struct go_process *process = goroutine->process;
+    track_of(goroutine)->id = id;
+    track_of(goroutine)->identity = certainty;
+    process->last_id = GREATER(process->last_id, id);
+    map_set_pointer(&process->by_id, id, 0, goroutine);
+    if (process->nameless.count && *vector_last(&process->nameless) == goroutine->stack.track)
+        process->nameless.count--;
+}
+
+static void end_state(struct goroutine *goroutine, uint64_t time)
+{
+    if (goroutine->state_position)
+        timeline_log_set_duration(goroutine->process->scheduler->ledger->log,
+                                  goroutine->state_position, time - goroutine->since);
+    goroutine->since = time;
+}
+
+void goroutine_change(struct goroutine *goroutine, enum goroutine_state state,
+                      struct timeline_event event)
+{
+    struct ledger *ledger = goroutine->process->scheduler->ledger;
+    event.time = GREATER(ledger->now, goroutine->since);
+    event.track = goroutine->stack.track;
+    event.thread = goroutine->thread ? goroutine->thread->flow->track : ledger->thread;
+    event.value = goroutine->stack.instructions;
+    end_state(goroutine, event.time);
+    goroutine->state = state;
+    goroutine->state_position = timeline_log_append(ledger->log, &event);
+}
+
+void goroutine_wake_at(struct goroutine *goroutine, uint64_t position, struct timeline_event wake)
+{
+    wake.kind = TIMELINE_GO_WAKE;
+    if (position < goroutine->state_position || wake.time < goroutine->since) {
+        goroutine_change(goroutine, GOROUTINE_RUNNABLE, wake);
+        return;
+    }
+    wake.track = goroutine->stack.track;
+    wake.value = goroutine->stack.instructions;
+    end_state(goroutine, wake.time);
+    goroutine->state = GOROUTINE_RUNNABLE;
+    goroutine->state_position = position;
+    timeline_log_replace(goroutine->process->scheduler->ledger->log, position, &wake);
+}
+
+void goroutine_start(struct goroutine *goroutine, struct go_thread *thread,
+                     struct timeline_event event)
+{
+    struct ledger *ledger = thread->process->scheduler->ledger;
+    if (goroutine->state == GOROUTINE_WAITING)
+        goroutine_change(
+            goroutine, GOROUTINE_RUNNABLE,
+            (struct timeline_event){.kind = TIMELINE_GO_WAKE, .certainty = event.certainty});
+    /* Threads' clocks only roughly agree, and a goroutine's may not step back. */
+    ledger->now = thread->flow->now = GREATER(ledger->now, goroutine->since);
+    groups_remove(goroutine);
+    procs_acquire(thread);
+    thread->goroutine = goroutine;
+    goroutine->thread = thread;
+    goroutine->is_stale = false;
+    event.kind = TIMELINE_GO_START;
+    goroutine_change(goroutine, GOROUTINE_RUNNING, event);
+    if (!thread->process->marking)
+        track_of(goroutine)->identity = GREATER(track_of(goroutine)->identity, event.certainty);
+}
+
+void goroutine_detach(struct goroutine *goroutine)
+{
+    struct go_thread *thread = goroutine->thread;
+    if (!thread)
+        return;
+    thread->flow->stack = &thread->flow->own;
+    thread->previous = goroutine->stack.track;
+    thread->goroutine = NULL;
+    goroutine->thread = NULL;
+}
+
+void goroutine_lose(struct goroutine *goroutine)
+{
+    struct go_thread *thread = goroutine->thread;
+    if (thread)
+        goroutine->since = GREATER(goroutine->since, thread->flow->now);
+    goroutine_change(goroutine, GOROUTINE_UNSEEN,
+                     (struct timeline_event){.kind = TIMELINE_GO_UNSEEN});
+    if (thread) {
+        thread->flow->now = goroutine->since;
+        thread->is_lost = true;
+    }
+    goroutine_detach(goroutine);
+    groups_remove(goroutine);
+    list_prepend(&goroutine->process->unseen, &goroutine->in_group);
+}
+
+void goroutine_begin_stack(struct goroutine *goroutine, const struct flow_event *landing)
+{
+    struct go_process *process = goroutine->process;
+    struct ledger *ledger = process->scheduler->ledger;
+    const struct go_image *go = image_go(process->image);
+    const struct go_function *function = go_image_function_at(go, landing->to - process->bias);
+    if (function)
+        name_after(goroutine, function);
+    goroutine->is_new = false;
+
+    /* The runtime makes it look as if goexit had called it. */
+    uint64_t goexit = go_image_function_named(go, "runtime.goexit")->start;
+    const struct symbol *symbol = symbols_at(process->image, goexit);
+    if (symbol)
+        call_stack_push(ledger, &goroutine->stack,
+                        functions_of_symbol(ledger->timeline->functions, process->image, symbol), 0,
+                        0);
+    uint64_t instruction_size = image_machine(process->image) == MACHINE_ARM64 ? 4 : 1;
+    call_stack_push(ledger, &goroutine->stack, landing->to_function,
+                    goexit + process->bias + instruction_size, 0);
+}
+
+void goroutine_free(struct goroutine *goroutine, bool has_exited)
+{
+    struct go_process *process = goroutine->process;
+    struct ledger *ledger = process->scheduler->ledger;
+    phases_end_assist(goroutine);
+    call_stack_finish(ledger, &goroutine->stack);
+    if (has_exited)
+        goroutine_change(goroutine, GOROUTINE_UNSEEN,
+                         (struct timeline_event){.kind = TIMELINE_GO_EXIT});
+    else
+        end_state(goroutine, GREATER(ledger->now, goroutine->since));
+    goroutine_detach(goroutine);
+    if (goroutine->token)
+        queues_drop(process, goroutine->token);
+    groups_remove(goroutine);
+    list_remove(&goroutine->in_process);
+    if (map_get_pointer(&process->by_id, track_of(goroutine)->id, 0) == goroutine)
+        map_set(&process->by_id, track_of(goroutine)->id, 0, 0);
+    process->scheduler->by_track.items[goroutine->stack.track] = NULL;
+    free(goroutine);
+}
+
+void goroutines_name_the_rest(struct go_process *process)
+{
+    VECTOR_EACH (nameless, &process->nameless) {
+        struct track *track = scheduler_track(process->scheduler, *nameless);
+        if (!track->id) {
+            track->id = ++process->last_id;
+            track->identity = CERTAINTY_GUESSED;
+        }
+    }
+    vector_free(&process->nameless);
+}

@@ -1,0 +1,34 @@
+/* A goroutine's life: each change of its state is logged at the ledger's time. */
+#ifndef RECONSTRUCT_GO_GOROUTINES_H
+#define RECONSTRUCT_GO_GOROUTINES_H
+
+#include "reconstruct/go/scheduler.h"
+
+/* One that was there before it was seen. Unless the binary is marked, it gets the next number. */
+struct goroutine *goroutine_discover(struct go_process *process);
+/* One that `thread` is creating now. */
+struct goroutine *goroutine_create(struct go_thread *thread, uint64_t address);
+/* Gives it the id that the program spelled. */
+void goroutine_identify(struct goroutine *goroutine, uint64_t id, enum certainty certainty);
+
+/* Logs its next state. `event` needs no track, time, thread or instruction count. */
+void goroutine_change(struct goroutine *goroutine, enum goroutine_state state,
+                      struct timeline_event event);
+/* Logs a wake that happened earlier, in the slot at `position`, if it was waiting by then. */
+void goroutine_wake_at(struct goroutine *goroutine, uint64_t position, struct timeline_event wake);
+/* Puts it on the thread, running. It does not switch stacks. */
+void goroutine_start(struct goroutine *goroutine, struct go_thread *thread,
+                     struct timeline_event event);
+/* Takes it off its thread. */
+void goroutine_detach(struct goroutine *goroutine);
+/* A gap hides what became of it. */
+void goroutine_lose(struct goroutine *goroutine);
+/* Sets up a new one's stack, as `landing` enters its first function. */
+void goroutine_begin_stack(struct goroutine *goroutine, const struct flow_event *landing);
+/* Closes its frames and its state, and frees it. */
+void goroutine_free(struct goroutine *goroutine, bool has_exited);
+
+/* Numbers the goroutines of a marked process that never spelled an id. */
+void goroutines_name_the_rest(struct go_process *process);
+
+#endif

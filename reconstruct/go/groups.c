@@ -1,0 +1,58 @@
+#include "reconstruct/go/groups.h"
+
+#include "base/memory.h"
+
+/* A search stops here, so that time stays linear in the number of goroutines. */
+enum {
+    MAX_SEARCHED_GROUPS = 2048
+};
+
+void groups_add(struct goroutine *goroutine, uint32_t stack, enum wait_kind kind, bool is_urgent)
+{
+    struct go_process *process = goroutine->process;
+    struct group *group = map_get_pointer(&process->group_of_stack, stack, kind);
+    if (!group) {
+        group = xcalloc(1, sizeof *group);
+        group->stack = stack;
+        group->kind = kind;
+        map_set_pointer(&process->group_of_stack, stack, kind, group);
+    }
+    list_prepend(&process->groups, &group->in_process);
+    goroutine->group = group;
+    struct list *members = goroutine->token ? &group->claimed : &group->waiting;
+    (is_urgent ? list_prepend : list_append)(members, &goroutine->in_group);
+}
+
+void groups_remove(struct goroutine *goroutine)
+{
+    struct group *group = goroutine->group;
+    list_remove(&goroutine->in_group);
+    goroutine->group = NULL;
+    if (group && !group->waiting.count && !group->claimed.count) {
+        list_remove(&group->in_process);
+        map_set(&goroutine->process->group_of_stack, group->stack, group->kind, 0);
+        free(group);
+    }
+}
+
+enum fit groups_find_fits(struct go_process *process, const struct evidence *evidence)
+{
+    struct scheduler *scheduler = process->scheduler;
+    scheduler->fits.count = 0;
+    struct agreement best = {FIT_NONE, 1};
+    size_t searched = 0;
+    for (struct link *link = process->groups.first; link && searched++ < MAX_SEARCHED_GROUPS;
+         link = link->next) {
+        struct group *group = LIST_OWNER(link, struct group, in_process);
+        const struct goroutine *member =
+            group_member(group->waiting.first ? group->waiting.first : group->claimed.first);
+        struct agreement found = evidence_compare(evidence, &member->stack);
+        if (found.fit < best.fit || (found.fit == best.fit && found.frames < best.frames))
+            continue;
+        if (found.fit > best.fit || found.frames > best.frames)
+            scheduler->fits.count = 0;
+        best = found;
+        vector_push(&scheduler->fits, group);
+    }
+    return best.fit;
+}

@@ -1,0 +1,29 @@
+/* Stopped goroutines, grouped by their stack: flow cannot tell the members of a group apart. */
+#ifndef RECONSTRUCT_GO_GROUPS_H
+#define RECONSTRUCT_GO_GROUPS_H
+
+#include "reconstruct/go/evidence.h"
+
+struct group {
+    struct link in_process;
+    uint32_t stack;
+    enum wait_kind kind;
+    struct list waiting; /* in the order in which they would be woken */
+    struct list claimed; /* those that a token stands for */
+};
+
+/* `is_urgent` puts it ahead of the other waiters. */
+void groups_add(struct goroutine *goroutine, uint32_t stack, enum wait_kind kind, bool is_urgent);
+/* Takes it out of its group, or out of the unseen. */
+void groups_remove(struct goroutine *goroutine);
+
+/* Fills the scheduler's `fits` with the groups that agree best with the evidence, and says how
+ * well. */
+enum fit groups_find_fits(struct go_process *process, const struct evidence *evidence);
+
+static inline struct goroutine *group_member(struct link *link)
+{
+    return LIST_OWNER(link, struct goroutine, in_group);
+}
+
+#endif

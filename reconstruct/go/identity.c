@@ -1,0 +1,377 @@
+#include "reconstruct/go/identity.h"
+
+#include "base/memory.h"
+#include "reconstruct/go/goroutines.h"
+#include "reconstruct/go/groups.h"
+#include "reconstruct/go/queues.h"
+
+/* Searches stop here, so that time stays linear in the number of goroutines. */
+enum {
+    MAX_SEARCHED = 256
+};
+
+struct inquiry {
+    struct go_thread *thread;
+    struct go_process *process;
+    struct scheduler *scheduler;
+    const struct flow_event *landing;
+    bool is_new; /* it lands on a function's entry */
+};
+
+static bool is_fit(const struct inquiry *inquiry, const struct group *group)
+{
+    VECTOR_EACH (fit, &inquiry->scheduler->fits)
+        if (*fit == group)
+            return true;
+    return false;
+}
+
+/* The first waiter in line, among those that were waiting at the wake. */
+static struct goroutine *first_in_line(const struct group *group, const struct token *token)
+{
+    struct link *first = token->is_newest_first ? group->waiting.last : group->waiting.first;
+    struct link *link = first;
+    for (size_t i = 0; link && i < MAX_SEARCHED; i++) {
+        if (group_member(link)->state_position < token->position)
+            return group_member(link);
+        link = token->is_newest_first ? link->previous : link->next;
+    }
+    return group_member(group->waiting.first);
+}
+
+static bool can_wake(const struct token *token, const struct group *group)
+{
+    if (!(token->kinds & group->kind))
+        return false;
+    const struct goroutine *claimed = group_member(group->claimed.last);
+    return group->waiting.count || (claimed && claimed->token->is_wake);
+}
+
+/* Of the groups that fit, the one that this wake is likeliest for, or NULL. */
+static struct group *group_woken_by(const struct inquiry *inquiry, const struct token *token)
+{
+    uint64_t usual = map_get(&inquiry->process->woken_group, token->wake.stack, 0);
+    struct group *best = NULL;
+    uint64_t best_rank = UINT64_MAX;
+    VECTOR_EACH (fit, &inquiry->scheduler->fits) {
+        if (!can_wake(token, *fit))
+            continue;
+        const struct goroutine *waiter = first_in_line(*fit, token);
+        uint64_t rank = waiter ? waiter->state_position : UINT64_MAX - 1;
+        if (waiter && (*fit)->stack == usual && rank < token->position)
+            rank = 0;
+        if (rank < best_rank) {
+            best = *fit;
+            best_rank = rank;
+        }
+    }
+    return best;
+}
+
+static bool token_fits(const struct inquiry *inquiry, const struct token *token)
+{
+    if (!token)
+        return false;
+    const struct goroutine *goroutine = token->goroutine;
+    if (token->is_wake)
+        return !inquiry->is_new && group_woken_by(inquiry, token);
+    if (inquiry->is_new)
+        return goroutine->is_new && (!goroutine->entry || goroutine->entry == inquiry->landing->to);
+    return goroutine->group && is_fit(inquiry, goroutine->group);
+}
+
+static struct token *first_fitting(const struct inquiry *inquiry, const struct list *queue)
+{
+    struct link *link = queue->first;
+    for (size_t i = 0; link && i < MAX_SEARCHED; i++, link = link->next)
+        if (token_fits(inquiry, queued_token(link)))
+            return queued_token(link);
+    return NULL;
+}
+
+static struct token *stolen_token(const struct inquiry *inquiry)
+{
+    struct go_process *process = inquiry->process;
+    struct token *best = NULL;
+    if (inquiry->thread->choice != CHOICE_STOLEN_MANY)
+        best = first_fitting(inquiry, &process->loose);
+    VECTOR_EACH (victim, &process->threads) {
+        if (best || *victim == inquiry->thread)
+            continue;
+        if (inquiry->thread->choice == CHOICE_STOLEN_NEXT)
+            best = first_fitting(inquiry, &(*victim)->displaced);
+    }
+    size_t best_length = 0;
+    struct token *found = best;
+    VECTOR_EACH (victim, &process->threads) {
+        const struct run_queue *queue = &(*victim)->queue;
+        struct token *token = queues_steal_candidate(queue, inquiry->thread->choice);
+        /* A thief only takes runnext from an empty ring, and one token from a ring of one or two.
+         */
+        size_t length = inquiry->thread->choice == CHOICE_STOLEN_NEXT ? 1 + !queue->ring.count
+                        : inquiry->thread->choice == CHOICE_STOLEN_ONE
+                            ? 1 + (queue->ring.count <= 2)
+                            : queue->ring.count;
+        if (!best && *victim != inquiry->thread && length > best_length &&
+            token_fits(inquiry, token)) {
+            found = token;
+            best_length = length;
+        }
+    }
+    return found;
+}
+
+/* The token that the replayed queues point to, if it fits. */
+static struct token *expected_token(const struct inquiry *inquiry)
+{
+    struct go_thread *thread = inquiry->thread;
+    struct token *held = queued_token(thread->held.first);
+    if (token_fits(inquiry, held))
+        return held;
+    if (thread->choice >= CHOICE_STOLEN_NEXT && thread->choice <= CHOICE_STOLEN_MANY)
+        return stolen_token(inquiry);
+    if (thread->choice == CHOICE_LOCKED)
+        return first_fitting(inquiry, &inquiry->process->loose);
+    return NULL;
+}
+
+/* Any token that fits: first from where the thread took one, then the oldest. */
+static struct token *any_token(const struct inquiry *inquiry)
+{
+    struct go_thread *thread = inquiry->thread;
+    struct token *token = thread->held_from ? first_fitting(inquiry, thread->held_from) : NULL;
+    if (!token)
+        token = first_fitting(inquiry, &inquiry->process->loose);
+    struct link *oldest = inquiry->process->tokens.first, *newest = inquiry->process->tokens.last;
+    for (size_t i = 0; !token && oldest && i < MAX_SEARCHED; i++, oldest = oldest->next)
+        if (token_fits(inquiry, LIST_OWNER(oldest, struct token, in_process)))
+            token = LIST_OWNER(oldest, struct token, in_process);
+    for (size_t i = 0; !token && oldest && i < MAX_SEARCHED; i++, newest = newest->previous)
+        if (token_fits(inquiry, LIST_OWNER(newest, struct token, in_process)))
+            token = LIST_OWNER(newest, struct token, in_process);
+    return token;
+}
+
+/* Waiters are woken in line, but need not run in that order. So the earlier wakes of this group
+ * get their waiters first. */
+static void bind_earlier_wakes(struct go_process *process, const struct token *token,
+                               struct group *group)
+{
+    struct link *link = process->unbound_tokens.first;
+    for (size_t i = 0; link && i < MAX_SEARCHED && group->waiting.count > 1; i++) {
+        struct token *earlier = LIST_OWNER(link, struct token, in_unbound);
+        link = link->next;
+        bool is_alike = earlier->wake.stack == token->wake.stack ||
+                        map_get(&process->woken_group, earlier->wake.stack, 0) == group->stack;
+        if (earlier->position < token->position && is_alike && earlier->kinds & group->kind)
+            queues_bind(earlier, first_in_line(group, earlier));
+    }
+}
+
+static struct goroutine *goroutine_of(const struct inquiry *inquiry, struct token *token)
+{
+    struct go_process *process = inquiry->process;
+    if (!token->is_wake || (token->goroutine && is_fit(inquiry, token->goroutine->group)))
+        return token->goroutine;
+    queues_unbind(process, token);
+    struct group *group = group_woken_by(inquiry, token);
+    if (!group->waiting.count)
+        queues_unbind(process, group_member(group->claimed.last)->token);
+    bind_earlier_wakes(process, token, group);
+    queues_bind(token, first_in_line(group, token));
+    map_set(&process->woken_group, token->wake.stack, 0, group->stack);
+    return token->goroutine;
+}
+
+/* With rough time, a goroutine that still seems to be running may have stopped already. */
+static bool has_running_twin(const struct inquiry *inquiry, const struct goroutine *goroutine)
+{
+    uint32_t name = scheduler_track(inquiry->scheduler, goroutine->stack.track)->name;
+    VECTOR_EACH (thread, &inquiry->process->threads) {
+        const struct goroutine *other = (*thread)->goroutine;
+        if (other && other->state == GOROUTINE_RUNNING &&
+            scheduler_track(inquiry->scheduler, other->stack.track)->name == name)
+            return true;
+    }
+    return false;
+}
+
+static bool is_only_fit(const struct inquiry *inquiry, const struct goroutine *goroutine)
+{
+    const struct scheduler *scheduler = inquiry->scheduler;
+    const struct group *group = goroutine->group;
+    return scheduler->fits.count == 1 && group->waiting.count + group->claimed.count == 1 &&
+           !(inquiry->process->has_rough_time && has_running_twin(inquiry, goroutine));
+}
+
+/* One that a gap took out of sight, and whose stack the evidence returns into; or else a new one.
+ */
+static struct goroutine *unseen_goroutine(const struct inquiry *inquiry,
+                                          const struct evidence *evidence)
+{
+    struct link *link = inquiry->is_new ? NULL : inquiry->process->unseen.first;
+    for (size_t i = 0; link && i < MAX_SEARCHED; i++, link = link->next)
+        if (evidence_reaches(inquiry->scheduler, evidence, &group_member(link)->stack))
+            return group_member(link);
+    struct goroutine *goroutine = goroutine_discover(inquiry->process);
+    goroutine->is_new = inquiry->is_new;
+    return goroutine;
+}
+
+/* A fitting goroutine that no token stands for: its wake was not seen. */
+static struct goroutine *unclaimed_goroutine(const struct inquiry *inquiry)
+{
+    struct goroutine *best = NULL;
+    VECTOR_EACH (fit, &inquiry->scheduler->fits) {
+        struct goroutine *member =
+            group_member((*fit)->waiting.first ? (*fit)->waiting.first : (*fit)->claimed.first);
+        if (!best || member->state_position < best->state_position)
+            best = member;
+    }
+    return best;
+}
+
+/* Where the thread's own history says who is next. */
+static struct goroutine *known_goroutine(const struct inquiry *inquiry)
+{
+    const struct go_thread *thread = inquiry->thread;
+    struct goroutine *previous = scheduler_goroutine(inquiry->scheduler, thread->previous);
+    if (thread->choice == CHOICE_COROUTINE && !inquiry->is_new) {
+        struct goroutine *partner = scheduler_goroutine(inquiry->scheduler, thread->partner);
+        return partner && partner->group && is_fit(inquiry, partner->group) ? partner : NULL;
+    }
+    return thread->choice >= CHOICE_LOCKED && previous && previous->group ? previous : NULL;
+}
+
+static void resume_known(const struct inquiry *inquiry, struct goroutine *goroutine,
+                         struct resumption *resumption)
+{
+    struct token *token = goroutine->token;
+    if (inquiry->thread->choice == CHOICE_LOCKED && !token) {
+        inquiry->scheduler->fits.count = 0;
+        vector_push(&inquiry->scheduler->fits, goroutine->group);
+        token = any_token(inquiry);
+        token = token && token->is_wake ? token : NULL;
+        if (token) {
+            queues_unbind(inquiry->process, token);
+            queues_bind(token, goroutine);
+        }
+    } else if (token && token->is_wake && inquiry->thread->choice != CHOICE_LOCKED) {
+        queues_unbind(inquiry->process, token);
+        token = NULL;
+    }
+    *resumption =
+        (struct resumption){goroutine, token, CERTAINTY_CERTAIN, CERTAINTY_GUESSED, false};
+}
+
+bool identity_infer(struct go_thread *thread, const struct flow_event *landing,
+                    struct resumption *resumption)
+{
+    struct go_process *process = thread->process;
+    struct inquiry inquiry = {thread, process, process->scheduler, landing,
+                              landing->flags & FLOW_TO_ENTRY};
+    struct evidence evidence = {0};
+    enum fit fit = FIT_NONE;
+    inquiry.scheduler->fits.count = 0;
+    if (!inquiry.is_new) {
+        evidence = evidence_gather(thread, landing->to);
+        fit = groups_find_fits(process, &evidence);
+    }
+    bool is_last_chance = thread->flow->has_waited_out;
+    /* With no goroutine unseen, the nearest miss is one that was mistaken for its twin before. */
+    if (fit == FIT_NONE && !(is_last_chance && process->is_complete))
+        inquiry.scheduler->fits.count = 0;
+
+    struct goroutine *goroutine = known_goroutine(&inquiry);
+    if (goroutine) {
+        bool is_switch = thread->choice == CHOICE_COROUTINE;
+        if (thread->choice == CHOICE_LOCKED && !is_last_chance && !goroutine->token &&
+            !expected_token(&inquiry))
+            return false;
+        bool is_sure = !is_switch || (process->is_complete && is_only_fit(&inquiry, goroutine));
+        resume_known(&inquiry, goroutine, resumption);
+        resumption->certainty = is_sure ? CERTAINTY_CERTAIN : CERTAINTY_GUESSED;
+        return true;
+    }
+
+    bool is_switch = thread->choice == CHOICE_COROUTINE && !inquiry.is_new;
+    struct token *token = is_switch ? NULL : expected_token(&inquiry);
+    bool was_expected = token && token->in_queue.list == &thread->held;
+    if (!token && !is_last_chance && !(is_switch && fit != FIT_NONE))
+        return false;
+    if (!token && !is_switch)
+        token = any_token(&inquiry);
+    goroutine = token ? goroutine_of(&inquiry, token) : unclaimed_goroutine(&inquiry);
+    if (goroutine && !token && goroutine->token && goroutine->token->is_wake)
+        queues_unbind(process, goroutine->token);
+    bool is_sure = goroutine && (inquiry.is_new || (process->is_complete && fit == FIT_FULLY &&
+                                                    is_only_fit(&inquiry, goroutine)));
+    *resumption = (struct resumption){
+        .goroutine = goroutine ? goroutine : unseen_goroutine(&inquiry, &evidence),
+        .token = goroutine ? goroutine->token : NULL,
+        .certainty = is_sure ? CERTAINTY_CERTAIN : CERTAINTY_GUESSED,
+        .waker_certainty = is_sure && (was_expected || process->tokens.count == 1)
+                               ? CERTAINTY_CERTAIN
+                               : CERTAINTY_GUESSED,
+        .is_stale = !goroutine,
+    };
+    return true;
+}
+
+/* The one stopped goroutine that has not spelled an id yet and could be this one. */
+static struct goroutine *nameless_goroutine(struct go_thread *thread,
+                                            const struct evidence *evidence)
+{
+    struct go_process *process = thread->process;
+    struct goroutine *found = NULL;
+    size_t count = process->nameless.count;
+    for (size_t i = count; i-- > 0 && count - i < MAX_SEARCHED;) {
+        uint32_t track = process->nameless.items[i];
+        struct goroutine *goroutine = scheduler_goroutine(process->scheduler, track);
+        if (!goroutine || goroutine->thread || scheduler_track(process->scheduler, track)->id)
+            continue;
+        if (evidence ? evidence_compare(evidence, &goroutine->stack).fit != FIT_NONE
+                     : goroutine->is_new) {
+            if (found && evidence)
+                return NULL;
+            found = goroutine;
+        }
+    }
+    return found;
+}
+
+bool identity_look_up(struct go_thread *thread, const struct flow_event *landing,
+                      struct resumption *resumption)
+{
+    struct go_process *process = thread->process;
+    uint64_t id = thread->spelled_id;
+    struct goroutine *goroutine = map_get_pointer(&process->by_id, id, 0);
+    struct token *token = map_get_pointer(&process->early_wakes, id, 0);
+    bool needs_no_wake = thread->choice == CHOICE_COROUTINE;
+    bool is_ready = goroutine ? goroutine->state == GOROUTINE_RUNNABLE ||
+                                    (needs_no_wake && goroutine->state == GOROUTINE_WAITING)
+                              : token != NULL;
+    if (!is_ready && !thread->flow->has_waited_out)
+        return false;
+
+    bool is_new = landing->flags & FLOW_TO_ENTRY;
+    struct evidence evidence = {0};
+    if (!is_new && !process->is_complete)
+        evidence = evidence_gather(thread, landing->to);
+    if (!goroutine) {
+        goroutine = nameless_goroutine(thread, is_new ? NULL : &evidence);
+        bool is_guess = goroutine && !is_new;
+        if (!goroutine)
+            goroutine = goroutine_discover(process);
+        goroutine->is_new = is_new;
+        goroutine_identify(goroutine, id, is_guess ? CERTAINTY_GUESSED : CERTAINTY_EXACT);
+    } else if (goroutine->thread) {
+        goroutine_lose(goroutine);
+    }
+    map_set(&process->early_wakes, id, 0, 0);
+    *resumption =
+        (struct resumption){goroutine, token, CERTAINTY_EXACT, CERTAINTY_EXACT,
+                            goroutine->state == GOROUTINE_UNSEEN || goroutine->is_stale ||
+                                evidence_compare(&evidence, &goroutine->stack).fit == FIT_NONE};
+    return true;
+}

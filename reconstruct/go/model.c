@@ -1,0 +1,412 @@
+/* Go's scheduler, as control flow: what each watched call and instruction means. */
+#include "base/memory.h"
+#include "reconstruct/go/goroutines.h"
+#include "reconstruct/go/phases.h"
+#include "reconstruct/go/process.h"
+#include "reconstruct/go/procs.h"
+#include "reconstruct/go/queues.h"
+#include "reconstruct/go/switches.h"
+
+static uint64_t return_address(const struct flow_event *event)
+{
+    return event->from + event->size;
+}
+
+static void note(struct go_thread *thread, const char *what, uint64_t address, uint8_t flags)
+{
+    struct ledger *ledger = thread->process->scheduler->ledger;
+    struct call_stack *stack = thread->flow->stack;
+    ledger_log(ledger, (struct timeline_event){.kind = TIMELINE_NOTE,
+                                               .track = stack->track,
+                                               .name = ledger_string(ledger, what),
+                                               .stack = call_stack_intern(ledger, stack, address),
+                                               .flags = flags});
+}
+
+static void enter_syscall(struct go_thread *thread, const struct flow_event *event)
+{
+    struct scheduler *scheduler = thread->process->scheduler;
+    struct goroutine *goroutine = switches_need_goroutine(thread, event);
+    if (goroutine->state != GOROUTINE_RUNNING)
+        return;
+    procs_acquire(thread);
+    uint32_t stack = call_stack_intern(scheduler->ledger, &goroutine->stack, return_address(event));
+    if (stack && scheduler_role(scheduler, event->from_function) == ROLE_SYSCALL_PROLOGUE)
+        stack = stack_table_node(&scheduler->ledger->timeline->stacks, stack)->caller;
+    goroutine_change(goroutine, GOROUTINE_IN_SYSCALL,
+                     (struct timeline_event){.kind = TIMELINE_GO_SYSCALL, .stack = stack});
+}
+
+/* `has_lost_proc`: it could not keep its P, but found another at once. */
+static void leave_syscall(struct go_thread *thread, bool has_lost_proc)
+{
+    struct goroutine *goroutine = go_thread_actor(thread);
+    if (!goroutine || goroutine->state != GOROUTINE_IN_SYSCALL)
+        return;
+    if (!has_lost_proc) {
+        procs_acquire(thread);
+        goroutine_change(goroutine, GOROUTINE_RUNNING,
+                         (struct timeline_event){.kind = TIMELINE_GO_SYSCALL_END});
+        return;
+    }
+    procs_release(thread);
+    struct timeline_event event = {.kind = TIMELINE_GO_SYSCALL_END, .flags = TIMELINE_LOST_PROC};
+    goroutine_change(goroutine, GOROUTINE_RUNNABLE, event);
+    event.certainty = thread->process->marking ? CERTAINTY_EXACT : CERTAINTY_CERTAIN;
+    goroutine_start(goroutine, thread, event);
+}
+
+static void create(struct go_thread *thread, const struct flow_event *event)
+{
+    struct goroutine *goroutine = goroutine_create(thread, return_address(event));
+    thread->created = goroutine->stack.track;
+    queues_offer(thread, goroutine);
+}
+
+static void choose(struct go_thread *thread, enum role caller)
+{
+    if (thread->choice != CHOICE_LOCKED &&
+        (caller == ROLE_PARK || caller == ROLE_SYSCALL_WITHOUT_PROC))
+        thread->choice = CHOICE_PREVIOUS;
+}
+
+static void switch_coroutine(struct go_thread *thread)
+{
+    thread->choice = CHOICE_COROUTINE;
+    thread->partner = thread->goroutine ? thread->goroutine->partner : 0;
+}
+
+/* A signal handler has made the interrupted code seem to call this function. */
+static void inject_call(struct go_thread *thread, const struct flow_event *event, enum role role)
+{
+    struct ledger *ledger = thread->process->scheduler->ledger;
+    struct call_stack *stack = thread->flow->stack;
+    call_stack_end_gap(ledger, stack);
+    size_t handler = stack->frames.count;
+    while (handler > call_stack_base(stack) &&
+           !(stack->frames.items[handler - 1].flags & FRAME_HANDLER))
+        handler--;
+    uint64_t interrupted = 0;
+    if (handler > call_stack_base(stack) + 1) {
+        interrupted = stack->frames.items[handler - 2].resume;
+        call_stack_unwind(ledger, stack, handler - 2);
+    } else {
+        call_stack_unwind(ledger, stack, call_stack_base(stack));
+    }
+    stack->is_off = false;
+    if (role == ROLE_SIGPANIC)
+        note(thread, "fault", interrupted + 1, TIMELINE_FAULT);
+    call_stack_push(ledger, stack, event->to_function, interrupted,
+                    role == ROLE_SIGPANIC ? FRAME_FAULT : 0);
+}
+
+static void follow_scheduler(struct go_thread *thread, enum role role, enum role caller)
+{
+    struct go_process *process = thread->process;
+    switch (role) {
+    case ROLE_SCHEDULER_INIT:
+        process->is_complete = !process->goroutines.count;
+        break;
+    case ROLE_SCHEDULE:
+        if (thread->goroutine)
+            goroutine_lose(thread->goroutine);
+        thread->is_lost = false;
+        queues_begin_search(thread);
+        break;
+    case ROLE_EXECUTE:
+        choose(thread, caller);
+        break;
+    case ROLE_SWITCH_COROUTINE:
+        switch_coroutine(thread);
+        break;
+    case ROLE_RECOVERY:
+        thread->is_recovering = true;
+        break;
+    case ROLE_STOP_LOCKED:
+        thread->choice = CHOICE_LOCKED;
+        break;
+    case ROLE_START_LOCKED:
+        queues_begin_search(thread);
+        threads_retry(process->scheduler->threads);
+        break;
+    case ROLE_STEAL_WORK:
+        queues_run_dry(thread);
+        break;
+    case ROLE_DROP_THREAD:
+        if (thread->goroutine && thread->is_foreign && !go_thread_actor(thread)) {
+            procs_release(thread);
+            goroutine_free(thread->goroutine, true);
+        }
+        break;
+    case ROLE_THREAD_START:
+        break;
+    default:
+        switches_stop(thread, role, caller);
+        break;
+    }
+}
+
+static enum model_verdict follow_call(struct go_thread *thread, const struct flow_event *event,
+                                      enum role role)
+{
+    struct go_process *process = thread->process;
+    struct scheduler *scheduler = process->scheduler;
+    switch (role) {
+    case ROLE_MCALL:
+    case ROLE_MORESTACK:
+        switches_leave(thread, event);
+        return MODEL_DONE;
+    case ROLE_ENTER_SYSCALL:
+        enter_syscall(thread, event);
+        break;
+    case ROLE_EXIT_SYSCALL:
+        switches_need_goroutine(thread, event);
+        break;
+    case ROLE_PANIC:
+        note(thread, "panic", return_address(event), 0);
+        break;
+    case ROLE_ASSIST_WORK:
+        if (go_thread_actor(thread))
+            phases_begin_assist(thread->goroutine);
+        break;
+    case ROLE_GC_BEGIN:
+        phases_begin_cycle(thread);
+        break;
+    case ROLE_CALLBACK:
+        if (!go_thread_actor(thread)) {
+            thread->floor = thread->flow->own.frames.count;
+            switches_begin_callback(thread);
+        }
+        break;
+    case ROLE_CREATE:
+        create(thread, event);
+        break;
+    case ROLE_READY:
+        if (!process->marking)
+            queues_offer_wake(thread, return_address(event));
+        break;
+    case ROLE_QUEUE_OVERFLOW:
+        queues_overflow(thread);
+        break;
+    case ROLE_ACQUIRE_PROC:
+        leave_syscall(thread, true);
+        procs_acquire(thread);
+        break;
+    case ROLE_RELEASE_PROC:
+        /* procresize moves the P of a running goroutine. */
+        if (!thread->goroutine || thread->goroutine->state != GOROUTINE_RUNNING)
+            procs_release(thread);
+        break;
+    case ROLE_HAND_OFF_PROC:
+        if (!thread->has_switched)
+            procs_retake(process);
+        break;
+    case ROLE_STOP_WORLD:
+        phases_stop_world(thread);
+        break;
+    case ROLE_START_WORLD:
+        phases_start_world(thread);
+        break;
+    default:
+        if (role >= ROLE_SCHEDULER_INIT && role < ROLE_CALLBACK)
+            follow_scheduler(thread, role, scheduler_role(scheduler, event->from_function));
+        break;
+    }
+    return MODEL_PASS;
+}
+
+static enum model_verdict follow_return(struct go_thread *thread, const struct flow_event *event)
+{
+    struct scheduler *scheduler = thread->process->scheduler;
+    enum role role = scheduler_role(scheduler, event->from_function);
+    if (role == ROLE_EXIT_SYSCALL)
+        leave_syscall(thread, false);
+    else if (role == ROLE_ASSIST && go_thread_actor(thread))
+        phases_end_assist(thread->goroutine);
+    if (role != ROLE_CALLBACK)
+        return MODEL_PASS;
+    unwind_apply(scheduler->ledger, thread->flow->stack, event);
+    switches_end_callback(thread);
+    return MODEL_DONE;
+}
+
+static enum model_verdict follow_branch(struct go_thread *thread, const struct flow_event *event)
+{
+    struct scheduler *scheduler = thread->process->scheduler;
+    if (event->kind == FLOW_RETURN)
+        return follow_return(thread, event);
+    enum site site = event->detail;
+    if (site == SITE_GOGO && event->flags & FLOW_INDIRECT) {
+        /* The old coroutine is only known to live on once gdestroy has not been called. */
+        if (thread->choice == CHOICE_COROUTINE)
+            switches_stop(thread, ROLE_SWITCH_COROUTINE, ROLE_NONE);
+        return switches_land(thread, event);
+    }
+    if (site > SITE_STUB) {
+        if (queues_would_starve(thread, site) && !thread->flow->has_waited_out)
+            return switches_wait(thread);
+        queues_pass_site(thread, site, return_address(event));
+        threads_retry(scheduler->threads);
+    }
+    return event->kind != FLOW_BRANCH && event->flags & FLOW_TO_ENTRY
+               ? follow_call(thread, event, scheduler_role(scheduler, event->to_function))
+               : MODEL_PASS;
+}
+
+static enum model_verdict hear_wake(struct go_thread *thread, uint64_t id)
+{
+    struct go_process *process = thread->process;
+    struct ledger *ledger = process->scheduler->ledger;
+    struct goroutine *goroutine = map_get_pointer(&process->by_id, id, 0);
+    if ((!goroutine || goroutine->state != GOROUTINE_WAITING) && !thread->flow->has_waited_out)
+        return switches_wait(thread);
+    struct goroutine *actor = go_thread_actor(thread);
+    uint64_t address = return_address(&thread->stub_entry);
+    if (goroutine &&
+        (goroutine->state == GOROUTINE_WAITING || goroutine->state == GOROUTINE_UNSEEN)) {
+        goroutine->is_stale |= goroutine->state == GOROUTINE_UNSEEN;
+        ledger->now = thread->flow->now = GREATER(ledger->now, goroutine->since);
+        goroutine_change(
+            goroutine, GOROUTINE_RUNNABLE,
+            (struct timeline_event){
+                .kind = TIMELINE_GO_WAKE,
+                .other = actor ? actor->stack.track : 0,
+                .stack = actor ? call_stack_intern(ledger, &actor->stack, address) : 0});
+    } else if (!goroutine && !map_get(&process->early_wakes, id, 0)) {
+        struct token *token = queues_offer_wake(thread, address);
+        token->id = id;
+        list_remove(&token->in_queue);
+        list_remove(&token->in_unbound);
+        map_set_pointer(&process->early_wakes, id, 0, token);
+    }
+    return MODEL_DONE;
+}
+
+static enum model_verdict hear(struct go_thread *thread, struct marking_byte byte)
+{
+    struct go_process *process = thread->process;
+    struct marking_speller speller = thread->speller;
+    if (marking_spell(&speller, byte)) {
+        struct goroutine *created = scheduler_goroutine(process->scheduler, thread->created);
+        if (speller.event == MARKING_WAKE && hear_wake(thread, speller.id) == MODEL_WAIT)
+            return MODEL_WAIT;
+        if (speller.event == MARKING_CREATE && created && created->is_new) {
+            goroutine_identify(created, speller.id, CERTAINTY_EXACT);
+            thread->created = 0;
+        } else if (speller.event == MARKING_RESUME || speller.event == MARKING_CALLBACK) {
+            thread->spelled_id = speller.id;
+            thread->has_spelled = true;
+        }
+        threads_retry(process->scheduler->threads);
+    }
+    thread->speller = speller;
+    return MODEL_DONE;
+}
+
+/* Hides a marked binary's stubs: the branch into one seems to go where the stub leaves for. */
+static enum model_verdict follow_stub(struct go_thread *thread, const struct flow_event *event)
+{
+    struct go_process *process = thread->process;
+    const struct marking *marking = process->marking;
+    uint64_t target = event->to - process->bias;
+    struct marking_byte byte;
+    if (event->detail != SITE_STUB)
+        thread->stub_entry = *event;
+    else if (marking_byte_at(marking, target, &byte))
+        return hear(thread, byte);
+    if (target >= marking->start && target < marking->end)
+        return MODEL_DONE;
+    struct flow_event direct = thread->stub_entry;
+    if (!direct.from)
+        direct.kind = FLOW_JUMP;
+    thread->stub_entry.from = 0;
+    direct.to = event->to;
+    direct.to_function = event->to_function;
+    direct.flags = event->flags & FLOW_TO_ENTRY;
+    unwind_apply(process->scheduler->ledger, thread->flow->stack, &direct);
+    return MODEL_DONE;
+}
+
+static bool touches_stub(const struct go_process *process, const struct flow_event *event)
+{
+    uint64_t target = event->to - process->bias;
+    return process->marking && (event->detail == SITE_STUB || (target >= process->marking->start &&
+                                                               target < process->marking->end));
+}
+
+static enum model_verdict follow_arrival(struct go_thread *thread, const struct flow_event *event)
+{
+    struct go_process *process = thread->process;
+    struct call_stack *stack = thread->flow->stack;
+    if (thread->is_lost && (stack->gap || !stack->frames.count)) {
+        switches_find_bearings(thread, event);
+        return MODEL_PASS;
+    }
+    enum role role = event->flags & FLOW_PINNED && (stack->is_off || stack->gap)
+                         ? scheduler_role(process->scheduler, event->to_function)
+                         : ROLE_NONE;
+    const struct frame *top = call_stack_top(stack);
+    if ((role != ROLE_ASYNC_PREEMPT && role != ROLE_SIGPANIC) || (top && top->resume == event->to))
+        return MODEL_PASS;
+    inject_call(thread, event, role);
+    return MODEL_DONE;
+}
+
+static void follow_exec(struct scheduler *scheduler, struct flow_thread *flow)
+{
+    process_end(process_thread_of(scheduler, flow)->process);
+    flow->has_execed = false;
+    flow->now = scheduler->ledger->now;
+    scheduler->ledger->thread = flow->track;
+}
+
+static enum model_verdict handle(void *model, struct flow_thread *flow,
+                                 const struct flow_event *event)
+{
+    if (flow->has_execed)
+        follow_exec(model, flow);
+    struct go_thread *thread = process_thread_of(model, flow);
+    struct go_process *process = thread->process;
+    if (event->kind == FLOW_ON)
+        return follow_arrival(thread, event);
+    if (event->kind == FLOW_GAP && event->detail != GAP_NO_CODE) {
+        thread->is_lost = true;
+        thread->has_spelled = process->is_complete = false;
+        thread->speller = (struct marking_speller){0};
+        thread->stub_entry.from = 0;
+        queues_begin_search(thread);
+    }
+    if (event->kind > FLOW_BRANCH || !process_meet_go(process, event->from))
+        return MODEL_PASS;
+    return touches_stub(process, event) ? follow_stub(thread, event) : follow_branch(thread, event);
+}
+
+static void *create_model(struct ledger *ledger, struct threads *threads)
+{
+    struct scheduler *scheduler = xcalloc(1, sizeof *scheduler);
+    scheduler->ledger = ledger;
+    scheduler->threads = threads;
+    return scheduler;
+}
+
+static void finish(void *model, struct warnings *warnings)
+{
+    struct scheduler *scheduler = model;
+    VECTOR_EACH (process, &scheduler->processes) {
+        scheduler->ledger->now = 0;
+        process_free(*process, warnings);
+    }
+    vector_free(&scheduler->processes);
+    vector_free(&scheduler->by_track);
+    vector_free(&scheduler->roles);
+    vector_free(&scheduler->evidence);
+    vector_free(&scheduler->scratch);
+    vector_free(&scheduler->fits);
+    map_free(&scheduler->process_of_pid);
+    map_free(&scheduler->reasons);
+    map_free(&scheduler->started_functions);
+    map_free(&scheduler->start_names);
+    free(scheduler);
+}
+
+const struct runtime_model go_model = {create_model, anchors_declare, handle, finish};

@@ -1,0 +1,269 @@
+#include "reconstruct/go/queues.h"
+
+#include "base/memory.h"
+#include "reconstruct/go/groups.h"
+
+enum {
+    RING_SIZE = 256,
+    MAX_WAKER_DEPTH = 8,
+};
+
+static void move_all(struct list *from, struct list *to)
+{
+    while (from->first)
+        list_append(to, from->first);
+}
+
+static struct token *add_token(struct go_thread *thread)
+{
+    struct go_process *process = thread->process;
+    move_all(&thread->pending, &process->loose);
+    move_all(&thread->displaced, &process->loose);
+    struct token *token = xcalloc(1, sizeof *token);
+    list_append(&process->tokens, &token->in_process);
+    list_append(&thread->pending, &token->in_queue);
+    return token;
+}
+
+void queues_offer(struct go_thread *thread, struct goroutine *goroutine)
+{
+    if (!thread->process->marking)
+        queues_bind(add_token(thread), goroutine);
+}
+
+/* The function that called for the wake says which waits it can end. */
+static void classify_wake(struct go_thread *thread, struct token *token)
+{
+    const struct call_stack *stack = thread->flow->stack;
+    token->kinds = WAIT_OTHER;
+    for (size_t i = stack->frames.count;
+         i-- > 0 && stack->frames.count - i < MAX_WAKER_DEPTH && token->kinds == WAIT_OTHER;)
+        switch (scheduler_role(thread->process->scheduler, stack->frames.items[i].function)) {
+        case ROLE_SEND:
+            token->kinds = WAIT_RECEIVE | WAIT_SELECT;
+            break;
+        case ROLE_RECEIVE:
+            token->kinds = WAIT_SEND | WAIT_SELECT;
+            break;
+        case ROLE_CLOSE:
+            token->kinds = WAIT_SEND | WAIT_RECEIVE | WAIT_SELECT;
+            token->is_newest_first = true;
+            break;
+        case ROLE_RELEASE_SEMAPHORE:
+            token->kinds = WAIT_SYNC;
+            break;
+        case ROLE_NOTIFY:
+            token->kinds = WAIT_COND;
+            break;
+        case ROLE_TIMER:
+            token->kinds = WAIT_SLEEP;
+            break;
+        default:
+            break;
+        }
+}
+
+struct token *queues_offer_wake(struct go_thread *thread, uint64_t address)
+{
+    struct ledger *ledger = thread->process->scheduler->ledger;
+    const struct goroutine *actor = go_thread_actor(thread);
+    struct token *token = add_token(thread);
+    token->is_wake = true;
+    token->position = timeline_log_reserve(ledger->log).position;
+    token->wake = (struct timeline_event){
+        .time = ledger->now,
+        .thread = ledger->thread,
+        .other = actor ? actor->stack.track : 0,
+        .stack = call_stack_intern(ledger, thread->flow->stack, address),
+    };
+    classify_wake(thread, token);
+    list_append(&thread->process->unbound_tokens, &token->in_unbound);
+    return token;
+}
+
+void queues_bind(struct token *token, struct goroutine *goroutine)
+{
+    token->goroutine = goroutine;
+    goroutine->token = token;
+    list_remove(&token->in_unbound);
+    if (goroutine->group)
+        list_append(&goroutine->group->claimed, &goroutine->in_group);
+}
+
+void queues_unbind(struct go_process *process, struct token *token)
+{
+    struct goroutine *goroutine = token->goroutine;
+    if (!goroutine)
+        return;
+    token->goroutine = NULL;
+    goroutine->token = NULL;
+    list_prepend(&process->unbound_tokens, &token->in_unbound);
+    if (goroutine->group)
+        (token->is_newest_first ? list_append : list_prepend)(&goroutine->group->waiting,
+                                                              &goroutine->in_group);
+}
+
+void queues_drop(struct go_process *process, struct token *token)
+{
+    queues_unbind(process, token);
+    list_remove(&token->in_process);
+    list_remove(&token->in_unbound);
+    list_remove(&token->in_queue);
+    free(token);
+}
+
+/* Undoes a take that failed, or that the evidence overruled. */
+static void put_back(struct go_thread *thread)
+{
+    if (thread->held.first)
+        list_prepend(thread->held_from, thread->held.first);
+}
+
+static void take(struct go_thread *thread, struct list *from, enum choice choice)
+{
+    /* A compare-and-swap on runnext that fails has lost to a thief. */
+    if (thread->held_from == &thread->queue.next)
+        thread->held_from = &thread->process->loose;
+    put_back(thread);
+    thread->choice = choice;
+    thread->held_from = from;
+    if (from && from->first)
+        list_append(&thread->held, from->first);
+}
+
+bool queues_would_starve(const struct go_thread *thread, enum site site)
+{
+    return site == SITE_GET_GLOBAL && !thread->process->global_queue.count;
+}
+
+void queues_pass_site(struct go_thread *thread, enum site site, uint64_t address)
+{
+    struct go_process *process = thread->process;
+    struct run_queue *queue = &thread->queue;
+    switch (site) {
+    case SITE_PUT_NEXT:
+        if (thread->pending.count) {
+            move_all(&queue->next, &thread->displaced);
+            move_all(&thread->pending, &queue->next);
+        }
+        break;
+    case SITE_PUT_RING:
+        move_all(thread->pending.count ? &thread->pending : &thread->displaced, &queue->ring);
+        break;
+    case SITE_PUT_GLOBAL:
+        move_all(&thread->pending, &process->global_queue);
+        break;
+    case SITE_GET_NEXT:
+        take(thread, &queue->next, CHOICE_LOCAL);
+        break;
+    case SITE_GET_RING:
+        move_all(&queue->next, &process->loose);
+        take(thread, &queue->ring, CHOICE_LOCAL);
+        break;
+    case SITE_GET_GLOBAL:
+        /* It runs the first of a batch, and queues the rest. */
+        if (thread->choice != CHOICE_GLOBAL)
+            take(thread, &process->global_queue, CHOICE_GLOBAL);
+        else if (process->global_queue.first)
+            list_append(&queue->ring, process->global_queue.first);
+        break;
+    case SITE_STEAL_NEXT:
+    case SITE_STEAL_RING:
+        take(thread, NULL, site == SITE_STEAL_NEXT ? CHOICE_STOLEN_NEXT : CHOICE_STOLEN_ONE);
+        break;
+    case SITE_STEAL_MORE:
+        thread->choice = CHOICE_STOLEN_MANY;
+        break;
+    case SITE_WAKE_TO_RUN:
+        /* The pool of GC workers is a stack. */
+        queues_offer_wake(thread, address)->is_newest_first = true;
+        take(thread, &thread->pending, CHOICE_DIRECT);
+        thread->held_from = &process->loose;
+        break;
+    case SITE_WAKE_TO_QUEUE:
+        queues_offer_wake(thread, address);
+        move_all(&thread->pending, &process->global_queue);
+        break;
+    default:
+        break;
+    }
+}
+
+void queues_overflow(struct go_thread *thread)
+{
+    struct list *global = &thread->process->global_queue;
+    for (size_t i = 0; i < RING_SIZE / 2 && thread->queue.ring.first; i++)
+        list_append(global, thread->queue.ring.first);
+    move_all(thread->pending.count ? &thread->pending : &thread->displaced, global);
+}
+
+void queues_run_dry(struct go_thread *thread)
+{
+    struct list *loose = &thread->process->loose;
+    move_all(&thread->queue.ring, loose);
+    move_all(&thread->queue.next, loose);
+}
+
+void queues_begin_search(struct go_thread *thread)
+{
+    struct list *loose = &thread->process->loose;
+    move_all(&thread->pending, loose);
+    move_all(&thread->displaced, loose);
+    move_all(&thread->held, loose);
+    thread->held_from = NULL;
+    thread->choice = CHOICE_UNKNOWN;
+}
+
+struct token *queues_steal_candidate(const struct run_queue *queue, enum choice choice)
+{
+    if (choice == CHOICE_STOLEN_NEXT)
+        return queued_token(queue->next.first);
+    /* A thief takes the older half, rounded up, and runs the last of those. */
+    size_t taken = queue->ring.count - queue->ring.count / 2;
+    if (choice == CHOICE_STOLEN_ONE)
+        return queued_token(queue->ring.first);
+    struct link *link = taken > 1 ? queue->ring.first : NULL;
+    while (link && --taken)
+        link = link->next;
+    return queued_token(link);
+}
+
+static struct go_thread *ring_owner(const struct go_process *process, const struct list *list)
+{
+    VECTOR_EACH (thread, &process->threads)
+        if (list == &(*thread)->queue.ring || list == &(*thread)->queue.next)
+            return *thread;
+    return NULL;
+}
+
+/* Where the token really was shows what became of its neighbours. */
+static void learn_from(struct go_thread *thread, struct token *token)
+{
+    struct list *list = token->in_queue.list;
+    struct go_thread *owner = list != &thread->held ? ring_owner(thread->process, list) : NULL;
+    if (!owner || owner == thread)
+        return;
+    bool is_orphan =
+        !owner->proc || (owner->goroutine && owner->goroutine->state == GOROUTINE_IN_SYSCALL);
+    if (thread->choice == CHOICE_STOLEN_MANY && list == &owner->queue.ring) {
+        while (list->first != &token->in_queue)
+            list_append(&thread->queue.ring, list->first);
+    } else if (thread->choice == CHOICE_LOCAL && is_orphan) {
+        /* This thread has taken over the other's P. */
+        queues_run_dry(thread);
+        move_all(&owner->queue.next, &thread->queue.next);
+        move_all(&owner->queue.ring, &thread->queue.ring);
+    }
+}
+
+void queues_consume(struct go_thread *thread, struct token *token)
+{
+    if (!token || token->in_queue.list != &thread->held)
+        put_back(thread);
+    if (token) {
+        learn_from(thread, token);
+        queues_drop(thread->process, token);
+    }
+    thread->choice = CHOICE_UNKNOWN;
+    thread->held_from = NULL;
+}

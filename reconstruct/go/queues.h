@@ -1,0 +1,51 @@
+/* Replays the run queues. Each creation, yield and wake makes a token, which the watched
+ * instructions move from queue to queue until a thread resumes the goroutine that it stands for.
+ * Flow does not show whom a wake is for, so such a token starts unbound. */
+#ifndef RECONSTRUCT_GO_QUEUES_H
+#define RECONSTRUCT_GO_QUEUES_H
+
+#include "reconstruct/go/scheduler.h"
+
+struct token {
+    struct link in_process, in_unbound, in_queue;
+    struct goroutine *goroutine;
+    bool is_wake;               /* `goroutine`, if set, is then only a guess */
+    bool is_newest_first;       /* it wakes the last of the waiters */
+    unsigned kinds;             /* of wait that it can end */
+    struct timeline_event wake; /* all but whom it woke */
+    uint64_t position;          /* of the slot that is kept for it */
+    uint64_t id;                /* of the woken goroutine, in a marked binary */
+};
+
+/* A token for a goroutine that is runnable now, on its way to a queue. */
+void queues_offer(struct go_thread *thread, struct goroutine *goroutine);
+/* A token for a wake at `address`, on its way to a queue. */
+struct token *queues_offer_wake(struct go_thread *thread, uint64_t address);
+/* Frees a token. */
+void queues_drop(struct go_process *process, struct token *token);
+
+void queues_bind(struct token *token, struct goroutine *goroutine);
+/* Makes a wake's token stand for nobody again. */
+void queues_unbind(struct go_process *process, struct token *token);
+
+/* Whether the site would take a token that no thread has been seen to put yet. */
+bool queues_would_starve(const struct go_thread *thread, enum site site);
+void queues_pass_site(struct go_thread *thread, enum site site, uint64_t address);
+/* The ring is full, and half of it moves to the global queue. */
+void queues_overflow(struct go_thread *thread);
+/* The thread has found its own queue empty. */
+void queues_run_dry(struct go_thread *thread);
+/* The thread starts to look for a goroutine. */
+void queues_begin_search(struct go_thread *thread);
+/* The thread has resumed the goroutine of `token`, which may be NULL. Frees it. */
+void queues_consume(struct go_thread *thread, struct token *token);
+
+/* The token that a thief would run if it stole from this queue, or NULL. */
+struct token *queues_steal_candidate(const struct run_queue *queue, enum choice choice);
+
+static inline struct token *queued_token(struct link *link)
+{
+    return LIST_OWNER(link, struct token, in_queue);
+}
+
+#endif

@@ -1,0 +1,72 @@
+#include "reconstruct/go/reasons.h"
+
+#include "base/memory.h"
+#include "base/text.h"
+#include "reconstruct/go/sites.h"
+
+static const struct reason forever = {"forever", WAIT_OTHER};
+static const struct reason system_wait = {"system goroutine wait", WAIT_OTHER};
+static const struct reason unknown = {"unspecified", (enum wait_kind)0xff};
+
+/* By gopark's caller, once inlining is spelled out. */
+static const struct {
+    const char *caller;
+    struct reason reason;
+} reasons[] = {
+    {"runtime.chansend", {"chan send", WAIT_SEND}},
+    {"runtime.chanrecv", {"chan receive", WAIT_RECEIVE}},
+    {"runtime.selectgo", {"select", WAIT_SELECT}},
+    {"runtime.block", {"forever", WAIT_OTHER}},
+    {"runtime.main", {"forever", WAIT_OTHER}},
+    {"runtime.semacquire1", {"sync", WAIT_SYNC}},
+    {"sync.runtime_notifyListWait", {"sync.(*Cond).Wait", WAIT_COND}},
+    {"runtime.netpollblock", {"network", WAIT_OTHER}},
+    {"time.Sleep", {"sleep", WAIT_SLEEP}},
+    {"runtime.(*scavengerState).sleep", {"sleep", WAIT_OTHER}},
+    {"runtime.(*wakeableSleep).sleep", {"chan receive", WAIT_RECEIVE}},
+    {"runtime.gcParkAssist", {"GC mark assist wait for work", WAIT_OTHER}},
+    {"runtime.bgsweep", {"GC background sweeper wait", WAIT_OTHER}},
+    {"runtime.gcWaitOnMark", {"wait until GC ends", WAIT_OTHER}},
+    {"runtime.gcParkStrongFromWeak", {"GC weak to strong wait", WAIT_OTHER}},
+    {"internal/synctest.Run", {"synctest", WAIT_OTHER}},
+    {"internal/synctest.Wait", {"synctest", WAIT_OTHER}},
+};
+
+static const struct reason *look_up(const struct image *image, uint64_t address)
+{
+    struct source_frame frames[8];
+    size_t depth = go_image_frames_at(image_go(image), address - 1, frames, COUNT_OF(frames));
+    size_t caller = depth > 1 && strcmp(frames[0].function, "runtime.goparkunlock") == 0;
+    /* An operation on a nil channel parks, and then says that it cannot get there. */
+    if (sites_is_unreachable(image, address))
+        return &forever;
+    for (size_t i = 0; depth && i < COUNT_OF(reasons); i++)
+        if (strcmp(frames[caller].function, reasons[i].caller) == 0)
+            return &reasons[i].reason;
+    return &system_wait;
+}
+
+const struct reason *reason_of_park(const struct goroutine *goroutine)
+{
+    struct go_process *process = goroutine->process;
+    const struct call_stack *stack = &goroutine->stack;
+    const struct functions *functions = process->scheduler->ledger->timeline->functions;
+    size_t known = stack->frames.count - call_stack_base(stack);
+    if (known < 2)
+        return &unknown;
+    const struct frame *gopark = vector_last(&stack->frames) - 1;
+    /* It is only a frame of its own where the build does not inline. */
+    if (known > 2 &&
+        strcmp(functions_get(functions, gopark[-1].function)->name, "runtime.goparkunlock") == 0)
+        gopark--;
+    if (!gopark->resume)
+        return &unknown;
+    uint64_t address = gopark->resume - process->bias;
+    struct map *cache = &process->scheduler->reasons;
+    const struct reason *reason = map_get_pointer(cache, (uintptr_t)process->image, address);
+    if (!reason) {
+        reason = look_up(process->image, address);
+        map_set_pointer(cache, (uintptr_t)process->image, address, reason);
+    }
+    return reason;
+}

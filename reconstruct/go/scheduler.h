@@ -1,0 +1,170 @@
+/* The state that the parts of the Go model share. */
+#ifndef RECONSTRUCT_GO_SCHEDULER_H
+#define RECONSTRUCT_GO_SCHEDULER_H
+
+#include "base/list.h"
+#include "image/go/marking.h"
+#include "reconstruct/go/anchors.h"
+#include "reconstruct/model.h"
+
+enum goroutine_state {
+    GOROUTINE_UNSEEN, /* before its first event, or behind a gap */
+    GOROUTINE_RUNNABLE,
+    GOROUTINE_RUNNING,
+    GOROUTINE_WAITING,
+    GOROUTINE_IN_SYSCALL,
+};
+
+/* What a goroutine waits for, as bits, so that a wake can name the kinds that it ends. */
+enum wait_kind {
+    WAIT_SEND = 1,
+    WAIT_RECEIVE = 2,
+    WAIT_SELECT = 4,
+    WAIT_SYNC = 8,
+    WAIT_COND = 16,
+    WAIT_SLEEP = 32,
+    WAIT_COROUTINE = 64,
+    WAIT_OTHER = 128,
+};
+
+struct goroutine {
+    struct call_stack stack;
+    struct link in_process, in_group;
+    struct go_process *process;
+    enum goroutine_state state;
+    uint64_t since, state_position;
+    struct go_thread *thread; /* while it has one */
+    bool is_new;              /* it has not run yet */
+    bool is_stale;            /* it ran unseen since its stack was last known */
+    uint64_t entry;           /* where a new one starts; 0 if unknown */
+    uint32_t partner;         /* the track of the coroutine that it last took over from */
+    struct group *group;      /* while it is stopped */
+    struct token *token;      /* that is thought to stand for it */
+    uint64_t assist_start, assist_position;
+};
+
+/* A P's queue. `next` holds at most one token. */
+struct run_queue {
+    struct list next, ring;
+};
+
+/* How the goroutine that is about to run was chosen. */
+enum choice {
+    CHOICE_UNKNOWN,
+    CHOICE_LOCAL,
+    CHOICE_GLOBAL,
+    CHOICE_DIRECT,
+    CHOICE_STOLEN_NEXT,
+    CHOICE_STOLEN_ONE,
+    CHOICE_STOLEN_MANY,
+    CHOICE_COROUTINE,
+    CHOICE_LOCKED,   /* the thread's own, after a wait */
+    CHOICE_PREVIOUS, /* the one that has just stopped here */
+};
+
+struct go_thread {
+    struct flow_thread *flow;
+    struct go_process *process;
+    struct goroutine *goroutine; /* also while the thread is on its own stack on its behalf */
+    uint32_t previous;           /* the track of the last that stopped here */
+    uint32_t partner;            /* the track of the coroutine that it is likely to switch to */
+    uint32_t created;            /* the track of one that awaits its id */
+    size_t floor;                /* frames of its own stack that outlive a switch */
+    bool is_lost;                /* whether it runs a goroutine is unknown */
+    bool is_foreign;             /* C started it, and its callbacks borrow a goroutine */
+    bool has_switched, is_recovering;
+    uint64_t last_switch;
+
+    uint32_t proc; /* its P plus one, or 0 */
+    uint64_t proc_since, proc_position;
+
+    struct run_queue queue;
+    struct list pending, held; /* a token on its way to a queue, and one just taken from it */
+    struct list displaced;     /* from `queue.next`, unless it was stolen */
+    struct list *held_from;
+    enum choice choice;
+
+    struct flow_event stub_entry; /* the branch that entered a marked binary's stub */
+    struct marking_speller speller;
+    bool has_spelled;
+    uint64_t spelled_id;
+};
+
+struct open_range {
+    uint64_t start, position; /* `position` is 0 while it is closed */
+    uint32_t name;
+};
+
+struct go_process {
+    struct scheduler *scheduler;
+    int32_t pid;
+    const struct image *image; /* NULL until it is seen to run Go */
+    uint64_t bias;
+    struct marking *marking;
+    char *marking_problem;
+    bool is_followed;    /* its runtime has the anchors */
+    bool is_complete;    /* every goroutine's every switch has been seen */
+    bool has_rough_time; /* several switches of a thread have shared one time */
+    VECTOR(struct go_thread *) threads;
+
+    struct list goroutines, unseen;
+    struct map by_id;
+    uint64_t last_id;
+    VECTOR(uint32_t) nameless; /* tracks that lacked an id when they were made */
+    uint64_t links, guessed_links;
+
+    struct list groups; /* that have members; the last used first */
+    struct map group_of_stack;
+    struct list tokens, unbound_tokens; /* oldest first */
+    struct list global_queue, loose;    /* the second for tokens whose queue is unknown */
+    struct map woken_group;             /* by the waker's stack: that of the last one it woke */
+    struct map early_wakes;             /* by id, for goroutines not yet met */
+
+    VECTOR(struct go_thread *) proc_owners;
+    VECTOR(uint32_t) idle_procs;
+    uint32_t runtime_track;
+    uint64_t runtime_time; /* of the last event on that track */
+    struct open_range cycle, pause;
+};
+
+struct scheduler {
+    struct ledger *ledger;
+    struct threads *threads;
+    VECTOR(struct go_process *) processes;
+    struct map process_of_pid;
+    VECTOR(struct goroutine *) by_track;
+    VECTOR(uint8_t) roles; /* by function; plus one */
+    struct map reasons, started_functions, start_names;
+    VECTOR(uint64_t) evidence, scratch;
+    VECTOR(struct group *) fits;
+};
+
+static inline enum role scheduler_role(struct scheduler *scheduler, uint32_t function)
+{
+    vector_cover(&scheduler->roles, function);
+    uint8_t *role = &scheduler->roles.items[function];
+    if (!*role)
+        *role =
+            1 + anchors_role_of(functions_get(scheduler->ledger->timeline->functions, function));
+    return *role - 1;
+}
+
+/* NULL once it has exited. */
+static inline struct goroutine *scheduler_goroutine(const struct scheduler *scheduler,
+                                                    uint32_t track)
+{
+    return track < scheduler->by_track.count ? scheduler->by_track.items[track] : NULL;
+}
+
+static inline struct track *scheduler_track(const struct scheduler *scheduler, uint32_t track)
+{
+    return &scheduler->ledger->timeline->tracks.items[track];
+}
+
+/* The goroutine whose stack the thread is on, or NULL. */
+static inline struct goroutine *go_thread_actor(const struct go_thread *thread)
+{
+    return thread->flow->stack == &thread->flow->own ? NULL : thread->goroutine;
+}
+
+#endif

@@ -1,0 +1,18 @@
+/* Reads the runtime's machine code, on amd64 and arm64, for what names alone do not tell. */
+#ifndef RECONSTRUCT_GO_SITES_H
+#define RECONSTRUCT_GO_SITES_H
+
+#include "decode/watch.h"
+#include "image/go/go_image.h"
+
+/* Watches the instructions that put to and take from the run queues. */
+void sites_declare(const struct image *image, struct watch_list *list);
+
+/* The function that the go statement which returns to `address` starts, or NULL if it is data. */
+const struct go_function *sites_started_function(const struct image *image, uint64_t address);
+/* What a wrapper stands for, or its own name if that is data. */
+const char *sites_wrapped_name(const struct image *image, const struct go_function *function);
+/* Whether the code at `address` goes straight on to a fatal error. */
+bool sites_is_unreachable(const struct image *image, uint64_t address);
+
+#endif

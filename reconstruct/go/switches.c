@@ -1,0 +1,335 @@
+#include "reconstruct/go/switches.h"
+
+#include "base/memory.h"
+#include "reconstruct/go/goroutines.h"
+#include "reconstruct/go/groups.h"
+#include "reconstruct/go/identity.h"
+#include "reconstruct/go/process.h"
+#include "reconstruct/go/procs.h"
+#include "reconstruct/go/queues.h"
+#include "reconstruct/go/reasons.h"
+
+enum {
+    MAX_MUTEX_DEPTH = 8,
+    MAX_RECOVERY_CANDIDATES = 1024,
+};
+
+static struct ledger *ledger_of(const struct go_thread *thread)
+{
+    return thread->process->scheduler->ledger;
+}
+
+enum model_verdict switches_wait(struct go_thread *thread)
+{
+    threads_wait(thread->process->scheduler->threads, thread->flow, evidence_deadline(thread));
+    return MODEL_WAIT;
+}
+
+static void adopt(struct go_thread *thread, struct goroutine *goroutine)
+{
+    if (goroutine->thread != thread)
+        goroutine_start(goroutine, thread, (struct timeline_event){.certainty = CERTAINTY_GUESSED});
+    thread->flow->stack = &goroutine->stack;
+    thread->is_lost = false;
+}
+
+struct goroutine *switches_need_goroutine(struct go_thread *thread, const struct flow_event *event)
+{
+    if (go_thread_actor(thread))
+        return thread->goroutine;
+    if (thread->goroutine)
+        goroutine_lose(thread->goroutine);
+    struct goroutine *goroutine = goroutine_discover(thread->process);
+    adopt(thread, goroutine);
+    unwind_apply(ledger_of(thread), &goroutine->stack,
+                 &(struct flow_event){
+                     .kind = FLOW_ON, .to = event->from, .to_function = event->from_function});
+    return goroutine;
+}
+
+void switches_leave(struct go_thread *thread, const struct flow_event *event)
+{
+    unwind_apply(ledger_of(thread), &switches_need_goroutine(thread, event)->stack, event);
+    thread->flow->stack = &thread->flow->own;
+}
+
+/* A mutex's waiter that has been woken once already goes to the front of the line. */
+static bool waits_again(const struct goroutine *goroutine)
+{
+    const struct call_stack *stack = &goroutine->stack;
+    for (size_t i = stack->frames.count; i-- > 0 && stack->frames.count - i < MAX_MUTEX_DEPTH;)
+        if (scheduler_role(goroutine->process->scheduler, stack->frames.items[i].function) ==
+            ROLE_MUTEX_LOOP)
+            return stack->frames.items[i].flags & FRAME_SUSPENDED;
+    return false;
+}
+
+static void suspend(struct goroutine *goroutine, enum timeline_kind kind, struct reason reason,
+                    uint8_t flags)
+{
+    struct ledger *ledger = goroutine->process->scheduler->ledger;
+    struct go_thread *thread = goroutine->thread;
+    struct call_stack *stack = &goroutine->stack;
+    uint32_t interned = call_stack_intern(ledger, stack, 0);
+    bool is_urgent = reason.kind == WAIT_SYNC && waits_again(goroutine);
+    for (size_t i = stack->frames.count; i-- > 0 && stack->frames.count - i < MAX_MUTEX_DEPTH;)
+        stack->frames.items[i].flags |= FRAME_SUSPENDED;
+    goroutine_change(goroutine, kind == TIMELINE_GO_BLOCK ? GOROUTINE_WAITING : GOROUTINE_RUNNABLE,
+                     (struct timeline_event){.kind = kind,
+                                             .name = ledger_string(ledger, reason.text),
+                                             .stack = interned,
+                                             .flags = flags});
+    goroutine_detach(goroutine);
+    if (kind != TIMELINE_GO_BLOCK)
+        queues_offer(thread, goroutine);
+    groups_add(goroutine, interned, reason.kind, is_urgent);
+}
+
+void switches_stop(struct go_thread *thread, enum role role, enum role caller)
+{
+    struct goroutine *goroutine = thread->goroutine;
+    if (!goroutine || go_thread_actor(thread))
+        return;
+    switch (role) {
+    case ROLE_PARK:
+        suspend(goroutine, TIMELINE_GO_BLOCK, *reason_of_park(goroutine), 0);
+        break;
+    case ROLE_PREEMPT_PARK:
+        suspend(goroutine, TIMELINE_GO_BLOCK, (struct reason){"preempted", WAIT_OTHER}, 0);
+        break;
+    case ROLE_GOSCHED:
+    case ROLE_GOYIELD:
+        suspend(goroutine, TIMELINE_GO_STOP,
+                (struct reason){caller == ROLE_GOSCHED_CALLER ? "runtime.Gosched" : "preempted", 0},
+                0);
+        break;
+    case ROLE_SYSCALL_WITHOUT_PROC:
+        if (goroutine->state == GOROUTINE_IN_SYSCALL) {
+            procs_release(thread);
+            suspend(goroutine, TIMELINE_GO_SYSCALL_END, (struct reason){"", 0}, TIMELINE_LOST_PROC);
+        } else {
+            suspend(goroutine, TIMELINE_GO_STOP, (struct reason){"", 0}, 0);
+            procs_release(thread);
+        }
+        break;
+    case ROLE_SWITCH_COROUTINE:
+        suspend(goroutine, TIMELINE_GO_BLOCK, (struct reason){"coroutine", WAIT_COROUTINE}, 0);
+        break;
+    default:
+        goroutine_free(goroutine, true);
+        break;
+    }
+    threads_retry(thread->process->scheduler->threads);
+}
+
+/* The scheduler's frames never return. The C code that started the thread stays. */
+static void leave_own_stack(struct go_thread *thread)
+{
+    struct ledger *ledger = ledger_of(thread);
+    struct call_stack *own = &thread->flow->own;
+    if (own->gap)
+        call_stack_begin_level(ledger, own);
+    if (!thread->has_switched && !thread->floor)
+        while (thread->floor < own->frames.count &&
+               !(ledger_traits(ledger, own->frames.items[thread->floor].function) & TRAIT_GO))
+            thread->floor++;
+    thread->has_switched = true;
+    call_stack_unwind(ledger, own, thread->floor);
+}
+
+/* A recovered panic lands in the function that deferred. If that is recursive, its later returns
+ * say which call of it. */
+static void recover(struct go_thread *thread, const struct flow_event *landing)
+{
+    struct call_stack *stack = &thread->goroutine->stack;
+    struct evidence evidence = evidence_gather(thread, 0);
+    size_t depth = 0, tried = 0;
+    for (size_t i = stack->frames.count;
+         i > call_stack_base(stack) && tried < MAX_RECOVERY_CANDIDATES; i--) {
+        if (stack->frames.items[i - 1].function != landing->to_function)
+            continue;
+        bool fits = evidence_compare_at(&evidence, stack, i).fit != FIT_NONE;
+        if (!tried++ || fits)
+            depth = i;
+        if (fits)
+            break;
+    }
+    call_stack_unwind(ledger_of(thread), stack, depth ? depth : call_stack_base(stack));
+    if (!depth)
+        unwind_apply(ledger_of(thread), stack,
+                     &(struct flow_event){
+                         .kind = FLOW_ON, .to = landing->to, .to_function = landing->to_function});
+}
+
+static void return_to(struct go_thread *thread, const struct flow_event *landing, bool is_stale)
+{
+    struct ledger *ledger = ledger_of(thread);
+    struct call_stack *stack = &thread->goroutine->stack;
+    const struct frame *top = call_stack_top(stack);
+    if (!is_stale && !stack->gap && top && top->resume == landing->to) {
+        call_stack_pop(ledger, stack);
+        return;
+    }
+    call_stack_begin_level(ledger, stack);
+    call_stack_push(ledger, stack, landing->to_function, 0, FRAME_UNSEEN);
+    stack->is_off = false;
+}
+
+/* The goroutine never stopped: its stack grew, it recovered, or it changed its mind. */
+static void carry_on(struct go_thread *thread, const struct flow_event *landing)
+{
+    struct ledger *ledger = ledger_of(thread);
+    struct goroutine *goroutine = thread->goroutine;
+    const struct frame *top = call_stack_top(&goroutine->stack);
+    bool has_grown =
+        top && scheduler_role(thread->process->scheduler, top->function) == ROLE_MORESTACK;
+    leave_own_stack(thread);
+    thread->flow->stack = &goroutine->stack;
+    if (thread->is_recovering)
+        recover(thread, landing);
+    else
+        return_to(thread, landing, false);
+    const char *what = thread->is_recovering ? "recover"
+                       : has_grown           ? "stack growth"
+                                             : "yield declined";
+    ledger_log(ledger, (struct timeline_event){
+                           .kind = TIMELINE_NOTE,
+                           .track = goroutine->stack.track,
+                           .name = ledger_string(ledger, what),
+                           .stack = call_stack_intern(ledger, &goroutine->stack, landing->to)});
+}
+
+static void wake_for(struct go_thread *thread, const struct resumption *resumption)
+{
+    struct goroutine *goroutine = resumption->goroutine;
+    struct token *token = resumption->token;
+    bool is_asleep = goroutine->state == GOROUTINE_WAITING || goroutine->state == GOROUTINE_UNSEEN;
+    if (is_asleep && token && token->is_wake) {
+        token->wake.certainty = resumption->waker_certainty;
+        if (!token->wake.other)
+            token->wake.stack = 0;
+        goroutine_wake_at(goroutine, token->position, token->wake);
+    } else if (goroutine->state == GOROUTINE_WAITING && thread->choice == CHOICE_COROUTINE) {
+        goroutine_change(goroutine, GOROUTINE_RUNNABLE,
+                         (struct timeline_event){.kind = TIMELINE_GO_WAKE,
+                                                 .other = thread->previous,
+                                                 .certainty = resumption->certainty});
+    }
+    if (thread->choice == CHOICE_COROUTINE)
+        goroutine->partner = thread->previous;
+    queues_consume(thread, token);
+}
+
+static void resume(struct go_thread *thread, const struct flow_event *landing,
+                   const struct resumption *resumption)
+{
+    struct ledger *ledger = ledger_of(thread);
+    struct go_process *process = thread->process;
+    struct goroutine *goroutine = resumption->goroutine;
+    leave_own_stack(thread);
+    wake_for(thread, resumption);
+    bool is_new = goroutine->is_new && landing->flags & FLOW_TO_ENTRY;
+    struct timeline_event start = {.certainty = resumption->certainty};
+    goroutine_start(goroutine, thread, start);
+    thread->flow->stack = &goroutine->stack;
+    uint64_t position = goroutine->state_position;
+    if (is_new)
+        goroutine_begin_stack(goroutine, landing);
+    else
+        return_to(thread, landing, resumption->is_stale);
+    goroutine->is_new = false;
+    timeline_log_set_stack(ledger->log, position,
+                           call_stack_intern(ledger, &goroutine->stack, landing->to));
+    process->links += !is_new;
+    process->guessed_links += !is_new && resumption->certainty == CERTAINTY_GUESSED;
+}
+
+enum model_verdict switches_land(struct go_thread *thread, const struct flow_event *event)
+{
+    struct go_process *process = thread->process;
+    struct goroutine *goroutine = thread->goroutine;
+    if (process->marking && thread->has_spelled && goroutine) {
+        uint64_t id = scheduler_track(process->scheduler, goroutine->stack.track)->id;
+        if (!id && !map_get(&process->by_id, thread->spelled_id, 0) && thread->spelled_id)
+            goroutine_identify(goroutine, thread->spelled_id, CERTAINTY_EXACT);
+        else if (id != thread->spelled_id)
+            goroutine_lose(goroutine);
+    }
+    if (go_thread_actor(thread))
+        goroutine_lose(thread->goroutine);
+
+    struct resumption resumption;
+    const struct frame *top = call_stack_top(&thread->flow->own);
+    if (thread->goroutine) {
+        carry_on(thread, event);
+    } else if (top && top > thread->flow->own.frames.items &&
+               scheduler_role(process->scheduler, top[-1].function) == ROLE_EXIT) {
+        /* A goroutine has exited while locked to its thread, which goes to end. */
+        leave_own_stack(thread);
+    } else if ((process->marking && thread->has_spelled ? identity_look_up : identity_infer)(
+                   thread, event, &resumption)) {
+        process->has_rough_time |= event->time == thread->last_switch;
+        thread->last_switch = event->time;
+        resume(thread, event, &resumption);
+    } else {
+        return switches_wait(thread);
+    }
+    thread->has_spelled = thread->is_recovering = thread->is_lost = false;
+    return MODEL_DONE;
+}
+
+void switches_find_bearings(struct go_thread *thread, const struct flow_event *arrival)
+{
+    struct scheduler *scheduler = thread->process->scheduler;
+    uint64_t anchor;
+    bool runs_goroutine = evidence_shows_goroutine(thread, arrival->to_function, &anchor);
+    runs_goroutine = anchor && process_meet_go(thread->process, anchor) && runs_goroutine;
+    struct evidence evidence = runs_goroutine ? evidence_gather(thread, 0) : (struct evidence){0};
+    struct goroutine *goroutine = thread->goroutine;
+    /* Flow that returns into the old stack, or stays in one of its functions, is the same one's. */
+    bool goes_on = goroutine && runs_goroutine &&
+                   (evidence_reaches(scheduler, &evidence, &goroutine->stack) ||
+                    (!evidence.count && call_stack_holds(&goroutine->stack, arrival->to_function)));
+    if (goroutine && !goes_on)
+        goroutine_lose(goroutine);
+    thread->is_lost = false;
+    if (!runs_goroutine)
+        return;
+    if (thread->flow->own.gap)
+        call_stack_begin_level(scheduler->ledger, &thread->flow->own);
+    adopt(thread, goes_on ? goroutine : goroutine_discover(thread->process));
+}
+
+void switches_begin_callback(struct go_thread *thread)
+{
+    struct go_process *process = thread->process;
+    if (thread->goroutine) {
+        thread->flow->stack = &thread->goroutine->stack;
+        return;
+    }
+    struct goroutine *goroutine =
+        thread->has_spelled ? map_get_pointer(&process->by_id, thread->spelled_id, 0) : NULL;
+    if (!goroutine || goroutine->thread) {
+        goroutine = goroutine_create(thread, 0);
+        scheduler_track(process->scheduler, goroutine->stack.track)->name =
+            ledger_string(ledger_of(thread), "runtime.cgocallback");
+        if (thread->has_spelled)
+            goroutine_identify(goroutine, thread->spelled_id, CERTAINTY_EXACT);
+    }
+    goroutine->is_new = thread->has_spelled = false;
+    thread->is_foreign = thread->has_switched = true;
+    /* It arrives as if from a system call, with no P. */
+    goroutine_start(goroutine, thread,
+                    (struct timeline_event){.certainty = process->marking ? CERTAINTY_EXACT
+                                                                          : CERTAINTY_CERTAIN});
+    goroutine_change(goroutine, GOROUTINE_IN_SYSCALL,
+                     (struct timeline_event){.kind = TIMELINE_GO_SYSCALL});
+    procs_release(thread);
+    thread->flow->stack = &goroutine->stack;
+}
+
+void switches_end_callback(struct go_thread *thread)
+{
+    if (thread->is_foreign && !thread->flow->stack->frames.count)
+        thread->flow->stack = &thread->flow->own;
+}

@@ -1,0 +1,302 @@
+/* accuracy RECORDING TRUTH [-v]: judges the goroutine model by what the emulator saw, and prints
+ * the counts as JSON. With -v it lists each miss on standard error. */
+#include "base/json.h"
+#include "base/memory.h"
+#include "reconstruct/reconstruct.h"
+#include "tests/support/truth.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+/* One gogo, as it happened and as it was rebuilt. */
+struct resume {
+    const struct truth_record *truth;
+    const struct truth_record *wake; /* that led to it, or NULL */
+    struct resume *true_previous;    /* of the same goroutine */
+    struct timeline_event found;     /* its track is 0 if none was */
+    struct timeline_event found_wake;
+    bool is_switch;
+};
+
+struct thread {
+    VECTOR(struct resume *) resumes;
+    VECTOR(size_t) found;
+};
+
+struct judge {
+    struct timeline_sink sink;
+    struct timeline *timeline;
+    bool is_verbose;
+    VECTOR(struct resume) resumes;
+    VECTOR(struct thread) threads;
+    struct map thread_of_tid, last_wakes;
+    VECTOR(struct resume) found;
+};
+
+struct score {
+    uint64_t right, all;
+};
+
+static void count(struct score *score, bool is_right)
+{
+    score->right += is_right;
+    score->all++;
+}
+
+static struct thread *thread_of(struct judge *judge, uint64_t tid)
+{
+    if (!map_get(&judge->thread_of_tid, tid, 0)) {
+        vector_cover(&judge->threads, judge->threads.count);
+        map_set(&judge->thread_of_tid, tid, 0, judge->threads.count);
+    }
+    return &judge->threads.items[map_get(&judge->thread_of_tid, tid, 0) - 1];
+}
+
+static void read_truth(struct judge *judge, struct truth *truth)
+{
+    struct map wakes = {0}, latest = {0};
+    for (const struct truth_record *record; (record = truth_next(truth));) {
+        if (record->kind == TRUTH_WAKE)
+            map_set_pointer(&wakes, (uint32_t)record->pid, record->to, record);
+        if (record->kind != TRUTH_RESUME || !record->to)
+            continue;
+        vector_push(
+            &judge->resumes,
+            (struct resume){.truth = record,
+                            .wake = map_get_pointer(&wakes, (uint32_t)record->pid, record->to)});
+        map_set(&wakes, (uint32_t)record->pid, record->to, 0);
+    }
+    VECTOR_EACH (resume, &judge->resumes) {
+        resume->true_previous =
+            map_get_pointer(&latest, (uint32_t)resume->truth->pid, resume->truth->to);
+        map_set_pointer(&latest, (uint32_t)resume->truth->pid, resume->truth->to, resume);
+        struct thread *thread = thread_of(judge, (uint32_t)resume->truth->tid);
+        vector_push(&thread->resumes, resume);
+    }
+    map_free(&wakes);
+    map_free(&latest);
+}
+
+/* Each gogo leaves either a start that has a stack, or one of these notes. */
+static bool stands_for_gogo(const struct judge *judge, const struct timeline_event *event)
+{
+    const char *name = string_table_text(&judge->timeline->strings, event->name);
+    if (event->kind == TIMELINE_NOTE)
+        return !strcmp(name, "stack growth") || !strcmp(name, "recover") ||
+               !strcmp(name, "yield declined");
+    return event->kind == TIMELINE_GO_START && event->stack;
+}
+
+static void take_events(struct timeline_sink *sink, const struct timeline_event *events,
+                        size_t count)
+{
+    struct judge *judge = (struct judge *)sink;
+    for (const struct timeline_event *event = events; event < events + count; event++) {
+        if (event->kind == TIMELINE_GO_WAKE) {
+            vector_push(&judge->found, (struct resume){.found_wake = *event});
+            map_set(&judge->last_wakes, event->track, 0, judge->found.count);
+        }
+        if (!stands_for_gogo(judge, event))
+            continue;
+        struct resume found = {.found = *event, .is_switch = event->kind == TIMELINE_GO_START};
+        uint64_t wake = map_get(&judge->last_wakes, event->track, 0);
+        if (wake)
+            found.found_wake = judge->found.items[wake - 1].found_wake;
+        map_set(&judge->last_wakes, event->track, 0, 0);
+        struct thread *thread = thread_of(judge, judge->timeline->tracks.items[event->thread].id);
+        vector_push(&thread->found, judge->found.count);
+        vector_push(&judge->found, found);
+    }
+}
+
+/* A recording may start late, so each thread's two lists are paired from their ends. What the truth
+ * has after the recording's start and we lack counts as wrong. */
+static void pair_up(struct judge *judge, struct score *paired)
+{
+    VECTOR_EACH (thread, &judge->threads) {
+        size_t ours = thread->found.count;
+        for (size_t i = thread->resumes.count; i-- > 0;) {
+            struct resume *resume = thread->resumes.items[i];
+            if (ours) {
+                struct resume *found = &judge->found.items[thread->found.items[--ours]];
+                found->truth = resume->truth;
+                found->wake = resume->wake;
+                found->true_previous = resume->true_previous;
+                count(paired, true);
+            } else if (resume->truth->time > judge->timeline->start + 1000000) {
+                count(paired, false);
+            }
+        }
+        paired->all += ours;
+    }
+}
+
+/* A frame-pointer walk skips the caller of a function that has not made its frame, which is the
+ * innermost one in a prologue, and the one that a signal interrupted. */
+static bool may_be_skipped(const struct judge *judge, const struct stack_node *callee,
+                           const struct stack_node *above)
+{
+    const char *name =
+        above ? functions_get(judge->timeline->functions, above->function)->name : "";
+    return callee &&
+           (!above || !strcmp(name, "runtime.asyncPreempt") || !strcmp(name, "runtime.sigpanic"));
+}
+
+/* Whether every frame shown is right; `is_whole` gets whether none is missing either. */
+static bool check_stack(const struct judge *judge, const struct resume *resume, bool *is_whole)
+{
+    const uint64_t *addresses = truth_stack(resume->truth);
+    const struct stack_node *callee = NULL, *above = NULL;
+    size_t matched = 0;
+    for (uint32_t stack = resume->found.stack; stack;) {
+        const struct stack_node *node = stack_table_node(&judge->timeline->stacks, stack);
+        if (matched < resume->truth->depth &&
+            node->address == addresses[matched] - resume->truth->from)
+            matched++;
+        else if (!may_be_skipped(judge, callee, above))
+            return *is_whole = false;
+        above = callee;
+        callee = node;
+        stack = node->caller;
+    }
+    *is_whole = matched == resume->truth->depth;
+    return true;
+}
+
+static void explain(const struct judge *judge, const struct resume *resume, const char *what)
+{
+    if (!judge->is_verbose)
+        return;
+    const struct truth_record *truth = resume->truth;
+    fprintf(stderr,
+            "%s at %" PRIu64 " (true %" PRIu64 ") tid %d goroutine %" PRIu64 " as G%" PRIu64
+            "\n  true:",
+            what, resume->found.time - judge->timeline->start, truth->time - judge->timeline->start,
+            truth->tid, truth->to, judge->timeline->tracks.items[resume->found.track].id);
+    for (uint32_t i = 0; i < truth->depth; i++)
+        fprintf(stderr, " %" PRIx64, truth_stack(truth)[i] - truth->from);
+    fputs("\n  ours:", stderr);
+    for (uint32_t stack = resume->found.stack; stack;) {
+        const struct stack_node *node = stack_table_node(&judge->timeline->stacks, stack);
+        fprintf(stderr, " %" PRIx64 ":%s", node->address,
+                functions_get(judge->timeline->functions, node->function)->name);
+        stack = node->caller;
+    }
+    fputc('\n', stderr);
+}
+
+struct scores {
+    struct score paired, stacks, frames, ids, wakers, links, certain_links, labelled_certain;
+};
+
+static void judge_waker(struct judge *judge, const struct resume *resume, struct scores *scores)
+{
+    if (!resume->wake || resume->wake->time < judge->timeline->start + 1000000)
+        return;
+    const struct track *waker = &judge->timeline->tracks.items[resume->found_wake.other];
+    bool is_right = resume->found_wake.track && waker->id == resume->wake->from;
+    count(&scores->wakers, is_right);
+    if (!is_right && resume->found.certainty == CERTAINTY_EXACT)
+        explain(judge, resume, "waker");
+}
+
+static void judge_all(struct judge *judge, struct scores *scores)
+{
+    struct map previous = {0};
+    VECTOR_EACH (resume, &judge->found) {
+        if (!resume->truth)
+            continue;
+        bool is_whole, is_right = check_stack(judge, resume, &is_whole);
+        count(&scores->stacks, is_whole);
+        count(&scores->frames, is_right);
+        if (!is_right)
+            explain(judge, resume, "stack");
+        count(&scores->ids,
+              judge->timeline->tracks.items[resume->found.track].id == resume->truth->to);
+        const void *before = map_get_pointer(&previous, resume->found.track, 0);
+        map_set_pointer(&previous, resume->found.track, 0, resume->truth);
+        if (!resume->is_switch || !resume->true_previous)
+            continue;
+        judge_waker(judge, resume, scores);
+        bool is_linked = before == resume->true_previous->truth;
+        bool is_certain = resume->found.certainty != CERTAINTY_GUESSED;
+        count(&scores->links, is_linked);
+        count(&scores->labelled_certain, is_certain);
+        if (is_certain && before)
+            count(&scores->certain_links, is_linked);
+        if (!is_linked && before)
+            explain(judge, resume, is_certain ? "certain link" : "link");
+    }
+    map_free(&previous);
+}
+
+static void print_scores(const struct scores *scores, uint64_t repairs)
+{
+    static const char *const names[] = {"paired", "stacks", "frames",        "ids",
+                                        "wakers", "links",  "certain_links", "labelled_certain"};
+    struct score list[COUNT_OF(names)];
+    memcpy(list, scores, sizeof list);
+    struct buffer out = {0};
+    struct json json = {.out = &out};
+    json_begin_object(&json, NULL);
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        json_begin_array(&json, names[i]);
+        json_number(&json, NULL, list[i].right);
+        json_number(&json, NULL, list[i].all);
+        json_end_array(&json);
+    }
+    json_number(&json, "repairs", repairs);
+    json_end_object(&json);
+    fputs(buffer_string(&out), stdout);
+    buffer_free(&out);
+}
+
+static void judge_free(struct judge *judge)
+{
+    VECTOR_EACH (thread, &judge->threads) {
+        vector_free(&thread->resumes);
+        vector_free(&thread->found);
+    }
+    vector_free(&judge->threads);
+    vector_free(&judge->resumes);
+    vector_free(&judge->found);
+    map_free(&judge->thread_of_tid);
+    map_free(&judge->last_wakes);
+    timeline_free(judge->timeline);
+}
+
+int main(int argc, char **argv)
+{
+    if (argc < 3)
+        return 2;
+    struct error error;
+    struct warnings warnings = {0};
+    struct truth truth = {0};
+    struct totals totals = {0};
+    struct view view = {0};
+    struct view_plan plan;
+    struct recording *recording =
+        recording_open(&(struct input_options){.path = argv[1]}, &warnings, &error);
+    struct judge judge = {{take_events}, timeline_new(recording), .is_verbose = argc > 3};
+    struct timeline_sink *sink = &judge.sink;
+    struct reconstruct_options options = {.view = &view, .jobs = 1};
+    bool succeeded = recording && truth_open(&truth, argv[2], &error) &&
+                     reconstruct_flow(judge.timeline, &options, &totals, &warnings, &error) &&
+                     view_plan(judge.timeline, &view, &plan, &error) &&
+                     view_play(judge.timeline, &view, &plan, &sink, 1, &error);
+    if (succeeded) {
+        struct scores scores = {0};
+        read_truth(&judge, &truth);
+        pair_up(&judge, &scores.paired);
+        judge_all(&judge, &scores);
+        print_scores(&scores, totals.repairs);
+    } else {
+        fprintf(stderr, "%s\n", error.message);
+    }
+    judge_free(&judge);
+    truth_close(&truth);
+    totals_free(&totals);
+    warnings_free(&warnings);
+    recording_close(recording);
+    return !succeeded;
+}

@@ -1,0 +1,70 @@
+/* flow-events auto|reference INPUT [SYMFS]: prints every field of every flow event, so that tests
+ * can hold two decoders equal. */
+#include "decode/spans.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+struct printer {
+    struct flow_buffer buffer;
+    struct functions *functions;
+    struct span_pool *pool;
+    struct flow_event events[64];
+};
+
+static void print_events(struct flow_buffer *buffer)
+{
+    const struct functions *functions = ((struct printer *)buffer)->functions;
+    for (const struct flow_event *event = buffer->start; event < buffer->next; event++)
+        printf("%" PRIu64 " %" PRIu64 " kind=%u flags=%x size=%u detail=%u %" PRIx64 " %" PRIx64
+               " %s\n",
+               event->time, event->instructions, event->kind, event->flags, event->size,
+               event->detail, event->from, event->to,
+               event->kind == FLOW_THREAD ? ""
+                                          : functions_get(functions, event->to_function)->name);
+    buffer->next = buffer->start;
+}
+
+static void *print_span(void *context, unsigned worker, size_t index)
+{
+    struct printer *printer = context;
+    span_pool_decode(printer->pool, worker, index, &printer->buffer);
+    return printer;
+}
+
+static void watch_nothing(void *context, const struct image *image, struct watch_list *list)
+{
+    (void)context;
+    (void)image;
+    (void)list;
+}
+
+int main(int argc, char **argv)
+{
+    if (argc < 3)
+        return 2;
+    struct error error;
+    struct warnings warnings = {0};
+    struct input_options input = {.path = argv[2], .symfs = argv[3]};
+    struct recording *recording = recording_open(&input, &warnings, &error);
+    struct printer printer = {.functions = functions_new()};
+    printer.buffer =
+        (struct flow_buffer){printer.events, printer.events, printer.events + 64, print_events};
+    struct decoder_options options = {recording, printer.functions,
+                                      watches_new(watch_nothing, NULL),
+                                      strcmp(argv[1], "reference") == 0};
+    struct span_job job = {.run = print_span, .context = &printer, .jobs = 1};
+    printer.pool = recording ? span_pool_new(&options, &job, &warnings, &error) : NULL;
+    if (printer.pool) {
+        while (span_pool_next(printer.pool))
+            continue;
+        span_pool_free(printer.pool);
+    } else {
+        fprintf(stderr, "%s\n", error.message);
+    }
+    watches_free(options.watches);
+    functions_free(printer.functions);
+    recording_close(recording);
+    warnings_free(&warnings);
+    return !printer.pool;
+}
