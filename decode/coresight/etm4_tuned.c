@@ -105,11 +105,11 @@ static void apply_queue(struct tuned *tuned)
 /* Before anything runs. A return with no address went where the return stack says. */
 static bool commit(struct tuned *tuned)
 {
+    if (tuned->may_pop && !tuned->return_depth)
+        return false;
     apply_queue(tuned);
     if (!tuned->may_pop)
         return true;
-    if (!tuned->return_depth)
-        return false;
     tuned->return_depth--;
     tuned->address = tuned->returns[--tuned->return_top % RETURN_STACK_SIZE];
     tuned->has_address = true;
@@ -408,9 +408,12 @@ bool etm4_decode_tuned(struct tracker *tracker, struct piece_reader *reader)
     struct cursor bytes;
     if (!find_sync(unit, reader, &offset, &bytes))
         return false;
+    /* When its return stack runs dry, OpenCSD drops all of that packet. */
+    tracker->pacer.is_provisional = tuned.has_return_stack;
     enum step step = STEP_ON;
     for (bool is_last = false; !step && (bytes.left || !is_last);) {
         if (!is_last && bytes.left <= ETM4_PACKET_LIMIT) {
+            pacer_confirm(&tracker->pacer);
             is_last = !piece_reader_next(reader, bytes.left);
             bytes = cursor_of(reader->window.bytes, reader->window.size);
             continue;
@@ -423,7 +426,11 @@ bool etm4_decode_tuned(struct tracker *tracker, struct piece_reader *reader)
             take_packets(&tuned, &bytes, tuned.is_past_end ? size : LESSER(size, length - offset));
         offset += before - bytes.left;
     }
-    if (step == STEP_ON || (step == STEP_DONE && bytes.overrun))
+    if (step == STEP_GIVE_UP)
+        return false;
+    pacer_confirm(&tracker->pacer);
+    tracker->pacer.is_provisional = false;
+    if (step == STEP_ON || bytes.overrun)
         finish(&tuned);
-    return step != STEP_GIVE_UP;
+    return true;
 }

@@ -2,8 +2,13 @@
 
 #include "base/fatal.h"
 #include "base/memory.h"
+#include "decode/coresight/speculation.h"
 
 #include <pthread.h>
+
+/* The leak sanitizer's, where it is linked. */
+// NOLINTNEXTLINE(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
+__attribute__((weak)) void __lsan_disable(void), __lsan_enable(void);
 
 /* The library keeps its decoders in global lists. */
 static pthread_mutex_t library_lock = PTHREAD_MUTEX_INITIALIZER;
@@ -17,6 +22,7 @@ struct session {
     dcd_tree_handle_t tree;
     uint64_t fed;
     bool stopped;
+    struct speculation speculation;
 };
 
 static enum etm_packet_kind v4_kind(ocsd_etmv4_i_pkt_type type)
@@ -145,7 +151,14 @@ static void monitor(const void *context, ocsd_datapath_op_t op, ocsd_trc_index_t
         read_v3(&packet, raw);
     else
         read_ptm(&packet, raw);
-    session->stopped = !session->client->packet(session->client->context, &packet);
+    if (unit_is_v4(session->unit) && session->client->element &&
+        !speculation_admits(&session->speculation, session->unit, &packet)) {
+        /* The decoder gets this very packet next, and the C API has no other way to withhold it. */
+        ((ocsd_etmv4_i_pkt *)raw)->type = ETM4_PKT_I_BAD_SEQUENCE;
+        packet.kind = PACKET_BAD;
+    }
+    session->stopped =
+        session->stopped || !session->client->packet(session->client->context, &packet);
 }
 
 static ocsd_err_t create_decoder(const struct session *session, int flags, unsigned char *id)
@@ -187,6 +200,17 @@ static void silence_library(void)
     ocsd_def_errlog_init(OCSD_ERR_SEV_NONE, 0);
 }
 
+/* OpenCSD 1.3.3 never frees the 32 bytes that hold this callback. */
+static ocsd_err_t attach_elements(dcd_tree_handle_t tree, const struct opencsd_client *client)
+{
+    if (__lsan_disable)
+        __lsan_disable();
+    ocsd_err_t result = ocsd_dt_set_gen_elem_outfn(tree, client->element, client->context);
+    if (__lsan_enable)
+        __lsan_enable();
+    return result;
+}
+
 static void open_session(struct session *session)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
@@ -205,7 +229,7 @@ static void open_session(struct session *session)
         !tree || create_decoder(session, flags, &id) ||
         ocsd_dt_attach_packet_callback(tree, id, OCSD_C_API_CB_PKT_MON, callback.pointer, session);
     if (!failed && client->element)
-        failed = ocsd_dt_set_gen_elem_outfn(tree, client->element, client->context) ||
+        failed = attach_elements(tree, client) ||
                  ocsd_dt_add_callback_mem_acc(tree, 0, UINT64_MAX, OCSD_MEM_SPACE_ANY,
                                               client->read_code, client->context);
     pthread_mutex_unlock(&library_lock);

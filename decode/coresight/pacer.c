@@ -8,11 +8,22 @@
 static void release_event(struct pacer *pacer, const struct flow_event *event, uint64_t time)
 {
     pacer->latest = GREATER(pacer->latest, time);
-    if (pacer->released++ < pacer->skip)
-        return;
-    struct flow_event *copy = flow_buffer_claim(pacer->out);
-    *copy = *event;
-    copy->time = pacer->latest;
+    if (pacer->is_provisional) {
+        vector_push(&pacer->provisional, *event);
+        vector_last(&pacer->provisional)->time = pacer->latest;
+    } else if (pacer->released++ >= pacer->skip) {
+        struct flow_event *copy = flow_buffer_claim(pacer->out);
+        *copy = *event;
+        copy->time = pacer->latest;
+    }
+}
+
+void pacer_confirm(struct pacer *pacer)
+{
+    VECTOR_EACH (event, &pacer->provisional)
+        *flow_buffer_claim(pacer->out) = *event;
+    pacer->released += pacer->provisional.count;
+    pacer->provisional.count = 0;
 }
 
 /* With no stamp in sight, the last one has to serve. */
@@ -43,6 +54,7 @@ void pacer_init(struct pacer *pacer, const struct recording *recording)
 void pacer_release(struct pacer *pacer)
 {
     free(pacer->held.start);
+    vector_free(&pacer->provisional);
 }
 
 void pacer_begin(struct pacer *pacer, struct flow_buffer *out, uint64_t start, uint64_t limit,
@@ -54,6 +66,8 @@ void pacer_begin(struct pacer *pacer, struct flow_buffer *out, uint64_t start, u
     pacer->limit = limit;
     pacer->skip = skip;
     pacer->pace = 0;
+    pacer->is_provisional = false;
+    pacer->provisional.count = 0;
     pacer->instructions = pacer->released = pacer->clamped = 0;
 }
 

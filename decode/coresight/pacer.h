@@ -15,7 +15,9 @@ struct pacer {
     uint64_t start, limit;
     uint64_t time, instructions; /* at the last stamp */
     uint64_t latest;             /* of the events so far */
-    uint64_t released, skip;
+    uint64_t released, skip;     /* events that `out` has had, and those that it had before */
+    bool is_provisional;         /* dated events wait for pacer_confirm */
+    VECTOR(struct flow_event) provisional;
     uint64_t clamped; /* stamps that stepped back */
 };
 
@@ -27,6 +29,8 @@ void pacer_begin(struct pacer *pacer, struct flow_buffer *out, uint64_t start, u
                  uint64_t skip);
 /* It was `time` when `instructions` had run. */
 void pacer_stamp(struct pacer *pacer, uint64_t instructions, uint64_t time);
+/* Writes out the provisional events. */
+void pacer_confirm(struct pacer *pacer);
 /* Writes out the events that no stamp followed. */
 void pacer_end(struct pacer *pacer, uint64_t instructions);
 

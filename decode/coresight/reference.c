@@ -16,11 +16,11 @@ struct reference {
     uint64_t offset; /* of the last packet */
     bool is_done;
 
-    struct hint hints[2]; /* ETMv3 and PTM: the last addresses, the latest first */
-    uint64_t last_flow;   /* the offset of the last element that moved flow */
-    bool is_muted;        /* ETMv4: an address now is no branch's target */
-    bool wants_resume;    /* ETMv4: the next address is an exception's */
-    bool is_tail_chain;
+    struct hint hints[2];  /* ETMv3 and PTM: the last addresses, the latest first */
+    uint64_t last_flow;    /* the offset of the last element that moved flow */
+    bool is_muted;         /* ETMv4: an address now is no branch's target */
+    bool wants_resume;     /* ETMv4: the next address is an exception's */
+    uint64_t last_address; /* that the packet at hand can lead through */
 
     uint64_t reads; /* of code, since the last element */
     uint64_t code_address;
@@ -41,7 +41,11 @@ static void watch_v4_packet(struct reference *reference, const struct etm_packet
     bool is_settled = !tracker->unit->registers[TRCIDR8];
     if (packet->has_address && reference->wants_resume) {
         reference->wants_resume = false;
-        reference->is_tail_chain = tracker_is_return_code(tracker, packet->address);
+        /* Before 1.4.2, OpenCSD runs on towards an address that lies behind it, or that only marks
+         * a tail chain. */
+        if (is_settled)
+            reference->last_address =
+                tracker_is_return_code(tracker, packet->address) ? 0 : packet->address;
     } else if (packet->has_address && is_settled && !reference->is_muted) {
         tracker_land(tracker, packet->address, tracker->isa);
     } else if (packet->kind == PACKET_EXCEPTION_RETURN && is_settled) {
@@ -56,6 +60,7 @@ static bool on_packet(void *context, const struct etm_packet *packet)
 {
     struct reference *reference = context;
     reference->offset = packet->offset;
+    reference->last_address = UINT64_MAX;
     if (reference->is_done || reference->part == PART_STALE || is_stale(reference, packet->offset))
         return !reference->is_done;
     if (unit_is_v4(reference->tracker->unit)) {
@@ -86,8 +91,7 @@ static uint32_t read_code(const void *context, ocsd_vaddr_t address, ocsd_mem_sp
 {
     (void)space;
     struct reference *reference = (struct reference *)context;
-    /* Before 1.4.2, OpenCSD takes a tail chain's mark for an address, and runs towards it. */
-    if (reference->is_tail_chain || reference->is_done || ++reference->reads > RANGE_LIMIT)
+    if (address > reference->last_address || reference->is_done || ++reference->reads > RANGE_LIMIT)
         return 0;
     if (address - reference->code_address >= reference->code.left) {
         reference->code_address = address;
@@ -121,15 +125,18 @@ static void on_exception(struct reference *reference, uint64_t offset,
         tracker_arrive(tracker, resume, tracker->isa);
     if (offset < reference->length)
         tracker_exception(tracker, element->exception_number, is_known ? resume : 0);
-    reference->is_tail_chain = false;
 }
 
 static void on_flow(struct reference *reference, uint64_t offset,
                     const ocsd_generic_trace_elem *element)
 {
     struct tracker *tracker = reference->tracker;
+    bool is_exception = element->elem_type == OCSD_GEN_TRC_ELEM_EXCEPTION;
+    if (!is_exception && (element->st_addr > reference->last_address ||
+                          tracker_is_return_code(tracker, element->st_addr)))
+        return;
     reference->is_done = offset >= reference->length;
-    if (element->elem_type == OCSD_GEN_TRC_ELEM_EXCEPTION) {
+    if (is_exception) {
         on_exception(reference, offset, element);
     } else if (element->elem_type == OCSD_GEN_TRC_ELEM_INSTR_RANGE) {
         bool is_branch =
@@ -138,8 +145,6 @@ static void on_flow(struct reference *reference, uint64_t offset,
         if (!reference->is_done)
             tracker_run(tracker, element->num_instr_range, element->en_addr,
                         is_branch && element->last_instr_exec);
-    } else if (reference->is_tail_chain || tracker_is_return_code(tracker, element->st_addr)) {
-        return;
     } else if (reference->is_done) {
         tracker_arrive(tracker, element->st_addr, tracker->isa);
     } else {

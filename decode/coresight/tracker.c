@@ -60,14 +60,13 @@ static void announce(struct tracker *tracker)
     if (tracker->is_announced)
         return;
     tracker->is_announced = true;
-    bool is_first =
-        !tracker->pacer.released && tracker->pacer.held.next == tracker->pacer.held.start;
     int32_t core = tracker->unit->core;
     walker_switch(&tracker->walker, tracker->pid,
                   has_threads(tracker) ? (uint32_t)tracker->tid : FLOW_CORE_THREAD + (uint32_t)core,
                   core);
-    if (is_first && tracker->piece->after_hole)
+    if (!tracker->has_begun && tracker->piece->after_hole)
         walker_lose(&tracker->walker, GAP_LOST);
+    tracker->has_begun = true;
 }
 
 void tracker_note(struct tracker *tracker, struct flow_event event)

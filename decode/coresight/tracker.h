@@ -21,7 +21,7 @@ struct tracker {
     uint64_t address;
     bool wants_target;     /* the block has ended in an indirect branch */
     bool leaves_exception; /* and that, on an M-profile core, was an exception return */
-    bool is_on, is_announced;
+    bool has_begun, is_announced, is_on;
     enum isa isa;
 
     int32_t pid, tid;

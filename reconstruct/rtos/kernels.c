@@ -15,6 +15,8 @@ static const struct {
     {"_tx_thread_schedule", SWITCH_BY_SCHEDULER}, /* ThreadX */
 };
 
+static const char *const wrappers[] = {"z_thread_entry", "_tx_thread_shell_entry"};
+
 bool kernel_is_in(const struct image *image)
 {
     for (size_t i = 0; i < COUNT_OF(switches); i++)
@@ -32,6 +34,11 @@ void kernel_declare_watches(const struct image *image, struct watch_list *list)
         const struct symbol *symbol = symbols_named(image, switches[i].name);
         if (symbol)
             watch_list_add(list, WATCH_ARRIVALS, symbol->start, symbol->start + 1, 0);
+    }
+    for (size_t i = 0; i < COUNT_OF(wrappers); i++) {
+        const struct symbol *symbol = symbols_named(image, wrappers[i]);
+        if (symbol)
+            watch_list_add(list, WATCH_BRANCHES, symbol->start, symbol->end, 0);
     }
 }
 
@@ -53,7 +60,10 @@ enum switch_style kernel_switch_entered(const struct functions *functions,
                : SWITCH_NONE;
 }
 
-bool kernel_is_task_wrapper(const char *name)
+bool kernel_is_task_wrapper(const struct functions *functions, uint32_t function)
 {
-    return strcmp(name, "z_thread_entry") == 0 || strcmp(name, "_tx_thread_shell_entry") == 0;
+    for (size_t i = 0; i < COUNT_OF(wrappers); i++)
+        if (strcmp(functions_get(functions, function)->name, wrappers[i]) == 0)
+            return true;
+    return false;
 }

@@ -63,15 +63,16 @@ static struct nesting nesting_of(const struct call_stack *stack)
 }
 
 /* Whatever runs when a kernel is first met is a task, or will become one. */
-static void look_for_kernel(struct rtos *rtos, struct core *core, uint64_t address)
+static void look_for_kernel(struct rtos *rtos, struct core *core, const struct flow_event *event)
 {
-    const struct image *image = ledger_code_at(rtos->ledger, address)->image;
+    const struct image *image = ledger_code_at(rtos->ledger, event->to)->image;
     if (!image)
         return;
     if (!map_get(&rtos->images, (uintptr_t)image, 0))
         map_set(&rtos->images, (uintptr_t)image, 0, 1 + kernel_is_in(image));
     core->has_kernel = map_get(&rtos->images, (uintptr_t)image, 0) == 2;
-    if (!core->has_kernel)
+    if (!core->has_kernel ||
+        kernel_switch_entered(rtos->ledger->timeline->functions, event) == SWITCH_BY_SCHEDULER)
         return;
     call_stack_finish(rtos->ledger, &core->tasks.core->own);
     tasks_start(&core->tasks, false);
@@ -163,6 +164,9 @@ static enum model_verdict enter_function(struct ledger *ledger, struct core *cor
 {
     struct flow_thread *thread = core->tasks.core;
     enum switch_style style = kernel_switch_entered(ledger->timeline->functions, event);
+    if (event->kind == FLOW_CALL && event->flags & FLOW_INDIRECT &&
+        kernel_is_task_wrapper(ledger->timeline->functions, event->from_function))
+        tasks_name(&core->tasks, event->to_function);
     core->will_switch |= style == SWITCH_AT_EXCEPTION_RETURN;
     if (style != SWITCH_BY_SCHEDULER)
         return MODEL_PASS;
@@ -183,7 +187,7 @@ static enum model_verdict handle(void *model, struct flow_thread *thread,
     bool may_meet_kernel =
         event->kind == FLOW_ON || kernel_switch_entered(rtos->ledger->timeline->functions, event);
     if (!core->has_kernel && may_meet_kernel)
-        look_for_kernel(rtos, core, event->to);
+        look_for_kernel(rtos, core, event);
     switch (event->kind) {
     case FLOW_EXCEPTION:
         if (!(event->flags & FLOW_NO_FRAME)) /* one in stale trace is only counted */

@@ -47,11 +47,10 @@ static void log_state(struct ledger *ledger, struct task *task, struct timeline_
 static void note_function(const struct tasks *tasks, struct task *task)
 {
     VECTOR_EACH (frame, &task->stack.frames) {
-        if (frame->flags & FRAME_EXCEPTION)
+        if (task->is_named || frame->flags & FRAME_EXCEPTION)
             break;
         task->function = frame->function;
-        if (!kernel_is_task_wrapper(
-                functions_get(tasks->ledger->timeline->functions, frame->function)->name))
+        if (!kernel_is_task_wrapper(tasks->ledger->timeline->functions, frame->function))
             break;
     }
 }
@@ -200,11 +199,22 @@ void tasks_resume(struct tasks *tasks, const struct flow_event *event)
         run(tasks, best, is_certain ? CERTAINTY_CERTAIN : CERTAINTY_GUESSED);
     } else {
         tasks_start(tasks, event->flags & FLOW_TO_ENTRY);
+        if (event->flags & FLOW_TO_ENTRY &&
+            !kernel_is_task_wrapper(ledger->timeline->functions, event->to_function))
+            tasks_name(tasks, event->to_function);
     }
     if (!call_stack_top(tasks->core->stack)) {
         struct flow_event arrival = *event;
         arrival.kind = FLOW_ON;
         unwind_apply(ledger, tasks->core->stack, &arrival);
+    }
+}
+
+void tasks_name(struct tasks *tasks, uint32_t function)
+{
+    if (tasks->running) {
+        tasks->running->function = function;
+        tasks->running->is_named = true;
     }
 }
 

@@ -12,6 +12,7 @@ struct task {
     uint64_t left_at;   /* counts the core's switches */
     uint64_t state_position, state_start;
     uint32_t function; /* that names it */
+    bool is_named;     /* that function was seen to start it */
 };
 
 struct tasks {
@@ -30,6 +31,8 @@ void tasks_start(struct tasks *tasks, bool is_new);
 void tasks_suspend(struct tasks *tasks, uint64_t resume, bool was_preempted);
 /* Runs the task that `event`, the present one, returns into. */
 void tasks_resume(struct tasks *tasks, const struct flow_event *event);
+/* Names the running task after the function that it starts with. */
+void tasks_name(struct tasks *tasks, uint32_t function);
 /* A gap may have hidden a switch. */
 void tasks_doubt(struct tasks *tasks);
 void tasks_finish(struct tasks *tasks);

@@ -1,0 +1,310 @@
+#!/bin/bash
+# Exceptions and RTOS tasks on a Cortex-M, from trace that is built here and that OpenCSD's own
+# lister checks.
+. "$(dirname "$0")/lib/test.sh"
+. "$ROOT/tests/lib/cortex_m.sh"
+
+plain_firmware() {
+    firmware <<'EOF'
+function main
+        bl work
+at_after_work:
+        nop
+        b main
+function work
+        nop
+at_load:
+        ldr r0, [r0]
+        bx lr
+function helper
+        nop
+        bx lr
+function SysTick_Handler
+        push {lr}
+at_tick_call:
+        bl helper
+at_tick_end:
+        pop {pc}
+function UART_Handler
+        nop
+        bx lr
+function PendSV_Handler
+        nop
+        bx lr
+function HardFault_Handler
+        nop
+at_spin:
+        b at_spin
+EOF
+}
+
+# stacks [OPTION...]: each distinct stack of the dump, without its count.
+stacks() {
+    backtrail export trace.bin --image firmware.elf --core cortex-m7 --format folded -o - "$@" \
+        2>stderr | sed '/^\[backtrail/d; s/ [0-9]*$//; s/^[^;]* [^;]*;//' | sort -u | paste -sd' '
+}
+
+report() {
+    backtrail report trace.bin --image firmware.elf --core cortex-m7 --json "$@" >report.json \
+        2>stderr
+    expect_json report.json '.repairs == 0'
+}
+
+# expect_listed NAME...: trc_pkt_lister reads the trace as those exceptions, with no error.
+expect_listed() {
+    need trc_pkt_lister
+    snapshot
+    trc_pkt_lister -ss_dir . -decode -logstdout >listing
+    expect_no_match listing 'RESERVED|BAD_|rror'
+    expect_equal "$(sed -n 's/.*I_EXCEPT : Exception.; *\([^;]*\);.*/\1/p' listing | paste -sd' ')" "$*"
+    expect_equal "$(grep -c 'ELEM_EXCEPTION(' listing)" $#
+}
+
+expect_listed_count() {
+    local count
+    count=$(grep -o 'num_i([0-9]*' listing | awk -F'(' '{ sum += $2 } END { print sum }')
+    expect_json report.json ".instructions == $count"
+}
+
+test_hard_fault() {
+    plain_firmware
+    {
+        sync_at main
+        taken
+        exception HardFault at_load HardFault_Handler
+        taken
+        taken
+    } >trace.bin
+    expect_listed HardFault
+    report
+    expect_listed_count
+    expect_json report.json '.instructions == 5 and .exceptions == 1 and (.gaps | add) == 0'
+    expect_equal "$(stacks)" 'main main;work main;work;[HardFault];HardFault_Handler'
+}
+
+test_interrupts_nest() {
+    plain_firmware
+    {
+        sync_at main
+        taken
+        exception SysTick at_load SysTick_Handler
+        exception IRQ40 at_tick_call UART_Handler
+        exception_return at_tick_call
+        taken
+        jump_to at_tick_end
+        exception_return at_load
+        jump_to at_after_work
+        taken
+    } >trace.bin
+    expect_listed SysTick IRQ40
+    report
+    expect_listed_count
+    local tick='main;work;[SysTick];SysTick_Handler'
+    expect_equal "$(stacks)" "main main;work $tick $tick;[IRQ 40];UART_Handler $tick;helper"
+}
+
+test_tail_chain() {
+    plain_firmware
+    {
+        sync_at main
+        for _ in 1 2 3; do
+            taken
+            exception IRQ2 at_load UART_Handler
+            tail_chain PendSV PendSV_Handler
+            exception_return at_load
+            jump_to at_after_work
+            taken
+        done
+    } >trace.bin
+    # Old versions of the lister run on from a tail chain, so its count is of no use here.
+    expect_listed IRQ2 PendSV IRQ2 PendSV IRQ2 PendSV
+    report
+    expect_json report.json '.instructions == 30 and .exceptions == 6 and (.gaps | add) == 0'
+    expect_equal "$(stacks)" \
+        'main main;work main;work;[IRQ 2];UART_Handler main;work;[PendSV];PendSV_Handler'
+}
+
+test_stale_trace_after_a_halt() {
+    plain_firmware
+    {
+        sync_at main
+        taken
+        exception halt at_load
+        trace_on at_load
+        jump_to at_after_work
+        exception halt at_after_work
+        address SysTick_Handler
+        taken
+        taken
+    } >trace.bin
+    report
+    expect_match stderr 'stale trace after a debug halt'
+    expect_json report.json '.exceptions == 2 and .gaps.lost == 1 and .gaps.mismatch == 0'
+    expect_json report.json '[.functions[].name] | index("SysTick_Handler") == null'
+}
+
+test_timestamps_date_the_code_before_them() {
+    plain_firmware
+    {
+        sync_at main
+        timestamp 1000
+        taken
+        jump_to at_after_work
+        timestamp 1400
+        taken
+    } >trace.bin
+    report
+    expect_json report.json '.clock == "ticks"'
+    expect_json report.json '.functions[] | select(.name == "work") | .total == 300'
+    report --clock-hz 2000000
+    expect_json report.json '.clock == "ns"'
+    expect_json report.json '.functions[] | select(.name == "work") | .total == 150000'
+}
+
+test_instructions_as_the_clock() {
+    plain_firmware
+    {
+        sync_at main
+        taken
+        jump_to at_after_work
+        taken
+    } >trace.bin
+    report
+    expect_json report.json '.clock == "instructions"'
+    report --clock-hz 1000000
+    expect_match stderr 'times are estimates'
+    expect_json report.json '.functions[] | select(.name == "work") | .total == 3000'
+}
+
+# rtos_firmware KERNEL_FUNCTION: two tasks that both wait in `delay`, at the same address.
+rtos_firmware() {
+    firmware <<EOF
+function sensor
+        bl delay
+at_sensor_awake:
+        b sensor
+function logger
+        bl delay
+at_logger_awake:
+        nop
+at_logger_busy:
+        nop
+        b logger
+function delay
+        nop
+at_yield:
+        bx lr
+function PendSV_Handler
+        push {lr}
+        bl $1
+at_switched:
+        pop {pc}
+function SysTick_Handler
+        nop
+        bx lr
+function $1
+        nop
+        bx lr
+EOF
+}
+
+run_pendsv() {
+    taken
+    jump_to at_switched
+}
+
+switch_to() {
+    exception PendSV at_yield PendSV_Handler
+    run_pendsv
+    exception_return "$1"
+}
+
+check_two_tasks() {
+    {
+        sync_at sensor
+        taken
+        switch_to logger
+        taken
+        # Only the return that follows each switch tells the two apart.
+        for task in sensor sensor logger sensor; do
+            switch_to at_yield
+            jump_to "at_${task}_awake"
+            taken
+            taken
+        done
+        switch_to at_yield
+        jump_to at_logger_awake
+        exception SysTick at_logger_busy SysTick_Handler
+        tail_chain PendSV PendSV_Handler
+        run_pendsv
+        tail_chain SysTick SysTick_Handler
+        exception_return at_yield
+        jump_to at_sensor_awake
+        taken
+    } >trace.bin
+    expect_listed PendSV PendSV PendSV PendSV PendSV PendSV SysTick PendSV SysTick
+    report
+    expect_equal "$(jq -c '[.tasks[] | [.start, .slices, .identity]] | sort' report.json)" \
+        '[["T1 sensor",5,"certain"],["T2 logger",3,"certain"]]'
+    stacks | tr ' ' '\n' >stacks
+    expect_match stacks "^logger;\[PendSV\];PendSV_Handler;$1$"
+    expect_no_match stacks 'sensor.*logger|logger.*sensor|delay.*delay|Handler;.*Handler'
+}
+
+test_freertos_tasks() {
+    rtos_firmware vTaskSwitchContext
+    check_two_tasks vTaskSwitchContext
+}
+
+test_zephyr_tasks() {
+    rtos_firmware z_arm_pendsv
+    check_two_tasks z_arm_pendsv
+}
+
+test_threadx_tasks() {
+    firmware <<'EOF'
+function _tx_thread_schedule
+        nop
+at_waiting:
+        b at_waiting
+function sensor
+        nop
+at_sensor:
+        b sensor
+function logger
+        nop
+at_logger:
+        b logger
+function PendSV_Handler
+        nop
+        bx lr
+EOF
+    {
+        sync_at _tx_thread_schedule
+        for step in at_waiting:sensor at_sensor:logger at_logger:at_sensor; do
+            exception PendSV "${step%:*}" PendSV_Handler
+            exception_return "${step#*:}"
+        done
+        taken
+    } >trace.bin
+    report
+    expect_equal "$(jq -c '[.tasks[] | [.start, .slices]] | sort' report.json)" \
+        '[["T1 sensor",2],["T2 logger",1]]'
+}
+
+test_tasks_that_cannot_be_told_apart_are_guessed() {
+    rtos_firmware vTaskSwitchContext
+    {
+        sync_at sensor
+        taken
+        switch_to sensor
+        taken
+        switch_to at_yield
+        jump_to at_sensor_awake
+    } >trace.bin
+    report
+    expect_equal "$(jq -c '[.tasks[] | [.slices, .identity]] | sort' report.json)" \
+        '[[1,"certain"],[2,"guessed"]]'
+}
+
+run_tests

@@ -1,0 +1,195 @@
+#!/bin/bash
+# Snapshots and raw dumps as people really save them, and what is said when they are no good.
+. "$(dirname "$0")/lib/test.sh"
+. "$ROOT/tests/lib/cortex_m.sh"
+
+# Leaves trace.bin with no frames, etb.bin with them, and a snapshot: 40 passes of 5 instructions.
+make_inputs() {
+    if [ ! -f "$FIXTURES/etb.bin" ]; then
+        firmware <<'EOF'
+function main
+        bl work
+at_after_work:
+        nop
+        b main
+function work
+        nop
+        bx lr
+EOF
+        for _ in 1 2 3 4; do
+            sync_at main
+            for _ in {1..10}; do
+                taken
+                jump_to at_after_work
+                taken
+            done
+        done >trace.bin
+        # ITM, which has a sync of its own.
+        bytes 0 0 0 0 0 0x80 1 79 1 110 0x17 0x10 2 0 8 >itm.bin
+        frames itm.bin 1 trace.bin 0x10 itm.bin 1 >etb.bin
+        snapshot
+        cp ./* "$FIXTURES"
+    fi
+    cp "$FIXTURES"/* .
+}
+
+# expect_whole ARGUMENT...: the input gives all the instructions.
+expect_whole() {
+    backtrail report --json "$@" >report.json 2>stderr || fail "$*: $(cat stderr)"
+    expect_equal "$(jq -c '[.instructions, .calls, (.gaps | add)]' report.json)" '[200,40,0]' "$*"
+}
+
+expect_whole_dump() {
+    expect_whole "$@" --image firmware.elf --core cortex-m7
+}
+
+test_frames_and_their_alignment() {
+    make_inputs
+    expect_whole_dump trace.bin
+    expect_whole_dump etb.bin
+    expect_json report.json '.instructions_by_trace_id == {"0x10": 200}'
+    local shift
+    for shift in 1 2 5 8 14; do
+        tail -c +$((shift + 1)) etb.bin >shifted.bin
+        expect_whole_dump shifted.bin
+    done
+    head -c 65536 /dev/zero | cat - etb.bin >late.bin
+    expect_whole_dump late.bin
+}
+
+test_trace_port_syncs() {
+    make_inputs
+    split -b 16 etb.bin frame.
+    local frame
+    for frame in frame.*; do
+        head -c 6 "$frame"
+        bytes 0xff 0x7f
+        tail -c 10 "$frame"
+        bytes 0xff 0xff 0xff 0x7f
+    done | tail -c +4 >port.bin
+    expect_whole_dump port.bin
+}
+
+test_hex_words() {
+    make_inputs
+    od -An -v -tx4 -w4 etb.bin | sed 's/ /0x/' >plain
+    od -An -v -tx4 -w4 etb.bin | sed -E 's/ 0*(.)/$1 = 0x\1/' >printed
+    od -Ax -v -tx4 etb.bin | sed -E '$d; s/ / 0x/g; s/^[0-9a-f]*/0x& <buffer+0>:/' >gdb
+    od -Ax -v -tx4 etb.bin | sed -E '$d; s/^[0-9a-f]*/& =/; s/.*/\U&\r/; 1i J-Link>mem32 0 99' >jlink
+    od -An -v -tx1 etb.bin | tr -d '\n' | tr ' ' , >listed
+    printf '1651 1 0 0 100\n' | cat - plain >composer
+    iconv -t UTF-16LE <(printf '\xef\xbb\xbf' | cat - plain) -f UTF-8 >powershell
+    local file
+    for file in plain printed gdb jlink listed composer powershell; do
+        expect_whole_dump $file
+        expect_no_match stderr skipped
+    done
+    sed '9i Cannot access memory' plain >interrupted
+    expect_whole_dump interrupted
+    expect_match stderr 'interrupted:9: skipped a line'
+}
+
+test_write_pointer() {
+    make_inputs
+    local size
+    size=$(wc -c <etb.bin)
+    cat <(tail -c 176 etb.bin) <(head -c $((size - 176)) etb.bin) >ring.bin
+    expect_whole_dump ring.bin --write-pointer 0xb0
+    backtrail report --json ring.bin --image firmware.elf --core cortex-m7 >report.json 2>stderr
+    expect_json report.json '.instructions != 200'
+    expect_exit 1 backtrail report ring.bin --core cortex-m7 --write-pointer 0x80000000
+    expect_match stderr 'not an offset in the [0-9]+ bytes'
+}
+
+test_registers_from_etm() {
+    make_inputs
+    expect_whole etb.bin --image firmware.elf --etm etm.ini
+    expect_no_match stderr warning
+    expect_whole etb.bin --image firmware.elf \
+        --etm 'trcconfigr=1, TRCIDR0=0x080006e1,TRCIDR1=0x4100f400,TRCIDR2=4'
+    expect_whole etb.bin --image firmware.elf --etm etm.ini --etm TRCTRACEIDR=0x22
+    expect_match stderr 'no trace with ID 0x22; using ID 0x10'
+    expect_exit 1 backtrail report etb.bin --etm TRCCONFIGR=1,TRCIDR0=1,TRCIDR1=0x400
+    expect_match stderr 'the register TRCIDR2 is missing'
+    expect_exit 1 backtrail report etb.bin --etm TRCCONFIG=1
+    expect_match stderr 'TRCCONFIG=1 sets nothing'
+    expect_exit 1 backtrail report etb.bin --core cortex-m7 --etm TRCCONFIGR=0x30007
+    expect_match stderr 'data or conditional tracing'
+    expect_exit 1 backtrail report etb.bin --core cortex-m4 --etm etm.ini
+    expect_match stderr 'does not describe the ETMv3 of --core cortex-m4'
+    expect_exit 1 backtrail report etb.bin --core cortex-m0
+    expect_match stderr 'not a known core'
+}
+
+# variant SED_SCRIPT: applies it to every INI file of a fresh snapshot.
+variant() {
+    make_inputs
+    sed -i -E "$1" ./*.ini
+    expect_whole .
+    expect_no_match stderr warning
+}
+
+test_ini_files_as_people_save_them() {
+    variant ''
+    variant 's/$/\r/'
+    variant '1s/^/\xef\xbb\xbf/'
+    variant 's/.*/\U&/'
+    variant 's/.*/\L&/'
+    variant 's/^/; a comment\n\n# another\n/'
+    variant 's/=(.*)/ = \1  ; a remark/'
+    variant 's/^/\t /; s/=(.*)/="\1" # a remark/'
+    variant 's/0x8000000/134217728/; s/0x4100f400/1090581504/; s/=0x10$/=016/'
+    variant 's/^file=/file=C:\\Users\\me\\capture\\/'
+    mkdir -p Code/ARM
+    make_inputs
+    mv firmware.bin Code/ARM/
+    sed -i 's/firmware.bin/.\\code\\arm\\firmware.bin/' core.ini
+    iconv -t UTF-16 -o wide etm.ini
+    mv wide etm.ini
+    expect_whole "$PWD/snapshot.ini"
+}
+
+test_what_a_snapshot_lacks_is_named() {
+    make_inputs
+    sed -i /TRCIDR0/d etm.ini
+    expect_exit 1 backtrail report .
+    expect_match stderr 'etm.ini: the register TRCIDR0 is missing'
+    sed -i 's/TRCIDR1=0x/TRCIDR1=/' etm.ini
+    expect_exit 1 backtrail report .
+    expect_match stderr "etm.ini:8: TRCIDR1 is '4100f400', which is not a number"
+    local file
+    for file in trace.bin core.ini trace.ini firmware.bin; do
+        make_inputs
+        rm $file
+        expect_exit 1 backtrail report .
+        expect_match stderr "$file"
+    done
+    expect_whole . --image firmware.elf
+    expect_match stderr 'warning: .*firmware.bin'
+}
+
+test_decoding_to_nothing_is_an_error() {
+    make_inputs
+    expect_exit 1 backtrail export etb.bin --core cortex-m7 -o out.json
+    expect_match stderr 'decodes to no instructions: there is no code at any address'
+    expect_match stderr 'pass --image'
+    [ ! -e out.json ]
+    expect_exit 1 backtrail report etb.bin --core cortex-m7 --image firmware.bin@0x1000
+    expect_match stderr 'registers may be wrong'
+    head -c 4096 /dev/zero >blank.bin
+    expect_exit 1 backtrail report blank.bin --core cortex-m7 --image firmware.elf
+    expect_match stderr 'holds no ETMv4 synchronisation'
+    expect_exit 1 backtrail report etb.bin --image firmware.elf
+    expect_match stderr 'pass --core NAME'
+}
+
+test_pack() {
+    make_inputs
+    backtrail pack . -o "$SCRATCH/snapshot.tar.zst"
+    backtrail pack etb.bin --image firmware.elf --etm etm.ini -o "$SCRATCH/dump.tar.zst"
+    rm ./*
+    expect_whole "$SCRATCH/snapshot.tar.zst"
+    expect_whole "$SCRATCH/dump.tar.zst"
+}
+
+run_tests

@@ -1,0 +1,122 @@
+# shellcheck shell=bash
+# Builds Cortex-M firmware, and ETMv4 trace of it packet by packet. Addresses are given as symbols.
+
+declare -A ADDRESS_OF
+
+# OpenCSD reads four bytes at a time, so a NOP follows the code.
+# firmware: assembles standard input to firmware.elf and firmware.bin. "function NAME" starts a
+# function; labels that begin with "at_" are not functions.
+firmware() {
+    need arm-none-eabi-as arm-none-eabi-ld
+    {
+        printf '.syntax unified\n.cpu cortex-m7\n.thumb\n'
+        awk '$1 == "function" {
+                 if (name) print ".size " name ", . - " name
+                 name = $2; print ".type " name ", %function\n" name ":"; next }
+             { print }
+             END { print ".size " name ", . - " name "\nnop" }'
+    } | arm-none-eabi-as -o firmware.o
+    arm-none-eabi-ld -Ttext=0x8000000 -e 0x8000000 -o firmware.elf firmware.o
+    local address name
+    while read -r address _ name; do
+        ADDRESS_OF[$name]=$((16#$address & ~1))
+    done < <(arm-none-eabi-nm firmware.elf)
+    ADDRESS_OF[tail_chain]=$((0xfffffffe))
+    arm-none-eabi-objcopy -w -N 'at_*' firmware.elf
+    arm-none-eabi-objcopy -O binary firmware.elf firmware.bin
+}
+
+bytes() {
+    printf '%b' "$(printf '\\x%02x' "$@")"
+}
+
+# address SYMBOL [HEADER]
+address() {
+    local at=${ADDRESS_OF[$1]}
+    bytes "${2:-0x9b}" $((at >> 1 & 127)) $((at >> 8 & 255)) $((at >> 16 & 255)) $((at >> 24))
+}
+
+trace_on() {
+    bytes 4
+    address "$1" 0x83
+    bytes 0
+}
+
+sync_at() {
+    bytes 0 0 0 0 0 0 0 0 0 0 0 0x80 1 1 0
+    trace_on "$1"
+}
+
+taken() { bytes 0xf7; }
+not_taken() { bytes 0xf6; }
+
+# jump_to SYMBOL: an indirect branch, such as a return.
+jump_to() {
+    taken
+    address "$1"
+}
+
+# exception NAME RESUME [HANDLER]
+exception() {
+    local -A number=([HardFault]=3 [SVC]=11 [PendSV]=14 [SysTick]=15 [IRQ2]=18 [halt]=24)
+    if [ "$1" = IRQ40 ]; then
+        bytes 6 $((0x81 | 8 << 1)) $((0x228 >> 5))
+    else
+        bytes 6 $((number[$1] << 1 | 1))
+    fi
+    address "$2"
+    [ -z "${3:-}" ] || address "$3"
+}
+
+exception_return() {
+    taken
+    bytes 7
+    [ -z "${1:-}" ] || address "$1"
+}
+
+# tail_chain NAME HANDLER
+tail_chain() {
+    exception_return
+    exception "$1" tail_chain "$2"
+}
+
+# timestamp VALUE, below 2^21.
+timestamp() {
+    bytes 2 $(($1 & 127 | 128)) $(($1 >> 7 & 127 | 128)) $(($1 >> 14))
+}
+
+# snapshot: describes trace.bin and firmware.bin as a snapshot of a Cortex-M7.
+snapshot() {
+    printf '%s\n' '[snapshot]' version=1.0 '[device_list]' device0=core.ini device1=etm.ini \
+        '[trace]' metadata=trace.ini >snapshot.ini
+    printf '%s\n' '[device]' name=core class=core type=ARMv7-M '[regs]' \
+        '[dump]' file=firmware.bin address=0x8000000 >core.ini
+    printf '%s\n' '[device]' name=etm class=trace_source type=ETM4 '[regs]' \
+        'TRCCONFIGR(0x004)=0x1' 'TRCTRACEIDR(id:0x10)=0x10' TRCIDR0=0x080006e1 TRCIDR1=0x4100f400 \
+        TRCIDR2=0x4 TRCIDR8=0x0 >etm.ini
+    printf '%s\n' '[trace_buffers]' buffers=buffer0 '[buffer0]' name=etb file=trace.bin \
+        format=source_data '[source_buffers]' etm=etb '[core_trace_sources]' core=etm >trace.ini
+}
+
+# frames FILE ID [FILE ID]...: formats the files' bytes, one source after another.
+frames() {
+    while [ $# -gt 0 ]; do
+        od -An -v -tu1 -w14 "$1" | sed "s/^/$2/"
+        shift 2
+    done | while read -r -a data; do
+        local frame=($((data[0] << 1 | 1))) flags=0 count=${#data[@]} i
+        for ((i = 1; i < 15; i++)); do
+            if ((i >= count)); then # change to the null ID, at once or after the next byte
+                frame[i]=$((i == count && i % 2 == 0))
+            elif ((i % 2 == 0 && i + 1 == count && i < 14)); then
+                frame[i]=1
+                frame[++i]=${data[count - 1]}
+                flags=$((flags | 1 << i / 2))
+            else
+                frame[i]=$((i % 2 ? data[i] : data[i] & 254))
+                flags=$((flags | (i % 2 ? 0 : (data[i] & 1) << i / 2)))
+            fi
+        done
+        bytes "${frame[@]}" $flags
+    done
+}
