@@ -185,6 +185,7 @@ static int record_emulated(const struct record_arguments *arguments)
                                             .output = arguments->options.output,
                                             .qemu = arguments->qemu,
                                             .variants = arguments->variants,
+                                            .keeps_code = !arguments->options.no_code_cache,
                                             .duration = arguments->options.duration};
     struct emulate_result result;
     struct warnings warnings = {0};

@@ -60,14 +60,16 @@ coresight_machine() {
 need_stand_in() {
     need_perf_events
     need cc
+    local source=$ROOT/tests/programs/standin
+    [ -f "$FIXTURES/hold" ] || cc -D_GNU_SOURCE -fPIE -pie -o "$FIXTURES/hold" "$source/hold.c"
     [ -f "$FIXTURES/standin.so" ] ||
         cc -O1 -D_GNU_SOURCE -shared -fPIC -o "$FIXTURES/standin.so" \
-            "$ROOT"/tests/programs/standin/*.c -lipt -ldl -pthread ||
+            "$source"/{driver,unit}.c -lipt -ldl -pthread ||
         skip "the stand-in needs libipt-dev"
 }
 
 with_stand_in() {
-    timeout 60 env LD_PRELOAD="$FIXTURES/standin.so" \
+    timeout -k 5 60 env LD_PRELOAD="$FIXTURES/standin.so" \
         ASAN_OPTIONS="${ASAN_OPTIONS:-}:verify_asan_link_order=0" backtrail "$@"
 }
 
@@ -80,7 +82,7 @@ feed() {
     rm -f running
     mkfifo running
     STAND_IN_TRACE=$case/trace.pt with_stand_in record --timing none "$@" -- \
-        busy hold "$case/image.elf" 2>log || fail "$(cat log)"
+        "$FIXTURES/hold" "$case/image.elf" 2>log || fail "$(cat log)"
 }
 
 attribute() {
@@ -311,7 +313,7 @@ test_coresight_attribute_and_header() {
         # Outside the first PID namespace the driver gives no thread ids, so none are asked for.
         [ "$(readlink /proc/self/ns/pid)" = 'pid:[4026531836]' ] || ids=0
         expect_equal "$(attribute config)" "$(printf %#x $((ids ? config : 1 << 28)))" "$machine"
-        perf script -D >"$machine.dump"
+        perf script -D -i perf.data >"$machine.dump"
     done <<-END
 		etm3 0x10000000
 		etm4 0x10004000

@@ -1,35 +1,17 @@
 #include "capture/target/launch.h"
 
-#include "base/memory.h"
+#include "base/path_search.h"
 #include "capture/events.h"
 #include "capture/target/breakpoint.h"
 #include "capture/target/procfs.h"
 
 #include <errno.h>
 #include <fcntl.h>
+#include <stdlib.h>
 #include <sys/ptrace.h>
 #include <sys/socket.h>
-#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
-
-char *launch_find_program(const char *name)
-{
-    if (strchr(name, '/'))
-        return xstrdup(name);
-    const char *folders = getenv("PATH");
-    for (const char *at = folders ? folders : "/bin:/usr/bin";; at++) {
-        int length = (int)strcspn(at, ":");
-        char *path = xasprintf("%.*s/%s", length ? length : 1, length ? at : ".", name);
-        struct stat status;
-        if (stat(path, &status) == 0 && S_ISREG(status.st_mode) && access(path, X_OK) == 0)
-            return path;
-        free(path);
-        at += length;
-        if (!*at)
-            return NULL;
-    }
-}
 
 static bool cannot_run(const char *program, int failure, struct error *error)
 {
@@ -52,7 +34,7 @@ static _Noreturn void run_child(const char *program, char *const *command, const
 bool launch_prepare(struct launch *launch, char *const *command, const sigset_t *mask,
                     struct error *error)
 {
-    launch->program = launch_find_program(command[0]);
+    launch->program = path_search(command[0]);
     if (!launch->program) {
         error_format(error, "cannot run %s: command not found", command[0]);
         return error_hint(error, "for a program in this folder, write ./%s", command[0]);

@@ -16,8 +16,6 @@ struct launch {
     int wait_status;
 };
 
-/* The path that a shell would run for `name`, for the caller to free; NULL if PATH has none. */
-char *launch_find_program(const char *name);
 /* Finds the program, and forks a child that waits, with `mask` as its blocked signals. */
 bool launch_prepare(struct launch *launch, char *const *command, const sigset_t *mask,
                     struct error *error);

@@ -25,7 +25,7 @@ need_namespaces() {
 }
 
 sample() {
-    timeout 60 backtrail record --source=sample "$@"
+    timeout -k 5 60 backtrail record --source=sample "$@"
 }
 
 # await COMMAND...: repeats it until it succeeds.

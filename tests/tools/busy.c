@@ -6,9 +6,7 @@
  *   hot         calls inner as fast as it can
  *   slow        calls request, a few times quickly and then, on a new thread, for 300 ms
  *   wake        a thread wakes another through a pipe, 20 times; then a system call fails
- *   crash       spins, and aborts
- *   hold ELF    maps its first segment, and reads the FIFO "running" to its end */
-#include <elf.h>
+ *   crash       spins, and aborts */
 #include <fcntl.h>
 #include <pthread.h>
 #include <signal.h>
@@ -16,7 +14,6 @@
 #include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <time.h>
@@ -156,20 +153,6 @@ static int wake(void)
     return chdir("/no/such/folder") == 0;
 }
 
-static int hold(const char *path)
-{
-    struct {
-        Elf64_Ehdr header;
-        Elf64_Phdr segment;
-    } front;
-    int file = open(path, O_RDONLY);
-    if (read(file, &front, sizeof front) != sizeof front ||
-        mmap((void *)front.segment.p_vaddr, front.segment.p_filesz, PROT_READ | PROT_EXEC,
-             MAP_PRIVATE | MAP_FIXED_NOREPLACE, file, (off_t)front.segment.p_offset) == MAP_FAILED)
-        return 1;
-    return (int)read(open("running", O_RDONLY), &front, 1);
-}
-
 int main(int argc, char **argv)
 {
     const char *mode = argc > 1 ? argv[1] : "", *argument = argc > 2 ? argv[2] : "30";
@@ -188,8 +171,6 @@ int main(int argc, char **argv)
         slow();
     } else if (strcmp(mode, "wake") == 0) {
         return wake();
-    } else if (strcmp(mode, "hold") == 0) {
-        return hold(argument);
     } else if (strcmp(mode, "crash") == 0) {
         outer(milliseconds);
         abort();

@@ -1,6 +1,6 @@
 // Slowcalls gives the flight recorder's triggers something hard to time.
 //
-//	slowcalls quick|slow|returns|nothing
+//	slowcalls quick|slow|returns|spin|nothing
 package main
 
 import (
@@ -59,6 +59,12 @@ func traffic(length time.Duration) {
 	}
 }
 
+//go:noinline
+func spin() {
+	for start := time.Now(); time.Since(start) < time.Minute; {
+	}
+}
+
 func main() {
 	switch os.Args[1] {
 	case "quick":
@@ -69,6 +75,8 @@ func main() {
 		done := make(chan byte)
 		go func() { done <- handle(600 * time.Millisecond) }()
 		<-done
+	case "spin":
+		spin()
 	case "returns":
 		classify(len(os.Args))
 	}

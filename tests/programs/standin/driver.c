@@ -262,8 +262,10 @@ int close(int descriptor)
     struct unit *unit = unit_of(descriptor);
     if (unit) {
         units[descriptor] = NULL;
-        if (unit->is_started)
+        if (unit->is_started) {
+            pthread_cancel(unit->thread);
             pthread_join(unit->thread, NULL);
+        }
         free(unit);
     }
     return REAL(close)(descriptor);
