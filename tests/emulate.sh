@@ -1,5 +1,6 @@
 #!/bin/bash
 # record --source=emulate as a command: what it runs, how it ends, and what it says when it cannot.
+# shellcheck source=tests/lib/test.sh
 . "$(dirname "$0")/lib/test.sh"
 . "$ROOT/tests/lib/emulate.sh"
 
@@ -14,10 +15,10 @@ test_the_command_gets_its_input_and_gives_its_status() {
     # shellcheck disable=SC2016 # for the script
     printf '#!/bin/sh -u\nread -r line; echo "$0|$1|$line|$WORD"; exit 7\n' >'odd, name/a,b'
     chmod +x 'odd, name/a,b'
-    echo typed | WORD=set record 7 -- 'odd, name/a,b' 'x y'
-    expect_equal "$(cat stdout)" 'odd, name/a,b|x y|typed|set' output
-    backtrail info --json >info
-    expect_json info .emulated
+    echo typed | WORD=given record 7 -- 'odd, name/a,b' 'x y'
+    expect_equal "$(cat stdout)" 'odd, name/a,b|x y|typed|given' output
+    backtrail info --json >info.json
+    expect_json info.json .emulated
 }
 
 test_the_command_sees_no_extra_descriptors() {
@@ -76,14 +77,19 @@ test_bad_settings_run_nothing() {
 
 test_termination_keeps_the_trace() {
     need qemu-x86_64
-    scenes
+    scenes gcc
     mkfifo ready
     backtrail record --source=emulate -- "$SCENES" waits >ready &
     read -r <ready
     kill $!
     expect_exit 143 wait $!
-    backtrail report --json >report
-    expect_json report '.functions[] | select(.name == "fibonacci") | .calls == 465'
+    backtrail report --json >report.json
+    expect_json report.json '.functions[] | select(.name == "fibonacci") | .calls == 465'
+}
+
+test_duration_stops_the_command() {
+    record 0 --duration 0.3 -- sleep 600
+    backtrail report --strict >report.txt
 }
 
 test_a_full_scratch_disk_keeps_the_start() {
@@ -92,8 +98,8 @@ test_a_full_scratch_disk_keeps_the_start() {
     record 0 -- sh -c 'i=0; while [ $i -lt 1000 ]; do i=$((i + 1)); done; echo done'
     expect_match stdout 'done'
     expect_match stderr 'the recording ends early'
-    backtrail report --json >report
-    expect_json report '.calls > 1000 and (.gaps | add) == 0'
+    backtrail report --json >report.json
+    expect_json report.json '.calls > 1000 and (.gaps | add) == 0'
 }
 
 test_a_program_of_another_machine_is_not_followed() {

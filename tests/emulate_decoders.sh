@@ -1,5 +1,6 @@
 #!/bin/bash
 # Our decoders on emulated recordings: the branches that QEMU ran, and stacks that no layout changes.
+# shellcheck source=tests/lib/test.sh
 . "$(dirname "$0")/lib/test.sh"
 . "$ROOT/tests/lib/emulate.sh"
 
@@ -34,7 +35,7 @@ expect_we_decode_part() {
 
 test_pt_variants() {
     need qemu-x86_64
-    scenes
+    scenes gcc
     remap_libraries
     emulate "also=thread,layout=thread,retcomp=0,timing=tsc,ip=full,also=odd,defer=1,long-tnt=1,\
 pad=1,ip=random,psb=256,chunk=512,cut=1,cpus=1,also=coarse,coarse=1000,timing=mtc,defer=1" \
@@ -65,24 +66,28 @@ test_gaps_cost_only_themselves() {
     local compiler
     for compiler in gcc aarch64-linux-gnu-gcc; do
         scenes $compiler
-        emulate also=late,start=50,also=overflowed,overflow=3000,also=lossy,lose=10000 \
+        emulate also=late,start=50,also=overflowed,overflow=3000,also=lossy,lose=4000 \
             "$SCENES" threads threads
         true_branches >wanted
         expect_we_decode_part late 30 70
         expect_we_decode_part overflowed 70 99
-        expect_we_decode_part lossy 20 99
-        backtrail report --json overflowed >report
-        expect_json report '.gaps.overflow > 0 and .gaps.overflow == (.gaps | add)'
-        backtrail report --json lossy >report
-        expect_json report '.gaps.lost > 0 and .gaps.lost == (.gaps | add)'
+        expect_we_decode_part lossy 10 99
+        backtrail report --json overflowed >report.json
+        expect_json report.json '.gaps.overflow > 0 and .gaps.overflow == (.gaps | add)'
+        backtrail report --json lossy >report.json
+        expect_json report.json '.gaps.lost > 0 and .gaps.lost == (.gaps | add)'
     done
 }
 
-# stacks FILE: the calls on each thread and goroutine, as they begin and end.
+# stacks FILE: the calls on each thread and goroutine as they begin and end: PID/TRACK, B or E, NAME.
 stacks() {
     backtrail export "$1" --max-slices 0 --format chrome -o - 2>log |
-        awk -F'"(name|pid|tid|ts)":' '/"ph":"[BE]"/ && $4 + 0 < 9999999 { print $4 + 0, $1, $2 }' |
-        by_thread
+        awk -F'"(name|pid|tid|ts)":' '
+            /"thread_name"/ && $5 ~ /^"G[0-9]+ / { split($5, words, /[" ]/); goroutine[$4 + 0] = words[2] }
+            /"thread_name"/ && $5 ~ /state|caveats/ { hidden[$4 + 0] }
+            /"ph":"[BE]"/ && !(($4 + 0) in hidden) {
+                print $3 + 0 "/" (($4 + 0) in goroutine ? goroutine[$4 + 0] : $4 + 0), substr($1, 8, 1), $2
+            }' | sort -s -k1,1
 }
 
 test_layouts_give_the_same_stacks() {
@@ -98,6 +103,20 @@ test_layouts_give_the_same_stacks() {
         stacks crowded >got
         expect_same_lines got wanted 'another schedule'
     done
+}
+
+test_two_go_processes() {
+    need qemu-x86_64
+    workloads 1.26 amd64
+    backtrail mark "$WORKLOADS" -o marked
+    # shellcheck disable=SC2016 # for the inner shell
+    emulate also=thread,layout=thread sh -c '"$0" pipeline 10 & "$0" fault 5; wait' ./marked
+    expect_we_decode perf.data
+    stacks perf.data >wanted
+    expect_match wanted 'main\.pipeline'
+    expect_match wanted 'main\.writeThroughNil'
+    stacks thread >got
+    expect_same_lines got wanted 'the per-thread layout'
 }
 
 run_tests

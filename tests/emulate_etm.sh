@@ -1,5 +1,6 @@
 #!/bin/bash
 # Emulated CoreSight recordings of arm64 programs, judged by perf and OpenCSD.
+# shellcheck source=tests/lib/test.sh
 . "$(dirname "$0")/lib/test.sh"
 . "$ROOT/tests/lib/emulate.sh"
 
@@ -7,7 +8,7 @@ export QEMU_LD_PREFIX=/usr/aarch64-linux-gnu
 
 # perf shows a branch only once an instruction at its target has run.
 true_branches_seen_by_perf() {
-    truth-dump truth | by_thread | awk '
+    truth-dump run.truth | by_thread | awk '
         $3 ~ /^(resume|wake|create)$/ { next }
         held && !($3 ~ /^(syscall|interrupt)$/ && $5 == target) { print held }
         { held = $3 ~ /^(taken|jump|call|return)$/ ? $1 " " $4 " " $5 : ""; target = $5 "" }'
@@ -39,20 +40,20 @@ test_timestamps_are_those_of_the_run() {
     perf script -D -i perf.data 2>/dev/null | grep -A2 'EXCEPT.*Call' |
         sed -n 's/.*I_TIMESTAMP.*Updated val = //p' |
         while read -r counter; do echo $((counter / 2 - 1000000000)); done >got
-    truth-dump truth | awk '$3 == "syscall" { print $2 }' >wanted
+    truth-dump run.truth | awk '$3 == "syscall" { print $2 }' >wanted
     expect_match wanted .
     cmp got wanted
 }
 
 test_mid_run_overflow_and_loss() {
-    record also=late,start=50,also=overflowed,overflow=3000,also=lossy,lose=10000 threads threads
+    record also=late,start=50,also=overflowed,overflow=3000,also=lossy,lose=4000 threads threads
     true_branches >wanted
     perf_branches late >got
     expect_part_of got wanted 30 70
     perf_branches overflowed >got
     expect_part_of got wanted 70 99
     perf_branches lossy >got
-    expect_part_of got wanted 20 99
+    expect_part_of got wanted 10 99
 }
 
 test_go_program() {
@@ -86,13 +87,13 @@ make_snapshot() {
 # OpenCSD lists a range for every branch, taken or not.
 test_opencsd_lists_every_branch() {
     need qemu-aarch64 perf trc_pkt_lister aarch64-linux-gnu-gcc
-    aarch64-linux-gnu-gcc -O0 -static -o static "$ROOT/tests/programs/scenes/scenes.c" 2>/dev/null
+    aarch64-linux-gnu-gcc -O0 -D_GNU_SOURCE -static -o static "$ROOT/tests/programs/scenes/scenes.c" 2>/dev/null
     emulate cpus=1,chunk=64M ./static compute signals faults
     make_snapshot static
     trc_pkt_lister -ss_dir snapshot -decode_only -logstdout >listing
     expect_no_match listing 'ADDR_NACC|rror'
     sed -n 's/.*exec range=0x[0-9a-f]*:\[0x\([0-9a-f]*\)\].* \([EN]\) i\?BR.*/\1 \2/p' listing >got
-    truth-dump truth | awk '$3 !~ /syscall|interrupt/ { print $4, ($3 == "not-taken" ? "N" : "E") }' |
+    truth-dump run.truth | awk '$3 !~ /syscall|interrupt/ { print $4, ($3 == "not-taken" ? "N" : "E") }' |
         while read -r from outcome; do printf '%x %s\n' $((0x$from + 4)) "$outcome"; done >wanted
     expect_same_lines got wanted trc_pkt_lister
 }

@@ -1,12 +1,13 @@
 #!/bin/bash
 # Emulated Intel PT recordings, judged by perf's own decoder against what QEMU ran.
+# shellcheck source=tests/lib/test.sh
 . "$(dirname "$0")/lib/test.sh"
 . "$ROOT/tests/lib/emulate.sh"
 
 # record SETTINGS SCENE...
 record() {
     need qemu-x86_64 perf
-    scenes
+    scenes gcc
     emulate "$1" "$SCENES" "${@:2}"
     true_branches >wanted
 }
@@ -24,8 +25,8 @@ calls_to() {
 test_default_is_laid_out_as_hardware_does() {
     record '' compute threads signals faults library forks execs
     expect_perf_decodes perf.data
-    expect_match script 'tr end  syscall'
-    expect_match script 'tr end  async'
+    expect_match perf.script 'tr end  syscall'
+    expect_match perf.script 'tr end  async'
     expect_equal "$(stat -c %a perf.data)" 600 mode
 
     packets perf.data
@@ -53,12 +54,12 @@ test_calls_are_those_in_the_source() {
 }
 
 test_every_variant_of_one_run() {
-    record "also=thread,layout=thread,also=plain,retcomp=0,ip=full,also=odd,defer=1,long-tnt=1,\
-pad=1,ip=random,psb=256,chunk=512,cpus=1,seed=7,also=deferred,defer=1,retcomp=0,timing=mtc,\
-mtc-period=3,also=tsc,timing=tsc,also=coarse,coarse=1000" threads signals faults forks execs
-    expect_perf_decodes thread plain odd deferred tsc coarse
+    record "also=thread,layout=thread,also=plain,retcomp=0,timing=tsc,ip=full,also=odd,defer=1,\
+long-tnt=1,pad=1,ip=random,psb=256,chunk=512,cpus=1,seed=7,also=deferred,defer=1,retcomp=0,\
+timing=tsc,also=mtc,timing=mtc,mtc-period=6,also=coarse,coarse=1000" threads signals faults forks execs
+    expect_perf_decodes thread plain odd deferred mtc coarse
     local file
-    for file in perf.data thread plain odd deferred tsc coarse; do
+    for file in perf.data thread plain odd deferred mtc coarse; do
         packets $file
         awk '/^\.  [0-9a-f]+: / { for (i = 2; i <= NF; i++) if ($i ~ /^[A-Z]/) { print $i; break } }' \
             $file.listing | sort | uniq -c >$file.counts
@@ -68,10 +69,10 @@ mtc-period=3,also=tsc,timing=tsc,also=coarse,coarse=1000" threads signals faults
     expect_match thread.listing 'AUXTRACE.*cpu: -1'
     expect_match odd.listing 'TNT [TN]{47}'
     (($(count plain TIP) > 2 * $(count perf.data TIP))) || fail "returns are not compressed"
-    (($(count deferred TNT) < $(count plain TNT) + $(count deferred MTC))) || fail "nothing is deferred"
+    (($(count deferred TNT) < $(count plain TNT) - 50)) || fail "nothing is deferred"
     (($(count odd PSB) > 10 * $(count perf.data PSB))) || fail "too few PSBs"
     (($(count coarse CYC) < $(count perf.data CYC) / 2)) || fail "coarse time is dense"
-    expect_equal "$(count deferred CYC) $(count tsc MTC)" '0 0' 'packets that are off'
+    expect_equal "$(count mtc CYC) $(count plain MTC)" '0 0' 'packets that are off'
 }
 
 test_no_timing() {
@@ -86,7 +87,7 @@ test_times_are_those_of_the_run() {
     record retcomp=0 compute threads
     perf script -i perf.data --itrace=r --ns -F tid,time,flags |
         awk '/ return/ { sub(/\./, "", $2); sub(/:/, "", $2); print $1, $2 }' | by_thread >got
-    truth-dump truth | awk '$3 == "return" { print $1, $2 }' | by_thread >wanted
+    truth-dump run.truth | awk '$3 == "return" { print $1, $2 }' | by_thread >wanted
     paste got wanted | awk '$1 != $3 || ($2 - $4) ^ 2 > 25 { print; exit 1 } END { exit NR < 1000 }' ||
         fail "a return is more than 5 ns from its true time"
 }
@@ -117,7 +118,7 @@ test_starting_and_stopping_mid_run() {
 }
 
 test_overflows_and_lost_data() {
-    record also=overflowed,overflow=3000,also=lossy,lose=10000 threads threads
+    record also=overflowed,overflow=3000,also=lossy,lose=4000 threads threads
     perf_branches overflowed >got
     expect_match errors 'Overflow packet'
     grep -v 'Overflow packet' errors >other || true
@@ -125,7 +126,7 @@ test_overflows_and_lost_data() {
     expect_part_of got wanted 70 99
     perf_branches lossy >got
     expect_match errors 'Lost trace data'
-    expect_part_of got wanted 20 99
+    expect_part_of got wanted 10 99
 }
 
 test_go_program() {

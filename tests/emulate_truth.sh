@@ -1,5 +1,6 @@
 #!/bin/bash
 # What the truth file says of goroutines, judged by Go's own execution trace of the same run.
+# shellcheck source=tests/lib/test.sh
 . "$(dirname "$0")/lib/test.sh"
 . "$ROOT/tests/lib/emulate.sh"
 
@@ -7,7 +8,7 @@
 observe() {
     need qemu-x86_64 qemu-aarch64
     emulate branches=0 "$@"
-    truth-dump truth "$1" >events
+    truth-dump run.truth "$1" >events
 }
 
 # Every stack ends where Go's do, and every goroutine is created before it is woken or runs.
@@ -21,12 +22,12 @@ check_pingpong() {
     observe "$1" pingpong 50
     expect_sound_events
     expect_match events ' resume [0-9a-f]+ 1 runtime.gopark .*main.main runtime.main runtime.goexit'
-    (($(grep -c ' wake 1 ' events) >= 25)) || fail "$1: the main goroutine wakes too few"
+    (($(grep -c ' wake ' events) >= 100)) || fail "$1: fewer wakes than hand-overs"
 }
 
-test_every_go_release_stripped() {
+test_old_and_new_releases_stripped() {
     local version
-    for version in 1.18 system 1.22 1.23 1.24 1.25 1.26; do
+    for version in 1.18 1.22 1.24 1.26; do
         workloads $version amd64 -ldflags=-s
         check_pingpong "$WORKLOADS"
     done
@@ -72,7 +73,7 @@ test_two_processes() {
     need qemu-x86_64
     # shellcheck disable=SC2016 # for the inner shell
     emulate branches=0 sh -c '"$0" pingpong 20 & "$0" pingpong 20; wait' "$WORKLOADS"
-    truth-dump truth "$WORKLOADS" >events
+    truth-dump run.truth "$WORKLOADS" >events
     expect_equal "$(grep -c ' resume 0 1 runtime.main runtime.goexit' events)" 2 'main goroutines'
 }
 

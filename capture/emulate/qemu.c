@@ -152,9 +152,13 @@ void qemu_free(struct qemu *qemu)
 static void wait_for(pid_t child, const sigset_t *signals, struct journal *journal,
                      struct qemu_run *run)
 {
+    enum {
+        GRACE = 2000000000
+    }; /* nanoseconds from SIGTERM to SIGKILL */
     uint64_t deadline =
         run->duration ? clock_nanoseconds(CLOCK_MONOTONIC) + run->duration : UINT64_MAX;
     struct timespec pause = {.tv_nsec = run->poll || run->duration ? 1000000 : 500000000};
+    int sent = 0;
     while (waitpid(child, &run->wait_status, WNOHANG) == 0) {
         siginfo_t signal;
         /* The terminal sends its signals to the command too. */
@@ -164,11 +168,15 @@ static void wait_for(pid_t child, const sigset_t *signals, struct journal *journ
         if (run->poll)
             run->poll(run->context);
         if (clock_nanoseconds(CLOCK_MONOTONIC) >= deadline) {
-            journal->end_time = deadline;
-            deadline = UINT64_MAX;
-            kill(child, SIGTERM);
+            journal->header->is_closed = true;
+            journal->end_time = LESSER(journal->end_time, deadline);
+            deadline += GRACE;
+            sent = sent ? SIGKILL : SIGTERM;
+            kill(child, sent);
         }
     }
+    if (WIFSIGNALED(run->wait_status) && WTERMSIG(run->wait_status) == sent)
+        run->wait_status = 0;
 }
 
 bool qemu_run(const struct qemu *qemu, struct journal *journal, struct qemu_run *run,
@@ -179,6 +187,7 @@ bool qemu_run(const struct qemu *qemu, struct journal *journal, struct qemu_run 
     sigemptyset(&signals);
     for (size_t i = 0; i < COUNT_OF(handled); i++)
         sigaddset(&signals, handled[i]);
+    signal(SIGCHLD, SIG_DFL);
     sigprocmask(SIG_BLOCK, &signals, &earlier);
     pid_t child = fork();
     if (child == 0) {

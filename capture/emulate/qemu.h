@@ -19,10 +19,10 @@ void qemu_free(struct qemu *qemu);
 
 struct qemu_run {
     char *const *arguments;
-    uint64_t duration;           /* nanoseconds, after which the command gets SIGTERM; or 0 */
+    uint64_t duration;           /* nanoseconds, after which the command is stopped; or 0 */
     void (*poll)(void *context); /* called each millisecond; may be NULL */
     void *context;
-    int wait_status; /* the result */
+    int wait_status; /* the result; 0 if `duration` stopped it */
 };
 
 /* Runs the command to its end. It gets the signals that would have ended this process. */

@@ -3,13 +3,13 @@
 
 export GOMAXPROCS=4
 
-# scenes [COMPILER [FLAG...]]: builds tests/programs/scenes once, and sets SCENES to it.
+# scenes COMPILER: builds tests/programs/scenes once, and sets SCENES to it.
 scenes() {
-    local compiler=${1:-gcc}
+    local compiler=$1
     need "$compiler"
     SCENES=$FIXTURES/$compiler/scenes
     mkdir -p "${SCENES%/*}"
-    [ -x "$SCENES" ] || "$compiler" -O0 -pthread -o "$SCENES" "$ROOT/tests/programs/scenes/scenes.c"
+    [ -x "$SCENES" ] || "$compiler" -O0 -D_GNU_SOURCE -pthread -o "$SCENES" "$ROOT/tests/programs/scenes/scenes.c"
 }
 
 # The two files that the scene "remap" runs.
@@ -24,12 +24,12 @@ workloads() {
     [ -x "$WORKLOADS" ] || GOARCH=$2 go_build "$1" tests/programs/workloads "$WORKLOADS" "${@:3}"
 }
 
-# emulate SETTINGS COMMAND...: records to perf.data and truth, and to any also=FILE.
+# emulate SETTINGS COMMAND...: records to perf.data and run.truth, and to any also=FILE.
 emulate() {
     local settings=$1
     shift
     expect_exit "${STATUS:-0}" timeout 300 backtrail record --source=emulate \
-        --emulate "truth=truth,branches=1,$settings" -o perf.data -- "$@"
+        --emulate "truth=run.truth,branches=1,$settings" -o perf.data -- "$@"
     expect_no_match stderr warning
 }
 
@@ -39,16 +39,16 @@ by_thread() {
 
 # The next two print the taken branches, each thread's in order: TID FROM TO.
 true_branches() {
-    truth-dump truth | awk '$3 ~ /^(taken|jump|call|return)$/ { print $1, $4, $5 }' | by_thread
+    truth-dump run.truth | awk '$3 ~ /^(taken|jump|call|return)$/ { print $1, $4, $5 }' | by_thread
 }
 
 # perf_branches FILE: also leaves perf's decoding errors in the file errors.
 perf_branches() {
-    perf script -i "$1" --itrace=be -F tid,ip,addr,flags >script 2>perf.log ||
+    perf script -i "$1" --itrace=be -F tid,ip,addr,flags >perf.script 2>perf.log ||
         fail "perf cannot read $1: $(cat perf.log)"
-    grep -h 'trace error' script >errors || true
+    grep -h 'trace error' perf.script >errors || true
     grep -Ev '^unwind: |^Warning:$|instruction trace errors$' perf.log >>errors || true
-    awk '!/tr strt|tr end|trace error/ { print $1, $(NF - 2), $NF }' script | by_thread
+    awk '!/tr strt|tr end|trace error/ { print $1, $(NF - 2), $NF }' perf.script | by_thread
 }
 
 # expect_same_lines GOT WANTED WHAT

@@ -1,6 +1,5 @@
 /* usage: scenes NAME...
  * Each scene makes control flow of a kind that an emulated recording must get right. */
-#define _GNU_SOURCE
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <pthread.h>
@@ -107,7 +106,7 @@ KEPT static void unreached(void)
 KEPT static void crash(void)
 {
     static int *volatile nowhere;
-    *nowhere = 1;
+    *nowhere = 1; // NOLINT(clang-analyzer-core.NullDereference): this is the fault
     unreached();
 }
 
