@@ -124,6 +124,28 @@ test_tail_chain() {
         'main main;work main;work;[IRQ 2];UART_Handler main;work;[PendSV];PendSV_Handler'
 }
 
+test_cortex_m4() {
+    plain_firmware
+    {
+        v3_sync_at main
+        v3_run 2
+        v3_branch UART_Handler 25 0
+        v3_run 2
+        v3_exception_exit
+        v3_branch PendSV_Handler 14 1 # a tail chain cancels the exit
+        v3_run 2
+        v3_exception_exit
+        v3_branch at_load
+        v3_run 1
+        v3_branch HardFault_Handler 19 1 # a fault cancels its instruction
+        v3_run 2
+    } >trace.bin
+    report --core cortex-m4
+    expect_json report.json '.instructions == 8 and .exceptions == 3 and (.gaps | add) == 0'
+    expect_equal "$(stacks --core cortex-m4)" "main main;work main;work;[HardFault];HardFault_Handler \
+main;work;[IRQ 9];UART_Handler main;work;[PendSV];PendSV_Handler"
+}
+
 test_stale_trace_after_a_halt() {
     plain_firmware
     {
@@ -290,6 +312,36 @@ EOF
     report
     expect_equal "$(jq -c '[.tasks[] | [.start, .slices]] | sort' report.json)" \
         '[["T1 sensor",2],["T2 logger",1]]'
+}
+
+test_zephyr_switch_by_return() {
+    firmware <<'EOF'
+function sensor
+        bl z_arm_context_switch
+at_sensor:
+        b sensor
+function logger
+        bl z_arm_context_switch
+at_logger:
+        b logger
+function z_arm_context_switch
+        nop
+        bx lr
+EOF
+    {
+        sync_at sensor
+        taken
+        jump_to logger
+        taken
+        for task in sensor logger sensor; do
+            jump_to "at_$task"
+            taken
+            taken
+        done
+    } >trace.bin
+    report
+    expect_equal "$(jq -c '[.tasks[] | [.start, .slices]] | sort' report.json)" \
+        '[["T1 sensor",3],["T2 logger",2]]'
 }
 
 test_tasks_that_cannot_be_told_apart_are_guessed() {

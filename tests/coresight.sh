@@ -68,12 +68,12 @@ test_any_number_of_threads_and_the_peer() {
 
 # The deepest stack in a Chrome trace.
 depth_of() {
-    jq '[.traceEvents[] | select(.ph == "X")] | group_by([.pid, .tid])
-        | map(sort_by([.ts, -.dur]) | reduce .[] as $slice ({ends: [], most: 0};
-              .ends = [.ends[] | select(. > $slice.ts + 0.0005)] + [$slice.ts + $slice.dur]
-              | .most = ([.most, (.ends | length)] | max)) | .most) | max' "$1"
+    jq 'reduce .traceEvents[] as $event ({};
+            "\($event.tid)" as $track | .[$track] += ({B: 1, E: -1}[$event.ph] // 0)
+            | .most = ([.most, .[$track]] | max)) | .most' "$1"
 }
 
+# The deepest true stack is that of printf down to the UART, at 17 frames.
 test_r5_dumps() {
     need_corpus
     local name depth
@@ -85,7 +85,7 @@ test_r5_dumps() {
         expect_no_match stderr 'PROBABLY WRONG'
         backtrail export "${R5[@]}" -o trace.json 2>stderr
         depth=$(depth_of trace.json)
-        ((depth >= 6 && depth <= 16)) || fail "$name is $depth frames deep"
+        ((depth >= 6 && depth <= 20)) || fail "$name is $depth frames deep"
     done
 }
 

@@ -120,3 +120,20 @@ frames() {
         bytes "${frame[@]}" $flags
     done
 }
+
+# The ETMv3 of a Cortex-M3 or M4, which has an atom for every instruction.
+v3_sync_at() {
+    local at=${ADDRESS_OF[$1]}
+    bytes 0 0 0 0 0 0x80 8 0x21 $((at & 255 | 1)) $((at >> 8 & 255)) $((at >> 16 & 255)) $((at >> 24))
+}
+
+v3_run() { bytes $((0x80 | $1 << 2)); }
+v3_exception_exit() { bytes 0x76; }
+
+# v3_branch SYMBOL [EXCEPTION_NUMBER CANCELS]
+v3_branch() {
+    local at=${ADDRESS_OF[$1]}
+    bytes $((at & 126 | 129)) $((at >> 7 & 127 | 128)) $((at >> 14 & 127 | 128)) \
+        $((at >> 21 & 127 | 128)) $((at >> 28 | ($# > 1 ? 0x50 : 0x10)))
+    [ $# = 1 ] || bytes $((0x80 | $3 << 5 | ($2 & 15) << 1)) $(($2 >> 4))
+}
