@@ -1,9 +1,15 @@
 #include "decode/watch.h"
 
+#include "base/hash.h"
 #include "base/map.h"
 #include "base/memory.h"
+#include "image/source.h"
 
 #include <pthread.h>
+
+enum {
+    MAX_SCANNED = 256 /* instructions for one block */
+};
 
 struct watches {
     void (*declare)(void *context, const struct image *image, struct watch_list *list);
@@ -88,4 +94,33 @@ const struct watch *watch_list_find(const struct watch_list *list, enum watch_ki
     if (edge)
         *edge = found ? found->end : low < count ? watches[low].start : UINT64_MAX;
     return found;
+}
+
+static uint32_t inlining_at(const struct image *image, uint64_t address)
+{
+    struct source_frame frames[WATCH_MAX_INLINED];
+    size_t count = source_frames_at(image, address, frames, COUNT_OF(frames));
+    uint64_t hash = 0;
+    for (size_t i = 0; i + 1 < count; i++) {
+        hash ^= hash_bytes(frames[i].function, strlen(frames[i].function)) + frames[i + 1].line;
+        hash *= 0x9e3779b97f4a7c15u;
+    }
+    return count > 1 ? (uint32_t)(hash >> 32) | 1 : 0;
+}
+
+uint32_t watch_list_inlining(const struct watch_list *list, enum isa isa, uint64_t address,
+                             uint64_t *edge)
+{
+    const struct image *image = list->inlined_calls;
+    if (!image)
+        return 0;
+    uint32_t inlining = inlining_at(image, address);
+    struct instruction instruction;
+    for (size_t count = 1;
+         instruction_decode(isa, image_bytes_at(image, address), address, &instruction) &&
+         instruction.branch == BRANCH_NONE && (address += instruction.size) < *edge;
+         count++)
+        if (count == MAX_SCANNED || inlining_at(image, address) != inlining)
+            *edge = address;
+    return inlining;
 }

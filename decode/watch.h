@@ -4,6 +4,7 @@
 
 #include "base/vector.h"
 #include "image/image.h"
+#include "image/instruction.h"
 
 enum watch_kind {
     /* Every block inside reports how it ended, with the tag; blocks end at the edges. A watch of
@@ -14,6 +15,10 @@ enum watch_kind {
     WATCH_KINDS,
 };
 
+enum {
+    WATCH_MAX_INLINED = 64 /* frames at one address */
+};
+
 struct watch {
     uint64_t start, end; /* link addresses */
     uint8_t tag;
@@ -21,6 +26,9 @@ struct watch {
 
 struct watch_list {
     VECTOR(struct watch) of_kind[WATCH_KINDS];
+    /* Set it to the image to have every step into or out of an inlined call reported: as a
+     * FLOW_BRANCH that is not pinned, if it is no event otherwise. */
+    const struct image *inlined_calls;
 };
 
 static inline void watch_list_add(struct watch_list *list, enum watch_kind kind, uint64_t start,
@@ -44,5 +52,9 @@ const struct watch_list *watches_of_image(struct watches *watches, const struct 
  * answer changes. */
 const struct watch *watch_list_find(const struct watch_list *list, enum watch_kind kind,
                                     uint64_t address, uint64_t *edge);
+/* A number for the inlined calls that hold `address`; 0 if none do, or they are not watched. Lowers
+ * `*edge` to where it changes, if that comes before a branch. */
+uint32_t watch_list_inlining(const struct watch_list *list, enum isa isa, uint64_t address,
+                             uint64_t *edge);
 
 #endif
