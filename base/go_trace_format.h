@@ -60,6 +60,18 @@ enum go_event {
     GO_EVENT_REGION_BEGIN, /* task, name, stack */
     GO_EVENT_REGION_END,   /* the same */
     GO_EVENT_LOG,          /* task, key, text, stack */
+
+    GO_EVENT_SWITCH,         /* from 1.23: goroutine, its sequence number */
+    GO_EVENT_SWITCH_DESTROY, /* the same */
+    GO_EVENT_CREATE_BLOCKED, /* goroutine, its stack, the creator's stack */
+    GO_EVENT_STATUS_STACK,   /* goroutine, thread, status, stack */
+    GO_EVENT_FOREIGN_BATCH,  /* an experiment's number, then as GO_EVENT_BATCH */
+    GO_EVENT_SYNC,           /* from 1.25: opens the batch that holds the frequency */
+    GO_EVENT_CLOCKS,         /* monotonic nanoseconds, seconds since 1970, nanoseconds */
+    GO_EVENT_GENERATION_END, /* from 1.26: a lone byte between batches */
+
+    GO_EVENT_FIRST_ALLOCATION = 128, /* GODEBUG=traceallocfree=1 */
+    GO_EVENT_LAST_ALLOCATION = 136,
 };
 
 enum go_status {
@@ -75,6 +87,7 @@ enum go_proc_status {
     GO_PROC_RUNNING,
     GO_PROC_IDLE,
     GO_PROC_SYSCALL,
+    GO_PROC_ABANDONED, /* in a system call, on a thread that is not known */
 };
 
 #endif
