@@ -135,17 +135,29 @@ struct lookahead threads_look_ahead(struct threads *threads, const struct flow_t
                               survey_reach(threads->survey, run, run->next->time)};
 }
 
+/* Moves to the run at `*link`, which may have to be decoded first. */
+static bool enter_run(struct lookahead *lookahead, struct flow_run *const *link)
+{
+    while (!*link && survey_advance_within(lookahead->threads->survey, &lookahead->reach))
+        deal_runs(lookahead->threads);
+    const struct flow_run *run = *link;
+    if (!run || run->span >= lookahead->reach.span || run->order.key > lookahead->reach.time)
+        return false;
+    lookahead->run = run;
+    lookahead->next = run->next;
+    return true;
+}
+
+bool threads_look_across(struct threads *threads, const struct flow_thread *thread,
+                         const struct flow_thread *other, struct lookahead *lookahead)
+{
+    *lookahead = threads_look_ahead(threads, thread);
+    return enter_run(lookahead, &other->run);
+}
+
 bool lookahead_next_run(struct lookahead *lookahead)
 {
-    while (!lookahead->run->later &&
-           survey_advance_within(lookahead->threads->survey, &lookahead->reach))
-        deal_runs(lookahead->threads);
-    const struct flow_run *later = lookahead->run->later;
-    if (!later || later->span >= lookahead->reach.span || later->order.key > lookahead->reach.time)
-        return false;
-    lookahead->run = later;
-    lookahead->next = later->next;
-    return true;
+    return enter_run(lookahead, &lookahead->run->later);
 }
 
 void threads_free(struct threads *threads)

@@ -61,6 +61,10 @@ struct lookahead {
 
 /* Starts after the present event. */
 struct lookahead threads_look_ahead(struct threads *threads, const struct flow_thread *thread);
+/* Reads `other` from its present event on, within the reach of `thread`. Returns false if it has no
+ * event there. */
+bool threads_look_across(struct threads *threads, const struct flow_thread *thread,
+                         const struct flow_thread *other, struct lookahead *lookahead);
 bool lookahead_next_run(struct lookahead *lookahead);
 
 /* Returns NULL at the end of its reach. */

@@ -47,6 +47,7 @@ enum role {
     ROLE_CREATE,
     ROLE_READY,
     ROLE_QUEUE_OVERFLOW,
+    ROLE_QUEUE_BATCH,
     ROLE_ACQUIRE_PROC,
     ROLE_RELEASE_PROC,
     ROLE_HAND_OFF_PROC,
@@ -56,7 +57,7 @@ enum role {
     /* These are only recognised on the stack. */
     ROLE_GOGO,
     ROLE_GOSCHED_CALLER,
-    ROLE_GROW_STACK,
+    ROLE_SIGRETURN,
     ROLE_SYSCALL_PROLOGUE,
     ROLE_SEND,
     ROLE_RECEIVE,
@@ -80,9 +81,10 @@ enum site {
     SITE_GET_GLOBAL,
     SITE_STEAL_NEXT,
     SITE_STEAL_RING,
-    SITE_STEAL_MORE,  /* it took more than the one that it runs */
+    SITE_STEAL_COPY,  /* once for each that it tries to take */
     SITE_WAKE_TO_RUN, /* a wake that bypasses `ready`, for this thread to run */
-    SITE_WAKE_TO_QUEUE,
+    SITE_WAKE_TO_BATCH,
+    SITE_BATCH_TO_GLOBAL,
 };
 
 /* Whether the image is Go, and has what the model cannot do without. */

@@ -7,6 +7,7 @@
 enum {
     MAX_EVIDENCE = 4096,
     MAX_SEARCHED_FRAMES = 256,
+    MAX_VICTIM_SITES = 256,
     CLOCK_SKEW = 200,         /* between two CPUs, in nanoseconds */
     LONGEST_WAIT = 100000000, /* where no later time is in sight */
 };
@@ -21,6 +22,11 @@ static enum role role_entered(struct scheduler *scheduler, const struct flow_eve
     return event->flags & FLOW_PINNED && event->flags & FLOW_TO_ENTRY
                ? scheduler_role(scheduler, event->to_function)
                : ROLE_NONE;
+}
+
+static enum site site_passed(const struct flow_event *event)
+{
+    return event->kind <= FLOW_BRANCH ? event->detail : SITE_NONE;
 }
 
 /* Closes the innermost call that resumes at `address`, and those above it. */
@@ -112,12 +118,70 @@ bool evidence_shows_goroutine(struct go_thread *thread, uint32_t function, uint6
             *anchor = event->to;
             return role < ROLE_SCHEDULER_INIT;
         }
-        if ((event->flags & FLOW_PINNED && event->kind <= FLOW_BRANCH &&
-             event->detail == SITE_GOGO) ||
+        if (site_passed(event) == SITE_GOGO ||
             (event->kind == FLOW_GAP && event->detail != GAP_NO_CODE))
             return event->kind == FLOW_GAP && is_go && !is_runtime(scheduler, function);
     }
     return is_go && !is_runtime(scheduler, function);
+}
+
+bool evidence_misses_next(struct go_thread *thread, const struct go_thread *victim)
+{
+    struct scheduler *scheduler = thread->process->scheduler;
+    struct lookahead lookahead;
+    if (!threads_look_across(scheduler->threads, thread->flow, victim->flow, &lookahead))
+        return false;
+    enum site last = SITE_NONE;
+    for (const struct flow_event *event; (event = lookahead_next(&lookahead));) {
+        enum site site = site_passed(event);
+        enum role role = role_entered(scheduler, event);
+        if (last == SITE_PUT_NEXT && site != SITE_PUT_NEXT && (site || role))
+            return site != SITE_PUT_RING;
+        if (last == SITE_GET_NEXT && (role == ROLE_EXECUTE || role == ROLE_START_LOCKED))
+            return false;
+        if (site == SITE_GET_RING || role == ROLE_STEAL_WORK)
+            return true;
+        if (site == SITE_PUT_NEXT || site == SITE_GET_NEXT)
+            last = site;
+    }
+    return false;
+}
+
+bool evidence_misses_ring(struct go_thread *thread, const struct go_thread *victim, size_t count)
+{
+    struct scheduler *scheduler = thread->process->scheduler;
+    struct lookahead lookahead;
+    if (!threads_look_across(scheduler->threads, thread->flow, victim->flow, &lookahead))
+        return true;
+    size_t put = victim->queue.ring.count, taken = 0, sites = 0;
+    bool is_taking = false;
+    for (const struct flow_event *event;
+         sites < MAX_VICTIM_SITES && (event = lookahead_next(&lookahead));) {
+        enum site site = site_passed(event);
+        enum role role = role_entered(scheduler, event);
+        if (role == ROLE_STEAL_WORK || role == ROLE_RELEASE_PROC)
+            return taken + count <= put;
+        taken += is_taking && (role == ROLE_EXECUTE || role == ROLE_START_LOCKED);
+        is_taking = site == SITE_GET_RING || (is_taking && !site && !role);
+        put += site == SITE_PUT_RING;
+        sites += site != SITE_NONE;
+    }
+    return true;
+}
+
+bool evidence_shows_success(struct go_thread *thread)
+{
+    struct scheduler *scheduler = thread->process->scheduler;
+    struct lookahead lookahead = look_ahead(thread);
+    size_t copies = 0;
+    for (const struct flow_event *event; (event = lookahead_next(&lookahead));) {
+        enum site site = site_passed(event);
+        enum role role = role_entered(scheduler, event);
+        /* A steal of runnext copies what it took afterwards. */
+        if (role || (site && (site != SITE_STEAL_COPY || copies++)))
+            return role == ROLE_EXECUTE || role == ROLE_START_LOCKED;
+    }
+    return false;
 }
 
 uint64_t evidence_deadline(struct go_thread *thread)

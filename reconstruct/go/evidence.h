@@ -41,6 +41,15 @@ bool evidence_reaches(struct scheduler *scheduler, const struct evidence *eviden
 /* Whether a thread whose past is unknown is running a goroutine. `function` is where it is. */
 bool evidence_shows_goroutine(struct go_thread *thread, uint32_t function, uint64_t *anchor);
 
+/* Whether `victim` is about to find its runnext slot empty. */
+bool evidence_misses_next(struct go_thread *thread, const struct go_thread *victim);
+
+/* Whether at least `count` of those in its ring now are taken by others before it runs dry. */
+bool evidence_misses_ring(struct go_thread *thread, const struct go_thread *victim, size_t count);
+/* Whether the present compare-and-swap on a run queue succeeds, so that the thread runs what it
+ * took. */
+bool evidence_shows_success(struct go_thread *thread);
+
 /* The latest time at which the present event can really have happened. A trace dates an event by
  * the last timing packet before it, so the next packet bounds it. */
 uint64_t evidence_deadline(struct go_thread *thread);

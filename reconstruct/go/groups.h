@@ -10,6 +10,7 @@ struct group {
     enum wait_kind kind;
     struct list waiting; /* in the order in which they would be woken */
     struct list claimed; /* those that a token stands for */
+    uint64_t guesses; /* each may have taken the wrong member, and left this one's in its place */
 };
 
 /* `is_urgent` puts it ahead of the other waiters. */

@@ -39,33 +39,32 @@ static struct goroutine *first_in_line(const struct group *group, const struct t
     return group_member(group->waiting.first);
 }
 
-static bool can_wake(const struct token *token, const struct group *group)
+/* Of all the waiters that fit, the one that this wake is likeliest for, or NULL. */
+static struct goroutine *waiter_woken_by(const struct inquiry *inquiry, const struct token *token)
 {
-    if (!(token->kinds & group->kind))
-        return false;
-    const struct goroutine *claimed = group_member(group->claimed.last);
-    return group->waiting.count || (claimed && claimed->token->is_wake);
-}
-
-/* Of the groups that fit, the one that this wake is likeliest for, or NULL. */
-static struct group *group_woken_by(const struct inquiry *inquiry, const struct token *token)
-{
-    uint64_t usual = map_get(&inquiry->process->woken_group, token->wake.stack, 0);
-    struct group *best = NULL;
-    uint64_t best_rank = UINT64_MAX;
+    struct goroutine *best = NULL;
     VECTOR_EACH (fit, &inquiry->scheduler->fits) {
-        if (!can_wake(token, *fit))
+        struct goroutine *waiter = token->kinds & (*fit)->kind ? first_in_line(*fit, token) : NULL;
+        if (!waiter)
             continue;
-        const struct goroutine *waiter = first_in_line(*fit, token);
-        uint64_t rank = waiter ? waiter->state_position : UINT64_MAX - 1;
-        if (waiter && (*fit)->stack == usual && rank < token->position)
-            rank = 0;
-        if (rank < best_rank) {
-            best = *fit;
-            best_rank = rank;
-        }
+        bool is_newer = best && waiter->state_position > best->state_position;
+        bool were_both_there =
+            best && GREATER(waiter->state_position, best->state_position) < token->position;
+        if (!best || is_newer == (token->is_newest_first && were_both_there))
+            best = waiter;
     }
     return best;
+}
+
+/* A waiter that fits, and that was only guessed to belong to another wake; or NULL. */
+static struct goroutine *claimed_waiter(const struct inquiry *inquiry, const struct token *token)
+{
+    VECTOR_EACH (fit, &inquiry->scheduler->fits) {
+        struct goroutine *claimed = group_member((*fit)->claimed.last);
+        if (token->kinds & (*fit)->kind && claimed && claimed->token->is_wake)
+            return claimed;
+    }
+    return NULL;
 }
 
 static bool token_fits(const struct inquiry *inquiry, const struct token *token)
@@ -74,7 +73,7 @@ static bool token_fits(const struct inquiry *inquiry, const struct token *token)
         return false;
     const struct goroutine *goroutine = token->goroutine;
     if (token->is_wake)
-        return !inquiry->is_new && group_woken_by(inquiry, token);
+        return waiter_woken_by(inquiry, token) || claimed_waiter(inquiry, token);
     if (inquiry->is_new)
         return goroutine->is_new && (!goroutine->entry || goroutine->entry == inquiry->landing->to);
     return goroutine->group && is_fit(inquiry, goroutine->group);
@@ -91,34 +90,19 @@ static struct token *first_fitting(const struct inquiry *inquiry, const struct l
 
 static struct token *stolen_token(const struct inquiry *inquiry)
 {
-    struct go_process *process = inquiry->process;
-    struct token *best = NULL;
-    if (inquiry->thread->choice != CHOICE_STOLEN_MANY)
-        best = first_fitting(inquiry, &process->loose);
-    VECTOR_EACH (victim, &process->threads) {
-        if (best || *victim == inquiry->thread)
-            continue;
-        if (inquiry->thread->choice == CHOICE_STOLEN_NEXT)
-            best = first_fitting(inquiry, &(*victim)->displaced);
-    }
-    size_t best_length = 0;
-    struct token *found = best;
-    VECTOR_EACH (victim, &process->threads) {
-        const struct run_queue *queue = &(*victim)->queue;
-        struct token *token = queues_steal_candidate(queue, inquiry->thread->choice);
-        /* A thief only takes runnext from an empty ring, and one token from a ring of one or two.
-         */
-        size_t length = inquiry->thread->choice == CHOICE_STOLEN_NEXT ? 1 + !queue->ring.count
-                        : inquiry->thread->choice == CHOICE_STOLEN_ONE
-                            ? 1 + (queue->ring.count <= 2)
-                            : queue->ring.count;
-        if (!best && *victim != inquiry->thread && length > best_length &&
-            token_fits(inquiry, token)) {
-            found = token;
-            best_length = length;
+    struct go_thread *thief = inquiry->thread;
+    /* A victim may have missed its token before the thief got to run it. */
+    struct token *best = first_fitting(inquiry, &inquiry->process->loose);
+    unsigned best_score = best ? 2 : 0;
+    VECTOR_EACH (victim, &inquiry->process->threads) {
+        struct token *token = queues_steal_candidate(thief, *victim);
+        unsigned score = token_fits(inquiry, token) ? queues_theft_score(thief, *victim) : 0;
+        if (score > best_score) {
+            best = token;
+            best_score = score;
         }
     }
-    return found;
+    return best;
 }
 
 /* The token that the replayed queues point to, if it fits. */
@@ -128,7 +112,7 @@ static struct token *expected_token(const struct inquiry *inquiry)
     struct token *held = queued_token(thread->held.first);
     if (token_fits(inquiry, held))
         return held;
-    if (thread->choice >= CHOICE_STOLEN_NEXT && thread->choice <= CHOICE_STOLEN_MANY)
+    if (thread->choice == CHOICE_STOLEN_NEXT || thread->choice == CHOICE_STOLEN_RING)
         return stolen_token(inquiry);
     if (thread->choice == CHOICE_LOCKED)
         return first_fitting(inquiry, &inquiry->process->loose);
@@ -152,19 +136,34 @@ static struct token *any_token(const struct inquiry *inquiry)
     return token;
 }
 
-/* Waiters are woken in line, but need not run in that order. So the earlier wakes of this group
- * get their waiters first. */
-static void bind_earlier_wakes(struct go_process *process, const struct token *token,
-                               struct group *group)
+static size_t count_waiters(const struct inquiry *inquiry, const struct token *token)
 {
+    size_t count = 0;
+    VECTOR_EACH (fit, &inquiry->scheduler->fits)
+        count += token->kinds & (*fit)->kind ? (*fit)->waiting.count : 0;
+    return count;
+}
+
+/* Waiters are woken in line, but need not run in that order. So the earlier wakes of the same kind
+ * get their waiters first. */
+static void bind_earlier_wakes(const struct inquiry *inquiry, const struct token *token)
+{
+    struct go_process *process = inquiry->process;
+    uint64_t usual = waiter_woken_by(inquiry, token)->group->stack;
     struct link *link = process->unbound_tokens.first;
-    for (size_t i = 0; link && i < MAX_SEARCHED && group->waiting.count > 1; i++) {
+    size_t waiters = count_waiters(inquiry, token);
+    for (size_t i = 0; link && i < MAX_SEARCHED && waiters > 1; i++) {
         struct token *earlier = LIST_OWNER(link, struct token, in_unbound);
         link = link->next;
         bool is_alike = earlier->wake.stack == token->wake.stack ||
-                        map_get(&process->woken_group, earlier->wake.stack, 0) == group->stack;
-        if (earlier->position < token->position && is_alike && earlier->kinds & group->kind)
-            queues_bind(earlier, first_in_line(group, earlier));
+                        map_get(&process->woken_group, earlier->wake.stack, 0) == usual;
+        struct goroutine *waiter = earlier->position < token->position && is_alike
+                                       ? waiter_woken_by(inquiry, earlier)
+                                       : NULL;
+        if (waiter && waiter->state_position < earlier->position) {
+            queues_bind(earlier, waiter);
+            waiters--;
+        }
     }
 }
 
@@ -174,12 +173,11 @@ static struct goroutine *goroutine_of(const struct inquiry *inquiry, struct toke
     if (!token->is_wake || (token->goroutine && is_fit(inquiry, token->goroutine->group)))
         return token->goroutine;
     queues_unbind(process, token);
-    struct group *group = group_woken_by(inquiry, token);
-    if (!group->waiting.count)
-        queues_unbind(process, group_member(group->claimed.last)->token);
-    bind_earlier_wakes(process, token, group);
-    queues_bind(token, first_in_line(group, token));
-    map_set(&process->woken_group, token->wake.stack, 0, group->stack);
+    if (!waiter_woken_by(inquiry, token))
+        queues_unbind(process, claimed_waiter(inquiry, token)->token);
+    bind_earlier_wakes(inquiry, token);
+    queues_bind(token, waiter_woken_by(inquiry, token));
+    map_set(&process->woken_group, token->wake.stack, 0, token->goroutine->group->stack);
     return token->goroutine;
 }
 
@@ -201,7 +199,14 @@ static bool is_only_fit(const struct inquiry *inquiry, const struct goroutine *g
     const struct scheduler *scheduler = inquiry->scheduler;
     const struct group *group = goroutine->group;
     return scheduler->fits.count == 1 && group->waiting.count + group->claimed.count == 1 &&
+           goroutine->guesses_before == group->guesses &&
            !(inquiry->process->has_rough_time && has_running_twin(inquiry, goroutine));
+}
+
+static void note_guess(const struct inquiry *inquiry)
+{
+    VECTOR_EACH (fit, &inquiry->scheduler->fits)
+        (*fit)->guesses++;
 }
 
 /* One that a gap took out of sight, and whose stack the evidence returns into; or else a new one.
@@ -289,6 +294,8 @@ bool identity_infer(struct go_thread *thread, const struct flow_event *landing,
             !expected_token(&inquiry))
             return false;
         bool is_sure = !is_switch || (process->is_complete && is_only_fit(&inquiry, goroutine));
+        if (!is_sure)
+            note_guess(&inquiry);
         resume_known(&inquiry, goroutine, resumption);
         resumption->certainty = is_sure ? CERTAINTY_CERTAIN : CERTAINTY_GUESSED;
         return true;
@@ -306,6 +313,8 @@ bool identity_infer(struct go_thread *thread, const struct flow_event *landing,
         queues_unbind(process, goroutine->token);
     bool is_sure = goroutine && (inquiry.is_new || (process->is_complete && fit == FIT_FULLY &&
                                                     is_only_fit(&inquiry, goroutine)));
+    if (!is_sure)
+        note_guess(&inquiry);
     *resumption = (struct resumption){
         .goroutine = goroutine ? goroutine : unseen_goroutine(&inquiry, &evidence),
         .token = goroutine ? goroutine->token : NULL,

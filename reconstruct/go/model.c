@@ -188,6 +188,9 @@ static enum model_verdict follow_call(struct go_thread *thread, const struct flo
     case ROLE_QUEUE_OVERFLOW:
         queues_overflow(thread);
         break;
+    case ROLE_QUEUE_BATCH:
+        queues_keep_batch(thread);
+        break;
     case ROLE_ACQUIRE_PROC:
         leave_syscall(thread, true);
         procs_acquire(thread);
@@ -334,6 +337,17 @@ static bool touches_stub(const struct go_process *process, const struct flow_eve
                                                                target < process->marking->end));
 }
 
+/* A signal handler that was running when the trace began has returned, to code not yet seen. */
+static void leave_unseen_handler(struct scheduler *scheduler, struct call_stack *stack)
+{
+    size_t base = call_stack_base(stack);
+    const struct frame *lowest =
+        stack->frames.count == base + 2 ? &stack->frames.items[base] : NULL;
+    if (lowest && !lowest->resume && stack->is_off &&
+        scheduler_role(scheduler, lowest->function) == ROLE_SIGRETURN)
+        call_stack_unwind(scheduler->ledger, stack, base);
+}
+
 static enum model_verdict follow_arrival(struct go_thread *thread, const struct flow_event *event)
 {
     struct go_process *process = thread->process;
@@ -342,6 +356,7 @@ static enum model_verdict follow_arrival(struct go_thread *thread, const struct 
         switches_find_bearings(thread, event);
         return MODEL_PASS;
     }
+    leave_unseen_handler(process->scheduler, stack);
     enum role role = event->flags & FLOW_PINNED && (stack->is_off || stack->gap)
                          ? scheduler_role(process->scheduler, event->to_function)
                          : ROLE_NONE;

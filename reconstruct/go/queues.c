@@ -131,6 +131,61 @@ static void take(struct go_thread *thread, struct list *from, enum choice choice
         list_append(&thread->held, from->first);
 }
 
+struct token *queues_steal_candidate(const struct go_thread *thief, const struct go_thread *victim)
+{
+    if (victim == thief)
+        return NULL;
+    if (thief->choice == CHOICE_STOLEN_NEXT)
+        return queued_token(victim->displaced.first ? victim->displaced.first
+                                                    : victim->queue.next.first);
+    /* A thief runs the last of those that it takes. */
+    struct link *link = victim->queue.ring.first;
+    for (size_t i = 1; link && i < thief->stolen; i++)
+        link = link->next;
+    return queued_token(link);
+}
+
+unsigned queues_theft_score(struct go_thread *thief, const struct go_thread *victim)
+{
+    size_t length = victim->queue.ring.count;
+    if (!queues_steal_candidate(thief, victim))
+        return 0;
+    /* It takes half of a ring, rounded up; and runnext only when the ring is empty. */
+    if (thief->choice == CHOICE_STOLEN_RING)
+        return 1 + (length - length / 2 == thief->stolen) +
+               2 * evidence_misses_ring(thief, victim, thief->stolen);
+    return victim->displaced.first ? 1 : 1 + !length + 2 * evidence_misses_next(thief, victim);
+}
+
+static void take_loot(struct go_thread *thief, struct token *token)
+{
+    struct list *from = token->in_queue.list;
+    while (thief->choice == CHOICE_STOLEN_RING && from->first != &token->in_queue)
+        list_append(&thief->queue.ring, from->first);
+    list_append(&thief->held, &token->in_queue);
+    thief->held_from = &thief->process->loose;
+}
+
+/* The victim is random. Where one stands out it is robbed now; otherwise the stack decides. */
+static void steal(struct go_thread *thread, enum choice choice)
+{
+    take(thread, NULL, choice);
+    thread->stolen = GREATER(thread->copied, 1);
+    thread->copied = 0;
+    if (!evidence_shows_success(thread))
+        return;
+    const struct go_thread *likeliest = NULL;
+    unsigned best = 1;
+    VECTOR_EACH (victim, &thread->process->threads) {
+        unsigned score = queues_theft_score(thread, *victim);
+        if (score >= best)
+            likeliest = score > best ? *victim : NULL;
+        best = GREATER(best, score);
+    }
+    if (likeliest && (best > 2 || !thread->process->loose.count))
+        take_loot(thread, queues_steal_candidate(thread, likeliest));
+}
+
 bool queues_would_starve(const struct go_thread *thread, enum site site)
 {
     return site == SITE_GET_GLOBAL && !thread->process->global_queue.count;
@@ -167,12 +222,12 @@ void queues_pass_site(struct go_thread *thread, enum site site, uint64_t address
         else if (process->global_queue.first)
             list_append(&queue->ring, process->global_queue.first);
         break;
+    case SITE_STEAL_COPY:
+        thread->copied++;
+        break;
     case SITE_STEAL_NEXT:
     case SITE_STEAL_RING:
-        take(thread, NULL, site == SITE_STEAL_NEXT ? CHOICE_STOLEN_NEXT : CHOICE_STOLEN_ONE);
-        break;
-    case SITE_STEAL_MORE:
-        thread->choice = CHOICE_STOLEN_MANY;
+        steal(thread, site == SITE_STEAL_NEXT ? CHOICE_STOLEN_NEXT : CHOICE_STOLEN_RING);
         break;
     case SITE_WAKE_TO_RUN:
         /* The pool of GC workers is a stack. */
@@ -180,9 +235,13 @@ void queues_pass_site(struct go_thread *thread, enum site site, uint64_t address
         take(thread, &thread->pending, CHOICE_DIRECT);
         thread->held_from = &process->loose;
         break;
-    case SITE_WAKE_TO_QUEUE:
+    case SITE_WAKE_TO_BATCH:
         queues_offer_wake(thread, address);
-        move_all(&thread->pending, &process->global_queue);
+        move_all(&thread->pending, thread->proc ? &thread->batch : &process->global_queue);
+        break;
+    case SITE_BATCH_TO_GLOBAL:
+        if (thread->batch.first)
+            list_append(&process->global_queue, thread->batch.first);
         break;
     default:
         break;
@@ -195,6 +254,11 @@ void queues_overflow(struct go_thread *thread)
     for (size_t i = 0; i < RING_SIZE / 2 && thread->queue.ring.first; i++)
         list_append(global, thread->queue.ring.first);
     move_all(thread->pending.count ? &thread->pending : &thread->displaced, global);
+}
+
+void queues_keep_batch(struct go_thread *thread)
+{
+    move_all(&thread->batch, &thread->queue.ring);
 }
 
 void queues_run_dry(struct go_thread *thread)
@@ -210,22 +274,10 @@ void queues_begin_search(struct go_thread *thread)
     move_all(&thread->pending, loose);
     move_all(&thread->displaced, loose);
     move_all(&thread->held, loose);
+    move_all(&thread->batch, &thread->process->global_queue);
     thread->held_from = NULL;
     thread->choice = CHOICE_UNKNOWN;
-}
-
-struct token *queues_steal_candidate(const struct run_queue *queue, enum choice choice)
-{
-    if (choice == CHOICE_STOLEN_NEXT)
-        return queued_token(queue->next.first);
-    /* A thief takes the older half, rounded up, and runs the last of those. */
-    size_t taken = queue->ring.count - queue->ring.count / 2;
-    if (choice == CHOICE_STOLEN_ONE)
-        return queued_token(queue->ring.first);
-    struct link *link = taken > 1 ? queue->ring.first : NULL;
-    while (link && --taken)
-        link = link->next;
-    return queued_token(link);
+    thread->copied = 0;
 }
 
 static struct go_thread *ring_owner(const struct go_process *process, const struct list *list)
@@ -245,8 +297,8 @@ static void learn_from(struct go_thread *thread, struct token *token)
         return;
     bool is_orphan =
         !owner->proc || (owner->goroutine && owner->goroutine->state == GOROUTINE_IN_SYSCALL);
-    if (thread->choice == CHOICE_STOLEN_MANY && list == &owner->queue.ring) {
-        while (list->first != &token->in_queue)
+    if (thread->choice == CHOICE_STOLEN_RING && list == &owner->queue.ring) {
+        for (size_t i = 1; i < thread->stolen && list->first != &token->in_queue; i++)
             list_append(&thread->queue.ring, list->first);
     } else if (thread->choice == CHOICE_LOCAL && is_orphan) {
         /* This thread has taken over the other's P. */
@@ -266,4 +318,5 @@ void queues_consume(struct go_thread *thread, struct token *token)
     }
     thread->choice = CHOICE_UNKNOWN;
     thread->held_from = NULL;
+    thread->copied = 0;
 }

@@ -33,6 +33,8 @@ bool queues_would_starve(const struct go_thread *thread, enum site site);
 void queues_pass_site(struct go_thread *thread, enum site site, uint64_t address);
 /* The ring is full, and half of it moves to the global queue. */
 void queues_overflow(struct go_thread *thread);
+/* What is left of a batch of wakes goes to the thread's own queue. */
+void queues_keep_batch(struct go_thread *thread);
 /* The thread has found its own queue empty. */
 void queues_run_dry(struct go_thread *thread);
 /* The thread starts to look for a goroutine. */
@@ -40,8 +42,10 @@ void queues_begin_search(struct go_thread *thread);
 /* The thread has resumed the goroutine of `token`, which may be NULL. Frees it. */
 void queues_consume(struct go_thread *thread, struct token *token);
 
-/* The token that a thief would run if it stole from this queue, or NULL. */
-struct token *queues_steal_candidate(const struct run_queue *queue, enum choice choice);
+/* The token that the thief would run if its last steal was from this victim, or NULL. */
+struct token *queues_steal_candidate(const struct go_thread *thief, const struct go_thread *victim);
+/* How well that fits; higher is likelier, and 0 is impossible. */
+unsigned queues_theft_score(struct go_thread *thief, const struct go_thread *victim);
 
 static inline struct token *queued_token(struct link *link)
 {

@@ -33,6 +33,7 @@ struct goroutine {
     struct go_process *process;
     enum goroutine_state state;
     uint64_t since, state_position;
+    uint64_t guesses_before;  /* its group's count of them when it joined */
     struct go_thread *thread; /* while it has one */
     bool is_new;              /* it has not run yet */
     bool is_stale;            /* it ran unseen since its stack was last known */
@@ -55,8 +56,7 @@ enum choice {
     CHOICE_GLOBAL,
     CHOICE_DIRECT,
     CHOICE_STOLEN_NEXT,
-    CHOICE_STOLEN_ONE,
-    CHOICE_STOLEN_MANY,
+    CHOICE_STOLEN_RING,
     CHOICE_COROUTINE,
     CHOICE_LOCKED,   /* the thread's own, after a wait */
     CHOICE_PREVIOUS, /* the one that has just stopped here */
@@ -81,8 +81,10 @@ struct go_thread {
     struct run_queue queue;
     struct list pending, held; /* a token on its way to a queue, and one just taken from it */
     struct list displaced;     /* from `queue.next`, unless it was stolen */
+    struct list batch;         /* woken together, and not yet dealt out */
     struct list *held_from;
     enum choice choice;
+    size_t copied, stolen; /* by a steal in progress, and by the last from a ring */
 
     struct flow_event stub_entry; /* the branch that entered a marked binary's stub */
     struct marking_speller speller;

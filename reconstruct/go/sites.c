@@ -51,6 +51,7 @@ enum operation {
     OPERATION_STORE_INDEX,  /* an atomic store: of the ring's tail */
     OPERATION_LOAD_LINK,    /* of g.schedlink */
     OPERATION_STORE_LINK,
+    OPERATION_STORE_ELEMENT, /* of an array of pointers */
     OPERATION_CHANGE_STATUS, /* a call of casgstatus */
 };
 
@@ -68,9 +69,10 @@ static enum operation x86_operation(struct cursor bytes, uint64_t link_offset)
         return is_wide ? OPERATION_SWAP_POINTER : OPERATION_SWAP_INDEX;
     if (opcode == 0x87 && !is_wide && modrm >> 6 != 3)
         return OPERATION_STORE_INDEX;
-    bool is_indexed = (modrm & 7) == 4;
-    if (!is_wide || modrm >> 6 != 2 || (is_indexed && cursor_u8(&bytes) != 0x24) ||
-        cursor_u32(&bytes) != link_offset)
+    uint8_t index = (modrm & 7) == 4 && modrm >> 6 != 3 ? cursor_u8(&bytes) : 0x24;
+    if (opcode == 0x89 && is_wide && index >> 6 == 3)
+        return OPERATION_STORE_ELEMENT;
+    if (!is_wide || modrm >> 6 != 2 || index != 0x24 || cursor_u32(&bytes) != link_offset)
         return OPERATION_OTHER;
     return opcode == 0x8b                     ? OPERATION_LOAD_LINK
            : opcode == 0xc7 || opcode == 0x89 ? OPERATION_STORE_LINK
@@ -85,6 +87,8 @@ static enum operation arm_operation(struct cursor bytes, uint64_t link_offset)
         return word >> 30 & 1 ? OPERATION_SWAP_POINTER : OPERATION_SWAP_INDEX;
     if ((word & 0xfffffc00) == 0x889ffc00)
         return OPERATION_STORE_INDEX;
+    if ((word & 0xffe0fc00) == 0xf8207800)
+        return OPERATION_STORE_ELEMENT;
     if ((word & 0xff800000) == 0xf9000000 && (word >> 10 & 0xfff) * 8 == link_offset)
         return word >> 22 & 1 ? OPERATION_LOAD_LINK : OPERATION_STORE_LINK;
     return OPERATION_OTHER;
@@ -102,11 +106,12 @@ static const struct rule {
     {OPERATION_SWAP_INDEX, "runtime.runqget", SITE_GET_RING},
     {OPERATION_SWAP_POINTER, "runtime.runqgrab", SITE_STEAL_NEXT},
     {OPERATION_SWAP_INDEX, "runtime.runqgrab", SITE_STEAL_RING},
-    {OPERATION_STORE_INDEX, "runtime.runqsteal", SITE_STEAL_MORE},
+    {OPERATION_STORE_ELEMENT, "runtime.runqgrab", SITE_STEAL_COPY},
     {OPERATION_STORE_LINK, "runtime.globrunqput", SITE_PUT_GLOBAL},
     {OPERATION_LOAD_LINK, "runtime.globrunqget", SITE_GET_GLOBAL},
     {OPERATION_LOAD_LINK, "runtime.globrunqgetbatch", SITE_GET_GLOBAL},
-    {OPERATION_CHANGE_STATUS, "runtime.injectglist", SITE_WAKE_TO_QUEUE},
+    {OPERATION_CHANGE_STATUS, "runtime.injectglist", SITE_WAKE_TO_BATCH},
+    {OPERATION_LOAD_LINK, "runtime.injectglist", SITE_BATCH_TO_GLOBAL},
     {OPERATION_CHANGE_STATUS, "runtime.(*gcControllerState).findRunnableGCWorker",
      SITE_WAKE_TO_RUN},
     {OPERATION_CHANGE_STATUS, "runtime.findRunnable", SITE_WAKE_TO_RUN},
@@ -129,6 +134,9 @@ static enum site site_of(const struct scan *scan, uint64_t link_offset)
         return SITE_NONE;
     struct source_frame frames[MAX_INLINED];
     size_t depth = go_image_frames_at(image_go(scan->image), scan->address, frames, MAX_INLINED);
+    /* The link is also read to walk a list, which takes nothing from it. */
+    if (operation == OPERATION_LOAD_LINK && (!depth || !text_ends_with(frames[0].function, ".pop")))
+        return SITE_NONE;
     for (size_t i = 0; i < COUNT_OF(rules); i++)
         for (size_t j = 0; j < depth && rules[i].operation == operation; j++)
             if (strcmp(frames[j].function, rules[i].within) == 0)

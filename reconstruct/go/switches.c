@@ -263,7 +263,8 @@ enum model_verdict switches_land(struct go_thread *thread, const struct flow_eve
     if (thread->goroutine) {
         carry_on(thread, event);
     } else if (top && top > thread->flow->own.frames.items &&
-               scheduler_role(process->scheduler, top[-1].function) == ROLE_EXIT) {
+               (scheduler_role(process->scheduler, top[-1].function) == ROLE_EXIT ||
+                scheduler_role(process->scheduler, top[-1].function) == ROLE_DESTROY)) {
         /* A goroutine has exited while locked to its thread, which goes to end. */
         leave_own_stack(thread);
     } else if ((process->marking && thread->has_spelled ? identity_look_up : identity_infer)(

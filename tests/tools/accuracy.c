@@ -209,8 +209,8 @@ static void judge_all(struct judge *judge, struct scores *scores)
         bool is_whole, is_right = check_stack(judge, resume, &is_whole);
         count(&scores->stacks, is_whole);
         count(&scores->frames, is_right);
-        if (!is_right)
-            explain(judge, resume, "stack");
+        if (!is_whole)
+            explain(judge, resume, is_right ? "short stack" : "stack");
         count(&scores->ids,
               judge->timeline->tracks.items[resume->found.track].id == resume->truth->to);
         const void *before = map_get_pointer(&previous, resume->found.track, 0);
