@@ -4,7 +4,6 @@
 #include "base/text.h"
 #include "cli/message.h"
 #include "cli/progress.h"
-#include "reconstruct/diagnose.h"
 
 #include <inttypes.h>
 #include <sched.h>
@@ -78,19 +77,13 @@ static bool produce(struct analysis *analysis, struct reconstruct_options option
     timeline_free(analysis->timeline);
     totals_free(&analysis->totals);
     analysis->totals = (struct totals){0};
-    const struct recording *recording = analysis->recording;
-    struct timeline *timeline = analysis->timeline = timeline_new(recording);
-    diagnose_recording(timeline);
-
     struct progress progress = progress_begin("decoding");
     options.progress = progress_update;
     options.progress_context = &progress;
-    bool succeeded = (recording->source == SOURCE_SAMPLE     ? reconstruct_samples
-                      : recording->source == SOURCE_GO_TRACE ? reconstruct_go_trace
-                                                             : reconstruct_flow)(
-        timeline, &options, &analysis->totals, warnings, error);
+    analysis->timeline =
+        reconstruct(analysis->recording, options, &analysis->totals, warnings, error);
     progress_end(&progress);
-    return succeeded;
+    return analysis->timeline != NULL;
 }
 
 static bool resolve_window(struct analysis *analysis, struct error *error)

@@ -146,6 +146,7 @@ static void build(struct block_store *store, struct block *block, uint64_t mappi
             block->flags |= BLOCK_ENTRY;
         edge = LESSER(edge, symbol->end);
     }
+    block->inlining = watch_list_inlining(placement->watches, block->isa, linked, &edge);
     read_instructions(block, code,
                       LESSER(LESSER(edge - linked, mapping_end - block->address), code.left));
 }

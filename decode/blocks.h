@@ -25,6 +25,7 @@ struct block {
     uint32_t callee;        /* what a call to it enters; 0 until needed */
     uint32_t placement;     /* the same for all blocks of one image at one address */
     uint32_t visit;         /* for finding loops; see blocks_begin_walk */
+    uint32_t inlining;      /* see watch_list_inlining */
     uint16_t count;         /* of instructions */
     uint8_t size;           /* of the last one */
     uint8_t branch, flags, tag, isa, target_isa;

@@ -34,7 +34,7 @@ static inline bool walker_reports(const struct block *block, const struct block 
 {
     return (taken && block->branch != BRANCH_JUMP && block->branch != BRANCH_WAYPOINT) ||
            block->function != next->function || block->placement != next->placement ||
-           block->flags & BLOCK_WATCHED;
+           block->inlining != next->inlining || block->flags & BLOCK_WATCHED;
 }
 
 /* That event, but for its time and instruction count. `next` is NULL if the trace hides it. */

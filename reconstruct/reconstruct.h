@@ -5,6 +5,12 @@
 #include "reconstruct/totals.h"
 #include "reconstruct/view.h"
 
+/* What one pass over the flow teaches the next (reconstruct/go/hindsight.h). */
+struct hindsight {
+    struct map corrections;
+    uint64_t slices, wrong_slices;
+};
+
 struct reconstruct_options {
     /* Frames that this view would not show are left out. Its window counts from the timeline's
      * start where these say so. */
@@ -18,6 +24,7 @@ struct reconstruct_options {
     bool show_inlined;
     bool reference; /* use libipt or OpenCSD throughout */
     unsigned jobs;
+    struct hindsight *hindsight; /* `reconstruct` sets it; may be NULL */
 
     /* Called on the caller's thread, with how much of the work is done. May be NULL. */
     void (*progress)(void *context, uint64_t done, uint64_t total);
@@ -26,6 +33,11 @@ struct reconstruct_options {
 
 /* Whether `only_function`, which is set, takes in this name. */
 bool reconstruct_wants_function(const struct reconstruct_options *options, const char *name);
+
+/* Runs the recording's producer, again if the Go model has learnt enough to do better. `totals`
+ * starts empty. Returns NULL on failure. */
+struct timeline *reconstruct(const struct recording *recording, struct reconstruct_options options,
+                             struct totals *totals, struct warnings *warnings, struct error *error);
 
 /* Each producer fills `timeline`, sets its start and end, and adds to `totals`. */
 bool reconstruct_flow(struct timeline *timeline, const struct reconstruct_options *options,

@@ -2,9 +2,10 @@
 
 #include "base/memory.h"
 
-/* A search stops here, so that time stays linear in the number of goroutines. */
 enum {
-    MAX_SEARCHED_GROUPS = 2048
+    PLACE_FRAMES = 4,
+    /* A search stops here, so that time stays linear in the number of goroutines. */
+    MAX_SEARCHED_GROUPS = 2048,
 };
 
 void groups_add(struct goroutine *goroutine, uint32_t stack, enum wait_kind kind, bool is_urgent)
@@ -15,6 +16,9 @@ void groups_add(struct goroutine *goroutine, uint32_t stack, enum wait_kind kind
         group = xcalloc(1, sizeof *group);
         group->stack = stack;
         group->kind = kind;
+        const struct call_stack *frames = &goroutine->stack;
+        for (size_t i = frames->frames.count; i-- > 0 && frames->frames.count - i <= PLACE_FRAMES;)
+            group->place = group->place * 0x9e3779b97f4a7c15u + frames->frames.items[i].resume;
         map_set_pointer(&process->group_of_stack, stack, kind, group);
     }
     list_prepend(&process->groups, &group->in_process);

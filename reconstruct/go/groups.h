@@ -7,6 +7,7 @@
 struct group {
     struct link in_process;
     uint32_t stack;
+    uint64_t place; /* a hash of the stack's top, which says what it waits on */
     enum wait_kind kind;
     struct list waiting; /* in the order in which they would be woken */
     struct list claimed; /* those that a token stands for */

@@ -3,6 +3,7 @@
 #include "base/memory.h"
 #include "reconstruct/go/goroutines.h"
 #include "reconstruct/go/groups.h"
+#include "reconstruct/go/hindsight.h"
 #include "reconstruct/go/queues.h"
 
 /* Searches stop here, so that time stays linear in the number of goroutines. */
@@ -39,19 +40,29 @@ static struct goroutine *first_in_line(const struct group *group, const struct t
     return group_member(group->waiting.first);
 }
 
+static bool has_woken_before(const struct inquiry *inquiry, const struct token *token,
+                             const struct group *group)
+{
+    return map_get(&inquiry->process->woken_places, token->wake.stack, group->place);
+}
+
 /* Of all the waiters that fit, the one that this wake is likeliest for, or NULL. */
 static struct goroutine *waiter_woken_by(const struct inquiry *inquiry, const struct token *token)
 {
     struct goroutine *best = NULL;
+    bool is_best_usual = false;
     VECTOR_EACH (fit, &inquiry->scheduler->fits) {
         struct goroutine *waiter = token->kinds & (*fit)->kind ? first_in_line(*fit, token) : NULL;
-        if (!waiter)
+        bool is_usual = waiter && has_woken_before(inquiry, token, *fit);
+        if (!waiter || is_usual < is_best_usual)
             continue;
         bool is_newer = best && waiter->state_position > best->state_position;
         bool were_both_there =
             best && GREATER(waiter->state_position, best->state_position) < token->position;
-        if (!best || is_newer == (token->is_newest_first && were_both_there))
+        if (!best || is_usual > is_best_usual ||
+            is_newer == (token->is_newest_first && were_both_there))
             best = waiter;
+        is_best_usual = is_usual;
     }
     return best;
 }
@@ -149,14 +160,14 @@ static size_t count_waiters(const struct inquiry *inquiry, const struct token *t
 static void bind_earlier_wakes(const struct inquiry *inquiry, const struct token *token)
 {
     struct go_process *process = inquiry->process;
-    uint64_t usual = waiter_woken_by(inquiry, token)->group->stack;
+    const struct group *likeliest = waiter_woken_by(inquiry, token)->group;
     struct link *link = process->unbound_tokens.first;
     size_t waiters = count_waiters(inquiry, token);
     for (size_t i = 0; link && i < MAX_SEARCHED && waiters > 1; i++) {
         struct token *earlier = LIST_OWNER(link, struct token, in_unbound);
         link = link->next;
         bool is_alike = earlier->wake.stack == token->wake.stack ||
-                        map_get(&process->woken_group, earlier->wake.stack, 0) == usual;
+                        has_woken_before(inquiry, earlier, likeliest);
         struct goroutine *waiter = earlier->position < token->position && is_alike
                                        ? waiter_woken_by(inquiry, earlier)
                                        : NULL;
@@ -177,7 +188,8 @@ static struct goroutine *goroutine_of(const struct inquiry *inquiry, struct toke
         queues_unbind(process, claimed_waiter(inquiry, token)->token);
     bind_earlier_wakes(inquiry, token);
     queues_bind(token, waiter_woken_by(inquiry, token));
-    map_set(&process->woken_group, token->wake.stack, 0, token->goroutine->group->stack);
+    if (inquiry->scheduler->fits.count == 1)
+        map_set(&process->woken_places, token->wake.stack, token->goroutine->group->place, true);
     return token->goroutine;
 }
 
@@ -281,8 +293,11 @@ bool identity_infer(struct go_thread *thread, const struct flow_event *landing,
     if (!inquiry.is_new) {
         evidence = evidence_gather(thread, landing->to);
         fit = groups_find_fits(process, &evidence);
+        hindsight_apply(thread, landing);
     }
     bool is_last_chance = thread->flow->has_waited_out;
+    if (fit == FIT_NONE && is_last_chance)
+        hindsight_learn(process, &evidence);
     /* With no goroutine unseen, the nearest miss is one that was mistaken for its twin before. */
     if (fit == FIT_NONE && !(is_last_chance && process->is_complete))
         inquiry.scheduler->fits.count = 0;
@@ -315,6 +330,8 @@ bool identity_infer(struct go_thread *thread, const struct flow_event *landing,
                                                     is_only_fit(&inquiry, goroutine)));
     if (!is_sure)
         note_guess(&inquiry);
+    if (goroutine)
+        hindsight_note_guess(thread, landing, goroutine);
     *resumption = (struct resumption){
         .goroutine = goroutine ? goroutine : unseen_goroutine(&inquiry, &evidence),
         .token = goroutine ? goroutine->token : NULL,

@@ -1,5 +1,6 @@
 /* Go's scheduler, as control flow: what each watched call and instruction means. */
 #include "base/memory.h"
+#include "reconstruct/go/evidence.h"
 #include "reconstruct/go/goroutines.h"
 #include "reconstruct/go/phases.h"
 #include "reconstruct/go/process.h"
@@ -233,12 +234,27 @@ static enum model_verdict follow_return(struct go_thread *thread, const struct f
     return MODEL_DONE;
 }
 
+/* With rough time, threads' turns at the global queue are ordered by their likeliest times. */
+static bool awaits_turn(struct go_thread *thread, enum site site)
+{
+    if (!thread->process->has_rough_time || thread->has_taken_turn ||
+        (site != SITE_PUT_GLOBAL && site != SITE_GET_GLOBAL))
+        return false;
+    struct flow_thread *flow = thread->flow;
+    thread->has_taken_turn = flow->has_waited_out;
+    flow->has_waited_out = false;
+    if (!thread->has_taken_turn)
+        threads_wait(thread->process->scheduler->threads, flow, evidence_likely_time(thread));
+    return !thread->has_taken_turn;
+}
+
 static enum model_verdict follow_branch(struct go_thread *thread, const struct flow_event *event)
 {
     struct scheduler *scheduler = thread->process->scheduler;
     if (event->kind == FLOW_RETURN)
         return follow_return(thread, event);
     enum site site = event->detail;
+    evidence_note_time(thread, event);
     if (site == SITE_GOGO && event->flags & FLOW_INDIRECT) {
         /* The old coroutine is only known to live on once gdestroy has not been called. */
         if (thread->choice == CHOICE_COROUTINE)
@@ -246,8 +262,11 @@ static enum model_verdict follow_branch(struct go_thread *thread, const struct f
         return switches_land(thread, event);
     }
     if (site > SITE_STUB) {
+        if (awaits_turn(thread, site))
+            return MODEL_WAIT;
         if (queues_would_starve(thread, site) && !thread->flow->has_waited_out)
             return switches_wait(thread);
+        thread->has_taken_turn = false;
         queues_pass_site(thread, site, return_address(event));
         threads_retry(scheduler->threads);
     }

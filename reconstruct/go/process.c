@@ -128,7 +128,7 @@ void process_free(struct go_process *process, struct warnings *warnings)
         warn(process, warnings);
     map_free(&process->by_id);
     map_free(&process->group_of_stack);
-    map_free(&process->woken_group);
+    map_free(&process->woken_places);
     map_free(&process->early_wakes);
     vector_free(&process->proc_owners);
     vector_free(&process->idle_procs);

@@ -41,6 +41,8 @@ struct goroutine {
     uint32_t partner;         /* the track of the coroutine that it last took over from */
     struct group *group;      /* while it is stopped */
     struct token *token;      /* that is thought to stand for it */
+    uint64_t slices;
+    struct guesses *guesses; /* the last ones that chose it; belongs to hindsight.c */
     uint64_t assist_start, assist_position;
 };
 
@@ -74,6 +76,9 @@ struct go_thread {
     bool is_foreign;             /* C started it, and its callbacks borrow a goroutine */
     bool has_switched, is_recovering;
     uint64_t last_switch;
+    /* For placing events between two timestamps. Counts are of the present span. */
+    uint64_t stamp, stamp_instructions, last_instructions;
+    bool has_taken_turn;
 
     uint32_t proc; /* its P plus one, or 0 */
     uint64_t proc_since, proc_position;
@@ -119,7 +124,7 @@ struct go_process {
     struct map group_of_stack;
     struct list tokens, unbound_tokens; /* oldest first */
     struct list global_queue, loose;    /* the second for tokens whose queue is unknown */
-    struct map woken_group;             /* by the waker's stack: that of the last one it woke */
+    struct map woken_places;            /* pairs of a waker's stack and a place that it has woken */
     struct map early_wakes;             /* by id, for goroutines not yet met */
 
     VECTOR(struct go_thread *) proc_owners;

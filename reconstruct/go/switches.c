@@ -240,6 +240,9 @@ static void resume(struct go_thread *thread, const struct flow_event *landing,
     goroutine->is_new = false;
     timeline_log_set_stack(ledger->log, position,
                            call_stack_intern(ledger, &goroutine->stack, landing->to));
+    goroutine->slices++;
+    if (ledger->options->hindsight)
+        ledger->options->hindsight->slices++;
     process->links += !is_new;
     process->guessed_links += !is_new && resumption->certainty == CERTAINTY_GUESSED;
 }

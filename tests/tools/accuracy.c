@@ -277,11 +277,13 @@ int main(int argc, char **argv)
     struct view_plan plan;
     struct recording *recording =
         recording_open(&(struct input_options){.path = argv[1]}, &warnings, &error);
-    struct judge judge = {{take_events}, timeline_new(recording), .is_verbose = argc > 3};
+    struct judge judge = {{take_events}, .is_verbose = argc > 3};
     struct timeline_sink *sink = &judge.sink;
     struct reconstruct_options options = {.view = &view, .jobs = 1};
-    bool succeeded = recording && truth_open(&truth, argv[2], &error) &&
-                     reconstruct_flow(judge.timeline, &options, &totals, &warnings, &error) &&
+    if (recording)
+        judge.timeline = reconstruct(recording, options, &totals, &warnings, &error);
+    bool succeeded = judge.timeline && truth_open(&truth, argv[2], &error) &&
+
                      view_plan(judge.timeline, &view, &plan, &error) &&
                      view_play(judge.timeline, &view, &plan, &sink, 1, &error);
     if (succeeded) {

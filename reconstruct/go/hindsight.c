@@ -1,0 +1,125 @@
+#include "reconstruct/go/hindsight.h"
+
+#include "base/memory.h"
+#include "reconstruct/go/groups.h"
+
+enum {
+    KEPT_GUESSES = 4,
+    KEPT_RIVALS = 8,
+    MAX_SUSPECTS = 16,
+};
+
+struct guess {
+    uint64_t thread, moment;
+    uint64_t slices; /* that the goroutine had run by then */
+    uint32_t chosen, rivals[KEPT_RIVALS];
+};
+
+struct guesses {
+    size_t count;
+    struct guess ring[KEPT_GUESSES];
+};
+
+static const struct stack_node *node_of(const struct go_process *process, uint32_t stack)
+{
+    return stack_table_node(&process->scheduler->ledger->timeline->stacks, stack);
+}
+
+/* Stack numbers do not last from one pass to the next, but addresses do. */
+static uint64_t fingerprint(const struct go_process *process, uint32_t stack)
+{
+    uint64_t hash = 1;
+    for (; stack; stack = node_of(process, stack)->caller)
+        hash = (hash ^ node_of(process, stack)->address) * 0x9e3779b97f4a7c15u;
+    return hash | 1;
+}
+
+static uint64_t moment_of(const struct flow_event *landing)
+{
+    return landing->time ^ landing->instructions << 40;
+}
+
+void hindsight_apply(struct go_thread *thread, const struct flow_event *landing)
+{
+    struct scheduler *scheduler = thread->process->scheduler;
+    const struct hindsight *hindsight = scheduler->ledger->options->hindsight;
+    uint64_t right = hindsight && scheduler->fits.count > 1
+                         ? map_get(&hindsight->corrections, thread->flow->id, moment_of(landing))
+                         : 0;
+    for (size_t i = 0; right && i < scheduler->fits.count; i++)
+        if (fingerprint(thread->process, scheduler->fits.items[i]->stack) == right) {
+            scheduler->fits.items[0] = scheduler->fits.items[i];
+            scheduler->fits.count = 1;
+            scheduler->fits.items[0]->guesses++;
+        }
+}
+
+void hindsight_note_guess(struct go_thread *thread, const struct flow_event *landing,
+                          struct goroutine *goroutine)
+{
+    const struct scheduler *scheduler = thread->process->scheduler;
+    if (scheduler->fits.count < 2 || !goroutine->group)
+        return;
+    if (!goroutine->guesses)
+        goroutine->guesses = xcalloc(1, sizeof *goroutine->guesses);
+    struct guess *guess = &goroutine->guesses->ring[goroutine->guesses->count++ % KEPT_GUESSES];
+    *guess = (struct guess){
+        thread->flow->id, moment_of(landing), goroutine->slices, goroutine->group->stack, {0}};
+    for (size_t i = 0; i < LESSER(scheduler->fits.count, KEPT_RIVALS); i++)
+        guess->rivals[i] = scheduler->fits.items[i]->stack;
+}
+
+/* Whether `rival` has the frames that `chosen` has above `wrong`, and then those of `rest`. */
+static bool explains(const struct go_process *process, uint32_t chosen, uint32_t rival,
+                     uint32_t wrong, struct evidence rest)
+{
+    for (; chosen != wrong; chosen = node_of(process, chosen)->caller) {
+        if (!chosen || !rival ||
+            node_of(process, chosen)->address != node_of(process, rival)->address)
+            return false;
+        rival = node_of(process, rival)->caller;
+    }
+    size_t agreed = 0;
+    for (; rival && agreed < rest.count; rival = node_of(process, rival)->caller)
+        if (node_of(process, rival)->address != rest.addresses[agreed++] - process->bias)
+            return false;
+    return agreed > 0;
+}
+
+static bool correct(struct go_process *process, const struct goroutine *goroutine,
+                    const struct evidence *evidence)
+{
+    size_t agreed = evidence_compare(evidence, &goroutine->stack).frames;
+    uint32_t wrong = goroutine->group->stack;
+    for (size_t i = 0; wrong && i < agreed; i++)
+        wrong = node_of(process, wrong)->caller;
+    struct evidence rest = {evidence->addresses + agreed, evidence->count - agreed};
+    struct hindsight *hindsight = process->scheduler->ledger->options->hindsight;
+    size_t count = wrong && goroutine->guesses ? goroutine->guesses->count : 0;
+    for (size_t age = 1; age <= LESSER(count, KEPT_GUESSES); age++) {
+        const struct guess *guess = &goroutine->guesses->ring[(count - age) % KEPT_GUESSES];
+        for (size_t i = 0; i < KEPT_RIVALS && guess->rivals[i]; i++) {
+            if (!explains(process, guess->chosen, guess->rivals[i], wrong, rest))
+                continue;
+            map_set(&hindsight->corrections, guess->thread, guess->moment,
+                    fingerprint(process, guess->rivals[i]));
+            hindsight->wrong_slices += 1 + goroutine->slices - guess->slices;
+            return true;
+        }
+    }
+    return false;
+}
+
+void hindsight_learn(struct go_process *process, const struct evidence *evidence)
+{
+    size_t tried = 0;
+    if (!process->scheduler->ledger->options->hindsight)
+        return;
+    VECTOR_EACH (fit, &process->scheduler->fits) {
+        const struct list *lists[] = {&(*fit)->claimed, &(*fit)->waiting};
+        for (size_t i = 0; i < COUNT_OF(lists); i++)
+            for (struct link *link = lists[i]->first; link; link = link->next)
+                if (tried++ == MAX_SUSPECTS || correct(process, group_member(link), evidence))
+                    return;
+    }
+}
