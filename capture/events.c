@@ -207,11 +207,11 @@ const struct open_event *event_set_event_of(const struct event_set *set, uint64_
 
 void event_set_enable(const struct event_set *set, enum event_role role, bool enabled)
 {
-    /* The source is first to stop and last to start, so that switches cover all of its trace. */
+    /* The source is first to stop and last to start, so that the others cover all of its trace. */
     for (size_t step = 0; step < set->events.count; step++) {
         const struct open_event *event =
             &set->events.items[enabled ? set->events.count - 1 - step : step];
-        if (event->role == role)
+        if (event->role == role && (enabled || !event->attr.context_switch))
             VECTOR_EACH (descriptor, &event->descriptors)
                 ioctl(*descriptor, enabled ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE, 0);
     }

@@ -70,6 +70,7 @@ void event_set_close(struct event_set *set);
 
 /* The event that a record with this id came from, or NULL. */
 const struct open_event *event_set_event_of(const struct event_set *set, uint64_t id);
+/* Switch records, once enabled, go on: only they say who is running when a trace starts again. */
 void event_set_enable(const struct event_set *set, enum event_role role, bool enabled);
 /* The kernel disables a trace that fills its AUX ring. This starts it again. */
 void event_set_restart_trace(const struct event_set *set, const struct cpu_ring *ring);

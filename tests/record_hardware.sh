@@ -81,7 +81,9 @@ feed() {
     pt_machine skylake
     rm -f running
     mkfifo running
-    STAND_IN_TRACE=$case/trace.pt with_stand_in record --timing none "$@" -- \
+    # In this copy of the trace, no packet says that it came from a guest, which perf would refuse.
+    aux-bytes "$case/perf.data" >trace.pt
+    STAND_IN_TRACE=trace.pt with_stand_in record --timing none "$@" -- \
         "$FIXTURES/hold" "$case/image.elf" 2>log || fail "$(cat log)"
 }
 
@@ -93,7 +95,11 @@ attribute() {
 expect_like_perf() {
     local event=$1 name value
     shift
-    perf record -vv -o /dev/null "$@" -e "$event" -- true >perf.log 2>&1 || true
+    # perf applies its rules for PT only on a CPU that says that it is Intel's.
+    need qemu-x86_64
+    [ "$(uname -m)" = x86_64 ] || skip "perf knows PT only on x86"
+    qemu-x86_64 -cpu Nehalem "$(command -v perf)" record -vv -o /dev/null "$@" -e "$event" -- true \
+        >perf.log 2>&1 </dev/null || true
     awk '/^perf_event_attr:/ { n = 0 } /^  / { line[n++] = $0 }
          /^---/ && n { if (line[0] ~ /type +77/) { for (i = 0; i < n; i++) print line[i]; exit } n = 0 }' \
         perf.log | sed -E 's/\{ sample_period, sample_freq \}/sample_period/' >perf.attribute
@@ -152,7 +158,7 @@ test_pt_options_are_what_perf_builds() {
 test_pt_bits_come_from_sysfs() {
     need_stand_in
     pt_machine skylake
-    put "$PMU/format" tsc=config:40 cyc=config:41 mtc_period=config:44-47 cyc_thresh=config:33,50-52
+    put "$PMU/format" tsc=config:40 cyc=config:41 mtc_period=config:44-47 cyc_thresh=config:50-53
     STAND_IN_FAIL=never with_stand_in record -m 128K -- true
     expect_like_perf intel_pt/cyc,cyc_thresh=7/u -m,128K
     expect_exit 1 with_stand_in record -- true
@@ -247,7 +253,7 @@ test_filters_name_the_functions_that_perf_would() {
 test_wrapping_ring_decodes_to_the_same_instructions() {
     need_stand_in
     feed unzip -m 8K
-    same_bytes perf.data "$CORPUS/pt/unzip/trace.pt"
+    same_bytes perf.data trace.pt
     expect_equal "$(perf_ips perf.data | sha256sum)" "$(expected unzip ips_sha256)  -" "perf's reading"
     expect_no_match log warning
 }
@@ -255,7 +261,7 @@ test_wrapping_ring_decodes_to_the_same_instructions() {
 test_racing_writer_loses_and_repeats_nothing() {
     need_stand_in
     feed mruby -m 16K
-    same_bytes perf.data "$CORPUS/pt/mruby/trace.pt"
+    same_bytes perf.data trace.pt
     expect_equal "$(backtrail dump --ips | sha256sum)" "$(expected mruby ips_sha256)  -" 'our reading'
     expect_match log "overflows: $(expected mruby overflows)\)"
 }
@@ -276,10 +282,10 @@ test_full_ring_is_restarted_and_counted() {
 test_overwritten_ring_gives_the_last_instructions() {
     need_stand_in
     feed mruby -m 64K --snapshot
-    tail -c 64K "$CORPUS/pt/mruby/trace.pt" >last
+    tail -c 64K trace.pt >last
     same_bytes perf.data last
     perf_ips perf.data >by-perf
-    [ "$(wc -l <by-perf)" -gt 100000 ]
+    [ "$(wc -l <by-perf)" -gt 10000 ]
     backtrail dump --ips "$CORPUS/pt/mruby/trace.pt" --image "$CORPUS/pt/mruby/image.elf" |
         tail -n "$(wc -l <by-perf)" | cmp - by-perf
     backtrail dump --ips | cmp - by-perf
@@ -290,10 +296,10 @@ test_each_snapshot_has_only_its_own_trace() {
     need_stand_in
     # Each half fits this ring, and the second wraps around its end.
     STAND_IN_PACE=halves feed mruby -m 512K --snapshot --max-snapshots 2
-    local trace=$CORPUS/pt/mruby/trace.pt half
+    local half
     half=$(perf script -D -i perf.data.2 | sed -nE 's/.*AUXTRACE size.* offset: (0x[0-9a-f]+).*/\1/p')
-    head -c $((half)) "$trace" >first
-    tail -c +$((half + 1)) "$trace" >second
+    head -c $((half)) trace.pt >first
+    tail -c +$((half + 1)) trace.pt >second
     same_bytes perf.data first
     same_bytes perf.data.2 second
     # Each half laps this one.

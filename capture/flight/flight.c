@@ -4,8 +4,9 @@
 
 struct cpu_history {
     struct buffer records;
-    uint64_t forgotten_until; /* the time of the last record that was dropped */
-    struct buffer trace_id;   /* CoreSight's HW_ID record, which the kernel writes only once */
+    uint64_t forgotten_until;   /* the time of the last record that was dropped */
+    struct perf_origin running; /* who was on the CPU then; tid 0 for no recorded thread */
+    struct buffer trace_id;     /* CoreSight's HW_ID record, which the kernel writes only once */
 };
 
 /* What one CPU gives to a snapshot. */
@@ -23,14 +24,26 @@ static struct cursor records_of(const struct cpu_history *history)
     return cursor_of(history->records.bytes, history->records.size);
 }
 
-static void trim(struct cpu_history *history, size_t limit)
+static void forget(struct cpu_history *history, const struct kernel_record *record)
 {
-    struct cursor rest = records_of(history);
-    struct kernel_record record;
-    if (rest.left <= limit)
-        return;
-    while (rest.left > limit && kernel_record_next(&rest, &record))
-        history->forgotten_until = record.origin.time;
+    history->forgotten_until = record->origin.time;
+    if (record->type == PERF_RECORD_SWITCH || record->type == PERF_RECORD_SWITCH_CPU_WIDE ||
+        record->type == PERF_RECORD_ITRACE_START) {
+        bool leaves =
+            record->type != PERF_RECORD_ITRACE_START && record->misc & PERF_RECORD_MISC_SWITCH_OUT;
+        history->running = leaves ? (struct perf_origin){0} : record->origin;
+    }
+}
+
+/* Drops the oldest records, until the rest fit `limit` and none is from before `time`. */
+static void trim(struct cpu_history *history, size_t limit, uint64_t time)
+{
+    struct cursor rest = records_of(history), next = rest;
+    for (struct kernel_record record; kernel_record_next(&next, &record); rest = next) {
+        if (rest.left <= limit && record.origin.time >= time)
+            break;
+        forget(history, &record);
+    }
     if (rest.left)
         memmove(history->records.bytes, rest.at, rest.left);
     history->records.size = rest.left;
@@ -51,7 +64,7 @@ void flight_add(struct flight *flight, const struct cpu_ring *ring,
         destination = &history->trace_id;
         destination->size = 0;
     } else if (history->records.size + record->whole.left > 2 * flight->limit) {
-        trim(history, flight->limit);
+        trim(history, flight->limit, 0);
     }
     buffer_append(destination, record->whole.at, record->whole.left);
 }
@@ -102,7 +115,7 @@ static void take_excerpt(struct excerpt *excerpt, struct flight *flight, struct 
                          const struct record_setup *setup)
 {
     struct cpu_history *history = history_of(flight, ring);
-    trim(history, flight->limit);
+    trim(history, flight->limit, flight->processes.folded_until);
     excerpt->from = GREATER(history->forgotten_until, flight->processes.folded_until);
     if (!ring->ring.aux) {
         excerpt->is_cut = excerpt->from > flight->since;
@@ -139,7 +152,10 @@ static void write_excerpt(struct record_file *file, const struct excerpt *excerp
     struct cursor records = cursor_of(history->trace_id.bytes, history->trace_id.size);
     if (kernel_record_next(&records, &record))
         record_file_add(file, &record);
+    if (ring->ring.aux && history->running.tid)
+        perf_writer_itrace_start(file->writer, &history->running);
     for (records = records_of(history); kernel_record_next(&records, &record);) {
+        forget(history, &record);
         if (record.origin.time < excerpt->from)
             continue;
         if (record.type == PERF_RECORD_AUX)
