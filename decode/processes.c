@@ -2,6 +2,7 @@
 
 #include "base/map.h"
 #include "base/memory.h"
+#include "base/sorted.h"
 #include "decode/recording.h"
 
 /* From one fork or exec of a process to the next. */
@@ -178,15 +179,8 @@ const struct address_space *recording_space(const struct recording *recording, i
         process = processes->list.items;
     if (!process)
         return processes->shared;
-    size_t low = 1, high = process->lives.count;
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (process->lives.items[middle].start <= time)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return process->lives.items[low - 1].space;
+    size_t begun = COUNT_UP_TO(&process->lives, start, time);
+    return process->lives.items[begun ? begun - 1 : 0].space;
 }
 
 const char *recording_thread_name(const struct recording *recording, int32_t tid)

@@ -57,6 +57,10 @@ static bool open_perfdata(struct recording *recording, const struct input_option
     storage->form = recording->perfdata->is_pipe ? "perf.data (pipe)"
                     : storage->files.count > 1   ? "perf.data (directory)"
                                                  : "perf.data";
+    struct cursor folder_version = recording->perfdata->features[PERF_FEATURE_DIR_FORMAT];
+    if (cursor_u64(&folder_version) && storage->files.count == 1)
+        warnings_add(warnings, "name the folder, and keep all its files",
+                     "%s lacks the data.N files that hold most of its records", recording->name);
     code_files_use_kcore(storage->code, storage_file(storage, "kcore_dir/kcore"),
                          storage_file(storage, "kcore_dir/kallsyms"));
     if (!options->symfs && !storage->pack)

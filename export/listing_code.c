@@ -185,7 +185,8 @@ static uint64_t try_run(struct code_text *text, const struct code_moment *moment
         append_line(text, &code, isa, cursor_take(&bytes, instruction.size), address);
     }
     bool fits = (!run->end || run->end == address) &&
-                (!run->ends_in_branch || instruction.branch != BRANCH_NONE);
+                (!run->ends_in_branch || instruction.branch != BRANCH_NONE) &&
+                (!run->target || run->target == instruction.target);
     return fits ? address : 0;
 }
 

@@ -16,6 +16,7 @@ struct code_moment {
 struct straight_run {
     uint64_t start, count;
     uint64_t end;        /* just past the last; 0 if unknown */
+    uint64_t target;     /* where the last one led, if it is a direct branch; 0 if unknown */
     bool ends_in_branch; /* false if unknown */
 };
 

@@ -243,17 +243,27 @@ static bool ends_block(const struct flow_event *event)
 /* Lists the instructions that ran since the last event. */
 static void list_run(struct flow_lister *lister, const struct flow_event *event, uint64_t time)
 {
-    struct straight_run run = {lister->now->address,
-                               event->instructions - lister->now->instructions, 0, false};
+    struct decoded_span *now = lister->now;
+    struct straight_run run = {.start = now->address,
+                               .count = event->instructions - now->instructions};
     if (!run.count)
         return;
     if (ends_block(event) && event->size) {
         run.end = event->from + event->size;
         run.ends_in_branch = !(event->flags & FLOW_NO_BRANCH);
+        run.target =
+            event->flags & (FLOW_NO_BRANCH | FLOW_NOT_TAKEN | FLOW_INDIRECT) ? 0 : event->to;
+    } else if (event->kind == FLOW_EXCEPTION) {
+        run.end = event->from;
     }
     announce_place(lister, time);
-    if (lister->now->is_on && code_text_run(lister->code, &lister->now->moment, &run, &lister->out))
-        lister->now->address = run.end;
+    /* What is known of its end helps to tell the instruction set, but need not hold at a fault. */
+    struct straight_run bare = {.start = run.start, .count = run.count};
+    if (now->is_on && code_text_run(lister->code, &now->moment, &run, &lister->out))
+        now->address = run.end;
+    else if (now->is_on && !ends_block(event) &&
+             code_text_run(lister->code, &now->moment, &bare, &lister->out))
+        now->address = bare.end;
     else
         lister->unlisted += run.count;
 }
@@ -399,7 +409,8 @@ bool listing_flow(const struct listing *listing, struct totals *totals, struct w
     lister.pool = span_pool_new(&options, &job, warnings, error);
     bool good = lister.pool && list_spans(&lister, error);
     if (lister.unlisted)
-        warnings_add(warnings, NULL, "instructions that ran, but could not be listed: %s",
+        warnings_add(warnings, NULL,
+                     "instructions that are counted, but lie in gaps and are not listed: %s",
                      text_count(lister.unlisted).text);
     if (lister.pool)
         span_pool_free(lister.pool);

@@ -1,6 +1,7 @@
 #include "image/address_space.h"
 
 #include "base/memory.h"
+#include "base/sorted.h"
 #include "base/vector.h"
 #include "image/code_files.h"
 
@@ -39,15 +40,7 @@ static int compare_numbers(const void *left, const void *right)
 
 static size_t count_up_to(const struct numbers *numbers, uint64_t value)
 {
-    size_t low = 0, high = numbers->sorted.count;
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (numbers->sorted.items[middle] <= value)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
+    return sorted_count(numbers->sorted.items, numbers->sorted.count, sizeof value, 0, value);
 }
 
 struct address_space *address_space_new(const struct address_space *kernel,

@@ -64,6 +64,6 @@ void note_not_found(struct code_file *file);
 /* What names the debug file of `image` in an archive. */
 struct build_id_text debug_file_key(const struct image *image);
 /* Fits image_set_debug_finder, with the files as its context. */
-struct image *search_debug_file(void *files, const struct image *image);
+struct image *search_debug_file(void *context, const struct image *image);
 
 #endif

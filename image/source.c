@@ -1,6 +1,7 @@
 #include "image/source.h"
 
 #include "base/memory.h"
+#include "base/sorted.h"
 #include "base/string_table.h"
 #include "image/go/go_image.h"
 #include "image/image_private.h"
@@ -64,19 +65,6 @@ static int compare_ranges(const void *left, const void *right)
 {
     const struct range *a = left, *b = right;
     return a->start != b->start ? COMPARE(a->start, b->start) : COMPARE(a->owner, b->owner);
-}
-
-static size_t count_started(const struct ranges *ranges, uint64_t address)
-{
-    size_t low = 0, high = ranges->sorted.count;
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (ranges->sorted.items[middle].start <= address)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
 }
 
 static bool has_compressed_dwarf(const struct image *image)
@@ -157,7 +145,7 @@ static uint32_t innermost_scope(struct unit *unit, uint64_t address)
         add_scopes(unit, &unit->entry, 0, 0);
         vector_sort(&unit->ranges.sorted, compare_ranges);
     }
-    for (size_t i = count_started(&unit->ranges, address); i--;) {
+    for (size_t i = COUNT_UP_TO(&unit->ranges.sorted, start, address); i--;) {
         const struct range *range = &unit->ranges.sorted.items[i];
         if (address < range->end)
             return range->owner;
@@ -229,7 +217,7 @@ static struct source_frame call_site(struct source_index *index, struct unit *un
 static size_t dwarf_frames_at(struct source_index *index, const struct image *image,
                               uint64_t address, struct source_frame *frames, size_t capacity)
 {
-    size_t started = count_started(&index->ranges, address);
+    size_t started = COUNT_UP_TO(&index->ranges.sorted, start, address);
     if (!started || address >= index->ranges.sorted.items[started - 1].end)
         return 0;
     struct unit *unit = &index->units.items[index->ranges.sorted.items[started - 1].owner];

@@ -3,6 +3,7 @@
 #include "base/hash.h"
 #include "base/map.h"
 #include "base/memory.h"
+#include "base/sorted.h"
 #include "image/go/go_image.h"
 #include "image/symbol_sources.h"
 
@@ -83,16 +84,9 @@ static void settle_claims(struct symbol_table *table)
 
 static struct symbol *find_symbol(const struct symbol_table *table, uint64_t address)
 {
-    size_t low = 0, high = table->symbols.count;
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (table->symbols.items[middle].end <= address)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    bool found = low < table->symbols.count && table->symbols.items[low].start <= address;
-    return found ? &table->symbols.items[low] : NULL;
+    size_t passed = COUNT_UP_TO(&table->symbols, end, address);
+    bool found = passed < table->symbols.count && table->symbols.items[passed].start <= address;
+    return found ? &table->symbols.items[passed] : NULL;
 }
 
 /* The length of "foo" in "foo.cold" and "foo.cold.3"; 0 for other names. */

@@ -1,4 +1,5 @@
-#!/bin/bashawk "$brief" | # The listings, judged by the corpus, perf and objdump.
+#!/bin/bash
+# The listings, judged by the corpus, perf and objdump.
 # shellcheck source=tests/lib/test.sh
 . "$(dirname "$0")/lib/test.sh"
 # shellcheck source=tests/lib/names.sh
@@ -52,16 +53,14 @@ test_packets_are_those_of_perf() {
     local brief='!/^#|PAD/ { print $1, $2, $2 == "TNT" ? $3 : "" }'
     perf report -D -i "$file" 2>/dev/null |
         sed -nE 's/^\.  ([0-9a-f]{8}): [ 0-9a-f]{48} /\1 /p' |
-        awk "$brief"|
-        grep -v PAD >wanted
+        awk "$brief" >wanted
     expect_match wanted 'TNT [TN]+'
-    backtrail dump --packets "$file" | awk '!/^#|PAD/ { print $1, $2, $2 == "TNT" ? $3 : "" }' |
-        cmp - wanted
+    backtrail dump --packets "$file" | awk "$brief" | cmp - wanted
 }
 
 test_branches_are_those_of_perf() {
     need perf
-    record_names
+    record_names -pie
     perf script --itrace=b -F ip,addr | awk '$1 != 0 && $3 != 0 { print $1, $3 }' >wanted
     [ "$(wc -l <wanted)" -gt 1000 ] || fail 'perf found few branches'
     backtrail dump --branches >branches

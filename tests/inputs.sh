@@ -50,6 +50,8 @@ test_directory_form_has_the_samples_that_perf_finds() {
     backtrail info --json folder >info.json
     expect_json info.json '.form == "perf.data (directory)" and .records.SAMPLE > 0'
     expect_json info.json ".records.SAMPLE == $(perf script -i folder -F ip | wc -l)"
+    expect_exit 0 backtrail info folder/data
+    expect_match stderr 'lacks the data.N files'
 }
 
 test_what_is_no_recording_gets_its_own_message() {
@@ -136,7 +138,7 @@ expect_work() {
 }
 
 test_wrong_binary_is_refused_and_the_right_one_can_be_given() {
-    record_names
+    record_names -pie
     mv names right
     expect_exit 3 backtrail report --strict
     expect_match stderr "no code for .*/names: not found \(build ID $(build_id_of right)"
@@ -152,26 +154,23 @@ test_wrong_binary_is_refused_and_the_right_one_can_be_given() {
 
 test_code_from_symfs_the_cache_and_an_archive() {
     need perf bzip2
-    record_names
-    local id
-    id=$(build_id_of names)
+    record_names -pie
     install -D names "root$PWD/names"
-    perf --buildid-dir "$PWD/filled" buildid-cache -a names
+    perf --buildid-dir "$PWD/filled" buildid-cache -a "$(perf buildid-list | awk '$2 ~ /^\// { print $2 }' | paste -sd,)"
     rm names
     expect_work --symfs root
     PERF_BUILDID_DIR=$PWD/filled expect_work
     ln -s filled .debug
     PERF_BUILDID_DIR='' HOME=$PWD expect_work
-    # As `perf archive` does: the link, and the folder that it leads to.
-    tar cjf symbols.tar.bz2 -C filled ".build-id/${id:0:2}/${id:2}" ".$PWD/names/$id"
-    expect_work --symfs symbols.tar.bz2
-    mv symbols.tar.bz2 perf.data.tar.bz2
+    PERF_BUILDID_DIR=$PWD/filled perf archive
     expect_work
+    mv perf.data.tar.bz2 symbols.tar.bz2
+    expect_work --symfs symbols.tar.bz2
 }
 
 test_code_from_debuginfod() {
     ldconfig -p | grep libdebuginfod >/dev/null || skip 'libdebuginfod is not installed'
-    record_names
+    record_names -pie
     install -D names "server/buildid/$(build_id_of names)/executable"
     rm names
     DEBUGINFOD_CACHE_PATH=$PWD/downloads DEBUGINFOD_URLS=file://$PWD/server expect_work

@@ -35,6 +35,7 @@ test_every_export_takes_real_samples() {
     expect_match stderr 'sampled on cycles'
     expect_match stderr 'no symbols for'
     expect_match t.folded '^\[[^]]+\];.*\[kernel.kallsyms\] [0-9]+$'
+    # shellcheck disable=SC2016
     expect_json t.json '[.traceEvents[].ph] | (map(select(. == "B")) | length) as $begun |
         $begun > 1000 and $begun == (map(select(. == "E")) | length)'
 }

@@ -50,7 +50,7 @@ test_cold_part_has_its_owner_and_an_alias_loses() {
     build_names names
     image-symbols names >symbols
     expect_match symbols " work\.cold $(address_of names work)$"
-    expect_no_match symbols _work_alias
+    expect_no_match symbols work_alias
 }
 
 test_assembly_with_no_sizes() {

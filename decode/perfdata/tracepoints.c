@@ -1,7 +1,9 @@
 #include "decode/perfdata/tracepoints.h"
 
+#include "base/fatal.h"
 #include "base/memory.h"
 
+#include <regex.h>
 #include <traceevent/event-parse.h>
 
 enum {
@@ -11,6 +13,11 @@ enum {
     STATE_DEAD = 0x30,
     FLAGS_INTERRUPT = 0x18, /* hard or soft */
 };
+
+#define WORD "[a-z_][a-z0-9_]*"
+#define PLAIN_LINE                                                                                 \
+    "^(name: " WORD "|ID: [0-9]+|format:|\tfield:(" WORD " )+" WORD                                \
+    ";\toffset:[0-9]+;\tsize:[1248];(\tsigned:[01];)?)?$"
 
 struct field {
     uint32_t offset, size; /* `size` is 0 if the tracepoint lacks it */
@@ -23,6 +30,7 @@ struct tracepoint {
 };
 
 struct tracepoints {
+    regex_t plain_line;
     VECTOR(struct tracepoint) list;
     struct map by_id; /* an index, plus 1 */
     struct map tids;  /* from the kernel's own to the recorder's, where those differ */
@@ -59,17 +67,27 @@ static struct tracepoint classify(struct tep_event *event)
     return point;
 }
 
-/* Only the fields matter. The print format is a small language that libtraceevent does not parse
- * safely when it is damaged, so an empty one takes its place. */
+/* libtraceevent does not parse damaged expressions safely. Only plain numeric fields matter here,
+ * so it is given no arrays and an empty print format. The caller frees the result. */
+static char *plain_format(const regex_t *plain_line, struct cursor format)
+{
+    char *copy = xstrndup((const char *)format.at, format.left);
+    struct buffer text = {0};
+    for (char *rest = copy; rest;) {
+        const char *line = strsep(&rest, "\n");
+        if (regexec(plain_line, line, 0, NULL, 0) == 0)
+            buffer_printf(&text, "%s\n", line);
+    }
+    free(copy);
+    buffer_text(&text, "print fmt: \"\"\n");
+    return buffer_string(&text);
+}
+
 static void read_format(struct tracepoints *tracepoints, const char *system, struct cursor format)
 {
-    static const char marker[] = "\nprint fmt:";
-    const uint8_t *end = format.left && format.left <= MAX_FORMAT_SIZE
-                             ? memmem(format.at, format.left, marker, strlen(marker))
-                             : NULL;
-    if (!end)
+    if (!format.left || format.left > MAX_FORMAT_SIZE)
         return;
-    char *text = xasprintf("%.*s%s \"\"\n", (int)(end - format.at), format.at, marker);
+    char *text = plain_format(&tracepoints->plain_line, format);
     struct tep_handle *parser = tep_alloc();
     struct tep_event *event = NULL;
     if (parser && tep_parse_format(parser, &event, text, strlen(text), system) == 0) {
@@ -164,6 +182,8 @@ struct tracepoints *tracepoints_read(const struct perfdata *perfdata, struct war
         return NULL;
     tep_set_loglevel(TEP_LOG_NONE);
     struct tracepoints *tracepoints = xcalloc(1, sizeof *tracepoints);
+    if (regcomp(&tracepoints->plain_line, PLAIN_LINE, REG_EXTENDED | REG_NOSUB) != 0)
+        fatal_out_of_memory();
     if (!read_formats(tracepoints, perfdata->features[PERF_FEATURE_TRACING_DATA]))
         warnings_add(warnings, NULL,
                      "%s lacks the formats of its tracepoints, so kernel events are left out",
@@ -183,6 +203,7 @@ void tracepoints_free(struct tracepoints *tracepoints)
     VECTOR_EACH (point, &tracepoints->list)
         free(point->syscall);
     vector_free(&tracepoints->list);
+    regfree(&tracepoints->plain_line);
     map_free(&tracepoints->by_id);
     map_free(&tracepoints->tids);
     free(tracepoints);

@@ -32,7 +32,7 @@ __attribute__((noinline)) int work(const char *text)
     return sink;
 }
 
-int _work_alias(const char *text) __attribute__((alias("work")));
+int work_alias(const char *text) __attribute__((alias("work")));
 
 int main(int argc, char **argv)
 {
