@@ -35,6 +35,7 @@ struct timeline *reconstruct(const struct recording *recording, struct reconstru
         }
         if (is_final) {
             map_free(&hindsight.corrections);
+            map_free(&hindsight.delays);
             return timeline;
         }
     }

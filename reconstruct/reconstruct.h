@@ -7,7 +7,7 @@
 
 /* What one pass over the flow teaches the next (reconstruct/go/hindsight.h). */
 struct hindsight {
-    struct map corrections;
+    struct map corrections, delays;
     uint64_t slices, wrong_slices;
 };
 

@@ -5,10 +5,13 @@
 
 #include <stdatomic.h>
 
+/* Spans are weighed by their bytes, within bounds: one CoreSight fragment can be a few packets. */
 enum {
-    LOOKAHEAD_SPANS = 12,
+    MIN_SPAN_WEIGHT = 256,
+    MAX_SPAN_WEIGHT = 64 * 1024,
+    LOOKAHEAD_WEIGHT = 12 * MAX_SPAN_WEIGHT,
     /* Damaged times could otherwise make every span wait in memory. */
-    MAX_WAITING_SPANS = 128,
+    MAX_WAITING_WEIGHT = 128 * MAX_SPAN_WEIGHT,
 };
 
 struct surveyed_span {
@@ -26,7 +29,9 @@ struct survey {
     struct survey_options options;
     struct span_pool *pool;
     const struct span *spans;
-    size_t span_count, taken, waiting_spans, stream_count;
+    size_t span_count, taken, stream_count;
+    uint64_t *weights; /* of all the spans before each */
+    uint64_t waiting_weight;
     bool counts; /* the clock does, so spans are laid end to end */
     uint64_t counted, runs_seen;
     struct heap runs;
@@ -74,8 +79,14 @@ struct survey *survey_new(const struct survey_options *options, struct warnings 
     const struct span_list *list = span_pool_spans(survey->pool);
     survey->spans = list->spans.items;
     survey->span_count = list->spans.count;
-    VECTOR_EACH (span, &list->spans)
+    survey->weights = xcalloc(survey->span_count + 1, sizeof *survey->weights);
+    for (size_t i = 0; i < survey->span_count; i++) {
+        const struct span *span = &survey->spans[i];
         survey->stream_count = GREATER(survey->stream_count, (size_t)span->stream + 1);
+        survey->weights[i + 1] =
+            survey->weights[i] +
+            LESSER(GREATER(span->end - span->start, MIN_SPAN_WEIGHT), MAX_SPAN_WEIGHT);
+    }
     survey->counts = options->decoder.recording->clock >= TRACE_CLOCK_CYCLES || list->is_counted;
     survey->fold_limit = options->fold_limit(options->context, 0, 0);
     return survey;
@@ -93,8 +104,14 @@ void survey_finish(struct survey *survey, struct totals *totals)
     if (totals)
         totals_add(totals, &survey->folded);
     vector_free(&survey->runs.nodes);
+    free(survey->weights);
     free(survey->workers);
     free(survey);
+}
+
+static uint64_t weight_of(const struct survey *survey, size_t span)
+{
+    return survey->weights[span + 1] - survey->weights[span];
 }
 
 static uint64_t start_of(const struct survey *survey, size_t span)
@@ -107,7 +124,7 @@ uint64_t survey_horizon(const struct survey *survey)
 {
     if (survey->counts && survey->taken < survey->span_count)
         return survey->counted;
-    if (survey->waiting_spans > MAX_WAITING_SPANS + 2 * survey->stream_count)
+    if (survey->waiting_weight > MAX_WAITING_WEIGHT + 2 * MAX_SPAN_WEIGHT * survey->stream_count)
         return UINT64_MAX;
     return start_of(survey, survey->taken);
 }
@@ -142,7 +159,7 @@ static void add_runs(struct survey *survey, struct folded_span *folded, size_t c
     struct surveyed_span *owner = xmalloc(sizeof *owner + count * sizeof *owner->runs);
     owner->folded = folded;
     owner->open_runs = count;
-    survey->waiting_spans++;
+    survey->waiting_weight += weight_of(survey, survey->taken);
     const struct flow_event *events = folded->events.items, *header = events;
     const struct folded_total *total = folded->totals.items;
     const struct folded_total *totals_end = total ? total + folded->totals.count : NULL;
@@ -202,9 +219,9 @@ void survey_release_run(struct survey *survey, struct flow_run *run)
     struct surveyed_span *owner = run->owner;
     if (--owner->open_runs)
         return;
+    survey->waiting_weight -= weight_of(survey, run->span);
     folded_span_free(owner->folded);
     free(owner);
-    survey->waiting_spans--;
 }
 
 struct survey_reach survey_reach(const struct survey *survey, const struct flow_run *run,
@@ -218,7 +235,15 @@ struct survey_reach survey_reach(const struct survey *survey, const struct flow_
         else
             high = middle;
     }
-    return (struct survey_reach){low + LOOKAHEAD_SPANS, start_of(survey, low + LOOKAHEAD_SPANS)};
+    uint64_t weight = survey->weights[low] + LOOKAHEAD_WEIGHT;
+    for (high = LESSER(low + LOOKAHEAD_WEIGHT / MIN_SPAN_WEIGHT, survey->span_count); low < high;) {
+        size_t middle = (low + high) / 2;
+        if (survey->weights[middle] < weight)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return (struct survey_reach){low, start_of(survey, low)};
 }
 
 bool survey_advance_within(struct survey *survey, const struct survey_reach *reach)

@@ -131,13 +131,15 @@ void threads_retry(struct threads *threads)
 struct lookahead threads_look_ahead(struct threads *threads, const struct flow_thread *thread)
 {
     const struct flow_run *run = thread->run;
-    return (struct lookahead){threads, run, run->next + 1,
-                              survey_reach(threads->survey, run, run->next->time)};
+    return (struct lookahead){.threads = threads, .run = run, .next = run->next + 1, .origin = run};
 }
 
 /* Moves to the run at `*link`, which may have to be decoded first. */
 static bool enter_run(struct lookahead *lookahead, struct flow_run *const *link)
 {
+    const struct flow_run *origin = lookahead->origin;
+    if (!lookahead->reach.span)
+        lookahead->reach = survey_reach(lookahead->threads->survey, origin, origin->next->time);
     while (!*link && survey_advance_within(lookahead->threads->survey, &lookahead->reach))
         deal_runs(lookahead->threads);
     const struct flow_run *run = *link;

@@ -56,7 +56,8 @@ struct lookahead {
     struct threads *threads;
     const struct flow_run *run;
     const struct flow_event *next;
-    struct survey_reach reach;
+    struct survey_reach reach; /* worked out when it first leaves a run */
+    const struct flow_run *origin;
 };
 
 /* Starts after the present event. */

@@ -57,7 +57,7 @@ enum role {
     /* These are only recognised on the stack. */
     ROLE_GOGO,
     ROLE_GOSCHED_CALLER,
-    ROLE_SIGRETURN,
+    ROLE_SYSTEM_STACK,
     ROLE_SYSCALL_PROLOGUE,
     ROLE_SEND,
     ROLE_RECEIVE,

@@ -8,9 +8,6 @@ enum {
     MAX_EVIDENCE = 4096,
     MAX_SEARCHED_FRAMES = 256,
     MAX_VICTIM_SITES = 256,
-    MAX_STAMP_DOUBT = 2000,   /* instructions */
-    CLOCK_SKEW = 200,         /* between two CPUs, in nanoseconds */
-    LONGEST_WAIT = 100000000, /* where no later time is in sight */
 };
 
 static struct lookahead look_ahead(const struct go_thread *thread)
@@ -183,56 +180,4 @@ bool evidence_shows_success(struct go_thread *thread)
             return role == ROLE_EXECUTE || role == ROLE_START_LOCKED;
     }
     return false;
-}
-
-void evidence_note_time(struct go_thread *thread, const struct flow_event *event)
-{
-    if (event->time != thread->stamp || event->instructions < thread->stamp_instructions) {
-        uint64_t unwatched =
-            event->instructions - LESSER(thread->last_instructions, event->instructions);
-        thread->stamp_instructions = event->instructions - LESSER(unwatched / 2, MAX_STAMP_DOUBT);
-        thread->stamp = event->time;
-    }
-    thread->last_instructions = event->instructions;
-}
-
-uint64_t evidence_likely_time(struct go_thread *thread)
-{
-    const struct flow_event *present = thread->flow->run->next;
-    struct lookahead lookahead = look_ahead(thread);
-    uint64_t last = present->instructions;
-    for (const struct flow_event *event;
-         (event = lookahead_next(&lookahead)) && event->kind != FLOW_END;) {
-        if (!(event->flags & FLOW_PINNED))
-            continue;
-        if (event->time > present->time) {
-            uint64_t end = last + LESSER((event->instructions - last) / 2, MAX_STAMP_DOUBT) + 1;
-            double share = (double)(present->instructions - thread->stamp_instructions) /
-                           (double)(end - thread->stamp_instructions);
-            return present->time + (uint64_t)(share * (double)(event->time - present->time));
-        }
-        last = event->instructions;
-    }
-    return present->time;
-}
-
-uint64_t evidence_deadline(struct go_thread *thread)
-{
-    uint64_t time = thread->flow->run->next->time;
-    struct lookahead lookahead = look_ahead(thread);
-    /* Only events that are never folded may count. */
-    size_t depth = 0;
-    for (const struct flow_event *event; (event = lookahead_next(&lookahead));) {
-        bool is_firm = event->flags & FLOW_PINNED || event->kind == FLOW_END ||
-                       (event->kind == FLOW_RETURN && !depth);
-        if (is_firm && event->time > time)
-            return event->time + CLOCK_SKEW;
-        if (is_firm)
-            depth = 0;
-        else if (event->kind == FLOW_CALL)
-            depth++;
-        else if (event->kind == FLOW_RETURN)
-            depth--;
-    }
-    return time + LONGEST_WAIT;
 }

@@ -50,13 +50,4 @@ bool evidence_misses_ring(struct go_thread *thread, const struct go_thread *vict
  * took. */
 bool evidence_shows_success(struct go_thread *thread);
 
-/* Keeps track of where the thread's present timestamp began. Give it every watched branch. */
-void evidence_note_time(struct go_thread *thread, const struct flow_event *event);
-/* When the present event probably happened, if instructions ran evenly between two timestamps. */
-uint64_t evidence_likely_time(struct go_thread *thread);
-
-/* The latest time at which the present event can really have happened. A trace dates an event by
- * the last timing packet before it, so the next packet bounds it. */
-uint64_t evidence_deadline(struct go_thread *thread);
-
 #endif

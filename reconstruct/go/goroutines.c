@@ -8,6 +8,10 @@
 #include "reconstruct/go/queues.h"
 #include "reconstruct/go/sites.h"
 
+enum {
+    MAX_PLUMBING_FRAMES = 6
+};
+
 static struct track *track_of(const struct goroutine *goroutine)
 {
     return scheduler_track(goroutine->process->scheduler, goroutine->stack.track);
@@ -60,7 +64,8 @@ static const struct go_function *started_function(struct go_thread *thread)
     struct scheduler *scheduler = process->scheduler;
     const struct call_stack *stack = thread->flow->stack;
     uint64_t site = 0;
-    for (size_t i = stack->frames.count; i-- > 0 && stack->frames.count - i < 6;) {
+    for (size_t i = stack->frames.count;
+         i-- > 0 && stack->frames.count - i < MAX_PLUMBING_FRAMES;) {
         const struct frame *frame = &stack->frames.items[i];
         if (strcmp(functions_get(scheduler->ledger->timeline->functions, frame->function)->name,
                    "runtime.newproc") == 0)
@@ -79,6 +84,21 @@ static const struct go_function *started_function(struct go_thread *thread)
     return known == scheduler ? NULL : known;
 }
 
+uint32_t goroutine_acting_stack(const struct go_thread *thread, uint64_t address)
+{
+    struct scheduler *scheduler = thread->process->scheduler;
+    const struct stack_table *stacks = &scheduler->ledger->timeline->stacks;
+    struct goroutine *actor = go_thread_actor(thread);
+    uint32_t whole = actor ? call_stack_intern(scheduler->ledger, &actor->stack, address) : 0;
+    uint32_t stack = whole;
+    for (size_t i = 0; stack && i < MAX_PLUMBING_FRAMES;
+         i++, stack = stack_table_node(stacks, stack)->caller)
+        if (scheduler_role(scheduler, stack_table_node(stacks, stack)->function) ==
+            ROLE_SYSTEM_STACK)
+            return stack_table_node(stacks, stack)->caller;
+    return whole;
+}
+
 struct goroutine *goroutine_create(struct go_thread *thread, uint64_t address)
 {
     struct go_process *process = thread->process;
@@ -90,16 +110,13 @@ struct goroutine *goroutine_create(struct go_thread *thread, uint64_t address)
         name_after(goroutine, function);
     }
     struct goroutine *actor = go_thread_actor(thread);
-    goroutine_change(
-        goroutine, GOROUTINE_RUNNABLE,
-        (struct timeline_event){
-            .kind = TIMELINE_GO_CREATE,
-            .other = actor ? actor->stack.track : 0,
-            .stack =
-                actor ? call_stack_intern(process->scheduler->ledger, &actor->stack, address) : 0,
-            .certainty = process->marking ? CERTAINTY_EXACT
-                         : function       ? CERTAINTY_CERTAIN
-                                          : CERTAINTY_GUESSED});
+    goroutine_change(goroutine, GOROUTINE_RUNNABLE,
+                     (struct timeline_event){.kind = TIMELINE_GO_CREATE,
+                                             .other = actor ? actor->stack.track : 0,
+                                             .stack = goroutine_acting_stack(thread, address),
+                                             .certainty = process->marking ? CERTAINTY_EXACT
+                                                          : function       ? CERTAINTY_CERTAIN
+                                                                           : CERTAINTY_GUESSED});
     return goroutine;
 }
 

@@ -11,6 +11,10 @@ struct goroutine *goroutine_create(struct go_thread *thread, uint64_t address);
 /* Gives it the id that the program spelled. */
 void goroutine_identify(struct goroutine *goroutine, uint64_t id, enum certainty certainty);
 
+/* The stack of the goroutine that is acting at `address`, less the runtime's own steps on the
+ * system stack. 0 if the scheduler is acting. */
+uint32_t goroutine_acting_stack(const struct go_thread *thread, uint64_t address);
+
 /* Logs its next state. `event` needs no track, time, thread or instruction count. */
 void goroutine_change(struct goroutine *goroutine, enum goroutine_state state,
                       struct timeline_event event);

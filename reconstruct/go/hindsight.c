@@ -7,6 +7,8 @@ enum {
     KEPT_GUESSES = 4,
     KEPT_RIVALS = 8,
     MAX_SUSPECTS = 16,
+    /* In slices. A marked binary is expected to be exact, so a little is worth another pass. */
+    MISORDER_WEIGHT = 20,
 };
 
 struct guess {
@@ -34,18 +36,14 @@ static uint64_t fingerprint(const struct go_process *process, uint32_t stack)
     return hash | 1;
 }
 
-static uint64_t moment_of(const struct flow_event *landing)
-{
-    return landing->time ^ landing->instructions << 40;
-}
-
 void hindsight_apply(struct go_thread *thread, const struct flow_event *landing)
 {
     struct scheduler *scheduler = thread->process->scheduler;
     const struct hindsight *hindsight = scheduler->ledger->options->hindsight;
-    uint64_t right = hindsight && scheduler->fits.count > 1
-                         ? map_get(&hindsight->corrections, thread->flow->id, moment_of(landing))
-                         : 0;
+    uint64_t right =
+        hindsight && scheduler->fits.count > 1
+            ? map_get(&hindsight->corrections, thread->flow->id, hindsight_moment(landing))
+            : 0;
     for (size_t i = 0; right && i < scheduler->fits.count; i++)
         if (fingerprint(thread->process, scheduler->fits.items[i]->stack) == right) {
             scheduler->fits.items[0] = scheduler->fits.items[i];
@@ -63,8 +61,11 @@ void hindsight_note_guess(struct go_thread *thread, const struct flow_event *lan
     if (!goroutine->guesses)
         goroutine->guesses = xcalloc(1, sizeof *goroutine->guesses);
     struct guess *guess = &goroutine->guesses->ring[goroutine->guesses->count++ % KEPT_GUESSES];
-    *guess = (struct guess){
-        thread->flow->id, moment_of(landing), goroutine->slices, goroutine->group->stack, {0}};
+    *guess = (struct guess){thread->flow->id,
+                            hindsight_moment(landing),
+                            goroutine->slices,
+                            goroutine->group->stack,
+                            {0}};
     for (size_t i = 0; i < LESSER(scheduler->fits.count, KEPT_RIVALS); i++)
         guess->rivals[i] = scheduler->fits.items[i]->stack;
 }
@@ -122,4 +123,22 @@ void hindsight_learn(struct go_process *process, const struct evidence *evidence
                 if (tried++ == MAX_SUSPECTS || correct(process, group_member(link), evidence))
                     return;
     }
+}
+
+void hindsight_hold_back(struct go_process *process, const struct claim *claim, uint64_t until)
+{
+    struct hindsight *hindsight = process->scheduler->ledger->options->hindsight;
+    if (!hindsight || !process->is_complete ||
+        map_get(&hindsight->delays, claim->thread, claim->moment) >= until)
+        return;
+    map_set(&hindsight->delays, claim->thread, claim->moment, until);
+    hindsight->wrong_slices += MISORDER_WEIGHT;
+}
+
+uint64_t hindsight_delay(const struct go_thread *thread)
+{
+    const struct hindsight *hindsight = thread->process->scheduler->ledger->options->hindsight;
+    return hindsight ? map_get(&hindsight->delays, thread->flow->id,
+                               hindsight_moment(thread->flow->run->next))
+                     : 0;
 }

@@ -1,6 +1,7 @@
 /* A goroutine that stops again at once shows too little of its stack to be told from others that
  * wait in the same function. Its later returns may show that the guess was wrong; the flow is then
- * read again, with what was learnt. */
+ * read again, with what was learnt. So it is when rough times have put two threads in the wrong
+ * order. */
 #ifndef RECONSTRUCT_GO_HINDSIGHT_H
 #define RECONSTRUCT_GO_HINDSIGHT_H
 
@@ -13,5 +14,16 @@ void hindsight_note_guess(struct go_thread *thread, const struct flow_event *lan
                           struct goroutine *goroutine);
 /* The evidence contradicts every one of `fits`. Looks for a guess that explains why. */
 void hindsight_learn(struct go_process *process, const struct evidence *evidence);
+
+/* Has the next pass hold the claim's event back until this time. */
+void hindsight_hold_back(struct go_process *process, const struct claim *claim, uint64_t until);
+/* That time for the thread's present event, or 0. */
+uint64_t hindsight_delay(const struct go_thread *thread);
+
+/* With its thread, this names an event in every pass. */
+static inline uint64_t hindsight_moment(const struct flow_event *event)
+{
+    return event->time ^ event->instructions << 40;
+}
 
 #endif

@@ -4,6 +4,7 @@
 #include "reconstruct/go/goroutines.h"
 #include "reconstruct/go/groups.h"
 #include "reconstruct/go/hindsight.h"
+#include "reconstruct/go/order.h"
 #include "reconstruct/go/queues.h"
 
 /* Searches stop here, so that time stays linear in the number of goroutines. */
@@ -377,13 +378,19 @@ bool identity_look_up(struct go_thread *thread, const struct flow_event *landing
     bool is_ready = goroutine ? goroutine->state == GOROUTINE_RUNNABLE ||
                                     (needs_no_wake && goroutine->state == GOROUTINE_WAITING)
                               : token != NULL;
-    if (!is_ready && !thread->flow->has_waited_out)
-        return false;
-
     bool is_new = landing->flags & FLOW_TO_ENTRY;
     struct evidence evidence = {0};
-    if (!is_new && !process->is_complete)
+    if (!is_new && (!process->is_complete || process->has_rough_time))
         evidence = evidence_gather(thread, landing->to);
+    /* If the stack does not fit, another thread may have to run it first. */
+    bool fits =
+        !goroutine || (is_new ? goroutine->is_new
+                              : evidence_compare(&evidence, &goroutine->stack).fit != FIT_NONE);
+    if (!(is_ready && fits) && !thread->flow->has_waited_out)
+        return false;
+
+    if (goroutine)
+        order_claim(thread, &goroutine->resume, is_ready && fits);
     if (!goroutine) {
         goroutine = nameless_goroutine(thread, is_new ? NULL : &evidence);
         bool is_guess = goroutine && !is_new;
@@ -397,7 +404,6 @@ bool identity_look_up(struct go_thread *thread, const struct flow_event *landing
     map_set(&process->early_wakes, id, 0, 0);
     *resumption =
         (struct resumption){goroutine, token, CERTAINTY_EXACT, CERTAINTY_EXACT,
-                            goroutine->state == GOROUTINE_UNSEEN || goroutine->is_stale ||
-                                evidence_compare(&evidence, &goroutine->stack).fit == FIT_NONE};
+                            goroutine->state == GOROUTINE_UNSEEN || goroutine->is_stale || !fits};
     return true;
 }

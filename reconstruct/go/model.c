@@ -1,7 +1,7 @@
 /* Go's scheduler, as control flow: what each watched call and instruction means. */
 #include "base/memory.h"
-#include "reconstruct/go/evidence.h"
 #include "reconstruct/go/goroutines.h"
+#include "reconstruct/go/order.h"
 #include "reconstruct/go/phases.h"
 #include "reconstruct/go/process.h"
 #include "reconstruct/go/procs.h"
@@ -234,39 +234,25 @@ static enum model_verdict follow_return(struct go_thread *thread, const struct f
     return MODEL_DONE;
 }
 
-/* With rough time, threads' turns at the global queue are ordered by their likeliest times. */
-static bool awaits_turn(struct go_thread *thread, enum site site)
-{
-    if (!thread->process->has_rough_time || thread->has_taken_turn ||
-        (site != SITE_PUT_GLOBAL && site != SITE_GET_GLOBAL))
-        return false;
-    struct flow_thread *flow = thread->flow;
-    thread->has_taken_turn = flow->has_waited_out;
-    flow->has_waited_out = false;
-    if (!thread->has_taken_turn)
-        threads_wait(thread->process->scheduler->threads, flow, evidence_likely_time(thread));
-    return !thread->has_taken_turn;
-}
-
 static enum model_verdict follow_branch(struct go_thread *thread, const struct flow_event *event)
 {
     struct scheduler *scheduler = thread->process->scheduler;
     if (event->kind == FLOW_RETURN)
         return follow_return(thread, event);
     enum site site = event->detail;
-    evidence_note_time(thread, event);
     if (site == SITE_GOGO && event->flags & FLOW_INDIRECT) {
+        if (!thread->goroutine && order_awaits_turn(thread))
+            return MODEL_WAIT;
         /* The old coroutine is only known to live on once gdestroy has not been called. */
         if (thread->choice == CHOICE_COROUTINE)
             switches_stop(thread, ROLE_SWITCH_COROUTINE, ROLE_NONE);
         return switches_land(thread, event);
     }
     if (site > SITE_STUB) {
-        if (awaits_turn(thread, site))
+        if ((site == SITE_PUT_GLOBAL || site == SITE_GET_GLOBAL) && order_awaits_turn(thread))
             return MODEL_WAIT;
         if (queues_would_starve(thread, site) && !thread->flow->has_waited_out)
-            return switches_wait(thread);
-        thread->has_taken_turn = false;
+            return order_await_cause(thread);
         queues_pass_site(thread, site, return_address(event));
         threads_retry(scheduler->threads);
     }
@@ -280,20 +266,22 @@ static enum model_verdict hear_wake(struct go_thread *thread, uint64_t id)
     struct go_process *process = thread->process;
     struct ledger *ledger = process->scheduler->ledger;
     struct goroutine *goroutine = map_get_pointer(&process->by_id, id, 0);
+    if (order_awaits_turn(thread))
+        return MODEL_WAIT;
     if ((!goroutine || goroutine->state != GOROUTINE_WAITING) && !thread->flow->has_waited_out)
-        return switches_wait(thread);
+        return order_await_cause(thread);
+    if (goroutine)
+        order_claim(thread, &goroutine->wake, goroutine->state == GOROUTINE_WAITING);
     struct goroutine *actor = go_thread_actor(thread);
     uint64_t address = return_address(&thread->stub_entry);
     if (goroutine &&
         (goroutine->state == GOROUTINE_WAITING || goroutine->state == GOROUTINE_UNSEEN)) {
         goroutine->is_stale |= goroutine->state == GOROUTINE_UNSEEN;
         ledger->now = thread->flow->now = GREATER(ledger->now, goroutine->since);
-        goroutine_change(
-            goroutine, GOROUTINE_RUNNABLE,
-            (struct timeline_event){
-                .kind = TIMELINE_GO_WAKE,
-                .other = actor ? actor->stack.track : 0,
-                .stack = actor ? call_stack_intern(ledger, &actor->stack, address) : 0});
+        goroutine_change(goroutine, GOROUTINE_RUNNABLE,
+                         (struct timeline_event){.kind = TIMELINE_GO_WAKE,
+                                                 .other = actor ? actor->stack.track : 0,
+                                                 .stack = goroutine_acting_stack(thread, address)});
     } else if (!goroutine && !map_get(&process->early_wakes, id, 0)) {
         struct token *token = queues_offer_wake(thread, address);
         token->id = id;
@@ -362,8 +350,13 @@ static void leave_unseen_handler(struct scheduler *scheduler, struct call_stack 
     size_t base = call_stack_base(stack);
     const struct frame *lowest =
         stack->frames.count == base + 2 ? &stack->frames.items[base] : NULL;
-    if (lowest && !lowest->resume && stack->is_off &&
-        scheduler_role(scheduler, lowest->function) == ROLE_SIGRETURN)
+    if (!lowest || lowest->resume || !stack->is_off)
+        return;
+    /* On arm64 the trampoline is the kernel's, and may have no file. */
+    const struct function *function =
+        functions_get(scheduler->ledger->timeline->functions, lowest->function);
+    if (!function->image || strstr(function->name, "sigreturn") ||
+        strcmp(function->name, "__restore_rt") == 0)
         call_stack_unwind(scheduler->ledger, stack, base);
 }
 
@@ -412,7 +405,13 @@ static enum model_verdict handle(void *model, struct flow_thread *flow,
     }
     if (event->kind > FLOW_BRANCH || !process_meet_go(process, event->from))
         return MODEL_PASS;
-    return touches_stub(process, event) ? follow_stub(thread, event) : follow_branch(thread, event);
+    if (order_gives_way(thread, event))
+        return MODEL_WAIT;
+    enum model_verdict verdict =
+        touches_stub(process, event) ? follow_stub(thread, event) : follow_branch(thread, event);
+    if (verdict != MODEL_WAIT)
+        thread->turn = TURN_NONE;
+    return verdict;
 }
 
 static void *create_model(struct ledger *ledger, struct threads *threads)

@@ -1,6 +1,7 @@
 #include "reconstruct/go/queues.h"
 
 #include "base/memory.h"
+#include "reconstruct/go/goroutines.h"
 #include "reconstruct/go/groups.h"
 
 enum {
@@ -74,7 +75,8 @@ struct token *queues_offer_wake(struct go_thread *thread, uint64_t address)
         .time = ledger->now,
         .thread = ledger->thread,
         .other = actor ? actor->stack.track : 0,
-        .stack = call_stack_intern(ledger, thread->flow->stack, address),
+        .stack = actor ? goroutine_acting_stack(thread, address)
+                       : call_stack_intern(ledger, thread->flow->stack, address),
     };
     classify_wake(thread, token);
     list_append(&thread->process->unbound_tokens, &token->in_unbound);

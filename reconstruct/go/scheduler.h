@@ -27,6 +27,11 @@ enum wait_kind {
     WAIT_OTHER = 128,
 };
 
+/* The event that last woke a goroutine, or last resumed it. */
+struct claim {
+    uint64_t thread, moment, deadline;
+};
+
 struct goroutine {
     struct call_stack stack;
     struct link in_process, in_group;
@@ -42,7 +47,8 @@ struct goroutine {
     struct group *group;      /* while it is stopped */
     struct token *token;      /* that is thought to stand for it */
     uint64_t slices;
-    struct guesses *guesses; /* the last ones that chose it; belongs to hindsight.c */
+    struct claim wake, resume; /* only kept where time is rough */
+    struct guesses *guesses;   /* the last ones that chose it; belongs to hindsight.c */
     uint64_t assist_start, assist_position;
 };
 
@@ -64,6 +70,13 @@ enum choice {
     CHOICE_PREVIOUS, /* the one that has just stopped here */
 };
 
+/* Where the present event stands with order_awaits_turn. */
+enum turn {
+    TURN_NONE,
+    TURN_AWAITED,
+    TURN_TAKEN,
+};
+
 struct go_thread {
     struct flow_thread *flow;
     struct go_process *process;
@@ -78,7 +91,7 @@ struct go_thread {
     uint64_t last_switch;
     /* For placing events between two timestamps. Counts are of the present span. */
     uint64_t stamp, stamp_instructions, last_instructions;
-    bool has_taken_turn;
+    enum turn turn;
 
     uint32_t proc; /* its P plus one, or 0 */
     uint64_t proc_since, proc_position;

@@ -4,6 +4,7 @@
 #include "reconstruct/go/goroutines.h"
 #include "reconstruct/go/groups.h"
 #include "reconstruct/go/identity.h"
+#include "reconstruct/go/order.h"
 #include "reconstruct/go/process.h"
 #include "reconstruct/go/procs.h"
 #include "reconstruct/go/queues.h"
@@ -17,12 +18,6 @@ enum {
 static struct ledger *ledger_of(const struct go_thread *thread)
 {
     return thread->process->scheduler->ledger;
-}
-
-enum model_verdict switches_wait(struct go_thread *thread)
-{
-    threads_wait(thread->process->scheduler->threads, thread->flow, evidence_deadline(thread));
-    return MODEL_WAIT;
 }
 
 static void adopt(struct go_thread *thread, struct goroutine *goroutine)
@@ -276,7 +271,7 @@ enum model_verdict switches_land(struct go_thread *thread, const struct flow_eve
         thread->last_switch = event->time;
         resume(thread, event, &resumption);
     } else {
-        return switches_wait(thread);
+        return order_await_cause(thread);
     }
     thread->has_spelled = thread->is_recovering = thread->is_lost = false;
     return MODEL_DONE;

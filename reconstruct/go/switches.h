@@ -20,7 +20,4 @@ struct goroutine *switches_need_goroutine(struct go_thread *thread, const struct
 void switches_begin_callback(struct go_thread *thread);
 void switches_end_callback(struct go_thread *thread);
 
-/* Holds the thread back until another has caught up, or time has run out. */
-enum model_verdict switches_wait(struct go_thread *thread);
-
 #endif

@@ -2,6 +2,7 @@
  * the counts as JSON. With -v it lists each miss on standard error. */
 #include "base/json.h"
 #include "base/memory.h"
+#include "image/go/go_image.h"
 #include "reconstruct/reconstruct.h"
 #include "tests/support/truth.h"
 
@@ -142,6 +143,26 @@ static bool may_be_skipped(const struct judge *judge, const struct stack_node *c
            (!above || !strcmp(name, "runtime.asyncPreempt") || !strcmp(name, "runtime.sigpanic"));
 }
 
+/* The truth is a walk of frame pointers. It stops short of goexit below a fault on arm64, and
+ * before Go 1.21 a recovery leaves the pointer in the frames that it has thrown away. */
+static bool has_true_stack(const struct judge *judge, const struct resume *resume)
+{
+    const struct truth_record *truth = resume->truth;
+    const struct timeline *timeline = judge->timeline;
+    const struct image *image =
+        functions_get(timeline->functions,
+                      stack_table_node(&timeline->stacks, resume->found.stack)->function)
+            ->image;
+    if (!image || !image_go(image) || !truth->depth)
+        return true;
+    const struct go_function *root =
+        go_image_function_at(image_go(image), truth_stack(truth)[truth->depth - 1] - truth->from);
+    bool is_recovery =
+        strcmp(string_table_text(&timeline->strings, resume->found.name), "recover") == 0;
+    return root && strcmp(root->name, "runtime.goexit") == 0 &&
+           !(is_recovery && go_image_version(image_go(image)) < 21);
+}
+
 /* Whether every frame shown is right; `is_whole` gets whether none is missing either. */
 static bool check_stack(const struct judge *judge, const struct resume *resume, bool *is_whole)
 {
@@ -206,11 +227,13 @@ static void judge_all(struct judge *judge, struct scores *scores)
     VECTOR_EACH (resume, &judge->found) {
         if (!resume->truth)
             continue;
-        bool is_whole, is_right = check_stack(judge, resume, &is_whole);
-        count(&scores->stacks, is_whole);
-        count(&scores->frames, is_right);
-        if (!is_whole)
-            explain(judge, resume, is_right ? "short stack" : "stack");
+        if (has_true_stack(judge, resume)) {
+            bool is_whole, is_right = check_stack(judge, resume, &is_whole);
+            count(&scores->stacks, is_whole);
+            count(&scores->frames, is_right);
+            if (!is_whole)
+                explain(judge, resume, is_right ? "short stack" : "stack");
+        }
         count(&scores->ids,
               judge->timeline->tracks.items[resume->found.track].id == resume->truth->to);
         const void *before = map_get_pointer(&previous, resume->found.track, 0);
