@@ -1,7 +1,9 @@
 #!/bin/bash
 # Exceptions and RTOS tasks on a Cortex-M, from trace that is built here and that OpenCSD's own
 # lister checks.
+# shellcheck source=tests/lib/test.sh
 . "$(dirname "$0")/lib/test.sh"
+# shellcheck source=tests/lib/cortex_m.sh
 . "$ROOT/tests/lib/cortex_m.sh"
 
 plain_firmware() {
@@ -268,9 +270,9 @@ check_two_tasks() {
     report
     expect_equal "$(jq -c '[.tasks[] | [.start, .slices, .identity]] | sort' report.json)" \
         '[["T1 sensor",5,"certain"],["T2 logger",3,"certain"]]'
-    stacks | tr ' ' '\n' >stacks
-    expect_match stacks "^logger;\[PendSV\];PendSV_Handler;$1$"
-    expect_no_match stacks 'sensor.*logger|logger.*sensor|delay.*delay|Handler;.*Handler'
+    stacks | tr " " "\n" >lines
+    expect_match lines "^logger;\[PendSV\];PendSV_Handler;$1$"
+    expect_no_match lines 'sensor.*logger|logger.*sensor|delay.*delay|Handler;.*Handler'
 }
 
 test_freertos_tasks() {

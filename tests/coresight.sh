@@ -1,7 +1,10 @@
 #!/bin/bash
 # Real CoreSight recordings, and emulated ones, against their known answers.
+# shellcheck source=tests/lib/test.sh
 . "$(dirname "$0")/lib/test.sh"
+# shellcheck source=tests/lib/coresight.sh
 . "$ROOT/tests/lib/coresight.sh"
+# shellcheck source=tests/lib/emulate.sh
 . "$ROOT/tests/lib/emulate.sh"
 
 # expect_values CASE: report.json has the corpus's answers.
@@ -32,7 +35,7 @@ test_snapshots() {
     local name
     for name in cc1-etmv4 tc2-etmv3-ptm a15-ptm-return-stack juno-uname ete-{speculation,timestamps}; do
         report "$CORESIGHT/$name"
-        expect_values $name
+        expect_values "$name"
         expect_json report.json '.gaps.mismatch == 0 and .source == "coresight"'
     done
 }

@@ -1,6 +1,9 @@
 #!/bin/bash
 # Snapshots and raw dumps as people really save them, and what is said when they are no good.
+# shellcheck disable=SC2016 # the dollars in single quotes are GDB's
+# shellcheck source=tests/lib/test.sh
 . "$(dirname "$0")/lib/test.sh"
+# shellcheck source=tests/lib/cortex_m.sh
 . "$ROOT/tests/lib/cortex_m.sh"
 
 # Leaves trace.bin with no frames, etb.bin with them, and a snapshot: 40 passes of 5 instructions.
@@ -157,6 +160,10 @@ test_what_a_snapshot_lacks_is_named() {
     sed -i 's/TRCIDR1=0x/TRCIDR1=/' etm.ini
     expect_exit 1 backtrail report .
     expect_match stderr "etm.ini:8: TRCIDR1 is '4100f400', which is not a number"
+    make_inputs
+    sed -i s/name=etb/name=other/ trace.ini
+    expect_exit 1 backtrail report .
+    expect_match stderr "etm wrote to 'etb', but no buffer has that name"
     local file
     for file in trace.bin core.ini trace.ini firmware.bin; do
         make_inputs

@@ -151,11 +151,12 @@ static enum step run_atom(struct tuned *tuned, bool taken)
     struct tracker *tracker = tuned->tracker;
     struct walker *walker = &tracker->walker;
     uint64_t start = walker->instructions;
-    struct block *block;
-    while ((block = walker->block)->count && !takes_atom(tuned, block)) {
+    struct block *block = walker->block;
+    while (block->count && !takes_atom(tuned, block)) {
         if (walker->instructions - start > RANGE_LIMIT / 32)
             return STEP_GIVE_UP;
-        walker_step(walker, blocks_next(walker->blocks, block, false), false);
+        block = blocks_next(walker->blocks, block, false);
+        walker_step(walker, block, false);
     }
     if (!block->count) {
         strand(tuned, block->address);

@@ -56,7 +56,7 @@ static char *tidy(char *line)
     }
     char *open = line + strcspn(line, "(=["), *close = strchr(open, ')');
     if (*open == '(' && close)
-        memmove(open, close + 1, strlen(close));
+        memmove(open, close + 1, strlen(close + 1) + 1);
     trim_end(line);
     return line;
 }

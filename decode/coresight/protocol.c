@@ -161,6 +161,8 @@ static bool refuse_empty(const struct recording *recording, struct error *error)
 {
     if (!recording->coresight->buffers.count) {
         error_format(error, "%s holds no trace data", recording->name);
+        if (recording->coresight->input == CORESIGHT_SNAPSHOT)
+            return error_hint(error, "its buffers are empty, or none belongs to a source");
         return error_hint(error, "its recorder lost the trace, or nothing ran: record again");
     }
     error_format(error, "%s decodes to no instructions: no trace unit's synchronisation is in it",

@@ -291,10 +291,20 @@ static bool read_buffers(struct snapshot *snapshot, struct error *error)
         if (*section->name && list_holds(listed, section->name) &&
             !read_buffer(snapshot, section, count++, error))
             return false;
-    if (count)
-        return true;
-    error_format(error, "%s describes no trace buffer", metadata->path);
-    return error_hint(error, "[trace_buffers] needs buffers=, with a section for each");
+    if (!count) {
+        error_format(error, "%s describes no trace buffer", metadata->path);
+        return error_hint(error, "[trace_buffers] needs buffers=, with a section for each");
+    }
+    const struct coresight *trace = snapshot->recording->coresight;
+    for (size_t i = 0; i < trace->units.count; i++) {
+        const char *source = snapshot->unit_names.items[i];
+        const char *buffer = ini_text(ini_section(metadata, "source_buffers"), source);
+        if (*buffer && trace->units.items[i].sink == UINT32_MAX)
+            warnings_add(snapshot->warnings, "check name= in the sections that buffers= lists",
+                         "%s: %s wrote to '%s', but no buffer has that name", metadata->path,
+                         source, buffer);
+    }
+    return true;
 }
 
 static bool read_snapshot(struct snapshot *snapshot, struct error *error)
@@ -319,7 +329,7 @@ static bool read_snapshot(struct snapshot *snapshot, struct error *error)
             return false;
     if (!trace->units.count) {
         error_format(error, "%s lists no ETM, PTM or ETE that has a buffer", snapshot->main.path);
-        return error_hint(error, "check each source's type=, and [source_buffers] in %s",
+        return error_hint(error, "check each source's name= and type=, and [source_buffers] in %s",
                           snapshot->metadata.path);
     }
     const struct ini_section *timestamp = ini_section(&snapshot->metadata, "timestamp");

@@ -68,15 +68,17 @@ exception() {
     [ -z "${3:-}" ] || address "$3"
 }
 
+# exception_return RESUME
 exception_return() {
     taken
     bytes 7
-    [ -z "${1:-}" ] || address "$1"
+    address "$1"
 }
 
 # tail_chain NAME HANDLER
 tail_chain() {
-    exception_return
+    taken
+    bytes 7
     exception "$1" tail_chain "$2"
 }
 

@@ -22,7 +22,8 @@ struct run {
     struct buffer *out;
     uint32_t at; /* a word of the program */
     uint64_t instructions, time;
-    uint32_t atoms, atom_count;
+    uint64_t atoms;
+    uint32_t atom_count;
     uint64_t addresses[3];
     bool has_context, has_time;
     uint32_t returns[RETURN_STACK_SIZE];
@@ -55,7 +56,7 @@ static bool chance(struct run *run, uint32_t one_in)
 }
 
 /* The header that holds the first `count` atoms, or 0. */
-static uint8_t atom_header(uint32_t atoms, uint32_t count)
+static uint8_t atom_header(uint64_t atoms, uint32_t count)
 {
     static const struct {
         uint8_t count, atoms, header;
@@ -75,7 +76,7 @@ static void flush_atoms(struct run *run)
 {
     while (run->atom_count) {
         uint32_t count = run->atom_count;
-        while (!atom_header(run->atoms, count) || (count > 1 && chance(run, 8)))
+        while (count > 1 && (!atom_header(run->atoms, count) || chance(run, 8)))
             count--;
         buffer_u8(run->out, atom_header(run->atoms, count));
         run->atoms >>= count;

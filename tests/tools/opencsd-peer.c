@@ -79,7 +79,6 @@ int main(int argc, char **argv)
             fail("the trace does not decode");
     }
     ocsd_dt_process_data(tree, OCSD_OP_EOT, 0, 0, NULL, NULL);
-    ocsd_destroy_dcd_tree(tree);
     printf("%" PRIu64 "\n", instructions);
     return 0;
 }
