@@ -192,6 +192,14 @@ static void put_stack(struct page *page, const struct last_calls *last,
     }
 }
 
+/* In a trace of user code alone, a fault looks like any other interrupt. */
+static bool ends_in_interrupt(const struct last_calls *last, const struct timeline *timeline)
+{
+    return last->stack.count &&
+           strcmp(functions_get(timeline->functions, vector_last(&last->stack)->event.name)->name,
+                  "[interrupt]") == 0;
+}
+
 void last_calls_write(struct page *page, const struct last_calls *last,
                       const struct timeline *timeline)
 {
@@ -211,11 +219,16 @@ void last_calls_write(struct page *page, const struct last_calls *last,
         put_recent(page, last, timeline, recent, base);
 
     page_ink(page, INK_ALARM);
-    buffer_printf(&page->text, "\n%s at %s", last->is_fault ? "Fault" : "No fault; the calls end",
+    buffer_printf(&page->text, "\n%s at %s", last->is_fault ? "Fault" : "The calls end",
                   amount_text(timeline, last->time - timeline->start).text);
     if (last->is_fault) {
         buffer_text(&page->text, ": ");
         append_event_name(&page->text, timeline, &last->fault);
+    } else {
+        buffer_text(&page->text,
+                    ends_in_interrupt(last, timeline)
+                        ? ", in an interrupt that never returned, as after a fatal signal"
+                        : "; no fault was seen");
     }
     page_end_line(page);
     put_stack(page, last, timeline);
