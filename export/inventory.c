@@ -4,6 +4,7 @@
 #include "base/memory.h"
 #include "base/string_table.h"
 #include "decode/coresight/coresight.h"
+#include "decode/gotrace/summary.h"
 #include "decode/packets.h"
 #include "decode/perfdata/perfdata.h"
 #include "decode/processes.h"
@@ -141,7 +142,7 @@ static void json_streams(struct json *json, const struct recording *recording)
 }
 
 static void write_json(const struct recording *recording, const struct packet_counts *packets,
-                       struct buffer *out)
+                       const struct gotrace_summary *go_trace, struct buffer *out)
 {
     struct json json = {.out = out};
     json_begin_object(&json, NULL);
@@ -153,6 +154,8 @@ static void write_json(const struct recording *recording, const struct packet_co
     json_string(&json, "machine", machine_name(recording->machine));
     if (recording->perfdata)
         json_perfdata(&json, recording);
+    if (go_trace)
+        gotrace_describe_json(go_trace, &json);
     json_streams(&json, recording);
     if (recording->coresight)
         coresight_describe_json(recording, &json);
@@ -270,7 +273,7 @@ static void text_code(struct buffer *out, const struct recording *recording)
 }
 
 static void write_text(const struct recording *recording, const struct packet_counts *packets,
-                       struct buffer *out)
+                       const struct gotrace_summary *go_trace, struct buffer *out)
 {
     bool is_incomplete = recording->perfdata && recording->perfdata->is_incomplete;
     text_fact(out, "Input", recording->name);
@@ -283,6 +286,8 @@ static void write_text(const struct recording *recording, const struct packet_co
     text_fact(out, "Machine", recording->machine ? machine_name(recording->machine) : NULL);
     if (recording->perfdata)
         text_perfdata(out, recording);
+    if (go_trace)
+        gotrace_describe(go_trace, out);
     text_streams(out, recording);
     if (packets) {
         buffer_text(out, packets->counts.count ? "\nPackets\n" : "\nIt holds no packets.\n");
@@ -296,10 +301,14 @@ bool inventory_write(const struct recording *recording, const struct inventory_o
                      struct buffer *out, struct error *error)
 {
     struct packet_counts packets = {0};
-    bool good = !options->packets || packets_each(recording, false, count_packet, &packets, error);
+    struct gotrace_summary go_trace;
+    bool is_go_trace = recording->source == SOURCE_GO_TRACE;
+    bool good = is_go_trace ? gotrace_summarize(recording, &go_trace, error)
+                            : !options->packets ||
+                                  packets_each(recording, false, count_packet, &packets, error);
     if (good)
         (options->json ? write_json : write_text)(recording, options->packets ? &packets : NULL,
-                                                  out);
+                                                  is_go_trace ? &go_trace : NULL, out);
     string_table_free(&packets.kinds);
     vector_free(&packets.counts);
     return good;

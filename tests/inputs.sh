@@ -131,6 +131,15 @@ test_raw_trace_has_ticks_only_with_timestamps() {
     expect_match stderr 'timed.pt@0x'
 }
 
+test_go_trace_is_described() {
+    need_go 1.22
+    printf '%s\n' 'package main' 'import ("os"; "runtime/trace")' \
+        'func main() { trace.Start(os.Stdout); trace.Stop() }' >main.go
+    "$GO" run main.go >run.trace
+    backtrail info --json run.trace >info.json
+    expect_json info.json '.source == "gotrace" and .last_time > .first_time'
+}
+
 # expect_work OPTION...: the program's code is found, and its calls are right.
 expect_work() {
     backtrail report --json --strict "$@" >report.json
@@ -162,7 +171,7 @@ test_code_from_symfs_the_cache_and_an_archive() {
     PERF_BUILDID_DIR=$PWD/filled expect_work
     ln -s filled .debug
     PERF_BUILDID_DIR='' HOME=$PWD expect_work
-    PERF_BUILDID_DIR=$PWD/filled perf archive
+    HOME=$PWD perf archive
     expect_work
     mv perf.data.tar.bz2 symbols.tar.bz2
     expect_work --symfs symbols.tar.bz2

@@ -18,7 +18,7 @@ test_samples_have_the_functions_of_perf() {
     backtrail report --json >report.json
     expect_json report.json '.source == "sample" and any(.caveats[]; startswith("sampled"))'
     local samples
-    samples=$(perf script -G -F ip,sym | grep -c ' work$')
+    samples=$(perf script -G -F ip,sym | grep -cE ' work(_alias)?$')
     # Each sample lasts at most an interval and a half, and few come early.
     expect_json report.json ".functions[] | select(.name == \"work\").self / 200000 / $samples |
         . > 0.5 and . <= 1.5"
