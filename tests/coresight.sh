@@ -162,7 +162,7 @@ test_emulated_recordings() {
     emulate "also=thread,layout=thread,also=odd,ip=random,psb=256,chunk=512,cpus=1,also=timeless,\
 timing=none,also=lossy,overflow=3000,lose=10000" "$SCENES" compute threads signals faults library
     local calls file
-    calls=$(truth-dump truth | grep -c ' call ')
+    calls=$(truth-dump run.truth | grep -c ' call ')
     for file in perf.data thread odd timeless lossy; do
         etm-compare $file >result.json || fail "$file: $(cat result.json)"
         expect_json result.json '.spans > 0 and .tuned_spans == .spans'
