@@ -16,7 +16,7 @@ struct process {
 };
 
 struct thread {
-    int32_t pid;
+    int32_t pid, parent_tid;
     const char *name;
     uint64_t birth; /* 0 if it was there before the recording */
 };
@@ -146,8 +146,10 @@ void processes_fork(struct processes *processes, int32_t pid, int32_t tid, int32
     const struct thread *parent = find_thread(processes, parent_tid);
     processes_note_thread(processes, pid, tid, parent ? parent->name : NULL);
     struct thread *thread = find_thread(processes, tid);
-    if (thread && !thread->birth)
+    if (thread && !thread->birth) {
         thread->birth = time;
+        thread->parent_tid = parent_tid;
+    }
     if (pid == tid && pid != parent_pid)
         begin_life(processes, pid, latest_space(processes, parent_pid), time);
 }
@@ -198,6 +200,12 @@ int32_t recording_thread_pid(const struct recording *recording, int32_t tid)
 {
     const struct thread *thread = find_thread(recording->processes, tid);
     return thread ? thread->pid : tid;
+}
+
+int32_t recording_thread_parent(const struct recording *recording, int32_t tid)
+{
+    const struct thread *thread = find_thread(recording->processes, tid);
+    return thread ? thread->parent_tid : 0;
 }
 
 bool recording_thread_birth(const struct recording *recording, int32_t tid, uint64_t *time)

@@ -98,6 +98,8 @@ const char *recording_thread_name(const struct recording *recording, int32_t tid
 bool recording_has_thread(const struct recording *recording, int32_t tid);
 /* The process of a thread, or `tid` if the recording does not say. */
 int32_t recording_thread_pid(const struct recording *recording, int32_t tid);
+/* The thread that created it; 0 if it was there before the recording. */
+int32_t recording_thread_parent(const struct recording *recording, int32_t tid);
 /* When the thread was created; false if it was there before the recording. */
 bool recording_thread_birth(const struct recording *recording, int32_t tid, uint64_t *time);
 /* All the bytes of an input that is one file, such as a Go trace. */

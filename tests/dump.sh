@@ -91,7 +91,8 @@ test_filters_select_their_part() {
     awk -v from="$from" -v until="$until" '$3 "" >= from "" && $3 "" <= until ""' all | cmp - part
     backtrail dump --branches --cpu "$cpu" --tid "$tid" --pid "$tid" >part
     awk -v cpu="$cpu" '$2 == cpu' all | cmp - part
-    expect_equal "$(backtrail dump --ips --tid $((tid + 1)))" ''
+    expect_exit 0 backtrail dump --ips --tid $((tid + 1))
+    expect_equal "$(cat stdout)" ''
 }
 
 test_a_thread_that_migrates_stays_in_order() {

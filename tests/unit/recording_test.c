@@ -192,6 +192,7 @@ static void code_follows_mmap_fork_and_exec(void **state)
     assert_string_equal(recording_thread_name(recording, 9), "first");
     assert_string_equal(recording_thread_name(recording, 8), "second");
     assert_int_equal(recording_thread_pid(recording, 9), 7);
+    assert_int_equal(recording_thread_parent(recording, 8), 7);
     assert_true(recording_thread_birth(recording, 9, &birth) && birth == 25);
     assert_false(recording_thread_birth(recording, 7, &birth));
     made_up_free(&file);

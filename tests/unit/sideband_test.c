@@ -63,7 +63,7 @@ static void expect_log(struct timeline *timeline, const char *wanted)
     buffer_free(&text);
 }
 
-static struct timeline *reconstruct(struct made_up *file, const struct view *view,
+static struct timeline *timeline_of(struct made_up *file, const struct view *view,
                                     struct totals *totals)
 {
     struct timeline *timeline = timeline_new(made_up_open(file));
@@ -99,7 +99,7 @@ static void samples_become_frames_in_time_order(void **state)
     begin(&file);
     add_samples_out_of_order(&file);
     struct totals totals = {0};
-    struct timeline *timeline = reconstruct(&file, &(struct view){0}, &totals);
+    struct timeline *timeline = timeline_of(&file, &(struct view){0}, &totals);
     expect_log(timeline, "100:1a+31 100:1b+21 105:2d+10 115:2d 121:1b 121:1c+10 121:1a+10 "
                          "131:1a 131:1c 131:1a 200:1a+10 210:1a ");
     expect_totals(timeline, &totals, "[a]", 3, 41, 20);
@@ -118,7 +118,7 @@ static void totals_of_samples_honour_the_view(void **state)
     add_samples_out_of_order(&file);
     struct view view = {.from = 110, .until = 125, .tids = {{(uint64_t[]){1}, 1, 1}}};
     struct totals totals = {0};
-    struct timeline *timeline = reconstruct(&file, &view, &totals);
+    struct timeline *timeline = timeline_of(&file, &view, &totals);
     expect_totals(timeline, &totals, "[a]", 2, 15, 4);
     expect_totals(timeline, &totals, "[b]", 1, 11, 11);
     expect_totals(timeline, &totals, "[d]", 0, 0, 0);
