@@ -88,7 +88,10 @@ static bool try_plan(struct timeline *timeline, const struct view *view, struct 
 bool budget_fit_slices(struct timeline *timeline, const struct view *view, struct view_plan *plan,
                        struct error *error)
 {
-    if (!view->max_slices)
+    /* At most, a frame also splits its thread's slice in two; and a state brings a slice on its
+     * thread, or the start of an arrow. */
+    uint64_t most = 2 * (plan->slices + plan->other_events) + timeline->caveats.count + 1;
+    if (!view->max_slices || most <= view->max_slices)
         return true;
     for (;;) {
         uint64_t threshold;

@@ -52,6 +52,13 @@ const char *clock_name(enum trace_clock clock)
     return names[clock];
 }
 
+bool track_belongs_to_runtime(const struct timeline *timeline, const struct track *track)
+{
+    const char *start = string_table_text(&timeline->strings, track->name);
+    return track->kind == TRACK_GOROUTINE && text_starts_with(start, "runtime.") &&
+           strcmp(start, "runtime.main") != 0;
+}
+
 int track_compare(const struct track *a, const struct track *b)
 {
     if (a->pid != b->pid)
@@ -182,5 +189,18 @@ size_t stack_frames(const struct timeline *timeline, uint32_t stack, struct sour
         count--;
     if (count > 1 && strcmp(frames[count - 1].function, "runtime.main") == 0)
         count--;
+    return count;
+}
+
+size_t stack_frames_in_brief(const struct timeline *timeline, uint32_t stack,
+                             struct source_frame *frames, size_t capacity)
+{
+    struct source_frame all[32];
+    size_t count = stack_frames(timeline, stack, all, COUNT_OF(all)), inside = 0;
+    while (inside < count && text_starts_with(all[inside].function, "runtime."))
+        inside++;
+    size_t first = inside && inside < count ? inside - 1 : 0;
+    count = LESSER(count - first, capacity);
+    memcpy(frames, all + first, count * sizeof *frames);
     return count;
 }

@@ -39,6 +39,8 @@ const char *certainty_name(enum certainty certainty);
 const char *gap_cause_name(enum gap_cause cause);
 const char *clock_name(enum trace_clock clock);
 
+/* Whether it is one of the goroutines that Go's runtime starts for its own work. */
+bool track_belongs_to_runtime(const struct timeline *timeline, const struct track *track);
 /* Orders tracks by process, kind and id. */
 int track_compare(const struct track *a, const struct track *b);
 
@@ -80,6 +82,10 @@ struct source_frame function_source(const struct function *function);
 /* stack_table_frames, less the frames that the runtime puts under every goroutine. */
 size_t stack_frames(const struct timeline *timeline, uint32_t stack, struct source_frame *frames,
                     size_t capacity);
+
+/* The same for people: inside the runtime, only the frame that the program called. */
+size_t stack_frames_in_brief(const struct timeline *timeline, uint32_t stack,
+                             struct source_frame *frames, size_t capacity);
 
 enum {
     /* Templates give names of any length; viewers and terminals need a bound. */

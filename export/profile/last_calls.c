@@ -176,9 +176,10 @@ static void put_recent(struct page *page, const struct last_calls *last,
 static void put_stack(struct page *page, const struct last_calls *last,
                       const struct timeline *timeline)
 {
+    page_end_line(page);
     page_ink(page, INK_HEADING);
     buffer_printf(&page->text,
-                  "\nStack at the %s, innermost first:", last->is_fault ? "fault" : "end");
+                  "Stack at the %s, innermost first:", last->is_fault ? "fault" : "end");
     page_end_line(page);
     for (size_t i = 0; i < last->stack.count; i++) {
         const struct timeline_event *event = &last->stack.items[last->stack.count - 1 - i].event;
@@ -208,8 +209,9 @@ void last_calls_write(struct page *page, const struct last_calls *last,
         return;
     }
     int width = amount_width(timeline, false);
+    page_end_line(page);
     page_ink(page, INK_HEADING);
-    buffer_printf(&page->text, "\n%*s %*s  ", width, "before", width, "took");
+    buffer_printf(&page->text, "%*s %*s  ", width, "before", width, "took");
     name_append_track(&page->text, timeline, last->track);
     page_end_line(page);
     uint64_t base = UINT64_MAX;
@@ -218,8 +220,9 @@ void last_calls_write(struct page *page, const struct last_calls *last,
     VECTOR_EACH (recent, &last->recent)
         put_recent(page, last, timeline, recent, base);
 
+    page_end_line(page);
     page_ink(page, INK_ALARM);
-    buffer_printf(&page->text, "\n%s at %s", last->is_fault ? "Fault" : "The calls end",
+    buffer_printf(&page->text, "%s at %s", last->is_fault ? "Fault" : "The calls end",
                   amount_text(timeline, last->time - timeline->start).text);
     if (last->is_fault) {
         buffer_text(&page->text, ": ");

@@ -11,9 +11,10 @@ enum {
 
 void page_ink(struct page *page, enum ink ink)
 {
-    static const char *const codes[] = {"0", "1", "2", "33", "36", "1;31"};
-    if (page->has_color)
+    static const char *const codes[] = {"0", "0;1", "0;2", "0;33", "0;36", "0;1;31"};
+    if (page->has_color && ink != page->ink)
         buffer_printf(&page->text, "\033[%sm", codes[ink]);
+    page->ink = ink;
 }
 
 void page_indent(struct page *page, uint64_t depth)
@@ -59,8 +60,9 @@ static void put_track(struct page *page, const struct call_tree *tree, uint32_t 
 {
     const struct call_node *nodes = tree->nodes.items;
     int width = amount_width(tree->timeline, false);
+    page_end_line(page);
     page_ink(page, INK_HEADING);
-    buffer_printf(&page->text, "\n%*s %*s  ", width, "total", width, "self");
+    buffer_printf(&page->text, "%*s %*s  ", width, "total", width, "self");
     call_tree_append_name(&page->text, tree, &nodes[root]);
     page_end_line(page);
     for (uint32_t id = call_tree_next(tree, root); id && nodes[id].kind != NODE_TRACK;

@@ -14,10 +14,11 @@ enum ink {
     INK_ALARM,
 };
 
-/* Start with all but `text` set. */
+/* Start with the first two fields set. */
 struct page {
     struct output *output;
     bool has_color;
+    enum ink ink;
     struct buffer text; /* what is not yet written */
 };
 

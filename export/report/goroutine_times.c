@@ -42,11 +42,6 @@ static void add_reason(struct goroutine_time *sum, struct reason_time more)
     vector_push(&sum->waits, more);
 }
 
-static bool belongs_to_runtime(const char *start)
-{
-    return text_starts_with(start, "runtime.") && strcmp(start, "runtime.main") != 0;
-}
-
 static void add_state(struct goroutine_times *times, const struct timeline_event *event)
 {
     struct goroutine_time *sum = &times->goroutines.items[event->track];
@@ -67,7 +62,7 @@ static void add_state(struct goroutine_times *times, const struct timeline_event
     } else if (event->kind == TIMELINE_GO_BLOCK) {
         const char *reason = string_table_text(&times->timeline->strings, event->name);
         add_reason(sum, (struct reason_time){event->name ? reason : "unknown", 1, event->duration});
-        if (times->has_runtime_waits || !belongs_to_runtime(sum->start))
+        if (times->has_runtime_waits || !track_belongs_to_runtime(times->timeline, sum->track))
             *wait = (struct wait){event->track, event->name, event->stack, event->time,
                                   .duration = event->duration};
     }

@@ -169,7 +169,7 @@ static void put_goroutines(struct buffer *out, const struct report *report)
 static void put_stack(struct buffer *out, const struct timeline *timeline, uint32_t stack)
 {
     struct source_frame frames[FRAMES_SHOWN + 1];
-    size_t count = stack_frames(timeline, stack, frames, COUNT_OF(frames));
+    size_t count = stack_frames_in_brief(timeline, stack, frames, COUNT_OF(frames));
     for (size_t i = 0; i < LESSER(count, FRAMES_SHOWN); i++) {
         buffer_text(out, "        ");
         name_append(out, frames[i].function, NAME_LIMIT);

@@ -25,15 +25,17 @@ void canvas_init(struct canvas *canvas, const struct timeline *timeline, struct 
         .tracks = xcalloc(timeline->tracks.count, sizeof *canvas->tracks),
         .next_tid = FIRST_MADE_UP_ID,
     };
-    /* Viewers sort rows by tid. */
+    /* Viewers sort rows by tid. The program's goroutines go before the runtime's. */
     VECTOR(const struct track *) sorted = {0};
     for (size_t i = 1; i < timeline->tracks.count; i++)
         vector_push(&sorted, &timeline->tracks.items[i]);
     vector_sort(&sorted, compare_tracks);
-    VECTOR_EACH (track, &sorted) {
-        canvas->tracks[*track - timeline->tracks.items].first_tid = canvas->next_tid;
-        canvas->next_tid += ROW_ROLES;
-    }
+    for (int is_runtime = 0; is_runtime <= 1; is_runtime++)
+        VECTOR_EACH (track, &sorted)
+            if (track_belongs_to_runtime(timeline, *track) == is_runtime) {
+                canvas->tracks[*track - timeline->tracks.items].first_tid = canvas->next_tid;
+                canvas->next_tid += ROW_ROLES;
+            }
     vector_free(&sorted);
 }
 

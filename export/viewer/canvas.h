@@ -8,8 +8,8 @@
 
 /* A track has a row for each of these that it uses, since they do not nest in one another. */
 enum row_role {
+    ROW_STATE, /* first, since a row of calls can be taller than the screen */
     ROW_CALLS,
-    ROW_STATE,
     ROW_RANGES, /* regions and system calls; on the runtime's track, GC cycles */
     ROW_GC,     /* assists and pauses */
     ROW_ROLES,
@@ -31,7 +31,7 @@ struct row {
 
 struct argument {
     uint32_t key, text; /* labels; with no text, `number` is the value */
-    uint64_t number;
+    int64_t number;
 };
 
 /* What a slice has besides its label. */

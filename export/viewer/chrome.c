@@ -68,6 +68,12 @@ static uint8_t *put_number(uint8_t *at, uint64_t value)
     return at;
 }
 
+static uint8_t *put_signed(uint8_t *at, int64_t value)
+{
+    return value < 0 ? put_number(PUT_LITERAL(at, "-"), -(uint64_t)value)
+                     : put_number(at, (uint64_t)value);
+}
+
 static inline void stop_at(struct chrome *chrome, const uint8_t *at)
 {
     chrome->stream->chunk.size = (size_t)(at - chrome->stream->chunk.bytes);
@@ -97,7 +103,7 @@ static void put_arguments(struct chrome *chrome, const struct extras *extras)
         uint8_t *at = buffer_room(&chrome->stream->chunk, key.size + text.size + EVENT_ROOM);
         at = i ? PUT_LITERAL(at, ",") : PUT_LITERAL(at, ",\"args\":{");
         at = PUT_LITERAL(put_piece(at, chrome, key), ":");
-        at = argument->text ? put_piece(at, chrome, text) : put_number(at, argument->number);
+        at = argument->text ? put_piece(at, chrome, text) : put_signed(at, argument->number);
         stop_at(chrome, i + 1 == extras->argument_count ? PUT_LITERAL(at, "}") : at);
     }
 }

@@ -34,7 +34,7 @@ struct drawing {
     struct map labels;                  /* by a kind of label and the numbers that make its text */
     struct map counter_rows, task_rows; /* by track, and name or task */
     struct map free_task_rows;          /* by track and a position from 1; position 0 is a count */
-    uint32_t link_key, thread_key, stack_key, waker_key, text_key, certainties[3];
+    uint32_t link_key, thread_key, stack_key, waker_key, text_key, result_key, certainties[3];
 };
 
 enum label_kind {
@@ -47,7 +47,7 @@ enum label_kind {
 static void append_stack(struct buffer *out, const struct timeline *timeline, uint32_t stack)
 {
     struct source_frame frames[STACK_FRAMES_SHOWN];
-    size_t count = stack_frames(timeline, stack, frames, COUNT_OF(frames));
+    size_t count = stack_frames_in_brief(timeline, stack, frames, COUNT_OF(frames));
     for (size_t i = 0; i < count; i++) {
         buffer_text(out, i ? " < " : "");
         name_append(out, frames[i].function, NAME_LIMIT / STACK_FRAMES_SHOWN);
@@ -89,7 +89,7 @@ static uint32_t track_label(struct drawing *drawing, uint32_t track)
 
 static void add_argument(struct extras *extras, uint32_t key, uint32_t text, uint64_t number)
 {
-    extras->arguments[extras->argument_count++] = (struct argument){key, text, number};
+    extras->arguments[extras->argument_count++] = (struct argument){key, text, (int64_t)number};
 }
 
 static void add_stack(struct drawing *drawing, struct extras *extras, uint32_t stack)
@@ -334,6 +334,8 @@ static void draw_range(struct drawing *drawing, const struct timeline_event *eve
     } else {
         struct extras extras = {0};
         add_stack(drawing, &extras, event->stack);
+        if (event->detail == RANGE_SYSCALL && event->certainty == CERTAINTY_EXACT)
+            add_argument(&extras, drawing->result_key, 0, event->value);
         row = canvas_row(canvas, event->track, role);
         canvas_begin(canvas, row, event->time, range_label(drawing, event), &extras);
     }
@@ -426,6 +428,7 @@ struct drawing *drawing_new(const struct export_settings *settings, struct paint
     drawing->stack_key = canvas_label_of(canvas, "stack");
     drawing->waker_key = canvas_label_of(canvas, "by");
     drawing->text_key = canvas_label_of(canvas, "text");
+    drawing->result_key = canvas_label_of(canvas, "result");
     for (size_t i = 0; i < COUNT_OF(drawing->certainties); i++)
         drawing->certainties[i] = canvas_label_of(canvas, certainty_name(i));
     draw_caveats(drawing);

@@ -51,7 +51,7 @@ enum {
     TYPE_COUNTER = 4,
 
     ANNOTATION_NAME_ID = 1,
-    ANNOTATION_NUMBER = 3,
+    ANNOTATION_NUMBER = 4,
     ANNOTATION_TEXT_ID = 17,
 
     INTERNED_EVENT_NAME = 2,
@@ -230,7 +230,7 @@ static void put_extras(struct perfetto *perfetto, const struct extras *extras)
             protobuf_number(out, ANNOTATION_TEXT_ID,
                             use_label(perfetto, argument->text, USED_AS_TEXT));
         else
-            protobuf_number(out, ANNOTATION_NUMBER, argument->number);
+            protobuf_number(out, ANNOTATION_NUMBER, (uint64_t)argument->number);
         protobuf_end(out, annotation);
     }
     if (extras->arrow_out)
