@@ -20,16 +20,17 @@ expect_runtime_agrees() {
     main=$(go-tables "$binary" functions | awk '$2 == "main.main" { print $1 }')
     "$@" "./$binary" lines "$main" >wanted
     [ "$(wc -l <wanted)" -gt 2000 ] || fail "few lines in $binary"
-    cut -f1 wanted | go-tables "$binary" frames | awk -F'\t' '!seen[$1]++' | cut -f1-3 |
-        diff wanted -
+    cut -f1 wanted | go-tables "$binary" frames | awk -F'\t' '!seen[$1]++' | cut -f1-3 >got
+    diff wanted got
 
     "$@" "./$binary" stacks "$main" >wanted
     [ "$(cut -f1 wanted | uniq -d | wc -l)" -ge 4 ] || fail "little was inlined in $binary"
-    visible_frames "$binary" wanted | diff wanted -
+    visible_frames "$binary" wanted >got
+    diff wanted got
 
     offset=$(go-tables "$binary" g.goid)
-    "$@" "./$binary" ids "$offset" >ids
-    expect_match ids '^4294967296$'
+    "$@" "./$binary" ids "$offset" >reported
+    expect_match reported '^4294967296$'
 }
 
 # Assembly functions have a suffix in the symbol table, and generic ones were abridged in ours.
@@ -55,9 +56,9 @@ test_every_release() {
         expect_equal "$(go-tables program version)" "$("$GO" env GOVERSION | grep -oE '1\.[0-9]+' | head -1)"
         expect_runtime_agrees program
         expect_tools_agree program
-        go-tables program functions >functions
-        expect_match functions 'main\.\(\*value\)\.Visit\swrapper'
-        expect_match functions 'runtime\.systemstack\splain'
+        go-tables program functions >listed
+        expect_match listed 'main\.\(\*value\)\.Visit\swrapper'
+        expect_match listed 'runtime\.systemstack\splain'
     done
 }
 

@@ -251,7 +251,7 @@ test_arm64_with_a_large_bss() {
     need readelf
     export GOARCH=arm64
     # -R sets the alignment of segments, and so the gap after the text.
-    build_both 1.26 introspect -tags ballast -ldflags=-R=0x100000
+    build_both 1.26 introspect -tags ballast -ldflags='-R=0x100000 -T=0x101000'
     expect_equal "$(readelf -lW copy | grep -c LOAD)" "$(readelf -lW original | grep -c LOAD)"
     expect_ids_of_every_length qemu-aarch64
     go_build 1.26 tests/programs/introspect original -tags ballast -ldflags=-R=0x1000

@@ -246,8 +246,8 @@ bool elf_copy_add_code(struct elf_copy *copy, const struct code_request *request
         !place_after_text(copy, request, &code)) {
         error_format(error, "%s: no room for %s of stubs within a branch's reach of the runtime",
                      copy->path, text_size(request->size).text);
-        return error_hint(error,
-                          "building with -ldflags=-R=0x100000 widens the gap after the text");
+        return error_hint(error, "with Go's own linker, -ldflags='-R=0x100000 -T=0x101000' widens "
+                                 "the gap after the text");
     }
     add_section(copy, request->section, code);
     *address = code.sh_addr;

@@ -108,7 +108,7 @@ func recordTo(path string, start func(io.Writer) error, stop func()) func() {
 
 func usage() {
 	fmt.Fprintln(os.Stderr, "usage: workloads [-trace FILE] [-cpuprofile FILE] [-storm] NAME [SCALE]\n"+
-"       workloads list")
+		"       workloads list")
 	os.Exit(2)
 }
 
