@@ -51,22 +51,31 @@ test_system_calls_have_their_names_and_results() {
     done
 }
 
+# expect_sleep_and_wake PERF_COMMAND...
+expect_sleep_and_wake() {
+    # The reader is asleep when the word comes, however slow the machine.
+    # shellcheck disable=SC2016
+    "$@" -q -N -e sched:sched_switch -e sched:sched_waking -- bash -c 'mkfifo pipe; cat pipe &
+        until [[ $(</proc/$!/stat) == *"(cat) S"* ]]; do sleep 0.01; done; echo word >pipe; wait'
+    rm pipe
+    backtrail export -o trace.json
+    expect_match trace.json '"woken".*"by":"bash [0-9]+"'
+    local sleeps
+    sleeps=$(perf script | grep -c 'prev_state=[SD]')
+    [ "$(slices trace.json sleeping)" -le "$sleeps" ] || fail "more than $sleeps sleeps"
+    [ "$(slices trace.json sleeping)" -gt 0 ] || fail 'no sleep'
+}
+
 test_threads_sleep_and_wake_as_perf_says() {
-    local events=(-e sched:sched_switch -e sched:sched_waking) options
-    need_perf_record "${events[@]}"
-    for options in --switch-events --no-switch-events; do
-        # The reader is asleep when the word comes, however slow the machine.
-        # shellcheck disable=SC2016
-        perf record -q -N "${events[@]}" $options -- bash -c 'mkfifo pipe; cat pipe >/dev/null &
-            until [[ $(</proc/$!/stat) == *"(cat) S"* ]]; do sleep 0.01; done; echo word >pipe; wait'
-        rm pipe
-        backtrail export -o trace.json
-        expect_match trace.json '"woken".*"by":"bash [0-9]+"'
-        local sleeps
-        sleeps=$(perf script | grep -c 'prev_state=[SD]')
-        [ "$(slices trace.json sleeping)" -le "$sleeps" ] || fail "more than $sleeps sleeps"
-        [ "$(slices trace.json sleeping)" -gt 0 ] || fail 'no sleep'
-    done
+    need_perf_record -e sched:sched_switch
+    expect_sleep_and_wake perf record
+    expect_sleep_and_wake perf record --switch-events
+}
+
+test_wakes_recorded_inside_a_pid_namespace() {
+    need_perf_record -e sched:sched_switch
+    unshare --pid --fork --mount-proc true || skip 'no PID namespaces here'
+    expect_sleep_and_wake unshare --pid --fork --mount-proc perf record --switch-events
 }
 
 test_scheduler_tracepoints_of_another_kernel() {
