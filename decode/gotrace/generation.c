@@ -95,9 +95,8 @@ static bool read_samples(struct gotrace_generation *generation, struct cursor en
     return !entries.overrun;
 }
 
-static bool read_clocks(struct gotrace_generation *generation, struct gotrace_batch batch)
+static bool read_frequency(struct gotrace_generation *generation, struct cursor *entries)
 {
-    struct cursor *entries = &batch.events;
     while (entries->left) {
         uint8_t kind = cursor_u8(entries);
         if (kind == GO_EVENT_FREQUENCY) {
@@ -106,11 +105,8 @@ static bool read_clocks(struct gotrace_generation *generation, struct gotrace_ba
                 return false;
             generation->tick = 1.0 / ((double)frequency / 1e9);
         } else if (kind == GO_EVENT_CLOCKS) {
-            generation->has_clocks = true;
-            generation->clock_ticks = batch.ticks + cursor_varint(entries);
-            generation->monotonic = cursor_varint(entries);
-            generation->wall = cursor_varint(entries) * 1000000000;
-            generation->wall += cursor_varint(entries);
+            for (int i = 0; i < 4; i++)
+                cursor_varint(entries);
         } else if (kind != GO_EVENT_SYNC) {
             return false;
         }
@@ -132,7 +128,7 @@ static bool take_batch(struct gotrace_generation *generation, struct gotrace_bat
         return read_samples(generation, entries);
     case GO_EVENT_FREQUENCY:
     case GO_EVENT_SYNC:
-        return read_clocks(generation, batch);
+        return read_frequency(generation, &batch.events);
     default:
         vector_push(&generation->batches, batch);
         return true;

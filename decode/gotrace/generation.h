@@ -19,8 +19,6 @@ struct gotrace_generation {
     VECTOR(struct gotrace_batch) batches; /* by thread, then in the file's order */
     VECTOR(struct gotrace_event) samples; /* by time; the argument is the stack */
     struct map strings, stacks;           /* from an id to what follows it */
-    bool has_clocks;
-    uint64_t clock_ticks, monotonic, wall; /* one moment; the last two in nanoseconds */
 };
 
 enum generation_outcome {

@@ -12,7 +12,7 @@ struct candidate {
 };
 
 struct search {
-    const struct recording *go_trace;
+    const struct join *join;
     const struct gotrace_generation *generation;
     const char *name;
     uint64_t from, until; /* a candidate must overlap this */
@@ -33,6 +33,8 @@ static bool is_named(const struct search *search, uint64_t string)
 
 static void consider(struct search *search, struct candidate candidate)
 {
+    candidate.from = join_time(search->join, candidate.from);
+    candidate.until = join_time(search->join, candidate.until);
     if (candidate.from > search->until || candidate.until < search->from)
         return;
     const struct candidate *slowest = &search->slowest;
@@ -87,7 +89,7 @@ static bool scan(struct search *search,
                  void (*visit)(struct search *search, const struct gotrace_event *event),
                  struct error *error)
 {
-    struct gotrace_reader *reader = gotrace_open(search->go_trace, error);
+    struct gotrace_reader *reader = gotrace_open(search->join->go_trace, error);
     if (!reader)
         return false;
     search->generation = gotrace_generation(reader);
@@ -118,7 +120,7 @@ static bool choose(struct search *search, bool is_task, const char *name, struct
     if (!scan(search, is_task ? look_for_task : look_for_region, error))
         return false;
     if (!search->count) {
-        error_format(error, "%s has no %s '%s'%s", search->go_trace->name, what, name,
+        error_format(error, "%s has no %s '%s'%s", search->join->go_trace->name, what, name,
                      search->family.count ? " in that task" : " in the time that is shown");
         return error_hint(error, "'go tool trace' lists its tasks and regions");
     }
@@ -131,10 +133,29 @@ static bool choose(struct search *search, bool is_task, const char *name, struct
     return true;
 }
 
-bool request_find(const struct recording *go_trace, const char *task, const char *region,
-                  struct request *request, struct warnings *warnings, struct error *error)
+static int compare_ids(const void *left, const void *right)
 {
-    struct search search = {.go_trace = go_trace, .from = request->from, .until = request->until};
+    return COMPARE(*(const uint64_t *)left, *(const uint64_t *)right);
+}
+
+static void narrow(struct view *view, const struct search *search)
+{
+    view->from = GREATER(search->slowest.from, search->from);
+    view->until = LESSER(search->slowest.until, search->until);
+    if (view->goroutines.ids.count)
+        return;
+    for (size_t i = 0; i < search->workers.capacity; i++)
+        if (search->workers.entries[i].value)
+            vector_push(&view->goroutines.ids, search->workers.entries[i].key);
+    vector_sort(&view->goroutines.ids, compare_ids);
+}
+
+bool request_select(const struct join *join, const char *task, const char *region,
+                    struct view *view, struct warnings *warnings, struct error *error)
+{
+    struct search search = {.join = join,
+                            .from = GREATER(view->from, join->from),
+                            .until = view->until ? LESSER(view->until, join->until) : join->until};
     bool succeeded = !task || choose(&search, true, task, warnings, error);
     if (succeeded && task) {
         map_set(&search.family, search.slowest.id, 0, 1);
@@ -145,11 +166,8 @@ bool request_find(const struct recording *go_trace, const char *task, const char
         map_free(&search.workers);
         map_set(&search.workers, search.slowest.id, 0, 1);
     }
-    request->from = search.slowest.from;
-    request->until = search.slowest.until;
-    for (size_t i = 0; succeeded && i < search.workers.capacity; i++)
-        if (search.workers.entries[i].value)
-            vector_push(&request->goroutines, search.workers.entries[i].key);
+    if (succeeded && (task || region))
+        narrow(view, &search);
     map_free(&search.depths);
     map_free(&search.family);
     map_free(&search.workers);

@@ -2,17 +2,14 @@
 #ifndef RECONSTRUCT_GOTRACE_REQUEST_H
 #define RECONSTRUCT_GOTRACE_REQUEST_H
 
-#include "decode/recording.h"
+#include "reconstruct/gotrace/join.h"
+#include "reconstruct/view.h"
 
-struct request {
-    uint64_t from, until;        /* on the Go trace's clock */
-    VECTOR(uint64_t) goroutines; /* the ids of those that worked on it; the caller frees them */
-};
-
-/* `task` is a name or an id, and takes in its subtasks. Either it or `region` may be NULL; with
- * both, the region is one of that task. Of several that fit within `from` and `until` it takes the
- * slowest, and warns. */
-bool request_find(const struct recording *go_trace, const char *task, const char *region,
-                  struct request *request, struct warnings *warnings, struct error *error);
+/* Narrows `view` to the time of one request, and unless it names goroutines, to those that worked
+ * on it. `task` is a name or an id, and takes in its subtasks; with it, `region` is one of theirs.
+ * Either or both may be NULL. Of several in the view, it takes the slowest, and warns. Of the join
+ * it needs only the Go trace, the clock and the window. */
+bool request_select(const struct join *join, const char *task, const char *region,
+                    struct view *view, struct warnings *warnings, struct error *error);
 
 #endif

@@ -127,8 +127,8 @@ static void take_creation(struct translation *translation, const struct gotrace_
     if (event->kind == GO_EVENT_CREATE_BLOCKED)
         declare(translation, goroutine, TIMELINE_GO_BLOCK, 0);
     if (event->kind == GO_EVENT_CREATE_SYSCALL) {
-        declare(translation, goroutine, TIMELINE_GO_START, 0);
-        declare(translation, goroutine, TIMELINE_GO_SYSCALL, 0);
+        change(translation, goroutine, (struct timeline_event){.kind = TIMELINE_GO_START});
+        change(translation, goroutine, (struct timeline_event){.kind = TIMELINE_GO_SYSCALL});
     }
 }
 

@@ -1,0 +1,73 @@
+/* Where a branch trace and the Go runtime's own trace of one run agree and differ. */
+#ifndef EXPORT_COMPARE_COMPARISON_H
+#define EXPORT_COMPARE_COMPARISON_H
+
+#include "base/buffer.h"
+#include "export/compare/tracer_cost.h"
+#include "reconstruct/gotrace/join.h"
+#include "reconstruct/histogram.h"
+#include "reconstruct/view.h"
+
+struct event_tally {
+    uint64_t matched, only_hardware, only_software, unseen;
+};
+
+enum aspect {
+    ASPECT_REASON,
+    ASPECT_IDENTITY, /* where our side is sure of it */
+    ASPECT_GUESS,    /* identity, where it is not */
+    ASPECT_STACK,
+    ASPECTS,
+};
+
+struct agreement {
+    uint64_t compared, agreed;
+};
+
+enum difference_kind {
+    DIFFERENCE_ONLY_HARDWARE,
+    DIFFERENCE_ONLY_SOFTWARE,
+    DIFFERENCE_REASON,
+    DIFFERENCE_IDENTITY,
+    DIFFERENCE_STACK, /* does not count against the tolerance */
+};
+
+struct difference {
+    enum difference_kind kind;
+    uint64_t time;                          /* on the recording's clock */
+    const struct step *hardware, *software; /* one may be NULL */
+};
+
+struct comparison {
+    const struct join *join;
+    uint64_t from, until;
+    struct event_tally kinds[STEP_KINDS], all;
+    uint64_t inferred_wakes;
+    uint64_t paired_threads, unpaired_threads; /* of the Go trace */
+    struct agreement aspects[ASPECTS];
+    struct histogram distances;            /* between the timestamps of a match */
+    uint64_t difference_count;             /* all but those of stacks */
+    VECTOR(struct difference) differences; /* the first in time; those of stacks come last */
+    struct tracer_cost cost;
+};
+
+/* Counts the events that `view` selects; its goroutines are the runtime's. Keeps `limit`
+ * differences. It leaves `cost` zeroed. */
+void comparison_make(struct comparison *comparison, const struct join *join,
+                     const struct view *view, size_t limit);
+void comparison_free(struct comparison *comparison);
+
+/* The differences, as a share of the events that were compared. */
+double comparison_percent(const struct comparison *comparison);
+
+/* As the JSON spells them. */
+const char *step_kind_name(enum step_kind kind);
+const char *difference_kind_name(enum difference_kind kind);
+
+/* These show the first `limit` differences. `tolerance` is in percent. */
+void comparison_write_text(const struct comparison *comparison, size_t limit, double tolerance,
+                           struct buffer *out);
+void comparison_write_json(const struct comparison *comparison, size_t limit, double tolerance,
+                           struct buffer *out);
+
+#endif

@@ -1,0 +1,27 @@
+/* What Go's software tracer cost, from the calls of its functions in a branch trace. */
+#ifndef EXPORT_COMPARE_TRACER_COST_H
+#define EXPORT_COMPARE_TRACER_COST_H
+
+#include "reconstruct/timeline.h"
+
+/* A glob that takes in all of those functions, and a few more. */
+#define TRACER_FUNCTIONS "runtime[./]*[tT]race*"
+
+struct tracer_work {
+    const char *kind; /* an event such as GoStart, or a chore such as "reading" */
+    uint64_t calls, instructions, time;
+};
+
+struct tracer_cost {
+    VECTOR(struct tracer_work) kinds; /* most instructions first */
+    struct tracer_work all;
+    uint64_t recorded_instructions; /* the caller's to set */
+};
+
+/* Counts the outermost calls in process `pid`, without the time that their goroutine spends off
+ * its thread. The result lives no longer than the timeline. */
+bool tracer_cost_measure(struct tracer_cost *cost, const struct timeline *timeline, int32_t pid,
+                         struct error *error);
+void tracer_cost_free(struct tracer_cost *cost);
+
+#endif

@@ -1,0 +1,191 @@
+#include "reconstruct/gotrace/join.h"
+
+#include "base/file.h"
+#include "base/memory.h"
+#include "reconstruct/gotrace/alignment.h"
+#include "reconstruct/gotrace/clock_search.h"
+#include "reconstruct/gotrace/pairing.h"
+#include "reconstruct/reconstruct.h"
+
+/* How far, in nanoseconds, a timestamp may stray beyond the events around its partner. */
+enum {
+    SHARED_CLOCK_SLACK = 2000,
+    FITTED_CLOCK_SLACK = 10000,
+};
+
+/* What makes two traces one run. A search tries many offsets, so it must show more. */
+enum {
+    SHARED_CLOCK_PERCENT = 50,
+    FITTED_CLOCK_PERCENT = 85,
+    FITTED_CLOCK_MATCHES = 20,
+};
+
+struct score {
+    uint64_t matched, alone; /* steps of both sides */
+};
+
+static bool predates_recording(const struct join *join, uint32_t thread)
+{
+    uint64_t birth;
+    return !recording_thread_birth(join->hardware.timeline->recording,
+                                   (int32_t)steps_track(&join->hardware, thread)->id, &birth);
+}
+
+enum step_fate join_fate(const struct join *join, const struct steps *side, const struct step *step)
+{
+    if (step->partner)
+        return STEP_MATCHED;
+    const struct steps *hardware = &join->hardware;
+    uint64_t time = side == hardware ? step->time : join_time(join, step->time);
+    uint32_t thread = side == hardware ? step->thread : side->threads[step->thread].partner;
+    if (time < join->from || time > join->until ||
+        (side == hardware && steps_track(side, thread)->pid != join->pid))
+        return STEP_OUTSIDE;
+    if (!thread)
+        return STEP_ALONE;
+    /* Each CPU's ring reaches back to a time of its own. */
+    uint32_t first = hardware->threads[thread].strands[STRAND_RUNNING].first;
+    bool is_before_sight =
+        first && time < hardware->items[first].time && predates_recording(join, thread);
+    return step->is_presumed || is_before_sight || steps_are_blind(hardware, thread, time)
+               ? STEP_UNSEEN
+               : STEP_ALONE;
+}
+
+static void add_score(struct score *score, const struct join *join, const struct steps *side)
+{
+    for (struct step *step = side->items + 1; step < steps_end(side); step++) {
+        enum step_fate fate = join_fate(join, side, step);
+        score->matched += fate == STEP_MATCHED && !step->is_inferred;
+        score->alone += fate == STEP_ALONE;
+    }
+}
+
+static void match(struct join *join, uint64_t slack)
+{
+    const struct timeline *recorded = join->hardware.timeline;
+    join->from = GREATER(recorded->start, join_time(join, join->software.first_time));
+    join->until = LESSER(recorded->end, join_time(join, join->software.last_time));
+    pair_threads(join, slack);
+    align_steps(join, slack);
+}
+
+static struct score try_clock(struct join *join, struct clock_fit clock)
+{
+    join->clock = clock;
+    match(join, clock.is_fitted ? FITTED_CLOCK_SLACK : SHARED_CLOCK_SLACK);
+    struct score score = {0};
+    add_score(&score, join, &join->hardware);
+    add_score(&score, join, &join->software);
+    return score;
+}
+
+static unsigned percent_of(struct score score)
+{
+    return score.matched ? (unsigned)(100 * score.matched / (score.matched + score.alone)) : 0;
+}
+
+static struct clock_fit refine(struct join *join, int64_t offset)
+{
+    static const uint64_t slacks[] = {500000, 50000};
+    join->clock = (struct clock_fit){.is_fitted = true, .offset = offset};
+    for (size_t i = 0; i < COUNT_OF(slacks); i++) {
+        match(join, slacks[i]);
+        clock_search_refit(join, slacks[i]);
+    }
+    return join->clock;
+}
+
+static bool refuse(const struct join *join, unsigned percent, struct error *error)
+{
+    error_format(error,
+                 "%s and %s are not of the same run: at best %u%% of their events line up in time",
+                 join->hardware.timeline->recording->name, join->go_trace->name, percent);
+    return error_hint(error, "record the program once, while it writes its Go trace");
+}
+
+static bool find_clock(struct join *join, struct error *error)
+{
+    unsigned best_percent = percent_of(try_clock(join, (struct clock_fit){0}));
+    bool is_monotonic = join->hardware.timeline->recording->is_monotonic;
+    /* Perf's own clock can be within a hair of the monotonic one, and then needs a fit too. */
+    if (is_monotonic && best_percent >= SHARED_CLOCK_PERCENT)
+        return true;
+    int64_t offsets[CLOCK_CANDIDATES];
+    struct clock_fit best = {0};
+    uint64_t most = 0;
+    best_percent = 0;
+    for (size_t i = 0, count = clock_search_candidates(join, offsets); i < count; i++) {
+        struct score score = try_clock(join, refine(join, offsets[i]));
+        if (score.matched < 2 * (uint64_t)FITTED_CLOCK_MATCHES)
+            continue;
+        best_percent = GREATER(best_percent, percent_of(score));
+        if (percent_of(score) >= FITTED_CLOCK_PERCENT && score.matched > most) {
+            most = score.matched;
+            best = join->clock;
+        }
+    }
+    if (!most)
+        return refuse(join, best_percent, error);
+    try_clock(join, best);
+    return true;
+}
+
+static bool check_recording(const struct recording *recording, struct error *error)
+{
+    if (recording->source != SOURCE_PT && recording->source != SOURCE_CORESIGHT) {
+        error_format(error, "%s holds no branch trace to match with a Go trace", recording->name);
+        return error_hint(error, "give a recording of Intel PT or CoreSight as the input");
+    }
+    if (recording->clock == TRACE_CLOCK_NS)
+        return true;
+    error_format(error, "%s has no clock in seconds to align with a Go trace", recording->name);
+    return error_hint(error, recording->clock == TRACE_CLOCK_TICKS
+                                 ? "give the rate of its timestamps with --clock-hz"
+                                 : "record it again, with timestamps");
+}
+
+static bool read_go_trace(struct join *join, const char *path, struct warnings *warnings,
+                          struct error *error)
+{
+    struct mapped_file start;
+    bool is_foreign = false;
+    if (file_map(&start, path, error))
+        is_foreign = start.size < 5 || memcmp(start.bytes, "go 1.", 5) != 0;
+    file_unmap(&start);
+    if (is_foreign) {
+        error_format(error, "%s is not a Go execution trace", path);
+        return error_hint(error, "runtime/trace and 'go test -trace' write one");
+    }
+    join->go_trace = recording_open(&(struct input_options){.path = path}, warnings, error);
+    if (!join->go_trace)
+        return false;
+    struct timeline *timeline = join->software.timeline = timeline_new(join->go_trace);
+    return reconstruct_go_trace(timeline, &(struct reconstruct_options){0}, NULL, warnings,
+                                error) &&
+           steps_gather(&join->software, timeline, error);
+}
+
+bool join_open(struct join *join, struct timeline *timeline, const char *go_trace_path,
+               struct warnings *warnings, struct error *error)
+{
+    *join = (struct join){0};
+    if (!check_recording(timeline->recording, error) ||
+        !steps_gather(&join->hardware, timeline, error) ||
+        !read_go_trace(join, go_trace_path, warnings, error))
+        return false;
+    if (join->hardware.count == 1) {
+        error_format(error, "%s shows no Go scheduler at work, so it is not of the same run as %s",
+                     timeline->recording->name, join->go_trace->name);
+        return error_hint(error, "'backtrail info' says whether its code was found");
+    }
+    return join->software.count > 1 ? find_clock(join, error) : refuse(join, 0, error);
+}
+
+void join_free(struct join *join)
+{
+    steps_free(&join->hardware);
+    steps_free(&join->software);
+    timeline_free(join->software.timeline);
+    recording_close((struct recording *)join->go_trace);
+}
