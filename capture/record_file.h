@@ -30,8 +30,8 @@ struct record_file {
 bool record_file_begin(struct record_file *file, const char *path, struct record_setup *setup,
                        struct error *error);
 void record_file_add(struct record_file *file, const struct kernel_record *record);
-/* A change_visitor. */
-void record_file_add_change(void *file, struct process_change *change);
+/* A change_visitor, whose context is the file. */
+void record_file_add_change(void *context, struct process_change *change);
 /* Only the bytes and the offset of `trace` need be set. */
 void record_file_add_trace(struct record_file *file, const struct cpu_ring *ring,
                            struct perf_auxtrace *trace);

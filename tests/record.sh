@@ -158,6 +158,10 @@ has_inner_sample() {
     [ "$(perf script -i copy.data -G -F ip,sym | grep -c inner)" -gt 0 ]
 }
 
+is_settled() {
+    has_inner_sample && sleep 0.3 && cmp -s perf.data copy.data
+}
+
 test_killed_recorder_leaves_a_readable_file() {
     need_perf_events
     serve
@@ -165,11 +169,7 @@ test_killed_recorder_leaves_a_readable_file() {
     await has_inner_sample
     # With nothing new to write, the kill cannot fall between the records and the features.
     kill -STOP "$SERVER"
-    local size=0
-    until [ "$size" = "$(stat -c %s perf.data)" ] && has_inner_sample; do
-        size=$(stat -c %s perf.data)
-        sleep 0.3
-    done
+    await is_settled
     kill -KILL "$RECORDER"
     stacks
     expect_match stacks 'outer;inner$'
@@ -371,10 +371,10 @@ test_self_test_under_emulation_needs_no_symbols() {
     need_perf_events
     need_check emulate
     need strip
-    ! ldd "$BUILD/backtrail" | grep -q asan || skip "QEMU cannot run AddressSanitizer"
+    [[ $(ldd "$BUILD/backtrail") != *asan* ]] || skip "QEMU cannot run AddressSanitizer"
     cp "$BUILD"/backtrail{,-qemu.so} .
     strip backtrail
-    ./backtrail doctor --self-test --source=emulate --json >stdout
+    timeout -k 5 120 ./backtrail doctor --self-test --source=emulate --json >stdout
     expect_json stdout '.passed and .matched_calls == .expected_calls and .matched_calls > 1000'
 }
 

@@ -198,9 +198,10 @@ static struct snapshot take_snapshot(struct rig *rig, uint64_t end)
     struct perf_event_attr attr = {.sample_type = COMMON_SAMPLE_FIELDS, .sample_id_all = true};
     perf_writer_event(file.writer, &attr, "pt", NULL, 0);
     struct snapshot snapshot = {.covers = flight_write(&rig->flight, &file, end)};
-    struct saved_file saved;
-    struct mapped_file mapped;
-    assert_true(record_file_finish(&file, &saved, &error) && file_map(&mapped, rig->path, &error));
+    struct saved_file saved = {0};
+    struct mapped_file mapped = {0};
+    assert_true(record_file_finish(&file, &saved, &error));
+    assert_true(file_map(&mapped, rig->path, &error));
     const struct perf_file_header *header = (const void *)mapped.bytes;
     struct cursor data = cursor_of(mapped.bytes + header->data.offset, header->data.size);
     struct kernel_record record;

@@ -154,6 +154,7 @@ static int open_unit(const struct perf_event_attr *attr, int tid, int cpu)
     return descriptor;
 }
 
+// NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): libc's are reserved names
 long syscall(long number, ...)
 {
     long words[6];
@@ -270,3 +271,4 @@ int close(int descriptor)
     }
     return REAL(close)(descriptor);
 }
+// NOLINTEND(readability-inconsistent-declaration-parameter-name)
