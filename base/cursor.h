@@ -58,7 +58,13 @@ static inline struct cursor cursor_slice(struct cursor cursor, uint64_t offset, 
 static inline uint64_t cursor_number(struct cursor *cursor, size_t size)
 {
     uint64_t value = 0;
+    /* A copy of fixed size needs no call. */
+    bool has_word = !__builtin_constant_p(size) && size && cursor->left >= sizeof value;
     const uint8_t *bytes = cursor_bytes(cursor, size);
+    if (bytes && has_word) {
+        memcpy(&value, bytes, sizeof value);
+        return value & UINT64_MAX >> (64 - 8 * size);
+    }
     if (bytes)
         memcpy(&value, bytes, size);
     return value;

@@ -170,8 +170,8 @@ struct block *blocks_find(struct blocks *blocks, uint64_t address, enum isa isa)
         build(store, block, mapping_end);
         map_set_pointer(&store->by_address, address, key, block);
     }
-    *blocks_shortcut(blocks, address) =
-        (struct block_shortcut){address, blocks->epoch << 3 | isa, block};
+    block->found_in = blocks->epoch << 3 | isa;
+    *blocks_shortcut(blocks, address) = block;
     return block;
 }
 

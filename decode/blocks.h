@@ -19,6 +19,7 @@ enum block_flag {
 /* It ends at a branch; or, with BRANCH_NONE, at the edge of a function or a watch. */
 struct block {
     uint64_t address, last; /* of its first and last instructions */
+    uint64_t found_in;      /* the epoch and the ISA in which it was last looked up */
     uint64_t target;        /* of a direct branch */
     struct block *next[2];  /* straight on, and taken; NULL until followed */
     uint32_t function;      /* 0 where no symbol says */
@@ -31,19 +32,14 @@ struct block {
     uint8_t branch, flags, tag, isa, target_isa;
 };
 
-struct block_shortcut {
-    uint64_t address, epoch_and_isa;
-    struct block *block;
-};
-
 enum {
-    BLOCK_SHORTCUT_BITS = 12
+    BLOCK_SHORTCUT_BITS = 13
 };
 
 struct blocks {
     uint64_t epoch;
     uint32_t visit;
-    struct block_shortcut shortcuts[1 << BLOCK_SHORTCUT_BITS];
+    struct block *shortcuts[1 << BLOCK_SHORTCUT_BITS];
     struct block_store *store;
 };
 
@@ -58,7 +54,7 @@ uint64_t blocks_use_process(struct blocks *blocks, int32_t pid, uint64_t time);
 struct block *blocks_find(struct blocks *blocks, uint64_t address, enum isa isa);
 struct block *blocks_link(struct blocks *blocks, struct block *block, bool taken);
 
-static inline struct block_shortcut *blocks_shortcut(struct blocks *blocks, uint64_t address)
+static inline struct block **blocks_shortcut(struct blocks *blocks, uint64_t address)
 {
     return &blocks->shortcuts[address * 0x9e3779b97f4a7c15u >> (64 - BLOCK_SHORTCUT_BITS)];
 }
@@ -66,9 +62,9 @@ static inline struct block_shortcut *blocks_shortcut(struct blocks *blocks, uint
 /* The block that starts at `address`. Never NULL: missing code gives a block that says so. */
 static inline struct block *blocks_at(struct blocks *blocks, uint64_t address, enum isa isa)
 {
-    const struct block_shortcut *shortcut = blocks_shortcut(blocks, address);
-    if (shortcut->address == address && shortcut->epoch_and_isa == (blocks->epoch << 3 | isa))
-        return shortcut->block;
+    struct block *block = *blocks_shortcut(blocks, address);
+    if (block && block->address == address && block->found_in == (blocks->epoch << 3 | isa))
+        return block;
     return blocks_find(blocks, address, isa);
 }
 

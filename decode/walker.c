@@ -31,49 +31,47 @@ static uint32_t callee_of(struct blocks *blocks, struct block *block)
     return block->callee ? block->callee : blocks_name_callee(blocks, block);
 }
 
-struct flow_event walker_describe(struct blocks *blocks, const struct block *block,
-                                  struct block *next, bool taken)
+void walker_fill(struct blocks *blocks, const struct block *block, struct block *next, bool taken,
+                 struct flow_event *event)
 {
-    struct flow_event event = {
-        .from = block->last,
-        .from_function = block->function,
-        .kind = FLOW_JUMP,
-        .flags = block->flags & BLOCK_INDIRECT,
-        .size = block->size,
-        .detail = block->tag,
-    };
-    if (next) {
-        event.to = next->address;
-        event.to_function = next->function;
-        event.flags |= next->flags & (BLOCK_ENTRY | BLOCK_PINNED);
-    }
-    if (block->flags & BLOCK_WATCHED)
-        event.flags |= FLOW_PINNED;
-
     enum branch_kind branch = block->branch;
-    if (branch == BRANCH_NONE || branch == BRANCH_WAYPOINT)
-        event.flags |= FLOW_NO_BRANCH;
-    else if (!taken)
-        event.flags |= FLOW_NOT_TAKEN;
-
-    if (taken && branch == BRANCH_CALL) {
-        event.kind = FLOW_CALL;
-        if (event.to == block->last + block->size && !(event.flags & FLOW_TO_ENTRY))
-            event.flags |= FLOW_NO_FRAME;
+    unsigned flags = (block->flags & BLOCK_INDIRECT) |
+                     (block->flags & BLOCK_WATCHED ? FLOW_PINNED : 0) |
+                     (next ? next->flags & (BLOCK_ENTRY | BLOCK_PINNED) : 0);
+    enum flow_kind kind = FLOW_JUMP;
+    uint32_t function = next ? next->function : 0;
+    uint64_t target = next ? next->address : 0;
+    if (taken && branch == BRANCH_RETURN) {
+        kind = FLOW_RETURN;
+    } else if (taken && branch == BRANCH_CALL) {
+        kind = FLOW_CALL;
+        if (target == block->last + block->size && !(flags & FLOW_TO_ENTRY))
+            flags |= FLOW_NO_FRAME;
         else if (next)
-            event.to_function = callee_of(blocks, next);
-    } else if (taken && branch == BRANCH_RETURN) {
-        event.kind = FLOW_RETURN;
+            function = callee_of(blocks, next);
     } else if (taken && branch == BRANCH_EXCEPTION_RETURN) {
-        event.kind = FLOW_EXCEPTION_RETURN;
-    } else if (next && next->placement != block->placement && !next->function) {
-        /* As from a PLT stub into a library that has no symbols. */
-        event.to_function = callee_of(blocks, next);
-        event.flags |= FLOW_TO_ENTRY;
-    } else if (next && next->function == block->function) {
-        event.kind = FLOW_BRANCH;
+        kind = FLOW_EXCEPTION_RETURN;
+    } else {
+        if (branch == BRANCH_NONE || branch == BRANCH_WAYPOINT)
+            flags |= FLOW_NO_BRANCH;
+        else if (!taken)
+            flags |= FLOW_NOT_TAKEN;
+        if (next && next->placement != block->placement && !function) {
+            /* As from a PLT stub into a library that has no symbols. */
+            function = callee_of(blocks, next);
+            flags |= FLOW_TO_ENTRY;
+        } else if (next && function == block->function) {
+            kind = FLOW_BRANCH;
+        }
     }
-    return event;
+    event->from = block->last;
+    event->to = target;
+    event->from_function = block->function;
+    event->to_function = function;
+    event->kind = kind;
+    event->flags = (uint8_t)flags;
+    event->size = block->size;
+    event->detail = block->tag;
 }
 
 static void begin_gap(struct walker *walker, enum gap_cause cause, uint32_t description)

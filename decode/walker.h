@@ -21,12 +21,29 @@ void walker_release(struct walker *walker);
 /* Starts a span. Returns whether the blocks of earlier spans are gone. */
 bool walker_begin(struct walker *walker, struct flow_buffer *out, uint64_t time);
 
+/* Claims an event, and gives it the present time and instruction count. Filling it in place is
+ * much quicker than building it and copying it. */
+static inline struct flow_event *walker_claim(struct walker *walker)
+{
+    struct flow_event *event = flow_buffer_claim(walker->out);
+    event->instructions = walker->instructions;
+    event->time = walker->time + (walker->instructions & walker->counts_instructions);
+    event->folded = 0;
+    return event;
+}
+
 /* Writes `event` with the present time and instruction count. */
 static inline void walker_emit(struct walker *walker, struct flow_event event)
 {
-    event.instructions = walker->instructions;
-    event.time = walker->time + (walker->instructions & walker->counts_instructions);
-    *flow_buffer_claim(walker->out) = event;
+    struct flow_event *claimed = walker_claim(walker);
+    claimed->from = event.from;
+    claimed->to = event.to;
+    claimed->from_function = event.from_function;
+    claimed->to_function = event.to_function;
+    claimed->kind = event.kind;
+    claimed->flags = event.flags;
+    claimed->size = event.size;
+    claimed->detail = event.detail;
 }
 
 /* Whether leaving `block` for `next` is an event. */
@@ -37,9 +54,18 @@ static inline bool walker_reports(const struct block *block, const struct block 
            block->inlining != next->inlining || block->flags & BLOCK_WATCHED;
 }
 
-/* That event, but for its time and instruction count. `next` is NULL if the trace hides it. */
-struct flow_event walker_describe(struct blocks *blocks, const struct block *block,
-                                  struct block *next, bool taken);
+/* Fills in that event, but for its time and instruction count. `next` is NULL if the trace hides
+ * it. */
+void walker_fill(struct blocks *blocks, const struct block *block, struct block *next, bool taken,
+                 struct flow_event *event);
+
+static inline struct flow_event walker_describe(struct blocks *blocks, const struct block *block,
+                                                struct block *next, bool taken)
+{
+    struct flow_event event = {0};
+    walker_fill(blocks, block, next, taken, &event);
+    return event;
+}
 
 /* Runs the present block and moves to `next`. `taken` is false when flow goes straight on. */
 static inline void walker_step(struct walker *walker, struct block *next, bool taken)
@@ -48,7 +74,7 @@ static inline void walker_step(struct walker *walker, struct block *next, bool t
     walker->instructions += block->count;
     walker->block = next;
     if (!next || walker_reports(block, next, taken))
-        walker_emit(walker, walker_describe(walker->blocks, block, next, taken));
+        walker_fill(walker->blocks, block, next, taken, walker_claim(walker));
 }
 
 /* Flow is at `address`, and no branch led there. Missing code makes it a gap. */

@@ -11,6 +11,7 @@ enum {
 struct function_state {
     uint64_t time; /* in outermost folded calls, since the last barrier */
     uint32_t open; /* calls of it above the barrier */
+    struct function_totals totals;
 };
 
 /* The events kept so far double as a stack: those above `barrier` are open calls and exceptions,
@@ -18,7 +19,7 @@ struct function_state {
 struct fold {
     struct flow_buffer buffer; /* first, so that `drain` finds the rest */
     struct folded_span span;
-    struct totals *totals;
+    bool wants_totals;
     size_t barrier;
     uint64_t folded;
     uint64_t last_time;
@@ -42,7 +43,7 @@ static inline struct flow_event *keep(struct fold *fold, const struct flow_event
 
 static inline void note_open(struct fold *fold, uint32_t function)
 {
-    if (fold->totals) {
+    if (fold->wants_totals) {
         vector_cover(&fold->functions, function);
         fold->functions.items[function].open++;
     }
@@ -51,7 +52,7 @@ static inline void note_open(struct fold *fold, uint32_t function)
 /* Hands the open calls over to the stack builder. */
 static void raise_barrier(struct fold *fold)
 {
-    if (fold->totals) {
+    if (fold->wants_totals) {
         for (size_t i = fold->barrier; i < fold->span.events.count; i++)
             fold->functions.items[fold->span.events.items[i].to_function].open = 0;
         VECTOR_EACH (function, &fold->touched) {
@@ -74,18 +75,17 @@ static void keep_as_barrier(struct fold *fold, const struct flow_event *event)
     fold->barrier = fold->span.events.count;
 }
 
-static inline void add_to_totals(struct fold *fold, uint32_t function, uint64_t duration)
+static inline __attribute__((always_inline)) void
+add_to_totals(struct fold *fold, uint32_t function, uint64_t duration)
 {
-    struct function_totals *totals = totals_of_function(fold->totals, function);
-    totals->calls++;
-    totals->self += duration - fold->folded;
-    histogram_add(&totals->durations, duration);
     struct function_state *state = &fold->functions.items[function];
-    if (--state->open == 0 && duration) {
-        if (!state->time)
-            vector_push(&fold->touched, function);
-        state->time += duration;
-    }
+    state->totals.calls++;
+    state->totals.self += duration - fold->folded;
+    histogram_add(&state->totals.durations, duration);
+    uint64_t outermost = --state->open ? 0 : duration;
+    if (!state->time && outermost)
+        vector_push(&fold->touched, function);
+    state->time += outermost;
 }
 
 /* The last open call, if it can end at `event`. */
@@ -99,9 +99,10 @@ static inline struct flow_event *foldable(const struct fold *fold, const struct 
                                                                                        : NULL;
 }
 
-static inline void close_call(struct fold *fold, const struct flow_event *open, uint64_t time)
+static inline __attribute__((always_inline)) void
+close_call(struct fold *fold, const struct flow_event *open, uint64_t time)
 {
-    if (fold->totals)
+    if (fold->wants_totals)
         add_to_totals(fold, open->to_function, time - open->time);
     fold->span.calls += open->kind == FLOW_CALL && !(open->flags & FLOW_IMPLIED);
     fold->span.exceptions += open->kind == FLOW_EXCEPTION;
@@ -215,19 +216,25 @@ static void drain(struct flow_buffer *buffer)
     buffer->next = buffer->start;
 }
 
-struct fold *fold_new(struct totals *totals)
+struct fold *fold_new(bool wants_totals)
 {
     struct fold *fold = xcalloc(1, sizeof *fold);
     fold->buffer =
         (struct flow_buffer){fold->batch, fold->batch, fold->batch + BATCH_EVENTS, drain};
-    fold->totals = totals;
+    fold->wants_totals = wants_totals;
     return fold;
 }
 
-void fold_free(struct fold *fold)
+void fold_finish(struct fold *fold, struct totals *totals)
 {
     if (!fold)
         return;
+    for (uint32_t id = 0; id < fold->functions.count; id++) {
+        struct function_totals *folded = &fold->functions.items[id].totals;
+        if (totals)
+            totals_add_function(totals, id, folded);
+        histogram_free(&folded->durations);
+    }
     vector_free(&fold->functions);
     vector_free(&fold->touched);
     free(fold);

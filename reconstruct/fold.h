@@ -26,9 +26,10 @@ struct folded_span {
 
 struct fold;
 
-/* `totals` gets the functions' share; NULL if that is not wanted. */
-struct fold *fold_new(struct totals *totals);
-void fold_free(struct fold *fold);
+/* `wants_totals`: of functions. */
+struct fold *fold_new(bool wants_totals);
+/* Adds those to `totals`, unless it is NULL, and frees the fold. Takes NULL. */
+void fold_finish(struct fold *fold, struct totals *totals);
 
 /* Returns where the decoder is to write. */
 struct flow_buffer *fold_begin(struct fold *fold, uint64_t min_duration);

@@ -20,11 +20,6 @@ struct surveyed_span {
     struct flow_run runs[];
 };
 
-struct survey_worker {
-    struct fold *fold;
-    struct totals totals;
-};
-
 struct survey {
     struct survey_options options;
     struct span_pool *pool;
@@ -35,19 +30,19 @@ struct survey {
     bool counts; /* the clock does, so spans are laid end to end */
     uint64_t counted, runs_seen;
     struct heap runs;
-    struct survey_worker *workers;
-    struct totals folded;
-    _Atomic uint64_t fold_limit; /* a hint for the workers */
+    struct fold **folds;                                /* by worker */
+    uint64_t calls, returns, exceptions, clamped_times; /* of the folded calls */
+    _Atomic uint64_t fold_limit;                        /* a hint for the workers */
 };
 
 static struct folded_span *fold_span(struct survey *survey, unsigned index, size_t span,
                                      uint64_t limit)
 {
-    struct survey_worker *worker = &survey->workers[index];
-    if (!worker->fold)
-        worker->fold = fold_new(survey->options.want_function_totals ? &worker->totals : NULL);
-    uint64_t clamped = span_pool_decode(survey->pool, index, span, fold_begin(worker->fold, limit));
-    struct folded_span *folded = fold_end(worker->fold);
+    struct fold **fold = &survey->folds[index];
+    if (!*fold)
+        *fold = fold_new(survey->options.want_function_totals);
+    uint64_t clamped = span_pool_decode(survey->pool, index, span, fold_begin(*fold, limit));
+    struct folded_span *folded = fold_end(*fold);
     folded->clamped_times = clamped;
     return folded;
 }
@@ -75,7 +70,7 @@ struct survey *survey_new(const struct survey_options *options, struct warnings 
         return NULL;
     }
     survey->options = *options;
-    survey->workers = xcalloc(options->jobs, sizeof *survey->workers);
+    survey->folds = xcalloc(options->jobs, sizeof *survey->folds);
     const struct span_list *list = span_pool_spans(survey->pool);
     survey->spans = list->spans.items;
     survey->span_count = list->spans.count;
@@ -95,17 +90,17 @@ struct survey *survey_new(const struct survey_options *options, struct warnings 
 void survey_finish(struct survey *survey, struct totals *totals)
 {
     span_pool_free(survey->pool);
-    for (unsigned i = 0; i < survey->options.jobs; i++) {
-        if (totals)
-            totals_add(totals, &survey->workers[i].totals);
-        totals_free(&survey->workers[i].totals);
-        fold_free(survey->workers[i].fold);
+    for (unsigned i = 0; i < survey->options.jobs; i++)
+        fold_finish(survey->folds[i], totals);
+    if (totals) {
+        totals->calls += survey->calls;
+        totals->returns += survey->returns;
+        totals->exceptions += survey->exceptions;
+        totals->clamped_times += survey->clamped_times;
     }
-    if (totals)
-        totals_add(totals, &survey->folded);
     vector_free(&survey->runs.nodes);
     free(survey->weights);
-    free(survey->workers);
+    free(survey->folds);
     free(survey);
 }
 
@@ -147,10 +142,10 @@ static struct folded_span *next_span(struct survey *survey)
             event->time += survey->counted;
         survey->counted = until;
     }
-    survey->folded.calls += folded->calls;
-    survey->folded.returns += folded->returns;
-    survey->folded.exceptions += folded->exceptions;
-    survey->folded.clamped_times += folded->clamped_times;
+    survey->calls += folded->calls;
+    survey->returns += folded->returns;
+    survey->exceptions += folded->exceptions;
+    survey->clamped_times += folded->clamped_times;
     return folded;
 }
 

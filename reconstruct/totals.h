@@ -32,7 +32,7 @@ static inline struct function_totals *totals_of_function(struct totals *totals, 
 }
 
 uint64_t totals_gap_count(const struct totals *totals);
-void totals_add(struct totals *totals, const struct totals *more);
+void totals_add_function(struct totals *totals, uint32_t id, const struct function_totals *more);
 void totals_free(struct totals *totals);
 
 #endif

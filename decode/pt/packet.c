@@ -23,7 +23,8 @@ const uint8_t *packet_find_psb(struct cursor bytes)
     return found;
 }
 
-static bool take(struct cursor *bytes, struct packet *packet, enum packet_kind kind, size_t size)
+static inline bool take(struct cursor *bytes, struct packet *packet, enum packet_kind kind,
+                        size_t size)
 {
     packet->kind = kind;
     packet->payload = cursor_number(bytes, size);
@@ -135,7 +136,8 @@ static bool read_any(struct packet_reader *reader, struct packet *packet)
     if (reader->block_item_size && (header & 7) == 4)
         return take(bytes, packet, PACKET_BIP, reader->block_item_size);
     if (!(header & 1)) {
-        *packet = (struct packet){.kind = PACKET_TNT, .payload = header >> 1};
+        packet->kind = PACKET_TNT;
+        packet->payload = header >> 1;
         return true;
     }
     if (header & 2)
@@ -175,10 +177,11 @@ static bool read_any(struct packet_reader *reader, struct packet *packet)
 
 bool packet_read(struct packet_reader *reader, struct packet *packet)
 {
-    struct packet_reader before = *reader;
-    *packet = (struct packet){0};
+    const uint8_t *start = reader->bytes.at;
+    size_t left = reader->bytes.left;
+    packet->has_address = false;
     if (!read_any(reader, packet)) {
-        *reader = before;
+        reader->bytes = cursor_of(start, left);
         return false;
     }
     /* A block of PEBS items also ends at any packet of flow but a FUP. */

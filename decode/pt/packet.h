@@ -56,12 +56,30 @@ struct packet_reader {
 };
 
 enum {
-    PSB_SIZE = 16
+    PSB_SIZE = 16,
+    OVF_SIZE = 2,
 };
 
 /* Reads the next packet. Returns false at bytes that are no packet, leaving them unread; or at the
  * end, where nothing is left. */
 bool packet_read(struct packet_reader *reader, struct packet *packet);
+/* The same, but it passes over padding. */
+static inline bool packet_read_unpadded(struct packet_reader *reader, struct packet *packet)
+{
+    struct cursor *bytes = &reader->bytes;
+    for (uint64_t word = 0; !word && bytes->left >= sizeof word;) {
+        memcpy(&word, bytes->at, sizeof word);
+        cursor_bytes(bytes, word ? (unsigned)__builtin_ctzll(word) / 8 : sizeof word);
+    }
+    return packet_read(reader, packet);
+}
+
+/* Steps back over the packet just read, which was a PSB or an OVF. */
+static inline void packet_unread(struct packet_reader *reader, size_t size)
+{
+    reader->bytes = cursor_of(reader->bytes.at - size, reader->bytes.left + size);
+}
+
 /* As perf names it, such as "TIP.PGE". */
 const char *packet_name(enum packet_kind kind);
 /* Returns the first PSB in `bytes`, or NULL. */

@@ -33,7 +33,7 @@ static void decoder_free(void *opaque)
 static bool is_enabled_next(struct packet_reader reader)
 {
     struct packet packet;
-    while (packet_read(&reader, &packet))
+    while (packet_read_unpadded(&reader, &packet))
         if (packet.kind <= PACKET_PSB)
             return packet.kind == PACKET_TIP_PGE;
     return false;
@@ -47,13 +47,12 @@ static bool read_group(struct follower *follower, struct packet_reader *reader, 
     if (!packet_read(reader, &packet) || packet.kind != PACKET_PSB)
         return false;
     for (;;) {
-        struct packet_reader before = *reader;
-        if (!packet_read(reader, &packet))
+        if (!packet_read_unpadded(reader, &packet))
             return !reader->bytes.left;
         if (packet.kind == PACKET_PSBEND)
             break;
         if (packet.kind == PACKET_OVF) {
-            *reader = before;
+            packet_unread(reader, OVF_SIZE);
             break;
         }
         if (packet.kind == PACKET_FUP)
@@ -65,7 +64,7 @@ static bool read_group(struct follower *follower, struct packet_reader *reader, 
         else if (packet.kind <= PACKET_CBR)
             follow_timing(follower, &packet);
     }
-    if (is_enabled_next(*reader))
+    if (*address && is_enabled_next(*reader))
         *address = 0;
     return true;
 }
@@ -113,9 +112,7 @@ static uint64_t decode(void *opaque, const struct span *span, struct flow_buffer
         runs_release(&decoder->runs);
         runs_init(&decoder->runs);
     }
-    size_t size = pt_stream_copy(follower->stream, span, &decoder->copy);
-    struct cursor all = cursor_of(decoder->copy.bytes, decoder->copy.size);
-    struct cursor rest = cursor_take(&all, size);
+    struct cursor next, rest = pt_stream_bytes(follower->stream, span, &decoder->copy, &next);
     while (rest.left) {
         struct packet_reader reader = {.bytes = rest};
         if (decode_segment(decoder, &reader)) {
@@ -127,7 +124,7 @@ static uint64_t decode(void *opaque, const struct span *span, struct flow_buffer
         const uint8_t *psb = packet_find_psb(rest);
         rest = cursor_from(rest, psb ? (uint64_t)(psb - rest.at) : rest.left);
     }
-    meet_next_span(follower, all);
+    meet_next_span(follower, next);
     follow_end(follower, span);
     return follower->clamped_times;
 }

@@ -4,45 +4,44 @@
 
 enum {
     FIRST_INDEX_BITS = 12,
-    MAX_INDEX_BITS = 20,
+    MAX_RUNS = 500000,
     MAX_STEPS = 1 << 19,
     MAX_RUN_STEPS = 32,
     MAX_RUN_BLOCKS = 60, /* so that its instructions fit 16 bits */
 };
 
-static void allocate(struct runs *runs, unsigned index_bits)
+static void build_index(struct runs *runs, unsigned bits)
 {
-    runs->table = xcalloc((size_t)1 << index_bits, sizeof *runs->table);
-    runs->shift = 64 - index_bits;
+    free(runs->index);
+    runs->index = xcalloc((size_t)1 << bits, sizeof *runs->index);
+    runs->shift = 64 - bits;
+    for (uint32_t number = 1; number < runs->all.count; number++)
+        *runs_entry(runs, runs->all.items[number].key) = number;
 }
 
 void runs_init(struct runs *runs)
 {
     *runs = (struct runs){0};
-    allocate(runs, FIRST_INDEX_BITS);
+    vector_cover(&runs->all, 0);
+    build_index(runs, FIRST_INDEX_BITS);
 }
 
 void runs_release(struct runs *runs)
 {
-    free(runs->table);
+    free(runs->index);
+    vector_free(&runs->all);
     vector_free(&runs->steps);
 }
 
 static void make_room(struct runs *runs)
 {
-    unsigned index_bits = 64 - runs->shift;
-    size_t capacity = (size_t)1 << index_bits;
-    bool is_crowded = runs->count >= capacity / 3;
-    if (runs->steps.count > MAX_STEPS || (is_crowded && index_bits == MAX_INDEX_BITS)) {
-        memset(runs->table, 0, capacity * sizeof *runs->table);
-        runs->count = runs->steps.count = 0;
-    } else if (is_crowded) {
-        struct run *old = runs->table;
-        allocate(runs, index_bits + 1);
-        for (size_t i = 0; i < capacity; i++)
-            if (old[i].key)
-                *runs_entry(runs, old[i].key) = old[i];
-        free(old);
+    unsigned bits = 64 - runs->shift;
+    if (runs->steps.count > MAX_STEPS || runs->all.count > MAX_RUNS) {
+        runs->all.count = 1;
+        runs->steps.count = 0;
+        build_index(runs, bits);
+    } else if (runs->all.count >= (size_t)1 << (bits - 2)) {
+        build_index(runs, bits + 1);
     }
 }
 
@@ -90,8 +89,7 @@ const struct run *runs_add(struct runs *runs, struct follower *follower, struct 
         }
     }
     runs->steps.count = run.first_step + run.step_count;
-    runs->count++;
-    struct run *entry = runs_entry(runs, run.key);
-    *entry = run;
-    return entry;
+    *runs_entry(runs, run.key) = (uint32_t)runs->all.count;
+    vector_push(&runs->all, run);
+    return vector_last(&runs->all);
 }

@@ -10,7 +10,7 @@ struct run_step {
 };
 
 struct run {
-    uint64_t key; /* 0 for a free entry */
+    uint64_t key;
     struct block *end;
     uint32_t first_step;
     uint16_t instructions;
@@ -18,10 +18,11 @@ struct run {
     uint8_t bits_left; /* those that it could not settle, under a leading 1 */
 };
 
+/* Runs lie in the order in which flow first met them, which keeps a hot loop's together. */
 struct runs {
-    struct run *table;
-    unsigned shift; /* 64, less the bits of an index */
-    size_t count;
+    VECTOR(struct run) all; /* the first is not used */
+    uint32_t *index;        /* a hash table of their numbers */
+    unsigned shift;         /* 64, less the bits of a place in it */
     VECTOR(struct run_step) steps;
 };
 
@@ -35,21 +36,21 @@ static inline uint64_t runs_key(const struct block *block, unsigned bits)
     return (uint64_t)(uintptr_t)block << 7 | bits;
 }
 
-/* The entry for `key`, or the free one where it belongs. */
-static inline struct run *runs_entry(const struct runs *runs, uint64_t key)
+/* The index's entry for `key`, or the free one where it belongs. */
+static inline uint32_t *runs_entry(const struct runs *runs, uint64_t key)
 {
     size_t at = key * 0x9e3779b97f4a7c15u >> runs->shift;
-    while (runs->table[at].key != key && runs->table[at].key)
+    while (runs->all.items[runs->index[at]].key != key && runs->index[at])
         at = (at + 1) & (UINT64_MAX >> runs->shift);
-    return &runs->table[at];
+    return &runs->index[at];
 }
 
 /* `bits` is 1 to 6 of them under a leading 1. The result is valid until the next call. */
 static inline const struct run *runs_find(struct runs *runs, struct follower *follower,
                                           struct block *block, unsigned bits)
 {
-    const struct run *run = runs_entry(runs, runs_key(block, bits));
-    return run->key ? run : runs_add(runs, follower, block, bits);
+    uint32_t number = *runs_entry(runs, runs_key(block, bits));
+    return number ? &runs->all.items[number] : runs_add(runs, follower, block, bits);
 }
 
 #endif

@@ -4,7 +4,7 @@
 
 #include "decode/pt/runs.h"
 
-/* `reader` stands after the group's PSBEND, with SPAN_SLACK readable bytes beyond its end. Both
+/* `reader` stands after the group's PSBEND. Both
  * leave it at the next PSB or at the end, and return true; or return false at damage. */
 bool pt_decode_tuned(struct follower *follower, struct runs *runs, struct packet_reader *reader);
 /* libipt's query layer reads the packets here, from the PSB at `psb`. */

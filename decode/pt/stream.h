@@ -8,8 +8,6 @@
 enum {
     /* Enough for the packets that follow a PSB and give the state there. */
     PSB_GROUP_LIMIT = 512,
-    /* The hot loop reads whole words. */
-    SPAN_SLACK = 16,
 };
 
 /* A span's `start` and `end` are positions: the chunk's index, then the offset in it. */
@@ -17,10 +15,10 @@ enum {
     POSITION_OFFSET_BITS = 36
 };
 
-/* Copies the span to `copy`, then the start of the next one, then SPAN_SLACK zeros that
- * `copy->size` leaves out. Returns the size of the span alone. */
-size_t pt_stream_copy(const struct trace_stream *stream, const struct span *span,
-                      struct buffer *copy);
+/* Gives the span's bytes, and in `next` the start of the span after it. They are only copied, to
+ * `copy`, if they lie in several chunks. */
+struct cursor pt_stream_bytes(const struct trace_stream *stream, const struct span *span,
+                              struct buffer *copy, struct cursor *next);
 /* A counter value from about the time of the span, or 0. */
 uint64_t pt_stream_reference(const struct trace_stream *stream, const struct span *span);
 

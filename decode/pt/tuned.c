@@ -67,7 +67,8 @@ static inline void emit_steps(struct follower *follower, const struct run_step *
 }
 
 /* Returns the bits that the cache could not settle. */
-static inline unsigned take_run(struct follower *follower, struct runs *runs, unsigned bits)
+static inline __attribute__((always_inline)) unsigned take_run(struct follower *follower,
+                                                               struct runs *runs, unsigned bits)
 {
     struct walker *walker = &follower->walker;
     const struct run *run = runs_find(runs, follower, walker->block, bits);
@@ -210,7 +211,7 @@ static inline void take_target(struct follower *follower, uint64_t address)
 {
     struct walker *walker = &follower->walker;
     struct block *block = walker->block;
-    if (!(block->flags & BLOCK_INDIRECT) || block->branch > BRANCH_RETURN) {
+    if (!block || !(block->flags & BLOCK_INDIRECT) || block->branch > BRANCH_RETURN) {
         follow_target(follower, address);
         return;
     }
@@ -221,41 +222,56 @@ static inline void take_target(struct follower *follower, uint64_t address)
     walker_step(walker, blocks_at(walker->blocks, address, follower->isa), true);
 }
 
-/* Reads short TNT, TIP, short CYC and PAD packets while flow is known. It stays a word short of
- * the end, so that no packet here can be cut. */
+static inline bool has_address(unsigned header)
+{
+    return 0x5e >> (header >> 5) & 1;
+}
+
+static inline const uint8_t *read_address(struct packet_reader *reader, const uint8_t *at)
+{
+    unsigned form = *at >> 5;
+    reader->last_address = packet_expand_address(form, load_word(at + 1), reader->last_address);
+    return at + 1 + packet_address_sizes[form];
+}
+
+/* Reads short TNT, short CYC, PAD and the TIP packets. It stays two words short of the end, so that
+ * no packet here can be cut. */
 static void read_common_packets(struct tuned *tuned)
 {
     struct follower *follower = tuned->follower;
     struct packet_reader *reader = tuned->reader;
     struct runs *runs = tuned->runs;
     const uint8_t *at = reader->bytes.at, *end = at + reader->bytes.left;
-    while (end - at > 8 && follower->walker.block) {
+    while (end - at > 16) {
+        /* Padding is too irregular to branch on. */
+        at += (unsigned)__builtin_ctzll(load_word(at) | UINT64_C(1) << 63) / 8;
         unsigned header = *at;
         if (!(header & 1) && header > 2) {
             at++;
-            unsigned bits = take_run(follower, runs, header >> 1);
+            unsigned bits = follower->walker.block ? take_run(follower, runs, header >> 1) : 0;
             if (bits > 1) {
                 reader->bytes = cursor_of(at, (size_t)(end - at));
                 take_awkward_bits(tuned, bits);
                 at = reader->bytes.at;
             }
-        } else if ((header & 0x1f) == 0x0d && packet_address_sizes[header >> 5] > 0) {
-            reader->last_address =
-                packet_expand_address(header >> 5, load_word(at + 1), reader->last_address);
-            at += 1 + packet_address_sizes[header >> 5];
-            take_target(follower, reader->last_address);
         } else if ((header & 7) == 3) {
             at++;
             follow_cycles(follower, header >> 3);
         } else if ((header & 7) == 7 && !(at[1] & 1)) {
             follow_cycles(follower, header >> 3 | (unsigned)at[1] >> 1 << 5);
             at += 2;
+        } else if ((header & 0x1f) == 0x0d && has_address(header)) {
+            at = read_address(reader, at);
+            take_target(follower, reader->last_address);
+        } else if ((header & 0x1f) == 0x11 && has_address(header)) {
+            at = read_address(reader, at);
+            follow_enable(follower, reader->last_address);
+        } else if ((header & 0x1f) == 0x01 && has_address(header)) {
+            at = read_address(reader, at);
+            follow_disable(follower, reader->last_address);
         } else if (header) {
             break;
         }
-        /* Padding is too irregular to branch on. */
-        size_t padding = (size_t)__builtin_ctzll(load_word(at) | UINT64_C(1) << 63) / 8;
-        at += end - at > 8 ? padding : 0;
     }
     reader->bytes = cursor_of(at, (size_t)(end - at));
 }
@@ -266,14 +282,11 @@ bool pt_decode_tuned(struct follower *follower, struct runs *runs, struct packet
     for (;;) {
         if (!tuned.has_source && tuned.role == FUP_INTERRUPT && !reader->block_item_size)
             read_common_packets(&tuned);
-        while (reader->bytes.left && !*reader->bytes.at)
-            cursor_u8(&reader->bytes);
-        struct cursor before = reader->bytes;
         struct packet packet;
-        if (!packet_read(reader, &packet))
+        if (!packet_read_unpadded(reader, &packet))
             return !reader->bytes.left;
         if (packet.kind == PACKET_PSB) {
-            reader->bytes = before;
+            packet_unread(reader, PSB_SIZE);
             return true;
         }
         read_packet(&tuned, &packet);

@@ -1,0 +1,185 @@
+#!/bin/bash
+# The goroutine model, judged by the emulator's truth and by Go's trace readers. It is the short form
+# of tests/bench/accuracy, on workloads whose figures do not hang on the machine's load.
+# shellcheck source=tests/lib/test.sh
+. "$(dirname "$0")/lib/test.sh"
+# shellcheck source=tests/lib/emulate.sh
+. "$ROOT/tests/lib/emulate.sh"
+
+# run_program SETTINGS COMMAND...: records it to perf.data and truth.
+run_program() {
+    expect_exit 0 timeout 300 backtrail record --source=emulate --emulate "truth=truth${1:+,$1}" -o perf.data -- "${@:2}"
+}
+
+# Replaces WORKLOADS by a marked copy.
+mark_workloads() {
+    [ -x "$WORKLOADS.marked" ] || backtrail mark "$WORKLOADS" -o "$WORKLOADS.marked" 2>/dev/null
+    WORKLOADS=$WORKLOADS.marked
+}
+
+# expect_scores RECORDING SCORE=PERCENT...: also, every resume must have been found.
+expect_scores() {
+    accuracy "$1" truth -v >scores 2>misses
+    expect_json scores '.paired[0] == .paired[1] and .paired[1] > 50'
+    local wanted
+    for wanted in "${@:2}"; do
+        jq -e ".${wanted%=*} | .[1] > 0 and 100 * .[0] >= ${wanted#*=} * .[1]" scores >/dev/null ||
+            fail "$1 misses $wanted: $(jq -c . scores) $(head -n 12 misses)"
+    done
+}
+
+expect_valid_go_trace() {
+    expect_exit 0 backtrail export "$@" -o out.trace
+    go_trace_parse 1.22 out.trace >parsed
+    go_trace_parse 1.26 out.trace >parsed
+}
+
+test_stacks_follow_goroutines_across_threads() {
+    workloads 1.26 amd64
+    local name
+    for name in pingpong pipeline pool http1; do
+        run_program '' "$WORKLOADS" $name
+        expect_scores perf.data stacks=99 certain_links=99.5
+        [[ $name != pi* ]] || expect_scores perf.data labelled_certain=95
+        expect_valid_go_trace perf.data
+    done
+    expect_match parsed 'Reason="network"'
+    expect_match parsed 'Running->Syscall'
+}
+
+test_marked_ids_and_wakers_are_exact() {
+    workloads 1.26 amd64
+    mark_workloads
+    local name
+    for name in http1 locked goexit mutex; do
+        run_program also=late.data,start=50 "$WORKLOADS" $name
+        expect_scores perf.data ids=100 stacks=99.9 wakers=99.9
+        expect_scores late.data ids=100 frames=99
+        expect_valid_go_trace late.data
+    done
+    expect_exit 0 backtrail report --json perf.data
+    expect_json stdout '[.goroutines[].identity] | unique == ["exact"]'
+    expect_json stdout '[.functions[].name | select(test("\\+0x"))] == []'
+}
+
+test_rough_time_is_repaired_by_cause() {
+    workloads 1.26 amd64
+    run_program also=coarse.data,coarse=1000 "$WORKLOADS" pipeline
+    expect_scores coarse.data stacks=95
+    expect_valid_go_trace coarse.data
+}
+
+test_panics_faults_and_coroutines() {
+    workloads 1.26 amd64
+    mark_workloads
+    local name
+    for name in fault pull2; do
+        run_program '' "$WORKLOADS" $name
+        expect_scores perf.data ids=100 stacks=99.9
+        expect_valid_go_trace perf.data
+    done
+}
+
+test_gc_has_cycles_and_pauses() {
+    workloads 1.26 amd64
+    mark_workloads
+    GODEBUG=gctrace=1 run_program '' "$WORKLOADS" gc 10
+    local cycles
+    cycles=$(grep -c '^gc [0-9]' stderr)
+    expect_scores perf.data ids=100 stacks=99.9
+    expect_valid_go_trace perf.data
+    # A cycle can be under way, or done but not yet printed, when the program exits.
+    local ours
+    ours=$(grep -c 'RangeBegin.*GC concurrent mark phase' parsed)
+    ((cycles > 0 && ours >= cycles && ours <= cycles + 1)) || fail "$ours cycles, and the runtime says $cycles"
+    expect_match parsed 'stop-the-world \(GC mark termination\)'
+}
+
+test_every_release() {
+    local release
+    for release in 1.18 system 1.22 1.23 1.24 1.25; do
+        workloads $release amd64
+        run_program '' "$WORKLOADS" pipeline 50
+        expect_scores perf.data stacks=99 labelled_certain=95
+    done
+}
+
+test_cgo_in_a_stripped_pie() {
+    CGO_ENABLED=1 go_build 1.26 tests/programs/cgocalls program -buildmode=pie -ldflags='-s -w'
+    run_program '' ./program all 40
+    expect_scores perf.data stacks=99
+    expect_valid_go_trace perf.data
+    expect_exit 0 backtrail report --json perf.data
+    expect_json stdout 'any(.goroutines[]; .start == "runtime.cgocallback")'
+}
+
+test_arm64() {
+    workloads 1.26 arm64
+    run_program '' "$WORKLOADS" pipeline 50
+    expect_scores perf.data stacks=99 labelled_certain=95
+    mark_workloads
+    run_program '' "$WORKLOADS" pool 50
+    expect_scores perf.data ids=100 stacks=99.9 wakers=99.9
+    expect_valid_go_trace perf.data
+}
+
+test_holes_still_give_a_valid_trace() {
+    workloads 1.26 amd64
+    local settings=overflow=20000,also=lost.data,lose=100000 program
+    for program in "$WORKLOADS" "$(mark_workloads && echo "$WORKLOADS")"; do
+        run_program $settings "$program" pool
+        expect_valid_go_trace perf.data
+        expect_match stderr 'overflowed'
+        expect_valid_go_trace lost.data
+        expect_match stderr 'lost'
+    done
+}
+
+test_guesses_are_labelled_and_marking_is_suggested() {
+    workloads 1.26 amd64
+    run_program '' "$WORKLOADS" sleepers
+    expect_exit 0 backtrail report --json perf.data
+    expect_json stdout 'any(.goroutines[]; .identity == "guessed") and all(.goroutines[]; .identity != "exact")'
+    expect_match stderr 'backtrail mark'
+}
+
+test_scheduler_frames_are_hidden_unless_asked_for() {
+    workloads 1.26 amd64
+    run_program '' "$WORKLOADS" pingpong 20
+    backtrail export perf.data -o hidden.json 2>/dev/null
+    backtrail export perf.data --show-runtime -o shown.json 2>/dev/null
+    expect_match hidden.json '"runtime.chansend"'
+    expect_no_match hidden.json '"runtime\.(findRunnable|mcall)"|"ph":"B"[^}]*gowrap'
+    expect_match shown.json '"runtime.findRunnable"'
+    expect_match shown.json '"runtime.mcall"'
+}
+
+test_output_does_not_follow_the_thread_count() {
+    workloads 1.26 amd64
+    run_program coarse=1000 "$WORKLOADS" http4 20
+    local jobs
+    for jobs in 1 2 5; do
+        backtrail export perf.data -j $jobs --max-slices 20000 -o $jobs.json -o $jobs.trace 2>/dev/null
+        cat $jobs.json $jobs.trace <(backtrail report --json -j $jobs 2>&1) | sha256sum >>sums
+    done
+    expect_equal "$(sort -u sums | wc -l)" 1 "different outputs"
+}
+
+# These change a name and a version in the binary's own tables; the program runs as before.
+test_unknown_runtime_falls_back_to_threads() {
+    go_build 1.26 examples/orders orders -ldflags=-s
+    LC_ALL=C sed 's/runtime\.park_m/runtime.perk_m/' orders >changed
+    chmod +x changed
+    expect_exit 0 backtrail record --source=emulate -- ./changed
+    expect_exit 0 backtrail report --json
+    expect_match stderr 'lacks the scheduler functions'
+    expect_json stdout '.goroutines == [] and any(.functions[]; .name == "main.takeOrders")'
+
+    LC_ALL=C sed 's/go1\.26/go1.99/g' orders >changed
+    expect_exit 0 backtrail record --source=emulate -- ./changed
+    expect_exit 0 backtrail report --json
+    expect_match stderr 'built with Go 1.99'
+    expect_json stdout 'any(.goroutines[]; .start == "main.takeOrders")'
+}
+
+run_tests
