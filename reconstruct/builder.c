@@ -2,6 +2,8 @@
 #include "base/memory.h"
 #include "reconstruct/diagnose.h"
 #include "reconstruct/model.h"
+#include "reconstruct/native/inlined.h"
+#include "reconstruct/native/native.h"
 
 static const struct runtime_model *const models[] = {&go_model, &rtos_model};
 
@@ -9,14 +11,19 @@ struct builder {
     struct ledger ledger;
     struct threads threads;
     void *model_states[COUNT_OF(models)];
+    struct native *native;
+    struct inliner *inliner; /* NULL unless inlined calls are wanted */
     bool logs_thread_states;
 };
 
 static void declare_watches(void *context, const struct image *image, struct watch_list *list)
 {
-    const struct reconstruct_options *options = context;
+    const struct ledger *ledger = context;
+    const struct reconstruct_options *options = ledger->options;
     for (size_t i = 0; i < COUNT_OF(models); i++)
         models[i]->declare(image, list);
+    native_declare(image, list);
+    list->inlined_calls = ledger_follows_inlined(ledger) ? image : NULL;
     if (!options->only_function)
         return;
     size_t count;
@@ -75,12 +82,12 @@ static void count_time(struct ledger *ledger, struct flow_thread *thread,
          run->totals++)
         call_stack_add_total(ledger, thread->stack, run->totals->function, run->totals->time);
 
-    const struct frame *top = call_stack_top(thread->stack);
     uint64_t duration;
-    if (top && !thread->stack->gap && ledger_clip(ledger, thread->now, time, &duration) &&
+    if (!thread->stack->gap && ledger_clip(ledger, thread->now, time, &duration) &&
         ledger_selects(ledger, thread->stack->track))
-        totals_of_function(ledger->totals, top->function)->self +=
-            duration - (ledger->filters_totals ? 0 : LESSER(duration, event->folded));
+        call_stack_add_self(ledger, thread->stack,
+                            duration -
+                                (ledger->filters_totals ? 0 : LESSER(duration, event->folded)));
 }
 
 static void count_event(struct ledger *ledger, struct flow_thread *thread,
@@ -107,21 +114,31 @@ static void count_event(struct ledger *ledger, struct flow_thread *thread,
     totals->exceptions += event->kind == FLOW_EXCEPTION;
 }
 
-/* After an exec, nothing on the stack will ever return. */
-static void notice_exec(struct ledger *ledger, struct flow_thread *thread)
+static bool enters_user_code(const struct flow_event *event)
 {
-    const struct recording *recording = ledger->timeline->recording;
+    return (event->kind == FLOW_ON || event->kind == FLOW_EXCEPTION_RETURN) && event->to &&
+           !(event->to >> 63);
+}
+
+/* After an exec, nothing on the stack will ever return. After a fork, the stack is the parent's,
+ * and then this returns true: the event has nothing to add. */
+static bool notice_new_program(struct builder *builder, struct flow_thread *thread,
+                               const struct flow_event *event)
+{
+    const struct recording *recording = builder->ledger.timeline->recording;
     const struct address_space *before = thread->space;
-    if (recording->clock == TRACE_CLOCK_NS)
-        thread->space = recording_space(recording, thread->pid, thread->now);
+    if (recording->clock != TRACE_CLOCK_NS)
+        return false;
+    thread->space = recording_space(recording, thread->pid, thread->now);
     thread->has_execed = before && before != thread->space;
     if (thread->has_execed)
-        call_stack_finish(ledger, &thread->own);
+        call_stack_finish(&builder->ledger, &thread->own);
+    return !before && native_inherit(builder->native, thread, event);
 }
 
 static bool concerns_model(const struct flow_thread *thread, const struct flow_event *event)
 {
-    if (event->kind > FLOW_JUMP || event->flags & FLOW_PINNED)
+    if (event->kind > FLOW_BRANCH || event->flags & FLOW_PINNED)
         return true;
     const struct frame *top = event->kind == FLOW_RETURN ? call_stack_top(thread->stack) : NULL;
     return top && top->flags & FRAME_PINNED;
@@ -140,10 +157,10 @@ static void take_turn(struct builder *builder, struct flow_thread *thread, uint6
         if (thread->counted != event)
             count_event(ledger, thread, event);
         ledger->now = thread->now;
-        if (event->kind == FLOW_ON && !(event->to >> 63))
-            notice_exec(ledger, thread);
         enum model_verdict verdict = MODEL_PASS;
-        if (concerns_model(thread, event)) {
+        if (enters_user_code(event) && notice_new_program(builder, thread, event)) {
+            verdict = MODEL_DONE;
+        } else if (concerns_model(thread, event)) {
             size_t waiting = builder->threads.waiting.count;
             verdict = models[model]->handle(builder->model_states[model], thread, event);
             if (waiting)
@@ -153,7 +170,9 @@ static void take_turn(struct builder *builder, struct flow_thread *thread, uint6
         if (verdict == MODEL_WAIT)
             break;
         if (verdict == MODEL_PASS)
-            unwind_apply(ledger, thread->stack, event);
+            native_apply(builder->native, thread, event);
+        if (builder->inliner)
+            inliner_follow(builder->inliner, thread->stack, event);
         thread->has_waited_out = false;
     } while (++run->next < run->end && GREATER(run->next->time, thread->now) <= until);
     ledger->timeline->end = GREATER(ledger->timeline->end, thread->now);
@@ -165,6 +184,8 @@ static void build(struct builder *builder, struct warnings *warnings)
     struct ledger *ledger = &builder->ledger;
     for (size_t i = 0; i < COUNT_OF(models); i++)
         builder->model_states[i] = models[i]->create(ledger, &builder->threads);
+    builder->native = native_new(ledger, &builder->threads);
+    builder->inliner = ledger_follows_inlined(ledger) ? inliner_new(ledger) : NULL;
     uint64_t until;
     for (struct flow_thread *thread; (thread = threads_next(&builder->threads, &until));)
         take_turn(builder, thread, until);
@@ -174,6 +195,8 @@ static void build(struct builder *builder, struct warnings *warnings)
     }
     VECTOR_EACH (thread, &builder->threads.all)
         end_thread(builder, *thread);
+    inliner_free(builder->inliner);
+    native_free(builder->native);
 }
 
 bool reconstruct_has_kernel_events(const struct recording *recording)
@@ -193,7 +216,7 @@ bool reconstruct_flow(struct timeline *timeline, const struct reconstruct_option
     };
     struct ledger *ledger = &builder.ledger;
     ledger_init(ledger, timeline, options, totals);
-    struct watches *watches = watches_new(declare_watches, (void *)options);
+    struct watches *watches = watches_new(declare_watches, ledger);
     struct survey_options survey = {
         .decoder = {timeline->recording, timeline->functions, watches, options->reference},
         .jobs = GREATER(options->jobs, 1),

@@ -5,6 +5,8 @@
 enum {
     MAX_DEPTH = 1 << 20,
     MAX_LEVELS = 8,
+    RESTORED_FLAGS = FRAME_EXCEPTION | FRAME_HANDLER | FRAME_PINNED | FRAME_RESTORER |
+                     FRAME_CALLED_BACK | FRAME_SET_JUMP,
 };
 
 static uint64_t bit_of(uint32_t function)
@@ -13,18 +15,20 @@ static uint64_t bit_of(uint32_t function)
 }
 
 /* Recursion repeats functions, so following only the first of each keeps a search short. */
-static uint32_t nearest_distinct(const struct call_stack *stack, const struct frame *frame)
+static uint32_t nearest_distinct(const struct frame_list *list, const struct frame *frame)
 {
-    return frame->flags & FRAME_RECURSIVE ? frame->last_distinct
-                                          : (uint32_t)(frame - stack->frames.items) + 1;
+    if (!frame)
+        return 0;
+    return frame->flags & FRAME_REPEATED ? frame->last_distinct
+                                         : (uint32_t)(frame - list->items) + 1;
 }
 
-bool call_stack_holds(const struct call_stack *stack, uint32_t function)
+/* `top` is the list's last frame, or NULL if the top level has none there. */
+static bool list_holds(const struct frame_list *list, const struct frame *top, uint32_t function)
 {
-    const struct frame *top = call_stack_top(stack);
     uint64_t bit = bit_of(function);
-    for (uint32_t place = top ? nearest_distinct(stack, top) : 0; place;) {
-        const struct frame *frame = &stack->frames.items[place - 1];
+    for (uint32_t place = nearest_distinct(list, top); place;) {
+        const struct frame *frame = &list->items[place - 1];
         if (frame->function == function || !(frame->functions & bit))
             return frame->function == function;
         place = frame->last_distinct;
@@ -32,12 +36,49 @@ bool call_stack_holds(const struct call_stack *stack, uint32_t function)
     return false;
 }
 
+bool call_stack_holds(const struct call_stack *stack, uint32_t function)
+{
+    return list_holds(&stack->frames, call_stack_top(stack), function);
+}
+
+/* The last inlined call, if it is part of the frame at `host` or of one above. */
+static const struct frame *inlined_from(const struct call_stack *stack, size_t host)
+{
+    const struct frame *last = stack->inlined.count ? vector_last(&stack->inlined) : NULL;
+    return last && last->host >= host ? last : NULL;
+}
+
+/* The index of the first inlined call that is part of the frame at `host` or of one above. */
+static size_t first_inlined(const struct call_stack *stack, size_t host)
+{
+    size_t first = stack->inlined.count;
+    while (first && stack->inlined.items[first - 1].host >= host)
+        first--;
+    return first;
+}
+
+static bool holds_inlined(const struct call_stack *stack, uint32_t function)
+{
+    return stack->inlined.count &&
+           list_holds(&stack->inlined, inlined_from(stack, call_stack_base(stack)), function);
+}
+
+static bool is_open(const struct call_stack *stack, uint32_t function)
+{
+    return call_stack_holds(stack, function) || holds_inlined(stack, function);
+}
+
+static void add_to_map(struct map *times, uint64_t function, uint64_t time)
+{
+    map_set(times, function, 0, map_get(times, function, 0) + time);
+}
+
 static void add_total(struct ledger *ledger, struct stack_level *level, uint32_t function,
                       uint64_t time)
 {
     totals_of_function(ledger->totals, function)->total += time;
     if (level)
-        map_set(&level->counted, function, 0, map_get(&level->counted, function, 0) + time);
+        add_to_map(&level->counted, function, time);
 }
 
 static struct stack_level *top_level(const struct call_stack *stack)
@@ -48,8 +89,19 @@ static struct stack_level *top_level(const struct call_stack *stack)
 void call_stack_add_total(struct ledger *ledger, struct call_stack *stack, uint32_t function,
                           uint64_t time)
 {
-    if (!call_stack_holds(stack, function))
+    if (!is_open(stack, function))
         add_total(ledger, top_level(stack), function, time);
+}
+
+void call_stack_add_self(struct ledger *ledger, struct call_stack *stack, uint64_t time)
+{
+    const struct frame *top = call_stack_top(stack);
+    if (top) {
+        const struct frame *inlined = inlined_from(stack, stack->frames.count - 1);
+        totals_of_function(ledger->totals, (inlined ? inlined : top)->function)->self += time;
+    } else if (stack->levels.count) {
+        top_level(stack)->unclaimed += time;
+    }
 }
 
 static struct timeline_event event_of(const struct ledger *ledger, const struct call_stack *stack,
@@ -66,45 +118,74 @@ static struct timeline_event event_of(const struct ledger *ledger, const struct 
                                    .flags = frame->flags & FRAME_FAULT ? TIMELINE_FAULT : 0};
 }
 
-void call_stack_push(struct ledger *ledger, struct call_stack *stack, uint32_t function,
-                     uint64_t resume, unsigned flags)
+/* Whether the view wants a frame logged and counted. */
+static unsigned interest_in(struct ledger *ledger, const struct call_stack *stack,
+                            const struct frame *frame)
 {
-    if (stack->frames.count == MAX_DEPTH && call_stack_top(stack)) {
-        call_stack_pop(ledger, stack);
-        ledger->totals->repairs++;
-    }
     const struct frame *top = call_stack_top(stack);
-    struct frame frame = {.resume = resume, .start = ledger->now, .function = function};
-    if (flags & FRAME_UNSEEN)
-        frame.start = vector_last(&stack->levels)->start;
-    frame.functions = (top ? top->functions : 0) | bit_of(function);
-    frame.last_distinct = top ? nearest_distinct(stack, top) : 0;
-    if (call_stack_holds(stack, function))
-        flags |= FRAME_RECURSIVE;
-
-    unsigned traits = ledger_traits(ledger, function);
+    unsigned traits = ledger_traits(ledger, frame->function), flags = 0;
     if (stack->track == ledger->thread && !ledger->options->show_runtime &&
         (traits & TRAIT_GO || (top && top->flags & FRAME_SCHEDULER)))
         flags |= FRAME_SCHEDULER;
-    if (ledger_selects(ledger, stack->track)) {
-        bool is_shown = !(traits & TRAIT_UNWANTED) && !(flags & FRAME_SCHEDULER);
-        if (is_shown || (flags & FRAME_FAULT && ledger->options->want_frames))
-            flags |= FRAME_WANTED;
-        if (ledger->options->want_totals)
-            flags |= FRAME_COUNTED;
-    }
-    frame.flags = (uint16_t)flags;
+    if (!ledger_selects(ledger, stack->track))
+        return flags;
+    bool is_shown = !(traits & TRAIT_UNWANTED) && !(flags & FRAME_SCHEDULER);
+    if (is_shown || (frame->flags & FRAME_FAULT && ledger->options->want_frames))
+        flags |= FRAME_WANTED;
+    return flags | (ledger->options->want_totals ? FRAME_COUNTED : 0);
+}
 
-    if (!(flags & FRAME_UNSEEN)) {
-        if (flags & FRAME_COUNTED && ledger->now >= ledger->from && ledger->now <= ledger->until)
-            totals_of_function(ledger->totals, function)->calls++;
-        if (flags & FRAME_WANTED && ledger->now <= ledger->until) {
+/* Puts `frame` on one of the stack's lists, above `below`. */
+static inline void open_frame(struct ledger *ledger, struct call_stack *stack,
+                              struct frame_list *list, const struct frame *below,
+                              struct frame frame)
+{
+    frame.start = frame.flags & FRAME_UNSEEN ? vector_last(&stack->levels)->start : ledger->now;
+    frame.functions = (below ? below->functions : 0) | bit_of(frame.function);
+    frame.last_distinct = nearest_distinct(list, below);
+    if (list_holds(list, below, frame.function))
+        frame.flags |= FRAME_REPEATED | FRAME_RECURSIVE;
+    frame.flags |= interest_in(ledger, stack, &frame);
+
+    if (!(frame.flags & FRAME_UNSEEN) && ledger->now <= ledger->until) {
+        bool is_call = !(frame.flags & FRAME_RESUMED);
+        if (frame.flags & FRAME_COUNTED && is_call && ledger->now >= ledger->from)
+            totals_of_function(ledger->totals, frame.function)->calls++;
+        if (frame.flags & FRAME_WANTED) {
             struct timeline_event enter =
                 event_of(ledger, stack, &frame, TIMELINE_ENTER, ledger->now);
+            enter.flags |= is_call ? 0 : TIMELINE_UNSEEN_ENTRY;
             frame.position = timeline_log_append(ledger->log, &enter);
         }
     }
-    vector_push(&stack->frames, frame);
+    vector_push(list, frame);
+}
+
+void call_stack_push(struct ledger *ledger, struct call_stack *stack, uint32_t function,
+                     uint64_t resume, unsigned flags)
+{
+    if (stack->frames.count >= MAX_DEPTH && call_stack_top(stack)) {
+        call_stack_pop(ledger, stack);
+        ledger->totals->repairs++;
+    }
+    flags |= holds_inlined(stack, function) ? FRAME_RECURSIVE : 0;
+    open_frame(ledger, stack, &stack->frames, call_stack_top(stack),
+               (struct frame){.resume = resume, .function = function, .flags = flags});
+    if (flags & FRAME_UNSEEN && top_level(stack)->unclaimed) {
+        call_stack_add_self(ledger, stack, top_level(stack)->unclaimed);
+        top_level(stack)->unclaimed = 0;
+    }
+}
+
+static void push_inlined(struct ledger *ledger, struct call_stack *stack, struct inlined_call call,
+                         unsigned flags)
+{
+    flags |= call_stack_holds(stack, call.function) ? FRAME_RECURSIVE : 0;
+    open_frame(ledger, stack, &stack->inlined, inlined_from(stack, call_stack_base(stack)),
+               (struct frame){.line = call.line,
+                              .function = call.function,
+                              .host = (uint32_t)stack->frames.count - 1,
+                              .flags = flags});
 }
 
 static void count_frame(struct ledger *ledger, struct stack_level *level, const struct frame *frame,
@@ -145,9 +226,9 @@ static bool close_frame(struct ledger *ledger, const struct call_stack *stack,
     return true;
 }
 
-void call_stack_pop(struct ledger *ledger, struct call_stack *stack)
+static void pop_from(struct ledger *ledger, struct call_stack *stack, struct frame_list *list)
 {
-    const struct frame *frame = &stack->frames.items[--stack->frames.count];
+    const struct frame *frame = &list->items[--list->count];
     if (frame->flags & (FRAME_WANTED | FRAME_COUNTED) &&
         close_frame(ledger, stack, top_level(stack), frame, ledger->now)) {
         struct timeline_event leave = event_of(ledger, stack, frame, TIMELINE_LEAVE, ledger->now);
@@ -156,21 +237,78 @@ void call_stack_pop(struct ledger *ledger, struct call_stack *stack)
     }
 }
 
-/* Ends the frames from `first` up to level `index`, which they lie under, where its gap began. */
-static void abandon(struct ledger *ledger, struct call_stack *stack, size_t index, size_t first)
+/* Closes the inlined calls of the top frame. */
+static void pop_inlined(struct ledger *ledger, struct call_stack *stack)
+{
+    while (inlined_from(stack, stack->frames.count - 1))
+        pop_from(ledger, stack, &stack->inlined);
+}
+
+void call_stack_pop(struct ledger *ledger, struct call_stack *stack)
+{
+    pop_inlined(ledger, stack);
+    pop_from(ledger, stack, &stack->frames);
+}
+
+void call_stack_set_inlined(struct ledger *ledger, struct call_stack *stack,
+                            const struct inlined_call *calls, size_t count)
+{
+    struct frame_list *open = &stack->inlined;
+    size_t first = first_inlined(stack, stack->frames.count - 1), shared = 0;
+    while (shared < LESSER(count, open->count - first) &&
+           open->items[first + shared].function == calls[shared].function &&
+           open->items[first + shared].line == calls[shared].line)
+        shared++;
+    while (open->count > first + shared)
+        pop_from(ledger, stack, open);
+    for (; shared < count; shared++)
+        push_inlined(ledger, stack, calls[shared], 0);
+}
+
+/* Ends a frame that lies under level `index` where that level's gap began. */
+static void abandon_frame(struct ledger *ledger, struct call_stack *stack, size_t index,
+                          const struct frame *frame)
 {
     struct stack_level *above = &stack->levels.items[index];
-    /* A slot takes events at its front, so the outermost goes first. */
-    for (size_t i = first; i < above->base; i++) {
-        const struct frame *frame = &stack->frames.items[i];
-        if (close_frame(ledger, stack, index ? above - 1 : NULL, frame, above->gap_start)) {
-            struct timeline_event leave =
-                event_of(ledger, stack, frame, TIMELINE_LEAVE, above->gap_start);
-            leave.duration = above->gap_start - frame->start;
-            leave.value = above->instructions;
-            timeline_log_insert(ledger->log, &above->leaves, &leave);
-        }
+    if (!close_frame(ledger, stack, index ? above - 1 : NULL, frame, above->gap_start))
+        return;
+    struct timeline_event leave = event_of(ledger, stack, frame, TIMELINE_LEAVE, above->gap_start);
+    leave.duration = above->gap_start - frame->start;
+    leave.value = above->gap_instructions;
+    timeline_log_insert(ledger->log, &above->leaves, &leave);
+}
+
+/* Takes frames out of a list. Those above them belong to other levels. */
+static void cut_out(struct frame_list *list, size_t first, size_t end)
+{
+    for (size_t i = end; i < list->count; i++) {
+        struct frame *frame = &list->items[i - (end - first)];
+        *frame = list->items[i];
+        frame->last_distinct -= frame->last_distinct ? (uint32_t)(end - first) : 0;
     }
+    list->count -= end - first;
+}
+
+/* Ends and removes the frames from `first` up to level `index`. The inlined calls of the frames
+ * from `first_host` go with them. */
+static void abandon(struct ledger *ledger, struct call_stack *stack, size_t index, size_t first,
+                    size_t first_host)
+{
+    size_t base = stack->levels.items[index].base;
+    size_t first_call = first_inlined(stack, first_host), call = first_call;
+    /* A slot takes events at its front, so the outermost goes first. */
+    for (size_t i = first_host; i < base; i++) {
+        if (i >= first)
+            abandon_frame(ledger, stack, index, &stack->frames.items[i]);
+        for (; call < stack->inlined.count && stack->inlined.items[call].host == i; call++)
+            abandon_frame(ledger, stack, index, &stack->inlined.items[call]);
+    }
+    for (size_t i = call; i < stack->inlined.count; i++)
+        stack->inlined.items[i].host -= (uint32_t)(base - first);
+    cut_out(&stack->inlined, first_call, call);
+    cut_out(&stack->frames, first, base);
+    for (size_t i = index; i < stack->levels.count; i++)
+        stack->levels.items[i].base -= base - first;
 }
 
 static size_t base_below(const struct call_stack *stack, size_t index)
@@ -178,15 +316,33 @@ static size_t base_below(const struct call_stack *stack, size_t index)
     return index ? stack->levels.items[index - 1].base : 0;
 }
 
-/* Drops the top level, which is empty, and what the level below has above `depth`. */
-static void drop_level(struct ledger *ledger, struct call_stack *stack, size_t depth)
+/* Frees `times`, which were counted above the top level. Its open frames enclose them. */
+static void hand_down(struct ledger *ledger, struct call_stack *stack, struct map *times)
+{
+    struct stack_level *level = top_level(stack);
+    for (size_t i = 0; i < times->capacity; i++) {
+        const struct map_entry *entry = &times->entries[i];
+        if (entry->value && is_open(stack, (uint32_t)entry->key))
+            totals_of_function(ledger->totals, (uint32_t)entry->key)->total -= entry->value;
+        else if (entry->value && level)
+            add_to_map(&level->counted, entry->key, entry->value);
+    }
+    map_free(times);
+}
+
+/* Drops the top level, which is empty, and what the level below has above `depth`. With
+ * `keeps_one`, the lowest of those frames stays, without its inlined calls. */
+static void drop_level(struct ledger *ledger, struct call_stack *stack, size_t depth,
+                       bool keeps_one)
 {
     size_t index = stack->levels.count - 1;
     depth = GREATER(depth, base_below(stack, index));
-    abandon(ledger, stack, index, depth);
-    stack->frames.count = LESSER(depth, stack->frames.count);
-    map_free(&stack->levels.items[index].counted);
-    stack->levels.count--;
+    abandon(ledger, stack, index, depth + keeps_one, depth);
+    struct stack_level level = stack->levels.items[--stack->levels.count];
+    hand_down(ledger, stack, &level.counted);
+    hand_down(ledger, stack, &level.counted_before);
+    if (level.unclaimed || level.unclaimed_before)
+        call_stack_add_self(ledger, stack, level.unclaimed + level.unclaimed_before);
 }
 
 void call_stack_unwind(struct ledger *ledger, struct call_stack *stack, size_t depth)
@@ -194,22 +350,74 @@ void call_stack_unwind(struct ledger *ledger, struct call_stack *stack, size_t d
     while (stack->frames.count > depth) {
         size_t base = call_stack_base(stack);
         if (stack->frames.count == base) {
-            drop_level(ledger, stack, depth);
+            drop_level(ledger, stack, depth, false);
             continue;
         }
         /* The frame that flow resumed in can be the very one that the gap interrupted. */
         const struct frame *top = vector_last(&stack->frames);
         bool carries_on = stack->frames.count == base + 1 && depth < base &&
-                          depth >= base_below(stack, stack->levels.count - 1) &&
                           top->flags & FRAME_UNSEEN &&
                           top->function == stack->frames.items[depth].function;
         if (carries_on) {
+            pop_inlined(ledger, stack);
             stack->frames.count--;
-            drop_level(ledger, stack, depth + 1);
+            while (base_below(stack, stack->levels.count - 1) > depth)
+                drop_level(ledger, stack, depth, false);
+            drop_level(ledger, stack, depth, true);
         } else {
             call_stack_pop(ledger, stack);
         }
     }
+}
+
+void call_stack_return_from(struct ledger *ledger, struct call_stack *stack, size_t index)
+{
+    call_stack_unwind(ledger, stack, index + 1);
+    while (!call_stack_top(stack))
+        drop_level(ledger, stack, index + 1, false);
+    call_stack_pop(ledger, stack);
+}
+
+struct saved_frames call_stack_save(const struct call_stack *stack, size_t first)
+{
+    struct saved_frames saved = {.first = first};
+    for (size_t i = first; i < stack->frames.count; i++)
+        vector_push(&saved.frames, stack->frames.items[i]);
+    for (size_t i = first_inlined(stack, first); i < stack->inlined.count; i++)
+        vector_push(&saved.inlined, stack->inlined.items[i]);
+    return saved;
+}
+
+void call_stack_restore(struct ledger *ledger, struct call_stack *stack,
+                        const struct saved_frames *saved, size_t first, size_t end)
+{
+    for (size_t i = first, next = 0; i < end; i++) {
+        const struct frame *frame = &saved->frames.items[i];
+        call_stack_push(ledger, stack, frame->function, frame->resume,
+                        (frame->flags & RESTORED_FLAGS) | FRAME_RESUMED);
+        for (; next < saved->inlined.count && saved->inlined.items[next].host <= saved->first + i;
+             next++) {
+            const struct frame *call = &saved->inlined.items[next];
+            if (call->host == saved->first + i)
+                push_inlined(ledger, stack,
+                             (struct inlined_call){call->function, (uint32_t)call->line},
+                             FRAME_RESUMED);
+        }
+    }
+}
+
+void saved_frames_free(struct saved_frames *saved)
+{
+    vector_free(&saved->frames);
+    vector_free(&saved->inlined);
+}
+
+void call_stack_end_transaction(struct call_stack *stack)
+{
+    if (stack->transaction)
+        saved_frames_free(stack->transaction);
+    free(stack->transaction);
+    stack->transaction = NULL;
 }
 
 void call_stack_begin_gap(struct ledger *ledger, struct call_stack *stack, enum gap_cause cause,
@@ -247,38 +455,53 @@ void call_stack_end_gap(struct ledger *ledger, struct call_stack *stack)
     stack->gap = 0;
 }
 
-/* Gives up on the second oldest level, so that gaps that nothing confirms cannot pile up. */
-static void forget_a_level(struct ledger *ledger, struct call_stack *stack)
+static void move_times(struct map *into, struct map *times)
 {
-    struct stack_level *levels = stack->levels.items;
-    size_t first = levels[1].base, count = levels[2].base - first;
-    abandon(ledger, stack, 2, first);
-    for (size_t i = first + count; i < stack->frames.count; i++) {
-        struct frame *frame = &stack->frames.items[i - count];
-        *frame = stack->frames.items[i];
-        frame->last_distinct -= frame->last_distinct ? (uint32_t)count : 0;
+    if (times->count > into->count) {
+        struct map smaller = *into;
+        *into = *times;
+        *times = smaller;
     }
-    stack->frames.count -= count;
-    levels[2].gap_start = levels[1].gap_start;
-    levels[2].leaves = levels[1].leaves;
-    map_free(&levels[1].counted);
-    vector_remove(&stack->levels, 1);
-    for (size_t i = 1; i < stack->levels.count; i++)
-        levels[i].base -= count;
+    for (size_t i = 0; i < times->capacity; i++)
+        if (times->entries[i].value)
+            add_to_map(into, times->entries[i].key, times->entries[i].value);
+    map_free(times);
+}
+
+/* Gives up on a suspended level. The one above takes its place. */
+static void forget_level(struct ledger *ledger, struct call_stack *stack, size_t index)
+{
+    struct stack_level *level = &stack->levels.items[index], *above = level + 1;
+    abandon(ledger, stack, index + 1, level->base, level->base);
+    above->gap_start = level->gap_start;
+    above->gap_instructions = level->gap_instructions;
+    above->leaves = level->leaves;
+    above->unclaimed_before += level->unclaimed_before + level->unclaimed;
+    move_times(&above->counted_before, &level->counted_before);
+    move_times(&above->counted_before, &level->counted);
+    vector_remove(&stack->levels, index);
 }
 
 void call_stack_begin_level(struct ledger *ledger, struct call_stack *stack)
 {
+    const struct frame *top = call_stack_top(stack);
+    bool can_be_confirmed =
+        top && (top->resume || stack->frames.count > call_stack_base(stack) + 1);
     struct stack_level level = {.base = stack->frames.count,
                                 .gap_start = stack->gap ? stack->gap_start : ledger->now,
+                                .gap_instructions = stack->instructions,
                                 .start = ledger->now,
                                 .instructions = stack->instructions};
     level.leaves = stack->gap ? stack->gap_leaves : timeline_log_reserve(ledger->log);
     call_stack_end_gap(ledger, stack);
+    call_stack_end_transaction(stack);
     level.enters = timeline_log_reserve(ledger->log);
     vector_push(&stack->levels, level);
-    if (stack->levels.count > MAX_LEVELS)
-        forget_a_level(ledger, stack);
+    /* Gaps that nothing confirms must not pile up, nor push out a level that may yet be. */
+    if (!can_be_confirmed && stack->levels.count > 2)
+        forget_level(ledger, stack, stack->levels.count - 2);
+    else if (stack->levels.count > MAX_LEVELS)
+        forget_level(ledger, stack, 1);
 }
 
 void call_stack_finish(struct ledger *ledger, struct call_stack *stack)
@@ -288,8 +511,10 @@ void call_stack_finish(struct ledger *ledger, struct call_stack *stack)
     while (call_stack_top(stack))
         call_stack_pop(ledger, stack);
     while (stack->levels.count)
-        drop_level(ledger, stack, 0);
+        drop_level(ledger, stack, 0, false);
+    call_stack_end_transaction(stack);
     vector_free(&stack->frames);
+    vector_free(&stack->inlined);
     vector_free(&stack->levels);
 }
 

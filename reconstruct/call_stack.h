@@ -3,7 +3,9 @@
  * A stack has levels. A level starts where knowledge does: at the recording's start, or after a
  * gap. Its lowest frame was open before then, and each return from it reveals another. The levels
  * below are suspended: a return into one confirms it, and otherwise its frames end where the gap
- * began. */
+ * began.
+ *
+ * Inlined calls are kept apart from `frames`, so that no model meets them. */
 #ifndef RECONSTRUCT_CALL_STACK_H
 #define RECONSTRUCT_CALL_STACK_H
 
@@ -18,41 +20,72 @@ enum frame_flag {
     FRAME_RESTORER = 32,    /* a signal handler returned to it, and it will call sigreturn */
     FRAME_CALLED_BACK = 64, /* entered from outside the traced range */
     FRAME_SUSPENDED = 128,  /* for a model: its stack has stopped with it near the top */
+    FRAME_RESUMED = 256,    /* flow is back in it, and no call led there */
+    FRAME_SET_JUMP = 512,   /* it has called setjmp */
+    FRAME_RETPOLINE = 1024, /* its next return is a jump */
     /* The rest belong to call_stack.c. */
-    FRAME_RECURSIVE = 256,
-    FRAME_SCHEDULER = 512,
-    FRAME_WANTED = 1024,
-    FRAME_COUNTED = 2048,
-    FRAME_HAS_CALLERS = 4096,
+    FRAME_REPEATED = 1 << 16,  /* its function is further down the same list */
+    FRAME_RECURSIVE = 1 << 17, /* or is in the other list */
+    FRAME_SCHEDULER = 1 << 18,
+    FRAME_WANTED = 1 << 19,
+    FRAME_COUNTED = 1 << 20,
+    FRAME_HAS_CALLERS = 1 << 21,
+};
+
+enum {
+    /* Searching a deep stack at every mismatch would be quadratic. */
+    CALL_STACK_MAX_SEARCH = 65536
 };
 
 struct frame {
-    uint64_t resume; /* where flow goes when it ends; 0 if unknown */
+    union {
+        uint64_t resume; /* where flow goes when it ends; 0 if unknown */
+        uint64_t line;   /* of an inlined call */
+    };
     uint64_t start;
     uint64_t position;  /* of its ENTER, or 0 */
     uint64_t functions; /* a bit for each function from here down to the level's base */
     uint32_t function;
-    uint32_t last_distinct; /* the nearest frame below that is not recursive, plus one */
-    uint32_t callers;       /* the interned stack below it */
-    uint16_t flags;
+    uint32_t last_distinct; /* the nearest frame below that is not repeated, plus one */
+    union {
+        uint32_t callers; /* the interned stack below it */
+        uint32_t host;    /* the index of the frame that an inlined call is part of */
+    };
+    uint32_t flags;
+};
+
+struct frame_list {
+    struct frame *items;
+    size_t count, capacity;
+};
+
+/* A copy of a stack's frames from index `first` up. Zeroed memory is empty. */
+struct saved_frames {
+    size_t first;
+    struct frame_list frames, inlined;
 };
 
 struct stack_level {
     size_t base; /* the index of its lowest frame */
-    uint64_t gap_start, start, instructions;
+    uint64_t gap_start, gap_instructions, start, instructions;
     struct timeline_slot leaves; /* at `gap_start`, for the level below */
     struct timeline_slot enters; /* at `start` */
-    struct map counted;          /* by function: its total within this level */
+    struct map counted;          /* by function: its total since `start` */
+    struct map counted_before;   /* and between `gap_start` and `start` */
+    /* Time with no frame open, in the same two stretches. It is the self time of whichever frame
+     * turns out to enclose it. */
+    uint64_t unclaimed, unclaimed_before;
 };
 
 /* Start zeroed, but for `track`. With no level, all its frames are known. */
 struct call_stack {
-    VECTOR(struct frame) frames;
+    struct frame_list frames, inlined;
     VECTOR(struct stack_level) levels;
     uint32_t track;
     uint64_t instructions;
-    size_t transaction_depth; /* where an open transaction began, or 0 */
-    bool is_off;              /* an exception or trace-off came, and no arrival yet */
+    struct saved_frames *transaction; /* the top of the stack when an open one began, or NULL */
+    bool is_off;                      /* an exception or trace-off came, and no arrival yet */
+    bool is_untraced;                 /* the last of those was a trace-off */
 
     uint32_t gap; /* the description of the open gap, or 0 */
     uint8_t gap_cause;
@@ -73,14 +106,38 @@ static inline struct frame *call_stack_top(const struct call_stack *stack)
     return stack->frames.count > call_stack_base(stack) ? vector_last(&stack->frames) : NULL;
 }
 
-/* `flags` are enum frame_flag, up to FRAME_CALLED_BACK. */
+/* The lowest index that a search of the stack may reach. */
+static inline size_t call_stack_search_floor(const struct call_stack *stack)
+{
+    size_t count = stack->frames.count;
+    return count > CALL_STACK_MAX_SEARCH ? count - CALL_STACK_MAX_SEARCH : 0;
+}
+
+/* `flags` are enum frame_flag, up to FRAME_RETPOLINE. */
 void call_stack_push(struct ledger *ledger, struct call_stack *stack, uint32_t function,
                      uint64_t resume, unsigned flags);
 void call_stack_pop(struct ledger *ledger, struct call_stack *stack);
 /* Closes frames until `depth` are left. Reaching into a suspended level confirms it. */
 void call_stack_unwind(struct ledger *ledger, struct call_stack *stack, size_t depth);
+/* Closes the frame at `index` and those above it. It was open until now, even if suspended. */
+void call_stack_return_from(struct ledger *ledger, struct call_stack *stack, size_t index);
 /* Closes everything, and frees the stack's memory. */
 void call_stack_finish(struct ledger *ledger, struct call_stack *stack);
+
+struct inlined_call {
+    uint32_t function, line;
+};
+
+/* Makes these, outermost first, the open inlined calls of the top frame. */
+void call_stack_set_inlined(struct ledger *ledger, struct call_stack *stack,
+                            const struct inlined_call *calls, size_t count);
+
+struct saved_frames call_stack_save(const struct call_stack *stack, size_t first);
+/* Opens the saved frames from `first` up to `end`, which count from 0, as FRAME_RESUMED. */
+void call_stack_restore(struct ledger *ledger, struct call_stack *stack,
+                        const struct saved_frames *saved, size_t first, size_t end);
+void saved_frames_free(struct saved_frames *saved);
+void call_stack_end_transaction(struct call_stack *stack);
 
 /* Logs and counts a gap, unless the same one is open. */
 void call_stack_begin_gap(struct ledger *ledger, struct call_stack *stack, enum gap_cause cause,
@@ -91,6 +148,8 @@ void call_stack_begin_level(struct ledger *ledger, struct call_stack *stack);
 
 /* Whether `function` is open in the top level. */
 bool call_stack_holds(const struct call_stack *stack, uint32_t function);
+/* Adds to the self time of the function that flow is in. */
+void call_stack_add_self(struct ledger *ledger, struct call_stack *stack, uint64_t time);
 /* Adds time in calls of `function`, which were folded, to its total. */
 void call_stack_add_total(struct ledger *ledger, struct call_stack *stack, uint32_t function,
                           uint64_t time);

@@ -47,6 +47,9 @@ uint64_t ledger_fold_limit(void *context, uint64_t from, uint64_t until)
 {
     const struct ledger *ledger = context;
     const struct reconstruct_options *options = ledger->options;
+    /* A folded call would take the edges of inlined calls with it. */
+    if (ledger_follows_inlined(ledger))
+        return 0;
     bool is_placed = ledger->has_begun || !(options->from_is_offset || options->until_is_offset);
     if (is_placed && (until < ledger->from || from > ledger->until))
         return UINT64_MAX;

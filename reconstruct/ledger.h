@@ -42,6 +42,12 @@ void ledger_release(struct ledger *ledger);
 /* Fixes the timeline's start, and so the window. */
 void ledger_begin(struct ledger *ledger, uint64_t time);
 
+static inline bool ledger_follows_inlined(const struct ledger *ledger)
+{
+    const struct reconstruct_options *options = ledger->options;
+    return options->show_inlined && (options->want_frames || options->want_totals);
+}
+
 /* As struct survey_options wants it; the context is the ledger. */
 uint64_t ledger_fold_limit(void *context, uint64_t from, uint64_t until);
 

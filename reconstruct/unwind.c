@@ -3,16 +3,16 @@
 #include "base/memory.h"
 
 enum {
-    /* Searching a deep stack at every mismatch would be quadratic. */
-    MAX_SEARCH = 65536,
+    /* Lock elision begins a transaction a few calls above the code that it protects. */
+    MAX_TRANSACTION_RETURNS = 16,
     /* The kernel restarts a system call by stepping back over its instruction. */
     X86_SYSCALL_SIZE = 2,
     ARM_SYSCALL_SIZE = 4,
 };
 
-static size_t search_floor(const struct call_stack *stack)
+static bool is_kernel(uint64_t address)
 {
-    return stack->frames.count - LESSER(stack->frames.count, MAX_SEARCH);
+    return address >> 63;
 }
 
 static bool resumes_at(const struct frame *frame, uint64_t address)
@@ -25,7 +25,7 @@ static bool resumes_at(const struct frame *frame, uint64_t address)
 
 bool unwind_find_resume(const struct call_stack *stack, uint64_t address, size_t *index)
 {
-    for (*index = stack->frames.count; *index > search_floor(stack);)
+    for (*index = stack->frames.count; *index > call_stack_search_floor(stack);)
         if (resumes_at(&stack->frames.items[--*index], address))
             return true;
     return false;
@@ -62,7 +62,7 @@ static uint32_t target_of(struct ledger *ledger, const struct flow_event *event)
     return ledger_function_at(ledger, event->to_function, event->to);
 }
 
-/* The top level is empty, and flow is in a function that was open all along. */
+/* The top level is empty, and flow is in a function that was open all along, or just begins. */
 static void reveal(struct ledger *ledger, struct call_stack *stack, const struct flow_event *event)
 {
     if (!stack->levels.count)
@@ -73,18 +73,25 @@ static void reveal(struct ledger *ledger, struct call_stack *stack, const struct
 
 /* Puts the target in the top frame's place, as a tail call does. */
 static void replace_top(struct ledger *ledger, struct call_stack *stack,
-                        const struct flow_event *event)
+                        const struct flow_event *event, unsigned flags)
 {
     const struct frame *top = call_stack_top(stack);
-    uint64_t resume = top ? top->resume : 0;
-    unsigned flags = top ? top->flags & (FRAME_HANDLER | FRAME_CALLED_BACK | FRAME_PINNED) : 0;
+    uint64_t resume = 0;
     if (top && top->flags & FRAME_EXCEPTION) {
-        resume = 0;
-        flags = FRAME_HANDLER;
+        flags |= FRAME_HANDLER;
     } else if (top) {
+        resume = top->resume;
+        flags |= top->flags & (FRAME_HANDLER | FRAME_CALLED_BACK | FRAME_PINNED);
         call_stack_pop(ledger, stack);
     }
     call_stack_push(ledger, stack, target_of(ledger, event), resume, flags | pinned(event));
+}
+
+/* The frame under the top one, or NULL. */
+static const struct frame *caller_of_top(const struct call_stack *stack)
+{
+    return stack->frames.count > call_stack_base(stack) + 1 ? vector_last(&stack->frames) - 1
+                                                            : NULL;
 }
 
 static void apply_jump(struct ledger *ledger, struct call_stack *stack,
@@ -92,94 +99,154 @@ static void apply_jump(struct ledger *ledger, struct call_stack *stack,
 {
     if (!event->to)
         return;
-    if (!(event->flags & FLOW_TO_ENTRY)) {
-        if (event->flags & FLOW_INDIRECT &&
-            (resume_at(ledger, stack, event->to) || land_in(ledger, stack, event->to_function)))
-            return;
-        const struct frame *top = call_stack_top(stack);
-        if (top && top->function == event->to_function)
-            return;
+    const struct frame *top = call_stack_top(stack), *caller = caller_of_top(stack);
+    if (event->flags & FLOW_TO_ENTRY) {
+        /* A call that a signal injected at its caller's first instruction ends there. */
+        if (caller && top->resume == event->to && caller->function == event->to_function)
+            call_stack_pop(ledger, stack);
+        else
+            replace_top(ledger, stack, event, 0);
+        return;
     }
-    replace_top(ledger, stack, event);
+    if (event->flags & FLOW_INDIRECT &&
+        (resume_at(ledger, stack, event->to) || land_in(ledger, stack, event->to_function)))
+        return;
+    if (top && top->function == event->to_function)
+        return;
+    /* Without symbols, a function's cold part looks like a function that jumps back into it. */
+    bool is_back =
+        top && functions_get(ledger->timeline->functions, top->function)->flags & FUNCTION_UNNAMED;
+    replace_top(ledger, stack, event, is_back ? FRAME_RESUMED : 0);
+}
+
+/* A return that fits no frame, from one that has a caller. */
+static void repair_return(struct ledger *ledger, struct call_stack *stack,
+                          const struct flow_event *event)
+{
+    const struct frame *top = call_stack_top(stack), *caller = top - 1;
+    /* The callee skipped data that follows its call. */
+    bool is_explained = caller->function == event->to_function;
+    ledger->totals->repairs += !is_explained;
+    if (!is_explained && event->to_function && top->function == event->to_function) {
+        /* The recursion was deeper than the stack had it. */
+        replace_top(ledger, stack, event, FRAME_RESUMED);
+        return;
+    }
+    /* What looked like a signal handler was the interrupted code. */
+    bool drops_exception = top->flags & FRAME_RESTORER && caller->flags & FRAME_EXCEPTION;
+    call_stack_unwind(ledger, stack, stack->frames.count - 1 - drops_exception);
+    if (call_stack_top(stack) && event->to_function && !land_in(ledger, stack, event->to_function))
+        replace_top(ledger, stack, event, FRAME_RESUMED);
+}
+
+/* Closes the frames that a return skips. Within one level, a known return address is a promise. */
+static bool return_further(struct ledger *ledger, struct call_stack *stack, uint64_t address)
+{
+    size_t index;
+    if (!unwind_find_resume(stack, address, &index))
+        return false;
+    ledger->totals->repairs += index >= call_stack_base(stack) &&
+                               vector_last(&stack->frames)->resume &&
+                               !(stack->frames.items[index].flags & FRAME_EXCEPTION);
+    call_stack_unwind(ledger, stack, index);
+    return true;
 }
 
 static void apply_return(struct ledger *ledger, struct call_stack *stack,
                          const struct flow_event *event)
 {
     const struct frame *top = call_stack_top(stack);
-    if (top && (top->resume == event->to || !event->to)) {
+    if (top && (top->resume == event->to || !event->to ||
+                (top->flags & FRAME_CALLED_BACK && !ledger_code_at(ledger, event->to)->image &&
+                 !event->to_function))) {
         call_stack_pop(ledger, stack);
         return;
     }
-    if (top && top->flags & FRAME_CALLED_BACK) {
-        call_stack_pop(ledger, stack);
+    if (!event->to)
         return;
-    }
-    if (!event->to || resume_at(ledger, stack, event->to))
-        return;
-    if (top && top->flags & FRAME_HANDLER) {
+    if (return_further(ledger, stack, event->to) || !top) {
+        /* The frames that are left are right. */
+    } else if ((top->flags & (FRAME_HANDLER | FRAME_RESTORER)) == FRAME_HANDLER) {
         call_stack_pop(ledger, stack);
         call_stack_push(ledger, stack, target_of(ledger, event), 0, FRAME_HANDLER | FRAME_RESTORER);
-        return;
-    }
-
-    bool was_unknown = !top || !top->resume;
-    if (top)
+    } else if (top->flags & FRAME_CALLED_BACK) {
         call_stack_pop(ledger, stack);
-    if (!call_stack_top(stack)) {
-        ledger->totals->repairs += !was_unknown;
-        reveal(ledger, stack, event);
     } else if (event->flags & FLOW_TO_ENTRY) {
-        /* A retpoline: its call only made room for the target that it returns to. */
-        replace_top(ledger, stack, event);
+        replace_top(ledger, stack, event, 0); /* a tail call, made by pushing its target */
+    } else if (caller_of_top(stack)) {
+        repair_return(ledger, stack, event);
     } else {
-        ledger->totals->repairs += call_stack_top(stack)->function != event->to_function;
-        if (event->to_function && !land_in(ledger, stack, event->to_function))
-            replace_top(ledger, stack, event);
+        ledger->totals->repairs += top->resume != 0;
+        call_stack_pop(ledger, stack);
     }
+    if (!call_stack_top(stack))
+        reveal(ledger, stack, event);
 }
 
 /* The innermost exception, with the handlers on it, or the stack's depth if there is none. */
 static size_t innermost_exception(const struct call_stack *stack)
 {
     for (size_t i = stack->frames.count;
-         i-- > GREATER(call_stack_base(stack), search_floor(stack));)
+         i-- > GREATER(call_stack_base(stack), call_stack_search_floor(stack));)
         if (stack->frames.items[i].flags & FRAME_EXCEPTION)
             return i;
     return stack->frames.count;
 }
 
-/* Flow resumes after an exception, but not where any frame said. */
+/* A handler's way back ends with the frames of the restorer and of its system call. They go, and
+ * leave the exception that the signal came in on top. */
+static void leave_restorer(struct ledger *ledger, struct call_stack *stack)
+{
+    size_t depth = stack->frames.count;
+    if (depth >= call_stack_base(stack) + 3 && caller_of_top(stack)->flags & FRAME_RESTORER)
+        call_stack_unwind(ledger, stack, depth - 2);
+}
+
+/* The top frame is an exception. A signal that comes as another returns shares its context. */
+static void enter_handler(struct ledger *ledger, struct call_stack *stack,
+                          const struct flow_event *event)
+{
+    if (!is_kernel(event->to))
+        leave_restorer(ledger, stack);
+    call_stack_push(ledger, stack, target_of(ledger, event), 0, FRAME_HANDLER | pinned(event));
+}
+
+/* The top frame is an exception, and flow resumes, but not where any frame said. */
 static void resume_elsewhere(struct ledger *ledger, struct call_stack *stack,
                              const struct flow_event *event)
 {
-    call_stack_unwind(ledger, stack, innermost_exception(stack));
+    leave_restorer(ledger, stack);
+    call_stack_pop(ledger, stack);
     const struct frame *top = call_stack_top(stack);
-    if (top && (top->function == event->to_function || !event->to_function))
+    if (!top || top->function == event->to_function || !event->to_function)
         return;
-    ledger->totals->repairs += top != NULL;
-    if (!land_in(ledger, stack, event->to_function)) {
-        call_stack_begin_level(ledger, stack);
-        reveal(ledger, stack, event);
+    /* The level began in a signal handler, and this frame is its restorer. */
+    if (!caller_of_top(stack) && !top->resume) {
+        call_stack_pop(ledger, stack);
+        return;
     }
+    ledger->totals->repairs++;
+    if (!land_in(ledger, stack, event->to_function))
+        call_stack_begin_level(ledger, stack);
 }
 
 static void apply_exception_return(struct ledger *ledger, struct call_stack *stack,
                                    const struct flow_event *event)
 {
-    if (!event->to) {
-        call_stack_unwind(ledger, stack, innermost_exception(stack));
-    } else if (resume_at(ledger, stack, event->to)) {
+    /* Linux serializes with an iret to the next instruction. */
+    if (event->to == event->from + event->size && event->to_function &&
+        event->to_function == event->from_function)
         return;
-    } else if (event->flags & FLOW_TO_ENTRY && innermost_exception(stack) < stack->frames.count) {
-        /* The kernel delivers a signal. */
-        call_stack_unwind(ledger, stack, innermost_exception(stack) + 1);
-        replace_top(ledger, stack, event);
+    if (event->to && resume_at(ledger, stack, event->to))
+        return;
+    size_t exception = innermost_exception(stack);
+    if (exception == stack->frames.count) {
+        call_stack_unwind(ledger, stack, call_stack_base(stack)); /* its entry was not traced */
+    } else if (!event->to) {
+        call_stack_unwind(ledger, stack, exception);
     } else {
-        if (innermost_exception(stack) == stack->frames.count)
-            while (call_stack_top(stack))
-                call_stack_pop(ledger, stack);
-        resume_elsewhere(ledger, stack, event);
+        call_stack_unwind(ledger, stack, exception + 1);
+        (event->flags & FLOW_TO_ENTRY ? enter_handler : resume_elsewhere)(ledger, stack, event);
     }
 }
 
@@ -187,30 +254,39 @@ static void arrive_after_gap(struct ledger *ledger, struct call_stack *stack,
                              const struct flow_event *event)
 {
     size_t index;
-    bool returns = unwind_find_resume(stack, event->to, &index);
-    /* Missing code has returned to its caller; nothing else can have changed below it. */
-    if (returns && stack->gap_cause == GAP_NO_CODE) {
+    bool lacks_code = stack->gap_cause == GAP_NO_CODE;
+    /* If missing code has returned to its caller, nothing else can have changed below it. */
+    if (lacks_code && unwind_find_resume(stack, event->to, &index) &&
+        index >= call_stack_base(stack))
         call_stack_end_gap(ledger, stack);
-    } else {
+    else
         call_stack_begin_level(ledger, stack);
-        returns = returns && unwind_find_resume(stack, event->to, &index);
-    }
-    if (returns)
+
+    if (!unwind_find_resume(stack, event->to, &index)) {
+        if (lacks_code && event->flags & FLOW_TO_ENTRY)
+            call_stack_push(ledger, stack, target_of(ledger, event), 0, FRAME_CALLED_BACK);
+    } else if (lacks_code) {
+        call_stack_return_from(ledger, stack, index);
+    } else {
         call_stack_unwind(ledger, stack, index);
-    if (!call_stack_top(stack))
-        reveal(ledger, stack, event);
+    }
 }
 
-static void enter_handler(struct ledger *ledger, struct call_stack *stack,
-                          const struct flow_event *event)
+static void arrive_in_exception(struct ledger *ledger, struct call_stack *stack,
+                                const struct flow_event *event)
 {
-    /* A signal that is delivered as another returns shares its context: the frames on top are the
-     * trampoline and its system call. */
-    size_t depth = stack->frames.count;
-    const struct frame *top = vector_last(&stack->frames);
-    if (depth >= call_stack_base(stack) + 3 && top[-1].flags & FRAME_RESTORER)
-        call_stack_unwind(ledger, stack, depth - 2);
-    call_stack_push(ledger, stack, target_of(ledger, event), 0, FRAME_HANDLER | pinned(event));
+    const struct frame *caller = caller_of_top(stack);
+    bool is_entry = event->flags & FLOW_TO_ENTRY;
+    bool is_sigreturn = caller && caller->flags & FRAME_RESTORER;
+    if ((is_sigreturn || !is_entry) && resume_at(ledger, stack, event->to))
+        return;
+    /* A vector can be in the middle of a symbol; a signal handler cannot. */
+    bool is_vector = is_kernel(event->to) ||
+                     (!stack->is_untraced && !call_stack_holds(stack, event->to_function));
+    if (is_entry || is_vector || !event->to_function)
+        enter_handler(ledger, stack, event);
+    else
+        resume_elsewhere(ledger, stack, event);
 }
 
 static void apply_arrival(struct ledger *ledger, struct call_stack *stack,
@@ -222,47 +298,63 @@ static void apply_arrival(struct ledger *ledger, struct call_stack *stack,
     if (stack->gap) {
         arrive_after_gap(ledger, stack, event);
     } else if (!top) {
-        if (!resume_at(ledger, stack, event->to) || !call_stack_top(stack))
-            reveal(ledger, stack, event);
+        resume_at(ledger, stack, event->to);
     } else if (!was_off) {
         /* A new span goes on where the last one stopped. */
         if (event->to_function && top->function != event->to_function &&
             !land_in(ledger, stack, event->to_function))
-            replace_top(ledger, stack, event);
+            replace_top(ledger, stack, event, is_entry ? 0 : FRAME_RESUMED);
     } else if (resumes_at(top, event->to)) {
         call_stack_pop(ledger, stack);
     } else if (top->flags & FRAME_EXCEPTION) {
-        bool is_sigreturn = top > stack->frames.items && top[-1].flags & FRAME_RESTORER;
-        if ((is_sigreturn || !is_entry) && resume_at(ledger, stack, event->to))
-            return;
-        if (is_entry || !call_stack_holds(stack, event->to_function))
-            enter_handler(ledger, stack, event);
-        else
-            resume_elsewhere(ledger, stack, event);
+        arrive_in_exception(ledger, stack, event);
     } else if (!resume_at(ledger, stack, event->to)) {
         /* Code outside the traced range has called back, or jumped back. */
-        if (is_entry || (!land_in(ledger, stack, event->to_function) && event->to_function))
-            call_stack_push(ledger, stack, target_of(ledger, event), 0,
-                            FRAME_CALLED_BACK | pinned(event));
+        if (!is_entry && (land_in(ledger, stack, event->to_function) || !event->to_function))
+            return;
+        /* A callback that ended with a tail call out of the range has returned unseen. */
+        if (top->flags & FRAME_CALLED_BACK)
+            call_stack_pop(ledger, stack);
+        call_stack_push(ledger, stack, target_of(ledger, event), 0,
+                        FRAME_CALLED_BACK | pinned(event) | (is_entry ? 0 : FRAME_RESUMED));
     }
+}
+
+/* Puts the stack back as it was. The arrival that follows names the function. */
+static void abort_transaction(struct ledger *ledger, struct call_stack *stack)
+{
+    const struct saved_frames *saved = stack->transaction;
+    if (saved->first < call_stack_base(stack))
+        return;
+    size_t kept = 0;
+    for (; kept < saved->frames.count && saved->first + kept < stack->frames.count; kept++) {
+        const struct frame *now = &stack->frames.items[saved->first + kept];
+        const struct frame *then = &saved->frames.items[kept];
+        if (now->function != then->function || now->resume != then->resume)
+            break;
+    }
+    call_stack_unwind(ledger, stack, saved->first + kept);
+    call_stack_restore(ledger, stack, saved, kept, saved->frames.count);
 }
 
 static void apply_transaction(struct ledger *ledger, struct call_stack *stack,
                               const struct flow_event *event)
 {
-    struct frame *top = call_stack_top(stack);
-    if (event->detail == TRANSACTION_BEGIN && top) {
-        stack->transaction_depth = stack->frames.count;
+    if (event->detail == TRANSACTION_ABORT && stack->transaction)
+        abort_transaction(ledger, stack);
+    call_stack_end_transaction(stack);
+    if (event->detail != TRANSACTION_BEGIN)
         return;
-    }
-    /* The calls made since it began never happened. The arrival names the function. */
-    if (event->detail == TRANSACTION_ABORT && stack->transaction_depth > call_stack_base(stack))
-        call_stack_unwind(ledger, stack, stack->transaction_depth);
-    stack->transaction_depth = 0;
+    size_t depth = stack->frames.count, known = depth - call_stack_base(stack);
+    stack->transaction = xmalloc(sizeof *stack->transaction);
+    *stack->transaction = call_stack_save(stack, depth - LESSER(known, MAX_TRANSACTION_RETURNS));
 }
 
 void unwind_apply(struct ledger *ledger, struct call_stack *stack, const struct flow_event *event)
 {
+    /* Flow that goes on with no arrival, as when a model has changed stacks, ends a gap too. */
+    if (stack->gap && (event->kind < FLOW_ON || event->kind == FLOW_TRANSACTION))
+        call_stack_begin_level(ledger, stack);
     switch (event->kind) {
     case FLOW_CALL:
         if (!(event->flags & FLOW_NO_FRAME))
@@ -276,19 +368,18 @@ void unwind_apply(struct ledger *ledger, struct call_stack *stack, const struct 
         apply_jump(ledger, stack, event);
         break;
     case FLOW_EXCEPTION:
-        if (stack->gap)
-            call_stack_begin_level(ledger, stack);
         call_stack_push(ledger, stack, event->to_function, event->from, FRAME_EXCEPTION);
         stack->is_off = true;
+        stack->is_untraced = false;
         break;
     case FLOW_EXCEPTION_RETURN:
-        apply_exception_return(ledger, stack, event);
-        break;
     case FLOW_ON:
-        apply_arrival(ledger, stack, event);
+        (event->kind == FLOW_ON ? apply_arrival : apply_exception_return)(ledger, stack, event);
+        if (event->to && !call_stack_top(stack))
+            reveal(ledger, stack, event);
         break;
     case FLOW_OFF:
-        stack->is_off = true;
+        stack->is_off = stack->is_untraced = true;
         break;
     case FLOW_GAP:
         call_stack_begin_gap(ledger, stack, event->detail, event->to_function);

@@ -1,0 +1,35 @@
+/* Prints a line for each frame, innermost first: "FILE OFFSET", or "signal" after the trampoline of
+ * one. "end" follows the last. */
+#define _GNU_SOURCE
+#include "mark.h"
+
+#include <dlfcn.h>
+#include <stdio.h>
+#include <unistd.h>
+#include <unwind.h>
+
+static _Unwind_Reason_Code print_frame(struct _Unwind_Context *context, void *unused)
+{
+    (void)unused;
+    int is_interrupted = 0;
+    _Unwind_Ptr resume = _Unwind_GetIPInfo(context, &is_interrupted);
+    if (!resume)
+        return _URC_END_OF_STACK;
+    char *address = (char *)resume - !is_interrupted;
+    Dl_info info = {.dli_fname = "none"};
+    dladdr(address, &info);
+    dprintf(STDOUT_FILENO, "%s%s %tx\n", is_interrupted ? "signal\n" : "", info.dli_fname,
+            address - (char *)info.dli_fbase);
+    return _URC_NO_REASON;
+}
+
+#ifdef __x86_64__
+/* QEMU 7.2 enters signal handlers with a misaligned stack. */
+__attribute__((force_align_arg_pointer))
+#endif
+CALLED void
+mark(void)
+{
+    _Unwind_Backtrace(print_frame, NULL);
+    dprintf(STDOUT_FILENO, "end\n");
+}

@@ -1,0 +1,185 @@
+#!/bin/bash
+# Native stacks, judged by libgcc's unwinder in the traced program and by addr2line.
+. "$(dirname "$0")/lib/test.sh"
+. "$ROOT/tests/lib/emulate.sh"
+
+SOURCES=$ROOT/tests/programs/stacks
+ALL_SCENES=(calls cold longjmp signals contexts plugins fork cleanups inlined)
+
+# build COMPILER FLAG...: makes the program, with lazy binding, and its plugins.
+build() {
+    need "$1"
+    "$@" -g -fexceptions -pthread -Wl,-z,lazy -o program "$SOURCES/stacks.c" "$SOURCES/mark.c"
+    "$@" -g -shared -fPIC -DWORK=first_work -o first.so "$SOURCES/plugin.c"
+    "$@" -g -shared -fPIC -DWORK=second_work -o second.so "$SOURCES/plugin.c"
+}
+
+# true_stacks [inline]: turns what mark printed into what stacks-at prints.
+true_stacks() {
+    local file
+    for file in ./program ./first.so ./second.so; do
+        [ ! -f $file ] || awk -v file=$file '$1 == file { print $2 }' marks | sort -u |
+            "${ADDR2LINE:-addr2line}" -afiCse $file | sed "s|^0x0*|$file |; s|\.cold$||"
+    done >names
+    awk -v inline="${1:-}" '
+        FILENAME == "names" {
+            if ($1 ~ /^\.\//) { place = $0; line = 0 }
+            else if (line++ % 2 == 0) names[place] = $0 (inline && line > 1 ? " " names[place] : "")
+            next
+        }
+        $1 == "signal" { sub(/^[^ ]* /, "[signal] ", stack); next }
+        $1 != "end" { file = $1; sub(/.*\//, "", file); stack = ($0 in names ? names[$0] : file) " " stack; next }
+        # makecontext only pretends that its trampoline has called the function.
+        { sub(/^libc.so.6 coroutine/, "coroutine", stack); sub(/ $/, "", stack); print stack; stack = "" }' names marks
+}
+
+# record SETTINGS SCENE...
+record() {
+    need qemu-x86_64 qemu-aarch64 addr2line
+    emulate "branches=0,$1" ./program "${@:2}"
+    mv stdout marks
+}
+
+our_stacks() {
+    stacks-at "$1" mark "${@:2}" | sed -E 's/\[(syscall|interrupt|[a-z]+ (abort|fault))\]/[signal]/g'
+}
+
+# keep_own_frames FILE...: a library has inlined calls too, if its debug file is installed.
+keep_own_frames() {
+    local file
+    for file; do
+        awk 'FILENAME == "names" { own[$0]; next }
+             { for (i = 1; i <= NF; i++) if ($i in own) printf "%s%s", $i, i < NF ? " " : "\n" }' names "$file" >own
+        mv own "$file"
+    done
+}
+
+# expect_stacks RECORDING [inline]: those in the file wanted, with no repairs.
+expect_stacks() {
+    (($(wc -l <wanted) >= 10)) || fail "too few stacks"
+    our_stacks "$@" >got
+    [ $# = 1 ] || keep_own_frames got wanted
+    diff got wanted >difference || fail "$*: $(head -n 20 difference)"
+    backtrail report --json "$1" >report.json
+    expect_json report.json '.repairs == 0'
+}
+
+expect_true_stacks() {
+    true_stacks "${@:2}" >wanted
+    expect_stacks "$@"
+}
+
+check_x86() {
+    build gcc "$@"
+    record also=plain.data,layout=thread,retcomp=0,psb=256 "${ALL_SCENES[@]}"
+    expect_true_stacks perf.data
+    expect_json report.json '.functions | any(.name | startswith("qsort@plt"))'
+    expect_true_stacks plain.data
+    expect_true_stacks perf.data inline
+    expect_match got ' with_inlined inlined_outer with_inlined inlined_outer inlined_inner leaf mark$'
+}
+
+test_unoptimized() {
+    check_x86 -O0
+}
+
+test_optimized() {
+    check_x86 -O2 -fcf-protection -Wl,-z,ibtplt
+    nm program >symbols
+    expect_match symbols with_cold_part.cold
+    expect_match got 'scene_calls leaf mark$'
+}
+
+check_arm64() {
+    export QEMU_LD_PREFIX=/usr/aarch64-linux-gnu ADDR2LINE=aarch64-linux-gnu-addr2line
+    build aarch64-linux-gnu-gcc "$1"
+    record '' "${ALL_SCENES[@]}"
+    expect_true_stacks perf.data
+    expect_true_stacks perf.data inline
+}
+
+test_arm64_unoptimized() {
+    check_arm64 -O0
+}
+
+test_arm64_optimized() {
+    check_arm64 -O2
+}
+
+test_exceptions() {
+    need g++
+    local level
+    for level in -O0 -O2; do
+        gcc $level -g -c "$SOURCES/mark.c"
+        g++ $level -g -o program "$SOURCES/exceptions.cc" mark.o
+        record ''
+        expect_true_stacks perf.data
+    done
+}
+
+test_retpolines_and_return_thunks() {
+    local level style
+    for level in -O0 -O2; do
+        for style in thunk thunk-inline; do
+            build gcc $level -fcf-protection=none -mindirect-branch=$style -mfunction-return=$style
+            record '' calls signals longjmp
+            # gcc's unwind tables are wrong after an inline thunk, so the first truth serves twice.
+            [ $style = thunk-inline ] || true_stacks >wanted
+            expect_stacks perf.data
+            expect_json report.json '[.functions[] | select(.name == "main" or .name == "tail_two") | .calls] == [1, 1]'
+        done
+    done
+}
+
+# With no symbols, the stacks are as deep, and each function has one name.
+test_stripped() {
+    build gcc -O2
+    record '' calls longjmp signals contexts cleanups
+    our_stacks perf.data >named
+    local mark
+    mark=$(nm program | sed -n 's/^0*\(.*\) T mark$/program+0x\1/p')
+    rm -rf "$PERF_BUILDID_DIR"
+    strip program
+    stacks-at perf.data "$mark" >got
+    expect_match got "^program\+0x[0-9a-f]+ libc.so.6 libc.so.6 program\+0x[0-9a-f]+ ${mark/+/\\+}\$"
+    expect_equal "$(awk '{ print NF }' got)" "$(awk '{ print NF }' named)" depths
+}
+
+# Whatever a gap hides, a stack is the inner part of a true one, or reaches its end.
+test_gaps_and_a_late_start() {
+    build gcc -O2
+    record also=late.data,start=50,also=overflow.data,overflow=20000 calls cold inlined calls cold inlined
+    true_stacks >wanted
+    local file
+    for file in late.data overflow.data; do
+        our_stacks $file >got
+        (($(wc -l <got) >= 10)) || fail "$file has too few stacks"
+        expect_match got 'main scene_inlined with_inlined with_inlined with_inlined leaf mark$'
+        awk 'FILENAME == "wanted" { all = all " " $0 "\n"; next }
+             !index(all, " " $0 "\n") { print; exit 1 }' wanted got || fail "$file has a false stack"
+        stacks-at $file mark inline >/dev/null
+    done
+}
+
+test_inlined_calls_are_rows_of_the_report() {
+    build gcc -O0
+    record '' inlined
+    backtrail report --json >plain.json
+    backtrail report --json --inline >inlined.json
+    expect_json plain.json '.functions | all(.name != "inlined_inner")'
+    expect_json inlined.json '[.functions[] | select(.name == "inlined_inner" or .name == "inlined_outer") | .calls] | sort == [3, 6]'
+    local same='[.instructions, .calls, (.functions[] | select(.name == "with_inlined") | .calls, .total)]'
+    expect_equal "$(jq -c "$same" inlined.json)" "$(jq -c "$same" plain.json)"
+}
+
+test_inlining_leaves_goroutines_alone() {
+    need qemu-x86_64
+    workloads 1.26 amd64
+    emulate branches=0 "$WORKLOADS" pingpong 50
+    backtrail export -o plain.trace
+    backtrail export --inline -o inlined.trace -o inlined.folded
+    cmp plain.trace inlined.trace
+    expect_match inlined.folded 'runtime.chansend;runtime.lock;runtime.lockWithRank;runtime.lock2[; ]'
+}
+
+run_tests
