@@ -374,6 +374,7 @@ test_self_test_under_emulation_needs_no_symbols() {
     [[ $(ldd "$BUILD/backtrail") != *asan* ]] || skip "QEMU cannot run AddressSanitizer"
     cp "$BUILD"/backtrail{,-qemu.so} .
     strip backtrail
+    ulimit -v 8000000 # under QEMU, a sanitizer that got this far would take all memory
     timeout -k 5 120 ./backtrail doctor --self-test --source=emulate --json >stdout
     expect_json stdout '.passed and .matched_calls == .expected_calls and .matched_calls > 1000'
 }
