@@ -1,5 +1,6 @@
 #!/bin/bash
 # Recording with the real kernel. Timer samples stand in for the branch trace, and perf judges.
+# shellcheck disable=SC2119 # the file to read is optional
 # shellcheck source=tests/lib/record.sh
 . "$(dirname "$0")/lib/record.sh"
 
@@ -190,7 +191,7 @@ test_full_disk_leaves_a_readable_file() {
     perf script -G -F event >events
     expect_match events 'raw_syscalls:sys_enter'
     [ "$(stat -c %s perf.data)" -gt 50000 ]
-    backtrail report >report
+    backtrail report >stdout
 }
 
 test_lost_samples_are_counted() {
@@ -358,9 +359,9 @@ test_rings_shrink_to_the_limit_on_locked_memory() {
 
 test_doctor_and_its_self_test() {
     need_perf_events
-    backtrail doctor >doctor
-    expect_match doctor '^permission +(ok|limited) +perf_event_paranoid is'
-    expect_match doctor '^pmus +ok .*software'
+    backtrail doctor >stdout
+    expect_match stdout '^permission +(ok|limited) +perf_event_paranoid is'
+    expect_match stdout '^pmus +ok .*software'
     mkdir scratch
     TMPDIR=$PWD/scratch backtrail doctor --self-test --source=sample >stdout
     expect_match stdout 'passed on timer samples, not a branch trace'

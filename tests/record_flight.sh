@@ -1,5 +1,6 @@
 #!/bin/bash
 # The flight recorder and its triggers, with the real kernel.
+# shellcheck disable=SC2119 # the file to read is optional
 # shellcheck source=tests/lib/record.sh
 . "$(dirname "$0")/lib/record.sh"
 
