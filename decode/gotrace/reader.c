@@ -38,7 +38,6 @@ struct gotrace_reader {
     size_t next_sample;
     struct gotrace_event implied[2]; /* the last comes first */
     size_t implied_count;
-    uint64_t time;
     size_t bytes_cut;
     bool has_failed;
     struct error failure;
@@ -228,10 +227,7 @@ static bool find_event(struct gotrace_reader *reader, struct gotrace_event *even
 
 bool gotrace_next(struct gotrace_reader *reader, struct gotrace_event *event)
 {
-    if (reader->has_failed || reader->bytes_cut || !find_event(reader, event))
-        return false;
-    reader->time = event->time = GREATER(event->time, reader->time);
-    return true;
+    return !reader->has_failed && !reader->bytes_cut && find_event(reader, event);
 }
 
 const struct gotrace_generation *gotrace_generation(const struct gotrace_reader *reader)

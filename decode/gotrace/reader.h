@@ -10,9 +10,9 @@ struct gotrace_reader;
 /* `recording` must outlive the reader. */
 struct gotrace_reader *gotrace_open(const struct recording *recording, struct error *error);
 
-/* Gives events in an order that could have happened, with times that never step back. A switch of
- * coroutines stands for the wake, and is followed by a block or an exit, and a start. Returns false
- * at the end, and after a failure, which gotrace_close reports. */
+/* Gives events in an order that could have happened. Their times can step back, since generations
+ * overlap. A switch of coroutines stands for the wake, and is followed by a block or an exit, and a
+ * start. Returns false at the end, and after a failure, which gotrace_close reports. */
 bool gotrace_next(struct gotrace_reader *reader, struct gotrace_event *event);
 
 /* That of the last event. */

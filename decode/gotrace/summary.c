@@ -31,7 +31,7 @@ static void count_event(struct gotrace_summary *summary, const struct gotrace_ev
     enum go_event kind = event->kind;
     if (!summary->events++)
         summary->first_time = event->time;
-    summary->last_time = event->time;
+    summary->last_time = GREATER(summary->last_time, event->time);
     summary->goroutines +=
         kind == GO_EVENT_CREATE || kind == GO_EVENT_CREATE_BLOCKED ||
         kind == GO_EVENT_CREATE_SYSCALL ||

@@ -94,8 +94,7 @@ static void compare_identity(struct counting *counting, const struct step *ours,
     bool is_same =
         is_exact ? goroutine->id == steps_track(&counting->join->software, theirs->goroutine)->id
                  : known_as == theirs->goroutine;
-    if (ours->certainty == CERTAINTY_GUESSED ||
-        (!is_exact && goroutine->identity == CERTAINTY_GUESSED))
+    if (ours->certainty == CERTAINTY_GUESSED)
         agree(counting, ASPECT_GUESS, is_same);
     else if (!agree(counting, ASPECT_IDENTITY, is_same))
         differ(counting, DIFFERENCE_IDENTITY, ours, theirs);

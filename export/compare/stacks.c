@@ -1,4 +1,5 @@
 #include "export/compare/stacks.h"
+#include "base/text.h"
 
 #include "base/go_trace_format.h"
 #include "base/memory.h"
@@ -15,6 +16,13 @@ static bool is_whole(const struct timeline *timeline, uint32_t stack)
     while (node->caller)
         node = stack_table_node(&timeline->stacks, node->caller);
     return strcmp(functions_get(timeline->functions, node->function)->name, "runtime.goexit") == 0;
+}
+
+/* Its unwinder sometimes starts too deep, or gives a frame with no name. */
+static bool is_tracers_own(const char *function)
+{
+    return !*function || strcmp(function, "runtime.systemstack_switch") == 0 ||
+           text_starts_with(function, "runtime.traceLocker.");
 }
 
 /* The runtime prints the arguments of a generic function as [...]. */
@@ -38,9 +46,13 @@ static bool are_same(const struct source_frame *ours, const struct source_frame 
 enum stack_verdict stacks_compare(const struct timeline *hardware, uint32_t ours,
                                   const struct timeline *software, uint32_t theirs)
 {
-    struct source_frame a[MAX_SKIPPED + MAX_COMPARED], b[MAX_COMPARED];
+    struct source_frame a[MAX_SKIPPED + MAX_COMPARED], all[MAX_SKIPPED + MAX_COMPARED];
     size_t a_count = stack_frames(hardware, ours, a, COUNT_OF(a));
-    size_t b_count = stack_frames(software, theirs, b, COUNT_OF(b));
+    size_t b_count = stack_frames(software, theirs, all, COUNT_OF(all));
+    const struct source_frame *b = all;
+    for (; b_count && is_tracers_own(b->function); b++)
+        b_count--;
+    b_count = LESSER(b_count, MAX_COMPARED);
     if (!a_count || !b_count)
         return STACKS_UNKNOWN;
     bool has_all = is_whole(hardware, ours), meets = false;

@@ -48,7 +48,7 @@ static struct unfinished begin_in_past(struct translation *translation, struct t
     range.time = time;
     range.flags = TIMELINE_UNSEEN_ENTRY;
     return (struct unfinished){timeline_log_insert(translation->log, past, &range), time,
-                               range.value, range.name};
+                               range.value, range.name, range.track};
 }
 
 static void end_task(struct translation *translation, uint64_t id)

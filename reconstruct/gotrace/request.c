@@ -34,7 +34,7 @@ static bool is_named(const struct search *search, uint64_t string)
 static void consider(struct search *search, struct candidate candidate)
 {
     candidate.from = join_time(search->join, candidate.from);
-    candidate.until = join_time(search->join, candidate.until);
+    candidate.until = GREATER(candidate.from, join_time(search->join, candidate.until));
     if (candidate.from > search->until || candidate.until < search->from)
         return;
     const struct candidate *slowest = &search->slowest;
@@ -94,9 +94,10 @@ static bool scan(struct search *search,
         return false;
     search->generation = gotrace_generation(reader);
     uint64_t now = 0;
-    for (struct gotrace_event event; gotrace_next(reader, &event); now = event.time) {
+    for (struct gotrace_event event; gotrace_next(reader, &event);) {
         if (!now)
             search->start = event.time;
+        now = GREATER(now, event.time);
         visit(search, &event);
     }
     for (size_t i = 0; i < search->open.capacity; i++) {

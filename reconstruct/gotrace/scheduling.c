@@ -11,6 +11,7 @@ enum {
 
 struct traced_thread {
     uint32_t track;
+    uint64_t time;
     struct unfinished proc;
 };
 
@@ -31,6 +32,7 @@ static struct traced_thread *thread_of(struct translation *translation, uint64_t
     if (!thread && id != GO_TRACE_NO_THREAD) {
         thread = xcalloc(1, sizeof *thread);
         thread->track = add_track(translation, (struct track){.kind = TRACK_THREAD, .id = id});
+        thread->time = translation->timeline->start;
         map_set_pointer(&translation->threads, id, 0, thread);
     }
     return thread;
@@ -193,7 +195,7 @@ static void take_state(struct translation *translation, const struct gotrace_eve
 static void take(struct translation *translation, const struct gotrace_event *event)
 {
     struct traced_thread *thread = thread_of(translation, event->thread);
-    translation->now = event->time;
+    translation->now = GREATER(event->time, thread ? thread->time : translation->timeline->start);
     translation->thread = thread ? thread->track : 0;
     translation->actor = map_get_pointer(&translation->goroutines, event->goroutine, 0);
     switch (event->kind) {
@@ -246,6 +248,7 @@ static void finish(struct translation *translation)
         free(thread);
     }
     annotations_finish(translation);
+    vector_free(&translation->track_times);
     map_free(&translation->goroutines);
     map_free(&translation->threads);
     map_free(&translation->strings);
@@ -283,8 +286,12 @@ bool reconstruct_go_trace(struct timeline *timeline, const struct reconstruct_op
             enter_generation(&translation, options);
         generation = translation.generation->number;
         take(&translation, &event);
+        struct traced_thread *thread = thread_of(&translation, event.thread);
+        if (thread)
+            thread->time = translation.now;
+        timeline->end = GREATER(timeline->end, translation.now);
     }
-    timeline->end = translation.now;
+    translation.now = timeline->end;
     finish(&translation);
     return gotrace_close(reader, warnings, error) && timeline_log_check(translation.log, error);
 }

@@ -36,12 +36,20 @@ uint32_t translation_stack(struct translation *translation, uint64_t id)
     return stack;
 }
 
+static uint64_t now_on(struct translation *translation, uint32_t track)
+{
+    vector_cover(&translation->track_times, track);
+    uint64_t *time = &translation->track_times.items[track];
+    *time = translation->now = GREATER(translation->now, *time);
+    return *time;
+}
+
 struct unfinished translation_log(struct translation *translation, struct timeline_event event)
 {
-    event.time = translation->now;
+    event.time = now_on(translation, event.track);
     event.thread = translation->thread;
     return (struct unfinished){timeline_log_append(translation->log, &event), event.time,
-                               event.value, event.name};
+                               event.value, event.name, event.track};
 }
 
 bool translation_finish(struct translation *translation, struct unfinished *unfinished)
@@ -49,7 +57,7 @@ bool translation_finish(struct translation *translation, struct unfinished *unfi
     if (!unfinished->position)
         return false;
     timeline_log_set_duration(translation->log, unfinished->position,
-                              translation->now - unfinished->time);
+                              now_on(translation, unfinished->track) - unfinished->time);
     unfinished->position = 0;
     return true;
 }

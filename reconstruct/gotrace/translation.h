@@ -9,7 +9,7 @@
 struct unfinished {
     uint64_t position; /* 0 for none */
     uint64_t time, value;
-    uint32_t name;
+    uint32_t name, track;
 };
 
 struct traced_goroutine {
@@ -28,6 +28,7 @@ struct translation {
     struct map goroutines, threads;
     uint32_t runtime;
     uint64_t now;
+    VECTOR(uint64_t) track_times;   /* of the last event on each */
     uint32_t thread;                /* of the event at hand; 0 for none */
     struct traced_goroutine *actor; /* the same; NULL for none */
 
@@ -40,7 +41,7 @@ struct translation {
 uint32_t translation_string(struct translation *translation, uint64_t id);
 uint32_t translation_stack(struct translation *translation, uint64_t id);
 
-/* Logs the event now, on the thread at hand. */
+/* Logs the event on the thread at hand: now, or after the last event on its track. */
 struct unfinished translation_log(struct translation *translation, struct timeline_event event);
 /* Gives it its duration, if it has none yet. Returns whether it had none. */
 bool translation_finish(struct translation *translation, struct unfinished *unfinished);
