@@ -75,6 +75,7 @@ struct stack_level {
     /* Time with no frame open, in the same two stretches. It is the self time of whichever frame
      * turns out to enclose it. */
     uint64_t unclaimed, unclaimed_before;
+    bool is_repaired; /* so what lies under its lowest frame may not have enclosed it */
 };
 
 /* Start zeroed, but for `track`. With no level, all its frames are known. */

@@ -67,8 +67,17 @@ static void reveal(struct ledger *ledger, struct call_stack *stack, const struct
 {
     if (!stack->levels.count)
         call_stack_begin_level(ledger, stack);
+    /* Otherwise a switch of stacks that we do not know would add outer frames without end. */
+    unsigned flags = vector_last(&stack->levels)->is_repaired ? FRAME_RESUMED : FRAME_UNSEEN;
     call_stack_push(ledger, stack, target_of(ledger, event), 0,
-                    event->flags & FLOW_TO_ENTRY ? 0 : FRAME_UNSEEN);
+                    event->flags & FLOW_TO_ENTRY ? 0 : flags);
+}
+
+static void count_repair(struct ledger *ledger, struct call_stack *stack)
+{
+    ledger->totals->repairs++;
+    if (stack->levels.count)
+        vector_last(&stack->levels)->is_repaired = true;
 }
 
 /* Puts the target in the top frame's place, as a tail call does. */
@@ -126,7 +135,8 @@ static void repair_return(struct ledger *ledger, struct call_stack *stack,
     const struct frame *top = call_stack_top(stack), *caller = top - 1;
     /* The callee skipped data that follows its call. */
     bool is_explained = caller->function == event->to_function;
-    ledger->totals->repairs += !is_explained;
+    if (!is_explained)
+        count_repair(ledger, stack);
     if (!is_explained && event->to_function && top->function == event->to_function) {
         /* The recursion was deeper than the stack had it. */
         replace_top(ledger, stack, event, FRAME_RESUMED);
@@ -145,9 +155,9 @@ static bool return_further(struct ledger *ledger, struct call_stack *stack, uint
     size_t index;
     if (!unwind_find_resume(stack, address, &index))
         return false;
-    ledger->totals->repairs += index >= call_stack_base(stack) &&
-                               vector_last(&stack->frames)->resume &&
-                               !(stack->frames.items[index].flags & FRAME_EXCEPTION);
+    if (index >= call_stack_base(stack) && vector_last(&stack->frames)->resume &&
+        !(stack->frames.items[index].flags & FRAME_EXCEPTION))
+        count_repair(ledger, stack);
     call_stack_unwind(ledger, stack, index);
     return true;
 }
@@ -176,7 +186,8 @@ static void apply_return(struct ledger *ledger, struct call_stack *stack,
     } else if (caller_of_top(stack)) {
         repair_return(ledger, stack, event);
     } else {
-        ledger->totals->repairs += top->resume != 0;
+        if (top->resume)
+            count_repair(ledger, stack);
         call_stack_pop(ledger, stack);
     }
     if (!call_stack_top(stack))
@@ -225,7 +236,7 @@ static void resume_elsewhere(struct ledger *ledger, struct call_stack *stack,
         call_stack_pop(ledger, stack);
         return;
     }
-    ledger->totals->repairs++;
+    count_repair(ledger, stack);
     if (!land_in(ledger, stack, event->to_function))
         call_stack_begin_level(ledger, stack);
 }
@@ -289,6 +300,25 @@ static void arrive_in_exception(struct ledger *ledger, struct call_stack *stack,
         resume_elsewhere(ledger, stack, event);
 }
 
+/* Code outside the traced range has called back, or jumped back. */
+static void come_back(struct ledger *ledger, struct call_stack *stack,
+                      const struct flow_event *event)
+{
+    const struct frame *top = call_stack_top(stack);
+    bool is_entry = event->flags & FLOW_TO_ENTRY;
+    if (!is_entry && land_in(ledger, stack, event->to_function))
+        return;
+    /* With no symbols, this may still be the top frame's code, unless that has none. */
+    if (!event->to_function && functions_get(ledger->timeline->functions, top->function)->image)
+        return;
+    /* A callback that ended with a tail call out of the range has returned unseen. */
+    if (top->flags & FRAME_CALLED_BACK)
+        call_stack_pop(ledger, stack);
+    bool is_call = is_entry || !event->to_function;
+    call_stack_push(ledger, stack, target_of(ledger, event), 0,
+                    FRAME_CALLED_BACK | pinned(event) | (is_call ? 0 : FRAME_RESUMED));
+}
+
 static void apply_arrival(struct ledger *ledger, struct call_stack *stack,
                           const struct flow_event *event)
 {
@@ -309,14 +339,7 @@ static void apply_arrival(struct ledger *ledger, struct call_stack *stack,
     } else if (top->flags & FRAME_EXCEPTION) {
         arrive_in_exception(ledger, stack, event);
     } else if (!resume_at(ledger, stack, event->to)) {
-        /* Code outside the traced range has called back, or jumped back. */
-        if (!is_entry && (land_in(ledger, stack, event->to_function) || !event->to_function))
-            return;
-        /* A callback that ended with a tail call out of the range has returned unseen. */
-        if (top->flags & FRAME_CALLED_BACK)
-            call_stack_pop(ledger, stack);
-        call_stack_push(ledger, stack, target_of(ledger, event), 0,
-                        FRAME_CALLED_BACK | pinned(event) | (is_entry ? 0 : FRAME_RESUMED));
+        come_back(ledger, stack, event);
     }
 }
 

@@ -131,18 +131,28 @@ test_retpolines_and_return_thunks() {
     done
 }
 
-# With no symbols, the stacks are as deep, and each function has one name.
-test_stripped() {
-    build gcc -O2
-    record '' calls longjmp signals contexts cleanups
-    our_stacks perf.data >named
-    local mark
-    mark=$(nm program | sed -n 's/^0*\(.*\) T mark$/program+0x\1/p')
-    rm -rf "$PERF_BUILDID_DIR"
+# record_stripped SCENE...: leaves the depths of the true stacks and of ours in wanted and got.
+record_stripped() {
+    record '' "$@"
+    awk '$1 == "end" { print depth; depth = 0; next } $1 != "signal" { depth++ }' marks >wanted
+    stacks-at perf.data "$MARK" >stacks
+    awk '{ print NF }' stacks >got
+    backtrail report >report
+}
+
+test_static_and_stripped() {
+    gcc -O2 -static -fexceptions -pthread -o program "$SOURCES/stacks.c" "$SOURCES/mark.c"
+    MARK=$(nm program | sed -n 's/^0*\(.*\) T mark$/program+0x\1/p')
     strip program
-    stacks-at perf.data "$mark" >got
-    expect_match got "^program\+0x[0-9a-f]+ libc.so.6 libc.so.6 program\+0x[0-9a-f]+ ${mark/+/\\+}\$"
-    expect_equal "$(awk '{ print NF }' got)" "$(awk '{ print NF }' named)" depths
+    record_stripped calls cold longjmp signals cleanups
+    (($(wc -l <wanted) >= 10)) || fail "too few stacks"
+    diff got wanted
+    expect_no_match report repairs
+
+    # Nothing names swapcontext now, so each switch is a repair. They must not add up.
+    record_stripped contexts contexts contexts contexts contexts contexts
+    expect_match report 'stack repairs'
+    (($(sort -n got | tail -n 1) <= 2 * $(sort -n wanted | tail -n 1))) || fail "the stack drifts"
 }
 
 # Whatever a gap hides, a stack is the inner part of a true one, or reaches its end.

@@ -35,20 +35,44 @@ static enum native_role role_named(const char *name)
     return NATIVE_PLAIN;
 }
 
+/* A static program can lose libc's names. No compiled function starts by saving its caller's
+ * registers where its argument points. */
+static enum native_role role_of_code(const struct image *image, uint64_t address)
+{
+    static const uint32_t endbr64 = 0xfa1e0ff3, bti_c = 0xd503245f, nop = 0xd503201f;
+    static const uint32_t store_rbx = 0x1f8948, store_x19_x20 = 0xa9005013;
+    struct cursor code = image_bytes_at(image, address);
+    uint32_t first = cursor_u32(&code);
+    if (first == endbr64 || first == bti_c || first == nop)
+        first = cursor_u32(&code);
+    enum machine machine = image_machine(image);
+    bool saves = machine == MACHINE_X86_64 ? (first & 0xffffff) == store_rbx
+                                           : machine == MACHINE_ARM64 && first == store_x19_x20;
+    return saves ? NATIVE_SET_JUMP : NATIVE_PLAIN;
+}
+
 void native_roles_declare(const struct image *image, struct watch_list *list)
 {
+    uint64_t address;
+    bool is_static = !image_section(image, ".dynsym", &address).left;
     size_t count;
-    const struct symbol *symbols = symbols_all(image, &count);
-    for (size_t i = 0; i < count; i++)
-        if (symbols[i].name && role_named(symbols[i].name) >= NATIVE_SET_JUMP)
-            watch_list_add(list, WATCH_ARRIVALS, symbols[i].start, symbols[i].start + 1, 0);
+    for (const struct symbol *symbol = symbols_all(image, &count); count--; symbol++) {
+        enum native_role role = symbol->name ? role_named(symbol->name)
+                                : is_static  ? role_of_code(image, symbol->start)
+                                             : NATIVE_PLAIN;
+        if (role >= NATIVE_SET_JUMP)
+            watch_list_add(list, WATCH_ARRIVALS, symbol->start, symbol->start + 1, 0);
+    }
 }
 
 enum native_role native_role_of(struct native_roles *roles, uint32_t function)
 {
     vector_cover(&roles->by_function, function);
     uint8_t *role = &roles->by_function.items[function];
-    if (!*role)
-        *role = role_named(functions_get(roles->functions, function)->name);
+    if (!*role) {
+        const struct function *asked = functions_get(roles->functions, function);
+        *role = asked->flags & FUNCTION_UNNAMED ? role_of_code(asked->image, asked->address)
+                                                : role_named(asked->name);
+    }
     return *role;
 }

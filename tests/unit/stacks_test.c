@@ -172,6 +172,7 @@ static void test_code_with_no_symbols(void **state)
 {
     (void)state;
     expect("@m 1>? 3>? 5! . @?5 | @?9 <?4 <m2 3>a", "m(?(?(!)) a)", 0);
+    expect("@m 1>? . @?5 <?90 . @?5 <?90 . @m2 3>a", "m(?([unknown] [unknown]) a)", 0);
     expect("@?1 3>? <?4 <?9 <m2", "~m(~[unknown](~[unknown](?)))", 0);
 }
 
@@ -205,6 +206,8 @@ static void test_repairs(void **state)
     expect("@m 1>a 1>b 1>c <a9 <m2 3>d", "m(a(b(c)) d)", 1);
     expect("@m 1>a 1>b <x9 <m2 3>d", "m(a(b) ~x d)", 1);
     expect("@m 1>a <a9 <m2 3>d", "m(a ~a d)", 1);
+    /* The frames that returns reveal after a repair do not enclose those before it. */
+    expect("@m 1>a 1>s <x9 <y9 <z9 <w9", "m(a(s) ~x) ~y ~z ~w", 2);
 }
 
 /* Where a jump lands in a recursive function, the returns after it say in which call. */
