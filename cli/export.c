@@ -148,6 +148,19 @@ static char *note_thinning(struct export_job *job, enum export_need pass)
     return caveat;
 }
 
+/* The same for goroutines that have no rows. */
+static char *note_crowding(struct export_job *job, const struct row_budget *rows)
+{
+    if (!rows->left_out)
+        return NULL;
+    char *caveat = xasprintf("only the %s goroutines that ran longest have rows; %s more are shown "
+                             "only on their threads",
+                             text_count(rows->kept).text, text_count(rows->left_out).text);
+    warnings_add(&job->warnings, "--goroutine picks others, and --max-slices 0 shows all", "%s",
+                 caveat);
+    return caveat;
+}
+
 static bool write_pass(struct export_job *job, enum export_need pass,
                        struct export_settings settings, struct error *error)
 {
@@ -158,7 +171,7 @@ static bool write_pass(struct export_job *job, enum export_need pass,
             continue;
         target->settings = settings;
         if (target->format->need != pass)
-            target->settings.thinning = NULL;
+            target->settings.thinning = target->settings.crowding = NULL;
         stream_open(&target->stream, target->output, export_encoding(target->format, target->path),
                     analysis->wanted.jobs);
         target->exporter = target->format->open(&target->settings, &target->stream);
@@ -176,6 +189,26 @@ static bool write_pass(struct export_job *job, enum export_need pass,
     return written;
 }
 
+static bool fit_and_write_pass(struct export_job *job, enum export_need pass, const char *regions,
+                               struct error *error)
+{
+    struct analysis *analysis = &job->analysis;
+    struct row_budget rows = {0};
+    bool fits =
+        pass != EXPORT_NEEDS_SLICES ||
+        (budget_fit_rows(analysis->timeline, &analysis->view, &analysis->plan, &rows, error) &&
+         budget_fit_slices(analysis->timeline, &analysis->view, &analysis->plan, &rows, error));
+    char *thinning = note_thinning(job, pass), *crowding = note_crowding(job, &rows);
+    struct export_settings settings = {
+        analysis->timeline,        &analysis->plan, thinning, crowding, rows.rowless, regions,
+        .warnings = &job->warnings};
+    bool written = fits && write_pass(job, pass, settings, error);
+    free(thinning);
+    free(crowding);
+    free(rows.rowless);
+    return written;
+}
+
 static int run_pass(struct export_job *job, enum export_need pass)
 {
     struct analysis *analysis = &job->analysis;
@@ -189,15 +222,7 @@ static int run_pass(struct export_job *job, enum export_need pass)
     if (exit_code)
         return exit_code;
     struct error error;
-    if (pass == EXPORT_NEEDS_SLICES &&
-        !budget_fit_slices(analysis->timeline, &analysis->view, &analysis->plan, &error))
-        return message_error(&error);
-
-    char *thinning = note_thinning(job, pass);
-    struct export_settings settings = {analysis->timeline, &analysis->plan, thinning, regions,
-                                       .warnings = &job->warnings};
-    bool written = write_pass(job, pass, settings, &error);
-    free(thinning);
+    bool written = fit_and_write_pass(job, pass, regions, &error);
     return written ? EXIT_DONE : message_error(&error);
 }
 

@@ -1,8 +1,65 @@
 #include "export/budget.h"
 
 #include "base/memory.h"
+#include "export/names.h"
 #include "export/viewer/drawing.h"
 #include "reconstruct/histogram.h"
+
+enum {
+    MIN_GOROUTINES_WITH_ROWS = 2000,
+    SLICES_FOR_EACH_GOROUTINE = 1000, /* a larger budget allows more */
+};
+
+struct runner {
+    uint32_t track; /* 0 if the view has nothing of it */
+    uint64_t time;
+};
+
+struct race {
+    struct timeline_sink sink;
+    const struct track *tracks;
+    struct runner *runners; /* by track */
+};
+
+static void time_runners(struct timeline_sink *sink, const struct timeline_event *events,
+                         size_t count)
+{
+    struct race *race = (struct race *)sink;
+    for (const struct timeline_event *event = events; event < events + count; event++) {
+        if (!is_goroutine_state(event) || !race->tracks[event->track].selected)
+            continue;
+        race->runners[event->track].track = event->track;
+        if (activity_has_thread(activity_after(event)))
+            race->runners[event->track].time += event->duration;
+    }
+}
+
+static int compare_runners(const void *a, const void *b)
+{
+    const struct runner *left = a, *right = b;
+    if (left->time != right->time)
+        return COMPARE(right->time, left->time);
+    return !left->track || !right->track ? COMPARE(right->track, left->track)
+                                         : COMPARE(left->track, right->track);
+}
+
+bool budget_fit_rows(struct timeline *timeline, const struct view *view,
+                     const struct view_plan *plan, struct row_budget *rows, struct error *error)
+{
+    size_t count = timeline->tracks.count;
+    rows->kept = GREATER(view->max_slices / SLICES_FOR_EACH_GOROUTINE, MIN_GOROUTINES_WITH_ROWS);
+    if (!view->max_slices || count <= rows->kept)
+        return true;
+    struct race race = {
+        {time_runners}, timeline->tracks.items, xcalloc(count, sizeof *race.runners)};
+    bool played = view_play(timeline, view, plan, (struct timeline_sink *[]){&race.sink}, 1, error);
+    qsort(race.runners, count, sizeof *race.runners, compare_runners);
+    rows->rowless = xcalloc(count, sizeof *rows->rowless);
+    for (size_t i = rows->kept; i < count && race.runners[i].track; i++, rows->left_out++)
+        rows->rowless[race.runners[i].track] = true;
+    free(race.runners);
+    return played;
+}
 
 static void skip_label(struct painter *painter, struct label label)
 {
@@ -61,10 +118,12 @@ static void rehearse(struct timeline_sink *sink, const struct timeline_event *ev
 
 /* Gives the threshold to try next, or 0 if the plan fits or cannot be made to. */
 static bool try_plan(struct timeline *timeline, const struct view *view, struct view_plan *plan,
-                     uint64_t *threshold, struct error *error)
+                     const struct row_budget *rows, uint64_t *threshold, struct error *error)
 {
     struct painter painter = {skip_label, skip_process, skip_row, skip_begin, skip_end, skip_count};
-    struct export_settings settings = {timeline, plan, .thinning = plan->thinned ? "" : NULL};
+    struct export_settings settings = {timeline, plan, .thinning = plan->thinned ? "" : NULL,
+                                       .crowding = rows->left_out ? "" : NULL,
+                                       .rowless = rows->rowless};
     struct rehearsal rehearsal = {
         .sink = {rehearse},
         .drawing = drawing_new(&settings, &painter),
@@ -86,16 +145,16 @@ static bool try_plan(struct timeline *timeline, const struct view *view, struct 
 }
 
 bool budget_fit_slices(struct timeline *timeline, const struct view *view, struct view_plan *plan,
-                       struct error *error)
+                       const struct row_budget *rows, struct error *error)
 {
     /* At most, a frame also splits its thread's slice in two; and a state brings a slice on its
      * thread, or the start of an arrow. */
-    uint64_t most = 2 * (plan->slices + plan->other_events) + timeline->caveats.count + 1;
+    uint64_t most = 2 * (plan->slices + plan->other_events) + timeline->caveats.count + 2;
     if (!view->max_slices || most <= view->max_slices)
         return true;
     for (;;) {
         uint64_t threshold;
-        if (!try_plan(timeline, view, plan, &threshold, error))
+        if (!try_plan(timeline, view, plan, rows, &threshold, error))
             return false;
         if (!threshold)
             return true;

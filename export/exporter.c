@@ -70,5 +70,8 @@ const char *export_caveat(const struct export_settings *settings, size_t index)
     const struct timeline *timeline = settings->timeline;
     if (index < timeline->caveats.count)
         return string_table_text(&timeline->strings, timeline->caveats.items[index]);
-    return index == timeline->caveats.count ? settings->thinning : NULL;
+    index -= timeline->caveats.count;
+    if (settings->thinning && !index--)
+        return settings->thinning;
+    return index ? NULL : settings->crowding;
 }

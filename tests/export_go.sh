@@ -23,7 +23,7 @@ test_go_trace_agrees_with_the_report() {
     backtrail report --json >report.json
     go_trace_parse 1.26 out.trace >events
     go_trace_parse 1.22 out.trace >events
-    expect_match events 'Running->Waiting Reason="sleep"'
+    expect_match events 'Reason="sleep".* Running->Waiting'
     expect_match events 'main.checkStock @'
     expect_json report.json '[.goroutines[] | select(.start == "main.clerk" and .identity == "exact")] | length == 3'
     local id
@@ -93,6 +93,20 @@ test_budget_counts_states_and_arrows() {
     record_orders whole.data
     backtrail export --max-slices 200 -o out.json
     expect_json out.json '[.traceEvents[] | select(.ph == "B")] | length | . <= 200 and . > 100'
+}
+
+test_a_crowd_of_goroutines_gets_a_bounded_number_of_rows() {
+    need qemu-x86_64
+    go_build 1.22 tests/programs/workloads workloads
+    backtrail mark workloads -o marked
+    GOMAXPROCS=2 backtrail record --source=emulate -- ./marked many 2100
+    expect_exit 0 backtrail export --max-depth 1 -o out.json -o out.trace
+    expect_match stderr 'only the 2,000 goroutines that ran longest have rows; 1[0-9][0-9] more'
+    expect_match stderr 'Go trace, 2,1[0-9][0-9] goroutines'
+    expect_equal "$(grep -c 'thread_name.*"G[0-9]* state' out.json)" 2000
+    expect_match out.json '"caveats":.*only the 2,000'
+    backtrail export --max-depth 1 --max-slices 0 -o all.json
+    (($(grep -c 'thread_name.*"G[0-9]* state' all.json) > 2100)) || fail "rows are missing"
 }
 
 test_follow_goes_on_into_the_goroutines_that_a_call_started() {

@@ -9,6 +9,7 @@ enum {
 };
 
 struct track_drawing {
+    bool has_rows;
     uint64_t depth;
 
     /* Of a goroutine. */
@@ -158,7 +159,7 @@ static void draw_gap(struct drawing *drawing, const struct timeline_event *event
 {
     struct canvas *canvas = &drawing->canvas;
     uint32_t track = event->track;
-    if (!drawing->tracks[track].selected && event->thread)
+    if (!drawing->states[track].has_rows && event->thread)
         track = event->thread;
     struct row *row = canvas_row(canvas, track, ROW_CALLS);
     canvas_begin(canvas, row, event->time,
@@ -192,7 +193,7 @@ static void draw_guest(struct drawing *drawing, const struct timeline_event *eve
 static uint64_t draw_arrow_start(struct drawing *drawing, const struct timeline_event *event)
 {
     struct canvas *canvas = &drawing->canvas;
-    if (!drawing->tracks[event->other].selected)
+    if (!drawing->states[event->other].has_rows)
         return 0;
     struct row *row = canvas_row(canvas, event->other, ROW_STATE);
     if (canvas->timeline->start + row->time > event->time)
@@ -242,6 +243,8 @@ static void draw_goroutine_state(struct drawing *drawing, const struct timeline_
     enum activity activity = activity_after(event);
     bool is_wake = event->kind == TIMELINE_GO_WAKE;
     draw_guest(drawing, event, activity);
+    if (!drawing->states[event->track].has_rows)
+        return;
     struct row *row = change_state(drawing, event, activity == ACTIVITY_WAITING, is_wake);
     if (!row || activity == ACTIVITY_NONE)
         return;
@@ -374,10 +377,10 @@ static void draw_other(struct drawing *drawing, const struct timeline_event *eve
     bool is_range = event->kind == TIMELINE_RANGE_BEGIN || event->kind == TIMELINE_RANGE_END;
     if (event->kind == TIMELINE_GAP)
         draw_gap(drawing, event);
-    else if (!drawing->tracks[event->track].selected)
-        return;
-    else if (is_goroutine_state(event))
+    else if (is_goroutine_state(event) && drawing->tracks[event->track].selected)
         draw_goroutine_state(drawing, event);
+    else if (!drawing->states[event->track].has_rows)
+        return;
     else if (event->kind == TIMELINE_THREAD_STATE)
         draw_thread_state(drawing, event);
     else if (is_range && event->detail == RANGE_TASK)
@@ -393,7 +396,7 @@ static void draw_other(struct drawing *drawing, const struct timeline_event *eve
 void drawing_add(struct drawing *drawing, const struct timeline_event *events, size_t count)
 {
     for (const struct timeline_event *event = events; event < events + count; event++) {
-        if (event->kind == TIMELINE_ENTER)
+        if (event->kind == TIMELINE_ENTER && drawing->states[event->track].has_rows)
             draw_enter(drawing, event);
         else if (event->kind == TIMELINE_LEAVE)
             draw_leave(drawing, event);
@@ -423,6 +426,9 @@ struct drawing *drawing_new(const struct export_settings *settings, struct paint
     drawing->settings = settings;
     drawing->tracks = settings->timeline->tracks.items;
     drawing->states = xcalloc(settings->timeline->tracks.count, sizeof *drawing->states);
+    for (size_t i = 0; i < settings->timeline->tracks.count; i++)
+        drawing->states[i].has_rows =
+            drawing->tracks[i].selected && !(settings->rowless && settings->rowless[i]);
     drawing->link_key = canvas_label_of(canvas, "link");
     drawing->thread_key = canvas_label_of(canvas, "thread");
     drawing->stack_key = canvas_label_of(canvas, "stack");
