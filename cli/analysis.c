@@ -123,7 +123,7 @@ static bool merge_go_trace(struct analysis *analysis, struct warnings *warnings,
 
 /* Some views can only be placed once the whole timeline is known, which takes a quick first pass.
  */
-static bool place_view(struct analysis *analysis, struct error *error)
+static bool place_view(struct analysis *analysis, struct warnings *warnings, struct error *error)
 {
     const struct time_range *window = &analysis->window;
     bool needs_start = analysis->recording->source != SOURCE_PT &&
@@ -137,14 +137,14 @@ static bool place_view(struct analysis *analysis, struct error *error)
                                           .jobs = analysis->wanted.jobs};
     struct warnings repeated = {0};
     bool succeeded = produce(analysis, options, &repeated, error) &&
-                     resolve_window(analysis, error) && merge_go_trace(analysis, &repeated, error);
+                     resolve_window(analysis, error) && merge_go_trace(analysis, warnings, error);
     warnings_free(&repeated);
     return succeeded;
 }
 
 static bool run(struct analysis *analysis, struct warnings *warnings, struct error *error)
 {
-    if (!place_view(analysis, error))
+    if (!place_view(analysis, warnings, error))
         return false;
     struct view view = analysis->view;
     struct reconstruct_options options = analysis->wanted;
@@ -156,7 +156,8 @@ static bool run(struct analysis *analysis, struct warnings *warnings, struct err
         options.until_is_offset = analysis->window.until.origin == TIME_FROM_START;
     }
     /* The runtime's trace renumbers the goroutines afterwards. */
-    if (analysis->go_trace && analysis->recording->source != SOURCE_GO_TRACE)
+    options.ids_follow = analysis->go_trace && analysis->recording->source != SOURCE_GO_TRACE;
+    if (options.ids_follow)
         view.goroutines = (struct id_list){0};
     return produce(analysis, options, warnings, error) && resolve_window(analysis, error) &&
            ((analysis->recording->source != SOURCE_SAMPLE &&

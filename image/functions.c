@@ -4,6 +4,7 @@
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/string_table.h"
+#include "image/source.h"
 
 #include <inttypes.h>
 #include <pthread.h>
@@ -12,7 +13,8 @@
 /* Pages never move, so reading a function needs no lock. */
 enum {
     PAGE_FUNCTIONS = 4096,
-    MAX_PAGES = 16384
+    MAX_PAGES = 16384,
+    MAX_WRAPPER_PROLOGUE = 256,
 };
 
 struct functions {
@@ -79,13 +81,27 @@ static uint32_t intern_code(struct functions *functions, const struct image *ima
     return id;
 }
 
+/* A wrapper that has its function inlined is the only frame which that function gets. */
+static const char *inlined_body(const struct image *image, const struct symbol *wrapper)
+{
+    struct source_frame frames[16];
+    for (uint64_t at = wrapper->start;
+         at < wrapper->end && at - wrapper->start < MAX_WRAPPER_PROLOGUE; at += 4) {
+        size_t depth = source_frames_at(image, at, frames, COUNT_OF(frames));
+        if (depth > 1 && !frames[depth - 2].is_wrapper)
+            return frames[depth - 2].function;
+    }
+    return NULL;
+}
+
 uint32_t functions_of_symbol(struct functions *functions, const struct image *image,
                              const struct symbol *symbol)
 {
     if (symbol->owner)
         symbol = symbol->owner;
-    return intern_code(functions, image, symbol->start, symbol->name,
-                       symbol->is_wrapper ? FUNCTION_WRAPPER : 0);
+    const char *body = symbol->is_wrapper ? inlined_body(image, symbol) : NULL;
+    return intern_code(functions, image, symbol->start, body ? body : symbol->name,
+                       symbol->is_wrapper && !body ? FUNCTION_WRAPPER : 0);
 }
 
 uint32_t functions_of_address(struct functions *functions, const struct image *image,

@@ -22,7 +22,8 @@ struct reconstruct_options {
     bool want_totals;          /* of functions; the other totals are always made */
     bool show_runtime;         /* keep wrappers and scheduler frames */
     bool show_inlined;
-    bool reference; /* use libipt or OpenCSD throughout */
+    bool ids_follow; /* a Go trace will supply the goroutines' ids */
+    bool reference;  /* use libipt or OpenCSD throughout */
     unsigned jobs;
     struct hindsight *hindsight; /* `reconstruct` sets it; may be NULL */
 

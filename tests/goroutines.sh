@@ -159,8 +159,8 @@ test_output_does_not_follow_the_thread_count() {
     run_program coarse=1000 "$WORKLOADS" http4 20
     local jobs
     for jobs in 1 2 5; do
-        backtrail export perf.data -j $jobs --max-slices 20000 -o $jobs.json -o $jobs.trace 2>/dev/null
-        cat $jobs.json $jobs.trace <(backtrail report --json -j $jobs 2>&1) | sha256sum >>sums
+        backtrail export perf.data -j $jobs --max-slices 20000 -o out.json -o out.trace 2>/dev/null
+        cat out.json out.trace <(backtrail report --json -j $jobs 2>&1) | sha256sum >>sums
     done
     expect_equal "$(sort -u sums | wc -l)" 1 "different outputs"
 }

@@ -97,9 +97,9 @@ test_output_does_not_follow_the_thread_count() {
     local jobs
     for jobs in 1 2 7; do
         backtrail export "$CORPUS/pt/qemu/perf.data" --symfs "$CORPUS/pt/qemu" -j $jobs --max-slices 9000 \
-            -o $jobs.json -o $jobs.pftrace 2>/dev/null
+            -o out.json -o out.pftrace 2>/dev/null
         report_case qemu -j $jobs
-        cat $jobs.json $jobs.pftrace stdout | sha256sum >>sums
+        cat out.json out.pftrace stdout | sha256sum >>sums
     done
     expect_equal "$(sort -u sums | wc -l)" 1 "different outputs"
 }

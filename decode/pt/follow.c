@@ -90,23 +90,27 @@ static void arrive(struct follower *follower, uint64_t address)
     }
 }
 
-void follow_changes(struct follower *follower)
+static void follow_changes(struct follower *follower)
 {
     struct walker *walker = &follower->walker;
     /* A thread can only be switched in the kernel. Elsewhere it waits for the next arrival. */
-    if (walker->block && is_kernel(walker->block->address)) {
-        if (pass_switches(follower)) {
-            announce_thread(follower);
-            walker_arrive(walker, walker->block->address, follower->isa);
-        }
-        choose_code(follower);
-    } else if (walker->block) {
-        choose_code(follower);
+    if (!walker->block)
+        return;
+    if (is_kernel(walker->block->address) && pass_switches(follower)) {
+        announce_thread(follower);
+        walker_arrive(walker, walker->block->address, follower->isa);
     }
+    choose_code(follower);
 }
 
-void follow_timing(struct follower *follower, const struct packet *packet)
+void follow_mode_or_time(struct follower *follower, const struct packet *packet)
 {
+    if (packet->kind == PACKET_MODE_EXEC)
+        follower->isa = packet->payload & 1   ? ISA_X86_64
+                        : packet->payload & 2 ? ISA_X86_32
+                                              : ISA_X86_16;
+    if (packet->kind < PACKET_TSC || packet->kind > PACKET_CBR)
+        return;
     pt_clock_update(&follower->clock, packet);
     uint64_t time = follower->clock.estimate;
     if (time > follower->time_limit)

@@ -62,8 +62,8 @@ void follow_checkpoint(struct follower *follower, uint64_t address);
 void follow_mismatch(struct follower *follower);
 void follow_lose(struct follower *follower, enum gap_cause cause);
 
-void follow_timing(struct follower *follower, const struct packet *packet);
-void follow_changes(struct follower *follower);
+/* Takes any packet, and heeds those of time and MODE.Exec. */
+void follow_mode_or_time(struct follower *follower, const struct packet *packet);
 
 static inline void follow_cycles(struct follower *follower, uint64_t cycles)
 {

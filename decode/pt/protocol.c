@@ -59,10 +59,8 @@ static bool read_group(struct follower *follower, struct packet_reader *reader, 
             *address = packet.has_address ? packet.payload : 0;
         else if (packet.kind <= PACKET_PSB)
             return false;
-        else if (packet.kind == PACKET_MODE_EXEC)
-            follower->isa = pt_isa_of_mode(packet.payload);
-        else if (packet.kind <= PACKET_CBR)
-            follow_timing(follower, &packet);
+        else
+            follow_mode_or_time(follower, &packet);
     }
     if (*address && is_enabled_next(*reader))
         *address = 0;

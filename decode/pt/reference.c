@@ -13,7 +13,7 @@ struct reference {
     struct follower *follower;
     struct pt_query_decoder *query;
     const uint8_t *begin, *end;
-    struct packet_reader *timing; /* trails libipt, and feeds the clock */
+    struct packet_reader *timing; /* trails libipt, and gives the time and the mode */
     bool is_aborting;
 };
 
@@ -21,8 +21,7 @@ static bool pass_packet(struct reference *reference, struct packet *packet)
 {
     if (!packet_read(reference->timing, packet))
         return false;
-    if (packet->kind >= PACKET_TSC && packet->kind <= PACKET_CBR)
-        follow_timing(reference->follower, packet);
+    follow_mode_or_time(reference->follower, packet);
     return true;
 }
 
@@ -35,7 +34,7 @@ static void pass_to(struct reference *reference, enum packet_kind kind)
         continue;
 }
 
-/* libipt reads ahead. The clock only moves up to the last packet of flow that it has consumed. */
+/* libipt reads ahead. The clock only moves up to the last branch that it has consumed. */
 static void catch_up(struct reference *reference)
 {
     uint64_t offset = 0;
@@ -44,19 +43,10 @@ static void catch_up(struct reference *reference)
     const uint8_t *until = ahead.bytes.at;
     struct packet packet;
     while (ahead.bytes.at < reference->begin + offset && packet_read(&ahead, &packet))
-        if (packet.kind <= PACKET_OVF)
+        if (packet.kind == PACKET_TNT || packet.kind == PACKET_TIP)
             until = ahead.bytes.at;
     while (reference->timing->bytes.at < until)
         pass_packet(reference, &packet);
-}
-
-static void set_mode(struct follower *follower, enum pt_exec_mode mode, uint64_t address)
-{
-    follower->isa = mode == ptem_64bit ? ISA_X86_64 : mode == ptem_32bit ? ISA_X86_32 : ISA_X86_16;
-    /* The mode at an arrival is reported after it. */
-    struct walker *walker = &follower->walker;
-    if (walker->block && walker->block->address == address)
-        walker->block = blocks_at(walker->blocks, address, follower->isa);
 }
 
 static void interrupt(struct reference *reference, uint64_t from, uint64_t to, bool disables)
@@ -99,9 +89,6 @@ static void apply_event(struct reference *reference, const struct pt_event *even
     case ptev_async_branch:
         interrupt(reference, event->variant.async_branch.from, event->variant.async_branch.to,
                   false);
-        break;
-    case ptev_exec_mode:
-        set_mode(follower, event->variant.exec_mode.mode, event->variant.exec_mode.ip & known);
         break;
     case ptev_tsx:
         reference->is_aborting = known && event->variant.tsx.aborted;

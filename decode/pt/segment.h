@@ -11,10 +11,4 @@ bool pt_decode_tuned(struct follower *follower, struct runs *runs, struct packet
 bool pt_decode_reference(struct follower *follower, const uint8_t *psb,
                          struct packet_reader *reader);
 
-/* The code that a MODE.Exec payload selects. */
-static inline enum isa pt_isa_of_mode(uint64_t payload)
-{
-    return payload & 1 ? ISA_X86_64 : payload & 2 ? ISA_X86_32 : ISA_X86_16;
-}
-
 #endif

@@ -20,14 +20,6 @@ struct tuned {
     uint64_t source;
 };
 
-static void read_mode_or_time(struct tuned *tuned, const struct packet *packet)
-{
-    if (packet->kind == PACKET_MODE_EXEC)
-        tuned->follower->isa = pt_isa_of_mode(packet->payload);
-    else if (packet->kind >= PACKET_TSC && packet->kind <= PACKET_CBR)
-        follow_timing(tuned->follower, packet);
-}
-
 /* An indirect branch's TIP can come after the TNT packet that holds later bits. */
 static void take_deferred_target(struct tuned *tuned)
 {
@@ -38,7 +30,7 @@ static void take_deferred_target(struct tuned *tuned)
         continue;
     if (is_read && packet.kind == PACKET_TIP && packet.has_address) {
         while (packet_read(tuned->reader, &packet) && packet.kind != PACKET_TIP)
-            read_mode_or_time(tuned, &packet);
+            follow_mode_or_time(tuned->follower, &packet);
         follow_target(tuned->follower, packet.payload);
     } else if (!is_read || packet.kind == PACKET_PSB) {
         follow_lose(tuned->follower, GAP_LOST);
@@ -194,7 +186,7 @@ static void read_packet(struct tuned *tuned, const struct packet *packet)
     default:
         if (packet->has_address && !is_asynchronous_event(packet))
             tuned->role = FUP_IGNORED;
-        read_mode_or_time(tuned, packet);
+        follow_mode_or_time(tuned->follower, packet);
         break;
     }
 }

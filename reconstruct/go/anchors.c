@@ -96,9 +96,8 @@ void anchors_declare(const struct image *image, struct watch_list *list)
     if (marking) {
         watch_list_add(list, WATCH_BRANCHES, marking->start, marking->end, SITE_STUB);
         watch_list_add(list, WATCH_ARRIVALS, marking->start, marking->end, 0);
-    } else {
-        sites_declare(image, list);
     }
+    sites_declare(image, !marking, list);
     free(marking);
 }
 

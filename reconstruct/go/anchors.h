@@ -72,7 +72,8 @@ enum role {
 enum site {
     SITE_NONE,
     SITE_GOGO,
-    SITE_STUB, /* of a marked binary */
+    SITE_STUB,        /* of a marked binary */
+    SITE_REGAIN_PROC, /* after a system call, its old P has been another thread's meanwhile */
     SITE_PUT_NEXT,
     SITE_PUT_RING,
     SITE_PUT_GLOBAL,

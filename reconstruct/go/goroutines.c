@@ -55,6 +55,9 @@ static void name_after(struct goroutine *goroutine, const struct go_function *fu
         map_set(&scheduler->start_names, (uintptr_t)function, 0, name);
     }
     track_of(goroutine)->name = name;
+    goroutine->is_named_after_wrapper =
+        function->is_wrapper &&
+        strcmp(string_table_text(&scheduler->ledger->timeline->strings, name), function->name) == 0;
 }
 
 /* The go statement is the caller of runtime.newproc, a few frames down. */
@@ -235,6 +238,21 @@ void goroutine_begin_stack(struct goroutine *goroutine, const struct flow_event 
     uint64_t instruction_size = image_machine(process->image) == MACHINE_ARM64 ? 4 : 1;
     call_stack_push(ledger, &goroutine->stack, landing->to_function,
                     goexit + process->bias + instruction_size, 0);
+}
+
+void goroutine_name_from_stack(struct goroutine *goroutine)
+{
+    struct ledger *ledger = goroutine->process->scheduler->ledger;
+    const struct call_stack *stack = &goroutine->stack;
+    if (!goroutine->is_named_after_wrapper || stack->frames.count < 3 || stack->levels.count)
+        return;
+    /* Above goexit and the wrapper. */
+    const char *name =
+        functions_get(ledger->timeline->functions, stack->frames.items[2].function)->name;
+    if (!text_starts_with(name, "runtime.")) {
+        track_of(goroutine)->name = ledger_string(ledger, name);
+        goroutine->is_named_after_wrapper = false;
+    }
 }
 
 void goroutine_free(struct goroutine *goroutine, bool has_exited)

@@ -29,6 +29,8 @@ void goroutine_detach(struct goroutine *goroutine);
 void goroutine_lose(struct goroutine *goroutine);
 /* Sets up a new one's stack, as `landing` enters its first function. */
 void goroutine_begin_stack(struct goroutine *goroutine, const struct flow_event *landing);
+/* If a wrapper started it and hid its function, takes the name from its stack. */
+void goroutine_name_from_stack(struct goroutine *goroutine);
 /* Closes its frames and its state, and frees it. */
 void goroutine_free(struct goroutine *goroutine, bool has_exited);
 

@@ -327,8 +327,9 @@ bool identity_infer(struct go_thread *thread, const struct flow_event *landing,
     goroutine = token ? goroutine_of(&inquiry, token) : unclaimed_goroutine(&inquiry);
     if (goroutine && !token && goroutine->token && goroutine->token->is_wake)
         queues_unbind(process, goroutine->token);
-    bool is_sure = goroutine && (inquiry.is_new || (process->is_complete && fit == FIT_FULLY &&
-                                                    is_only_fit(&inquiry, goroutine)));
+    bool is_sure = goroutine && (inquiry.is_new ? was_expected || goroutine->entry
+                                                : process->is_complete && fit == FIT_FULLY &&
+                                                      is_only_fit(&inquiry, goroutine));
     if (!is_sure)
         note_guess(&inquiry);
     if (goroutine)

@@ -223,9 +223,11 @@ static enum model_verdict follow_return(struct go_thread *thread, const struct f
 {
     struct scheduler *scheduler = thread->process->scheduler;
     enum role role = scheduler_role(scheduler, event->from_function);
+    const struct frame *top = call_stack_top(thread->flow->stack);
     if (role == ROLE_EXIT_SYSCALL)
         leave_syscall(thread, false);
-    else if (role == ROLE_ASSIST && go_thread_actor(thread))
+    else if (role == ROLE_ASSIST && go_thread_actor(thread) &&
+             !(top && top->flags & FRAME_RECURSIVE))
         phases_end_assist(thread->goroutine);
     if (role != ROLE_CALLBACK)
         return MODEL_PASS;
@@ -248,7 +250,9 @@ static enum model_verdict follow_branch(struct go_thread *thread, const struct f
             switches_stop(thread, ROLE_SWITCH_COROUTINE, ROLE_NONE);
         return switches_land(thread, event);
     }
-    if (site > SITE_STUB) {
+    if (site == SITE_REGAIN_PROC) {
+        leave_syscall(thread, true);
+    } else if (site > SITE_STUB) {
         if ((site == SITE_PUT_GLOBAL || site == SITE_GET_GLOBAL) && order_awaits_turn(thread))
             return MODEL_WAIT;
         if (queues_would_starve(thread, site) && !thread->flow->has_waited_out)
@@ -344,22 +348,6 @@ static bool touches_stub(const struct go_process *process, const struct flow_eve
                                                                target < process->marking->end));
 }
 
-/* A signal handler that was running when the trace began has returned, to code not yet seen. */
-static void leave_unseen_handler(struct scheduler *scheduler, struct call_stack *stack)
-{
-    size_t base = call_stack_base(stack);
-    const struct frame *lowest =
-        stack->frames.count == base + 2 ? &stack->frames.items[base] : NULL;
-    if (!lowest || lowest->resume || !stack->is_off)
-        return;
-    /* On arm64 the trampoline is the kernel's, and may have no file. */
-    const struct function *function =
-        functions_get(scheduler->ledger->timeline->functions, lowest->function);
-    if (!function->image || strstr(function->name, "sigreturn") ||
-        strcmp(function->name, "__restore_rt") == 0)
-        call_stack_unwind(scheduler->ledger, stack, base);
-}
-
 static enum model_verdict follow_arrival(struct go_thread *thread, const struct flow_event *event)
 {
     struct go_process *process = thread->process;
@@ -368,7 +356,6 @@ static enum model_verdict follow_arrival(struct go_thread *thread, const struct 
         switches_find_bearings(thread, event);
         return MODEL_PASS;
     }
-    leave_unseen_handler(process->scheduler, stack);
     enum role role = event->flags & FLOW_PINNED && (stack->is_off || stack->gap)
                          ? scheduler_role(process->scheduler, event->to_function)
                          : ROLE_NONE;

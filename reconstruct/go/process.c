@@ -109,11 +109,11 @@ static void warn(struct go_process *process, struct warnings *warnings)
     if (process->marking_problem)
         warnings_add(warnings, "mark the original again with this backtrail", "%s",
                      process->marking_problem);
-    if (!process->marking)
-        timeline_add_caveat(timeline,
-                            "goroutine ids are backtrail's own numbers, not the runtime's");
+    if (process->marking || process->scheduler->ledger->options->ids_follow)
+        return;
+    timeline_add_caveat(timeline, "goroutine ids are backtrail's own numbers, not the runtime's");
     uint64_t percent = process->links ? process->guessed_links * 100 / process->links : 0;
-    if (percent >= MUCH_GUESSED_PERCENT && !process->marking)
+    if (percent >= MUCH_GUESSED_PERCENT)
         warnings_add(warnings,
                      "for exact ids, record a copy made with 'backtrail mark BINARY -o COPY'",
                      "%u%% of the goroutine switches in %s are guessed: flow cannot tell apart "

@@ -42,10 +42,11 @@ struct goroutine {
     struct go_thread *thread; /* while it has one */
     bool is_new;              /* it has not run yet */
     bool is_stale;            /* it ran unseen since its stack was last known */
-    uint64_t entry;           /* where a new one starts; 0 if unknown */
-    uint32_t partner;         /* the track of the coroutine that it last took over from */
-    struct group *group;      /* while it is stopped */
-    struct token *token;      /* that is thought to stand for it */
+    bool is_named_after_wrapper;
+    uint64_t entry;      /* where a new one starts; 0 if unknown */
+    uint32_t partner;    /* the track of the coroutine that it last took over from */
+    struct group *group; /* while it is stopped */
+    struct token *token; /* that is thought to stand for it */
     uint64_t slices;
     struct claim wake, resume; /* only kept where time is rough */
     struct guesses *guesses;   /* the last ones that chose it; belongs to hindsight.c */

@@ -51,6 +51,7 @@ enum operation {
     OPERATION_STORE_INDEX,  /* an atomic store: of the ring's tail */
     OPERATION_LOAD_LINK,    /* of g.schedlink */
     OPERATION_STORE_LINK,
+    OPERATION_STORE_COUNT,   /* a plain one, of 32 bits */
     OPERATION_STORE_ELEMENT, /* of an array of pointers */
     OPERATION_CHANGE_STATUS, /* a call of casgstatus */
 };
@@ -69,6 +70,8 @@ static enum operation x86_operation(struct cursor bytes, uint64_t link_offset)
         return is_wide ? OPERATION_SWAP_POINTER : OPERATION_SWAP_INDEX;
     if (opcode == 0x87 && !is_wide && modrm >> 6 != 3)
         return OPERATION_STORE_INDEX;
+    if (!is_wide && modrm >> 6 == 1 && (opcode == 0x89 || (opcode == 0xff && !(modrm & 0x38))))
+        return OPERATION_STORE_COUNT;
     uint8_t index = (modrm & 7) == 4 && modrm >> 6 != 3 ? cursor_u8(&bytes) : 0x24;
     if (opcode == 0x89 && is_wide && index >> 6 == 3)
         return OPERATION_STORE_ELEMENT;
@@ -87,6 +90,8 @@ static enum operation arm_operation(struct cursor bytes, uint64_t link_offset)
         return word >> 30 & 1 ? OPERATION_SWAP_POINTER : OPERATION_SWAP_INDEX;
     if ((word & 0xfffffc00) == 0x889ffc00)
         return OPERATION_STORE_INDEX;
+    if ((word & 0xffc00000) == 0xb9000000)
+        return OPERATION_STORE_COUNT;
     if ((word & 0xffe0fc00) == 0xf8207800)
         return OPERATION_STORE_ELEMENT;
     if ((word & 0xff800000) == 0xf9000000 && (word >> 10 & 0xfff) * 8 == link_offset)
@@ -100,6 +105,7 @@ static const struct rule {
     const char *within;
     enum site site;
 } rules[] = {
+    {OPERATION_STORE_COUNT, "runtime.exitsyscallfast_reacquired", SITE_REGAIN_PROC},
     {OPERATION_SWAP_POINTER, "runtime.runqput", SITE_PUT_NEXT},
     {OPERATION_STORE_INDEX, "runtime.runqput", SITE_PUT_RING},
     {OPERATION_SWAP_POINTER, "runtime.runqget", SITE_GET_NEXT},
@@ -121,7 +127,8 @@ static const struct rule {
 
 /* Where those can be inlined. */
 static const char *const hosts[] = {"runtime.goschedImpl", "runtime.exitsyscall0",
-                                    "runtime.exitsyscallNoP", "runtime.stealWork"};
+                                    "runtime.exitsyscallNoP", "runtime.stealWork",
+                                    "runtime.exitsyscallfast"};
 
 static enum site site_of(const struct scan *scan, uint64_t link_offset)
 {
@@ -145,28 +152,28 @@ static enum site site_of(const struct scan *scan, uint64_t link_offset)
 }
 
 static void declare_in(const struct image *image, const char *name, uint64_t link_offset,
-                       struct watch_list *list)
+                       bool wants_queues, struct watch_list *list)
 {
     const struct go_function *function = go_image_function_named(image_go(image), name);
     if (!function)
         return;
     for (struct scan scan = scan_from(image, function->start, function->end); scan_next(&scan);) {
         enum site site = site_of(&scan, link_offset);
-        if (site)
+        if (site == SITE_REGAIN_PROC || (site && wants_queues))
             watch_list_add(list, WATCH_BRANCHES, scan.address, scan.address + 1, site);
     }
 }
 
-void sites_declare(const struct image *image, struct watch_list *list)
+void sites_declare(const struct image *image, bool wants_queues, struct watch_list *list)
 {
     uint64_t link_offset;
     if (!go_image_g_field(image_go(image), "schedlink", &link_offset))
         link_offset = UINT64_MAX;
     for (size_t i = 0; i < COUNT_OF(rules); i++)
         if (i == 0 || strcmp(rules[i].within, rules[i - 1].within) != 0)
-            declare_in(image, rules[i].within, link_offset, list);
+            declare_in(image, rules[i].within, link_offset, wants_queues, list);
     for (size_t i = 0; i < COUNT_OF(hosts); i++)
-        declare_in(image, hosts[i], link_offset, list);
+        declare_in(image, hosts[i], link_offset, wants_queues, list);
 }
 
 /* The address that the instruction forms, or 0. `page` carries arm64's ADRP to the ADD after it. */

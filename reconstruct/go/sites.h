@@ -5,8 +5,8 @@
 #include "decode/watch.h"
 #include "image/go/go_image.h"
 
-/* Watches the instructions that put to and take from the run queues. */
-void sites_declare(const struct image *image, struct watch_list *list);
+/* Watches the instructions of enum site; those of the run queues only if they are wanted. */
+void sites_declare(const struct image *image, bool wants_queues, struct watch_list *list);
 
 /* The function that the go statement which returns to `address` starts, or NULL if it is data. */
 const struct go_function *sites_started_function(const struct image *image, uint64_t address);

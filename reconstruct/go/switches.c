@@ -66,6 +66,7 @@ static void suspend(struct goroutine *goroutine, enum timeline_kind kind, struct
     struct go_thread *thread = goroutine->thread;
     struct call_stack *stack = &goroutine->stack;
     uint32_t interned = call_stack_intern(ledger, stack, 0);
+    goroutine_name_from_stack(goroutine);
     bool is_urgent = reason.kind == WAIT_SYNC && waits_again(goroutine);
     for (size_t i = stack->frames.count; i-- > 0 && stack->frames.count - i < MAX_MUTEX_DEPTH;)
         stack->frames.items[i].flags |= FRAME_SUSPENDED;

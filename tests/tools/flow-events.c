@@ -1,6 +1,7 @@
 /* flow-events auto|reference INPUT [SYMFS]: prints every field of every flow event, so that tests
  * can hold two decoders equal. */
 #include "decode/spans.h"
+#include "tests/support/pt_case.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -30,13 +31,6 @@ static void *print_span(void *context, unsigned worker, size_t index)
     struct printer *printer = context;
     span_pool_decode(printer->pool, worker, index, &printer->buffer);
     return printer;
-}
-
-static void watch_nothing(void *context, const struct image *image, struct watch_list *list)
-{
-    (void)context;
-    (void)image;
-    (void)list;
 }
 
 int main(int argc, char **argv)
