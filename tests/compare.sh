@@ -211,7 +211,7 @@ test_merge_selects_one_request() {
     expect_exit 0 backtrail calls run.data --go-trace run.trace --task 7
     expect_equal "$(grep -c ' main.lookUp$' stdout)" 1
     expect_exit 0 backtrail export run.data --go-trace run.trace --task 7 --region lookup -o out.json
-    expect_equal "$(grep -o '"name":"main.work"' out.json | wc -l)" 1
+    expect_equal "$(grep -c '"ph":"B","name":"main.work"' out.json)" 1
     expect_exit 0 backtrail export run.data --go-trace run.trace --task request -o out.json
     expect_match stderr "100 tasks are named 'request'; showing the slowest: task [0-9]+"
     compared run.data run.trace out.json --task 7

@@ -27,7 +27,7 @@ events_by_go() {
             if ($4 ~ /ID=/ && (state[1] == "Undetermined" || state[1] == state[2] ||
                                state[2] == "Idle" || ($4 ~ /^Proc/ && state[1] == "NotExist")))
                 $0 = $4 " " state[2]
-            $1 = $1
+            gsub(/ +/, " "); sub(/ $/, "")
             line = time " " $0
             next
         }
@@ -98,8 +98,8 @@ test_info_report_and_export() {
     expect_json stdout '[.goroutines[] | select(.start == "main.lookUp" and .identity == "exact")] | length == 20'
     expect_exit 0 backtrail export in.trace -o out.trace -o out.pftrace
     local pattern
-    for pattern in 'Running->Waiting Reason="chan receive"' 'Running->NotExist' RegionBegin TaskEnd ' Log '; do
-        expect_equal "$(events_by_go out.trace | grep -v uncertain | grep -c -- "$pattern")" \
+    for pattern in 'Running->Waiting Reason="chan receive"' 'Running->NotExist' RegionBegin TaskEnd 'Category="id"'; do
+        expect_equal "$(events_by_go out.trace | grep -c -- "$pattern")" \
             "$(events_by_go in.trace | grep -c -- "$pattern")" "$pattern"
     done
     expect_equal "$(perfetto_sql out.pftrace "select count(*) from slice where name = 'render'" | tail -n 1)" 20
@@ -108,7 +108,7 @@ test_info_report_and_export() {
 test_one_request() {
     trace 1.26 in.trace tasks 10
     expect_exit 0 backtrail export in.trace --task 7 -o task.json
-    expect_equal "$(grep -o '"name":"lookup"' task.json | wc -l)" 1
+    expect_equal "$(grep -c '"ph":"B","name":"lookup"' task.json)" 1
     expect_exit 0 backtrail export in.trace --region render -o region.json
     expect_match stderr "20 regions are named 'render'; showing the slowest"
     expect_no_match region.json '"name":"lookup"'

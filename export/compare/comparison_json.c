@@ -22,6 +22,7 @@ static void write_join(struct json *json, const struct comparison *comparison)
     json_bool(json, "fitted", join->clock.is_fitted);
     json_signed(json, "offset", join->clock.offset);
     json_real(json, "drift_ppm", join->clock.drift * 1e6);
+    json_number(json, "blur", join->blur);
     json_end_object(json);
     json_begin_object(json, "threads");
     json_bool(json, "same_ids", join->has_same_tids);

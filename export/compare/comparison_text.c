@@ -31,6 +31,9 @@ static void write_heading(const struct comparison *comparison, struct buffer *ou
                       offset < 0 ? "behind" : "ahead", join->clock.drift * 1e6);
     else
         buffer_text(out, "\nClocks      both are CLOCK_MONOTONIC\n");
+    if (join->blur)
+        buffer_printf(out, "%12sthe recording's times are taken as right to within %s\n", "",
+                      text_duration(join->blur).text);
     buffer_printf(out, "Threads     %s paired by %s", text_count(comparison->paired_threads).text,
                   join->has_same_tids ? "id" : "what they did");
     if (comparison->unpaired_threads)

@@ -38,13 +38,15 @@ static uint32_t worth_of(const struct join *join, const struct step *ours,
     if (time + slack < ours->earliest || time > ours->latest + slack)
         return 0;
     uint64_t distance = time > ours->time ? time - ours->time : ours->time - time;
-    double room = (double)LESSER(ours->time - ours->earliest, ours->latest - ours->time) + 1;
+    double room =
+        (double)(LESSER(ours->time - ours->earliest, ours->latest - ours->time) + join->blur + 1);
     const struct track *goroutine = steps_track(&join->hardware, ours->goroutine);
     bool has_same_id = goroutine->identity == CERTAINTY_EXACT &&
                        goroutine->id == steps_track(&join->software, theirs->goroutine)->id;
     bool has_same_reason = ours->reason && strcmp(steps_reason(&join->hardware, ours),
                                                   steps_reason(&join->software, theirs)) == 0;
-    return (time >= ours->earliest && time <= ours->latest ? WORTH_IN_TIME : WORTH_IN_SLACK) +
+    bool is_in_time = time + join->blur >= ours->earliest && time <= ours->latest + join->blur;
+    return (is_in_time ? WORTH_IN_TIME : WORTH_IN_SLACK) +
            (uint32_t)(WORTH_NEARNESS * room / (room + (double)distance)) +
            WORTH_AGREEMENT * (has_same_id + has_same_reason);
 }
@@ -136,7 +138,8 @@ void align_steps(struct join *join, uint64_t slack)
         const struct step_thread *ours = &join->hardware.threads[track];
         const struct step_thread *theirs = &join->software.threads[ours->partner];
         for (size_t strand = 0; strand < STRANDS; strand++)
-            align_strand(join, ours->strands[strand].first, theirs->strands[strand].first, slack);
+            align_strand(join, ours->strands[strand].first, theirs->strands[strand].first,
+                         slack + join->blur);
     }
     match_by_starts(join);
 }

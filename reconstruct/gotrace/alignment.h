@@ -6,7 +6,8 @@
 
 #include "reconstruct/gotrace/join.h"
 
-/* Sets every step's partner. `slack` widens the time that a timestamp must fall in. */
+/* Sets every step's partner. The join's blur widens the time that a timestamp must fall in, and
+ * `slack` widens it further for a match of less worth. */
 void align_steps(struct join *join, uint64_t slack);
 
 #endif

@@ -13,6 +13,10 @@ enum {
     FITTED_CLOCK_SLACK = 10000,
 };
 
+/* With no cycle counts, times are only estimates between two timing packets. These are the errors
+ * that are tried. The last is too lax to tell two runs apart, so it has no part in that. */
+static const uint64_t blurs[] = {0, 4000, 32000, 256000};
+
 /* What makes two traces one run. A search tries many offsets, so it must show more. */
 enum {
     SHARED_CLOCK_PERCENT = 50,
@@ -64,20 +68,37 @@ static void add_score(struct score *score, const struct join *join, const struct
 static void match(struct join *join, uint64_t slack)
 {
     const struct timeline *recorded = join->hardware.timeline;
+    join->has_same_tids = false;
     join->from = GREATER(recorded->start, join_time(join, join->software.first_time));
     join->until = LESSER(recorded->end, join_time(join, join->software.last_time));
     pair_threads(join, slack);
     align_steps(join, slack);
 }
 
-static struct score try_clock(struct join *join, struct clock_fit clock)
+static struct score try_blur(struct join *join, uint64_t blur)
 {
-    join->clock = clock;
-    match(join, clock.is_fitted ? FITTED_CLOCK_SLACK : SHARED_CLOCK_SLACK);
+    join->blur = blur;
+    match(join, join->clock.is_fitted ? FITTED_CLOCK_SLACK : SHARED_CLOCK_SLACK);
     struct score score = {0};
     add_score(&score, join, &join->hardware);
     add_score(&score, join, &join->software);
     return score;
+}
+
+/* Matches with the least of the first `count` blurs that leaves fewest steps alone. */
+static struct score try_clock(struct join *join, struct clock_fit clock, size_t count)
+{
+    join->clock = clock;
+    struct score best = try_blur(join, 0);
+    uint64_t best_blur = 0;
+    for (size_t i = 1; i < count && best.alone; i++) {
+        struct score score = try_blur(join, blurs[i]);
+        if (score.alone < best.alone) {
+            best = score;
+            best_blur = blurs[i];
+        }
+    }
+    return join->blur == best_blur ? best : try_blur(join, best_blur);
 }
 
 static unsigned percent_of(struct score score)
@@ -89,6 +110,7 @@ static struct clock_fit refine(struct join *join, int64_t offset)
 {
     static const uint64_t slacks[] = {500000, 50000};
     join->clock = (struct clock_fit){.is_fitted = true, .offset = offset};
+    join->blur = 0;
     for (size_t i = 0; i < COUNT_OF(slacks); i++) {
         match(join, slacks[i]);
         clock_search_refit(join, slacks[i]);
@@ -106,17 +128,21 @@ static bool refuse(const struct join *join, unsigned percent, struct error *erro
 
 static bool find_clock(struct join *join, struct error *error)
 {
-    unsigned best_percent = percent_of(try_clock(join, (struct clock_fit){0}));
-    bool is_monotonic = join->hardware.timeline->recording->is_monotonic;
-    /* Perf's own clock can be within a hair of the monotonic one, and then needs a fit too. */
-    if (is_monotonic && best_percent >= SHARED_CLOCK_PERCENT)
-        return true;
+    /* Threads of the same ids at the same times leave no doubt. In a container, either can differ.
+     */
+    if (join->hardware.timeline->recording->is_monotonic) {
+        struct score score = try_clock(join, (struct clock_fit){0}, COUNT_OF(blurs));
+        if (join->has_same_tids ? percent_of(score) >= SHARED_CLOCK_PERCENT
+                                : percent_of(score) >= FITTED_CLOCK_PERCENT &&
+                                      join->blur < blurs[COUNT_OF(blurs) - 1])
+            return true;
+    }
     int64_t offsets[CLOCK_CANDIDATES];
     struct clock_fit best = {0};
     uint64_t most = 0;
-    best_percent = 0;
+    unsigned best_percent = 0;
     for (size_t i = 0, count = clock_search_candidates(join, offsets); i < count; i++) {
-        struct score score = try_clock(join, refine(join, offsets[i]));
+        struct score score = try_clock(join, refine(join, offsets[i]), COUNT_OF(blurs) - 1);
         if (score.matched < 2 * (uint64_t)FITTED_CLOCK_MATCHES)
             continue;
         best_percent = GREATER(best_percent, percent_of(score));
@@ -124,10 +150,12 @@ static bool find_clock(struct join *join, struct error *error)
             most = score.matched;
             best = join->clock;
         }
+        if (most > (uint64_t)LESSER(join->hardware.count, join->software.count))
+            break; /* it matches over half of a trace, which no other offset can */
     }
     if (!most)
         return refuse(join, best_percent, error);
-    try_clock(join, best);
+    try_clock(join, best, COUNT_OF(blurs));
     return true;
 }
 

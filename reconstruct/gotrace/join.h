@@ -19,6 +19,7 @@ struct join {
     struct clock_fit clock;
     int32_t pid;          /* the recording's process that wrote the Go trace */
     bool has_same_tids;   /* otherwise threads were paired by what they did */
+    uint64_t blur;        /* how rough the recording's times turned out to be */
     uint64_t from, until; /* what both cover, on the recording's clock */
 };
 
