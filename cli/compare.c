@@ -81,32 +81,16 @@ static int open_recording(struct compare_job *job, const struct command *command
     return analysis_open(analysis, command, operands.count ? operands.words[0] : NULL);
 }
 
-static bool write_timelines(struct compare_job *job, struct warnings *warnings, struct error *error)
+static bool write_file(const struct compare_job *job, const struct export_settings *settings,
+                       struct error *error)
 {
-    struct analysis *analysis = &job->analysis;
-    if (file_is_same(job->go_trace, job->path)) {
-        error_format(error, "%s is an input, so it cannot be an output", job->path);
-        return error_hint(error, "give -o another name");
-    }
-    analysis->view.from = job->comparison.from;
-    analysis->view.until = job->comparison.until;
-    analysis->view.max_slices = DEFAULT_MAX_SLICES;
-    if (!input_check_output(&analysis->input, job->path, error) ||
-        !side_by_side(&job->comparison, error) ||
-        !view_plan(analysis->timeline, &analysis->view, &analysis->plan, error) ||
-        !budget_fit_slices(analysis->timeline, &analysis->view, &analysis->plan, error))
-        return false;
+    const struct analysis *analysis = &job->analysis;
     struct output *output = output_open(job->path, 0666, error);
     if (!output)
         return false;
-    char *thinning = analysis->plan.thinned ? detail_thinning_caveat(analysis, "slice") : NULL;
-    if (thinning)
-        warnings_add(warnings, "narrow it with --time", "%s", thinning);
-    struct export_settings settings = {analysis->timeline, &analysis->plan, thinning,
-                                       .warnings = warnings};
     struct stream stream;
     stream_open(&stream, output, export_encoding(job->format, job->path), analysis->wanted.jobs);
-    struct exporter *exporter = job->format->open(&settings, &stream);
+    struct exporter *exporter = job->format->open(settings, &stream);
     struct timeline_sink *sink = &exporter->sink;
     struct buffer summary = {0};
     bool written = view_play(analysis->timeline, &analysis->view, &analysis->plan, &sink, 1, error);
@@ -114,10 +98,45 @@ static bool write_timelines(struct compare_job *job, struct warnings *warnings, 
     stream_close(&stream);
     if (!written)
         output_discard(output);
-    else if ((written = output_commit(output, error)))
+    written = written && output_commit(output, error);
+    if (written)
         message_note("wrote %s: %s, %s", job->path, job->format->title, buffer_string(&summary));
     buffer_free(&summary);
+    return written;
+}
+
+static bool write_timelines(struct compare_job *job, struct warnings *warnings, struct error *error)
+{
+    struct analysis *analysis = &job->analysis;
+    struct timeline *timeline = analysis->timeline;
+    struct view *view = &analysis->view;
+    if (file_is_same(job->go_trace, job->path)) {
+        error_format(error, "%s is an input, so it cannot be an output", job->path);
+        return error_hint(error, "give -o another name");
+    }
+    *view = (struct view){job->comparison.from, job->comparison.until,
+                          .max_slices = DEFAULT_MAX_SLICES};
+    struct row_budget rows = {0};
+    bool fits = input_check_output(&analysis->input, job->path, error) &&
+                side_by_side(&job->comparison, error) &&
+                view_plan(timeline, view, &analysis->plan, error) &&
+                budget_fit_rows(timeline, view, &analysis->plan, &rows, error) &&
+                budget_fit_slices(timeline, view, &analysis->plan, &rows, error);
+    char *thinning = analysis->plan.thinned ? detail_thinning_caveat(analysis, "slice") : NULL;
+    struct export_settings settings = {
+        .timeline = timeline,
+        .plan = &analysis->plan,
+        .thinning = thinning,
+        .crowding = rows.left_out ? "only the goroutines that ran longest have rows" : NULL,
+        .rowless = rows.rowless,
+        .warnings = warnings,
+    };
+    if (thinning || settings.crowding)
+        warnings_add(warnings, "narrow it with --time", "%s",
+                     thinning ? thinning : settings.crowding);
+    bool written = fits && write_file(job, &settings, error);
     free(thinning);
+    free(rows.rowless);
     return written;
 }
 
