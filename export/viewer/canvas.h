@@ -80,7 +80,7 @@ void canvas_free(struct canvas *canvas);
 uint32_t canvas_label(struct canvas *canvas);
 /* The label for any bytes. */
 uint32_t canvas_label_of(struct canvas *canvas, const char *text);
-uint32_t canvas_add_function_label(struct canvas *canvas, uint32_t function);
+uint32_t canvas_add_function_label(struct canvas *canvas, uint32_t id);
 
 static inline uint32_t canvas_function_label(struct canvas *canvas, uint32_t function)
 {
