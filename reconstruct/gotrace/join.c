@@ -11,6 +11,7 @@
 enum {
     SHARED_CLOCK_SLACK = 2000,
     FITTED_CLOCK_SLACK = 10000,
+    WINDOW_MARGIN = 10000000,
 };
 
 /* With no cycle counts, times are only estimates between two timing packets. These are the errors
@@ -126,17 +127,26 @@ static bool refuse(const struct join *join, unsigned percent, struct error *erro
     return error_hint(error, "record the program once, while it writes its Go trace");
 }
 
-static bool find_clock(struct join *join, struct error *error)
+static bool gather_software(struct join *join, uint64_t from, uint64_t until, struct error *error)
 {
-    /* Threads of the same ids at the same times leave no doubt. In a container, either can differ.
-     */
-    if (join->hardware.timeline->recording->is_monotonic) {
-        struct score score = try_clock(join, (struct clock_fit){0}, COUNT_OF(blurs));
-        if (join->has_same_tids ? percent_of(score) >= SHARED_CLOCK_PERCENT
-                                : percent_of(score) >= FITTED_CLOCK_PERCENT &&
-                                      join->blur < blurs[COUNT_OF(blurs) - 1])
-            return true;
-    }
+    struct timeline *timeline = join->software.timeline;
+    steps_free(&join->software);
+    return steps_gather(&join->software, timeline, from, until, error);
+}
+
+/* Threads of the same ids at the same times leave no doubt. In a container, either can differ. */
+static bool shares_clock(struct join *join)
+{
+    if (join->software.count == 1)
+        return false;
+    unsigned percent = percent_of(try_clock(join, (struct clock_fit){0}, COUNT_OF(blurs)));
+    if (join->has_same_tids)
+        return percent >= SHARED_CLOCK_PERCENT;
+    return percent >= FITTED_CLOCK_PERCENT && join->blur < blurs[COUNT_OF(blurs) - 1];
+}
+
+static bool fit_clock(struct join *join, struct error *error)
+{
     int64_t offsets[CLOCK_CANDIDATES];
     struct clock_fit best = {0};
     uint64_t most = 0;
@@ -189,9 +199,7 @@ static bool read_go_trace(struct join *join, const char *path, struct warnings *
     if (!join->go_trace)
         return false;
     struct timeline *timeline = join->software.timeline = timeline_new(join->go_trace);
-    return reconstruct_go_trace(timeline, &(struct reconstruct_options){0}, NULL, warnings,
-                                error) &&
-           steps_gather(&join->software, timeline, error);
+    return reconstruct_go_trace(timeline, &(struct reconstruct_options){0}, NULL, warnings, error);
 }
 
 bool join_open(struct join *join, struct timeline *timeline, const char *go_trace_path,
@@ -199,7 +207,7 @@ bool join_open(struct join *join, struct timeline *timeline, const char *go_trac
 {
     *join = (struct join){0};
     if (!check_recording(timeline->recording, error) ||
-        !steps_gather(&join->hardware, timeline, error) ||
+        !steps_gather(&join->hardware, timeline, 0, UINT64_MAX, error) ||
         !read_go_trace(join, go_trace_path, warnings, error))
         return false;
     if (join->hardware.count == 1) {
@@ -207,7 +215,15 @@ bool join_open(struct join *join, struct timeline *timeline, const char *go_trac
                      timeline->recording->name, join->go_trace->name);
         return error_hint(error, "'backtrail info' says whether its code was found");
     }
-    return join->software.count > 1 ? find_clock(join, error) : refuse(join, 0, error);
+    /* A recording is often a moment of a long Go trace. On one clock, the rest need not be held. */
+    if (timeline->recording->is_monotonic) {
+        if (!gather_software(join, timeline->start - LESSER(timeline->start, WINDOW_MARGIN),
+                             timeline->end + WINDOW_MARGIN, error))
+            return false;
+        if (shares_clock(join))
+            return true;
+    }
+    return gather_software(join, 0, UINT64_MAX, error) && fit_clock(join, error);
 }
 
 void join_free(struct join *join)

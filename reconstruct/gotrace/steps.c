@@ -16,7 +16,7 @@ enum {
 struct gathering {
     struct timeline_sink sink;
     struct steps *steps;
-    uint64_t count;
+    uint64_t from, until, count;
     uint32_t lost_proc; /* a string */
     struct {
         uint32_t wake;
@@ -55,12 +55,23 @@ enum step_kind step_kind_of(const struct timeline *timeline, const struct timeli
                : STEP_KINDS;
 }
 
+static bool is_kept(const struct gathering *gathering, const struct timeline_event *event)
+{
+    return event->time >= gathering->from && event->time <= gathering->until;
+}
+
 static void count_steps(struct timeline_sink *sink, const struct timeline_event *events,
                         size_t count)
 {
     struct gathering *gathering = (struct gathering *)sink;
-    for (size_t i = 0; i < count; i++)
-        gathering->count += step_kind_of(gathering->steps->timeline, &events[i]) != STEP_KINDS;
+    struct steps *steps = gathering->steps;
+    for (const struct timeline_event *event = events; event < events + count; event++) {
+        if (step_kind_of(steps->timeline, event) == STEP_KINDS)
+            continue;
+        gathering->count += is_kept(gathering, event);
+        steps->first_time = LESSER(steps->first_time, event->time);
+        steps->last_time = GREATER(steps->last_time, event->time);
+    }
 }
 
 static void append(struct steps *steps, struct step step)
@@ -74,8 +85,6 @@ static void append(struct steps *steps, struct step step)
     step.earliest = step.time > last->time ? last->time : last->earliest;
     *(strand->last ? &last->next : &strand->first) = steps->count;
     strand->last = steps->count;
-    steps->first_time = LESSER(steps->first_time, step.time);
-    steps->last_time = GREATER(steps->last_time, step.time);
     steps->items[steps->count++] = step;
 }
 
@@ -112,7 +121,7 @@ static void add_steps(struct timeline_sink *sink, const struct timeline_event *e
     struct steps *steps = gathering->steps;
     for (const struct timeline_event *event = events; event < events + count; event++) {
         enum step_kind kind = step_kind_of(steps->timeline, event);
-        if (kind != STEP_KINDS)
+        if (kind != STEP_KINDS && is_kept(gathering, event))
             add_step(gathering, event, kind);
         else if (event->kind >= TIMELINE_GO_CREATE && event->kind <= TIMELINE_GO_UNSEEN)
             gathering->goroutines[event->track].is_in_sight = event->kind != TIMELINE_GO_UNSEEN;
@@ -190,14 +199,16 @@ static bool allocate(struct steps *steps, uint64_t count, struct error *error)
     return steps->is_mapped;
 }
 
-bool steps_gather(struct steps *steps, struct timeline *timeline, struct error *error)
+bool steps_gather(struct steps *steps, struct timeline *timeline, uint64_t from, uint64_t until,
+                  struct error *error)
 {
     *steps = (struct steps){.timeline = timeline,
                             .threads = xcalloc(timeline->tracks.count, sizeof *steps->threads),
                             .track_count = timeline->tracks.count,
                             .first_time = UINT64_MAX};
     const struct timeline_log *log = timeline->logs.items[0];
-    struct gathering gathering = {.sink = {count_steps}, .steps = steps, .count = 1};
+    struct gathering gathering = {
+        .sink = {count_steps}, .steps = steps, .from = from, .until = until, .count = 1};
     if (!timeline_log_play(log, &gathering.sink, error) || !allocate(steps, gathering.count, error))
         return false;
     steps->count = 1;

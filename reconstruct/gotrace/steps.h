@@ -65,14 +65,16 @@ struct steps {
     bool is_mapped;
     struct step_thread *threads; /* by track */
     size_t track_count;
-    uint64_t first_time, last_time;
+    uint64_t first_time, last_time; /* of all steps, kept or not */
 };
 
 /* STEP_KINDS if the event is no step. */
 enum step_kind step_kind_of(const struct timeline *timeline, const struct timeline_event *event);
 
-/* Reads the timeline's first log. `steps` needs freeing even after a failure. */
-bool steps_gather(struct steps *steps, struct timeline *timeline, struct error *error);
+/* Keeps the steps of the timeline's first log between two times. `steps` needs freeing even after a
+ * failure. */
+bool steps_gather(struct steps *steps, struct timeline *timeline, uint64_t from, uint64_t until,
+                  struct error *error);
 void steps_free(struct steps *steps);
 
 /* Whether a gap on the thread may hide an event at `time`. */
