@@ -8,8 +8,11 @@ backtrail_LDADD = libbacktrail.a
 noinst_LIBRARIES = libbacktrail.a
 check_PROGRAMS =
 TESTS =
-EXTRA_DIST = LICENSE README.md docs examples scripts
+EXTRA_DIST = LICENSE README.md docs examples go.mod scripts
 CLEANFILES =
+
+completiondir = $(datadir)/bash-completion/completions
+dist_completion_DATA = completion/backtrail
 
 include sources.am
 

@@ -47,6 +47,11 @@ AS_IF([test "$with_libipt" != no],
 AS_IF([test "$with_libipt" = yes], [AC_DEFINE([HAVE_LIBIPT], [1], [libipt is there])])
 AM_CONDITIONAL([HAVE_LIBIPT], [test "$with_libipt" = yes])
 
+AC_CHECK_LIB([cmocka], [_cmocka_run_group_tests], [:],
+  [AC_MSG_WARN([make check will not build: install libcmocka-dev])])
+AC_CHECK_PROGS([QEMU], [qemu-$host_cpu])
+AS_IF([test -z "$QEMU"], [AC_MSG_WARN([to record under emulation, install qemu-user])])
+
 AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat warnings as errors])])
 AS_IF([test "$enable_werror" = yes], [AC_SUBST([WERROR], [-Werror])])
 
