@@ -95,11 +95,27 @@ test_budget_counts_states_and_arrows() {
     expect_json out.json '[.traceEvents[] | select(.ph == "B")] | length | . <= 200 and . > 100'
 }
 
-test_a_crowd_of_goroutines_gets_a_bounded_number_of_rows() {
+# record_workload NAME SCALE
+record_workload() {
     need qemu-x86_64
-    go_build 1.22 tests/programs/workloads workloads
-    backtrail mark workloads -o marked
-    GOMAXPROCS=2 backtrail record --source=emulate -- ./marked many 2100
+    [ -f "$FIXTURES/workloads" ] || {
+        go_build 1.22 tests/programs/workloads unmarked
+        backtrail mark unmarked -o "$FIXTURES/workloads"
+    }
+    GOMAXPROCS=2 backtrail record --source=emulate -- "$FIXTURES/workloads" "$@"
+}
+
+test_last_calls_stop_at_the_fault() {
+    record_workload fault 3
+    backtrail calls --last 3 >view
+    expect_match view '^Fault at '
+    expect_match view 'open +main.writeThroughNil'
+    expect_match view '#0 +main.writeThroughNil'
+    expect_no_match view 'runtime.sigreturn'
+}
+
+test_a_crowd_of_goroutines_gets_a_bounded_number_of_rows() {
+    record_workload many 2100
     expect_exit 0 backtrail export --max-depth 1 -o out.json -o out.trace
     expect_match stderr 'only the 2,000 goroutines that ran longest have rows; 1[0-9][0-9] more'
     expect_match stderr 'Go trace, 2,1[0-9][0-9] goroutines'

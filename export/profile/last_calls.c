@@ -9,7 +9,9 @@ struct track_end {
     uint64_t live_time;          /* of that one */
     uint64_t time, instructions; /* of its last entry or return */
     uint64_t depth, fault_depth;
-    uint32_t guest; /* the goroutine on this thread */
+    uint64_t handler_depth;  /* of the signal handler that it is in, or 0 */
+    uint64_t handler_events; /* before that handler, until the program's next call or return */
+    uint32_t guest;          /* the goroutine on this thread */
 };
 
 struct point_search {
@@ -17,6 +19,8 @@ struct point_search {
     struct last_calls *last;
     struct track_end *ends;
     uint64_t events; /* on the last's track, before the point */
+    const struct track *tracks;
+    struct pattern handlers;
 };
 
 /* A fault inside the handler of another is its effect, not its cause. */
@@ -32,7 +36,25 @@ static void note_fault(struct point_search *search, const struct timeline_event 
     last->fault = *event;
     last->time = event->time;
     last->track = end->guest && !end->depth ? end->guest : event->track;
-    search->events = search->ends[last->track].events;
+    end = &search->ends[last->track];
+    bool follows_handler = end->handler_events && !end->handler_depth &&
+                           search->tracks[last->track].kind == TRACK_GOROUTINE;
+    search->events = follows_handler ? end->handler_events : end->events;
+}
+
+/* Go learns of a fault in its signal handler, whose calls would hide those that led there. */
+static void note_handler(struct point_search *search, const struct timeline_event *event)
+{
+    struct track_end *end = &search->ends[event->track];
+    if (end->handler_depth) {
+        if (event->kind == TIMELINE_LEAVE && end->depth == end->handler_depth)
+            end->handler_depth = 0;
+    } else if (event->kind == TIMELINE_ENTER && pattern_matches(&search->handlers, event->name)) {
+        end->handler_depth = end->depth + 1;
+        end->handler_events = end->events;
+    } else {
+        end->handler_events = 0;
+    }
 }
 
 /* The frames that are open at the end all leave at once, with no instruction between them. So a
@@ -62,13 +84,15 @@ static void search_events(struct timeline_sink *sink, const struct timeline_even
         struct track_end *end = &search->ends[event->track];
         if (event->flags & TIMELINE_FAULT && event->kind != TIMELINE_LEAVE)
             note_fault(search, event);
-        if (event->kind == TIMELINE_ENTER || event->kind == TIMELINE_LEAVE)
+        if (event->kind == TIMELINE_ENTER || event->kind == TIMELINE_LEAVE) {
+            note_handler(search, event);
             note_frame(end, event);
-        else if (event->kind == TIMELINE_GAP)
+        } else if (event->kind == TIMELINE_GAP) {
             end->live_events = end->events + 1;
-        else if (is_goroutine_state(event))
+        } else if (is_goroutine_state(event)) {
             search->ends[event->thread].guest =
                 activity_has_thread(activity_after(event)) ? event->track : 0;
+        }
         end->events++;
     }
 }
@@ -126,12 +150,18 @@ bool last_calls_find(struct last_calls *last, uint64_t limit, struct timeline *t
                      const struct view *view, const struct view_plan *plan, struct error *error)
 {
     struct point_search search = {
-        {search_events}, last, xcalloc(timeline->tracks.count, sizeof *search.ends), 0};
+        .sink = {search_events},
+        .last = last,
+        .ends = xcalloc(timeline->tracks.count, sizeof *search.ends),
+        .tracks = timeline->tracks.items,
+        .handlers = {.functions = timeline->functions, .text = "\\[interrupt]"},
+    };
     bool played =
         view_play(timeline, view, plan, (struct timeline_sink *[]){&search.sink}, 1, error);
     if (!last->is_fault)
         choose_end(&search, timeline->tracks.count);
     free(search.ends);
+    pattern_free(&search.handlers);
 
     struct collection collection = {{collect_events}, last, limit, 0, search.events};
     played = played && view_play(timeline, view, plan, (struct timeline_sink *[]){&collection.sink},
@@ -178,8 +208,8 @@ static void put_stack(struct page *page, const struct last_calls *last,
 {
     page_end_line(page);
     page_ink(page, INK_HEADING);
-    buffer_printf(&page->text,
-                  "Stack at the %s, innermost first:", last->is_fault ? "fault" : "end");
+    buffer_printf(&page->text, "Stack at the %s, innermost first, with where each function begins:",
+                  last->is_fault ? "fault" : "end");
     page_end_line(page);
     for (size_t i = 0; i < last->stack.count; i++) {
         const struct timeline_event *event = &last->stack.items[last->stack.count - 1 - i].event;
