@@ -6,9 +6,14 @@
 #include "cli/suggest.h"
 #include "config.h"
 
+#include <malloc.h>
 #include <signal.h>
 #include <stdio.h>
 #include <unistd.h>
+
+enum {
+    KEPT_MEMORY = 32 << 20
+};
 
 /* The linker bounds the section that COMMAND fills. */
 extern const struct command *const first_command[] __asm__("__start_backtrail_commands");
@@ -74,6 +79,9 @@ static int run(int argc, char **argv)
 
 int main(int argc, char **argv)
 {
+    /* Each span's events are freed at once; giving them back would only fault them in again. */
+    mallopt(M_MMAP_THRESHOLD, KEPT_MEMORY / 2);
+    mallopt(M_TRIM_THRESHOLD, KEPT_MEMORY);
     fatal_set_handler(die);
     clean_up_on_signals();
     if (argc < 2) {

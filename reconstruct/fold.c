@@ -145,10 +145,13 @@ static void end_run(struct fold *fold, const struct flow_event *event)
     struct flow_event end = {.kind = FLOW_END,
                              .time = fold->is_on ? event->time : fold->last_time,
                              .instructions = event->instructions};
-    if (fold->run_is_empty && vector_last(&fold->span.events)->instructions == event->instructions)
+    if (fold->run_is_empty &&
+        vector_last(&fold->span.events)->instructions == event->instructions) {
         fold->barrier = --fold->span.events.count;
-    else
+    } else {
         keep_as_barrier(fold, &end);
+        vector_push(&fold->span.run_ends, (uint32_t)fold->barrier);
+    }
 }
 
 static void fold_unusual(struct fold *fold, const struct flow_event *event)
@@ -242,7 +245,9 @@ void fold_finish(struct fold *fold, struct totals *totals)
 
 struct flow_buffer *fold_begin(struct fold *fold, uint64_t min_duration)
 {
+    size_t likely_count = fold->span.events.count;
     fold->span = (struct folded_span){.min_duration = min_duration};
+    vector_reserve(&fold->span.events, likely_count + likely_count / 4);
     fold->barrier = 0;
     return &fold->buffer;
 }
@@ -261,6 +266,7 @@ struct folded_span *fold_end(struct fold *fold)
 void folded_span_free(struct folded_span *span)
 {
     vector_free(&span->events);
+    vector_free(&span->run_ends);
     vector_free(&span->totals);
     free(span);
 }

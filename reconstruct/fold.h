@@ -18,6 +18,7 @@ struct folded_total {
  * calls took since the event before. */
 struct folded_span {
     VECTOR(struct flow_event) events;
+    VECTOR(uint32_t) run_ends; /* the index after each FLOW_END */
     VECTOR(struct folded_total) totals;
     uint64_t min_duration;               /* calls shorter than this were folded */
     uint64_t calls, returns, exceptions; /* that were folded */

@@ -149,8 +149,9 @@ static struct folded_span *next_span(struct survey *survey)
     return folded;
 }
 
-static void add_runs(struct survey *survey, struct folded_span *folded, size_t count)
+static void add_runs(struct survey *survey, struct folded_span *folded)
 {
+    size_t count = folded->run_ends.count;
     struct surveyed_span *owner = xmalloc(sizeof *owner + count * sizeof *owner->runs);
     owner->folded = folded;
     owner->open_runs = count;
@@ -159,9 +160,7 @@ static void add_runs(struct survey *survey, struct folded_span *folded, size_t c
     const struct folded_total *total = folded->totals.items;
     const struct folded_total *totals_end = total ? total + folded->totals.count : NULL;
     for (struct flow_run *run = owner->runs; run < owner->runs + count; run++) {
-        const struct flow_event *end = header + 1;
-        while (end++->kind != FLOW_END)
-            continue;
+        const struct flow_event *end = events + folded->run_ends.items[run - owner->runs];
         /* Tracing may have come on long after the span or the switch. */
         bool arrives = header[1].kind == FLOW_ON || header[1].kind == FLOW_GAP;
         *run = (struct flow_run){.order = {header[arrives].time, survey->runs_seen++, 0},
@@ -186,11 +185,8 @@ bool survey_advance(struct survey *survey)
     if (survey->taken == survey->span_count)
         return false;
     struct folded_span *folded = next_span(survey);
-    size_t run_count = 0;
-    VECTOR_EACH (event, &folded->events)
-        run_count += event->kind == FLOW_END;
-    if (run_count)
-        add_runs(survey, folded, run_count);
+    if (folded->run_ends.count)
+        add_runs(survey, folded);
     else
         folded_span_free(folded);
     survey->taken++;

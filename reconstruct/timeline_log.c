@@ -6,10 +6,14 @@
 #include <errno.h>
 #include <unistd.h>
 
-/* The newest events stay in a ring, where amending them needs no system call. */
+/* The newest events stay in a ring, which holds a default export whole. It is made a segment at a
+ * time. */
 enum {
     PAGE_EVENTS = 4096,
-    RING_EVENTS = PAGE_EVENTS * 128,
+    SEGMENT_EVENTS = PAGE_EVENTS * 32,
+    RING_SEGMENTS = 36,
+    /* For the logs that are added to a timeline, which have no frames. */
+    SMALL_RING_SEGMENTS = 2,
 };
 
 /* Records with TIMELINE_PRIVATE. `value` is the position of the next link in the slot. */
@@ -19,8 +23,10 @@ enum private_kind {
 };
 
 struct timeline_log {
-    struct timeline_event *ring;
-    uint64_t count, spilled; /* records below `spilled` are in the file only */
+    struct timeline_event *segments[RING_SEGMENTS];
+    size_t segment_count;
+    struct timeline_event *next, *page_end; /* where `count` falls; equal when it must be found */
+    uint64_t count, spilled;                /* records below `spilled` are in the file only */
     int descriptor;
     bool failed;
     struct error failure;
@@ -29,7 +35,7 @@ struct timeline_log {
 struct timeline_log *timeline_log_new(struct timeline *timeline)
 {
     struct timeline_log *log = xcalloc(1, sizeof *log);
-    log->ring = xreallocarray(NULL, RING_EVENTS, sizeof *log->ring);
+    log->segment_count = timeline->logs.count ? SMALL_RING_SEGMENTS : RING_SEGMENTS;
     log->descriptor = -1;
     timeline_log_reserve(log); /* takes position 0 */
     vector_push(&timeline->logs, log);
@@ -40,7 +46,8 @@ void timeline_log_free(struct timeline_log *log)
 {
     if (log->descriptor >= 0)
         close(log->descriptor);
-    free(log->ring);
+    for (size_t i = 0; i < RING_SEGMENTS; i++)
+        free(log->segments[i]);
     free(log);
 }
 
@@ -54,31 +61,59 @@ static void write_file(struct timeline_log *log, const void *bytes, size_t size,
         log->failed = !file_scratch_failed(&log->failure);
 }
 
-uint64_t timeline_log_append(struct timeline_log *log, const struct timeline_event *event)
+static struct timeline_event *in_ring(const struct timeline_log *log, uint64_t position)
 {
-    if (log->count - log->spilled == RING_EVENTS) {
-        write_file(log, &log->ring[log->spilled % RING_EVENTS], PAGE_EVENTS * sizeof *event,
-                   log->spilled * sizeof *event);
+    return &log->segments[(uint32_t)(position / SEGMENT_EVENTS) % log->segment_count]
+                         [position % SEGMENT_EVENTS];
+}
+
+static void turn_page(struct timeline_log *log)
+{
+    if (log->count - log->spilled == log->segment_count * SEGMENT_EVENTS) {
+        write_file(log, in_ring(log, log->spilled), PAGE_EVENTS * sizeof *log->next,
+                   log->spilled * sizeof *log->next);
         log->spilled += PAGE_EVENTS;
     }
-    log->ring[log->count % RING_EVENTS] = *event;
-    return log->count++;
+    struct timeline_event **segment =
+        &log->segments[log->count / SEGMENT_EVENTS % log->segment_count];
+    if (!*segment)
+        *segment = (log->count ? xmalloc_huge : xmalloc)(SEGMENT_EVENTS * sizeof **segment);
+    log->next = in_ring(log, log->count);
+    log->page_end = log->next + (PAGE_EVENTS - log->count % PAGE_EVENTS);
+}
+
+struct timeline_event *timeline_log_claim(struct timeline_log *log, uint64_t *position)
+{
+    if (log->next == log->page_end)
+        turn_page(log);
+    *position = log->count++;
+    return log->next++;
+}
+
+uint64_t timeline_log_append(struct timeline_log *log, const struct timeline_event *event)
+{
+    uint64_t position;
+    *timeline_log_claim(log, &position) = *event;
+    return position;
 }
 
 bool timeline_log_retract(struct timeline_log *log, uint64_t position)
 {
-    bool is_last = position + 1 == log->count && position >= log->spilled;
-    log->count -= is_last;
-    return is_last;
+    if (position + 1 != log->count || position < log->spilled)
+        return false;
+    log->count--;
+    log->next = in_ring(log, position);
+    log->page_end = log->next + (PAGE_EVENTS - position % PAGE_EVENTS);
+    return true;
 }
 
-static void amend(struct timeline_log *log, uint64_t position, size_t field, const void *bytes,
-                  size_t size)
+static inline void amend(struct timeline_log *log, uint64_t position, size_t field,
+                         const void *bytes, size_t size)
 {
     if (position >= log->spilled)
-        memcpy((uint8_t *)&log->ring[position % RING_EVENTS] + field, bytes, size);
+        memcpy((uint8_t *)in_ring(log, position) + field, bytes, size);
     else
-        write_file(log, bytes, size, position * sizeof *log->ring + field);
+        write_file(log, bytes, size, position * sizeof *log->next + field);
 }
 
 void timeline_log_replace(struct timeline_log *log, uint64_t position,
@@ -151,7 +186,7 @@ static void read_file(struct timeline_reader *reader, struct timeline_event *eve
 static struct timeline_event record_at(struct timeline_reader *reader, uint64_t position)
 {
     if (position >= reader->log->spilled)
-        return reader->log->ring[position % RING_EVENTS];
+        return *in_ring(reader->log, position);
     if (position >= reader->page_start && position < reader->page_end)
         return reader->page[position - reader->page_start];
     struct timeline_event record = {0};
@@ -164,7 +199,7 @@ static void load_page(struct timeline_reader *reader)
     const struct timeline_log *log = reader->log;
     reader->page_start = reader->position - reader->position % PAGE_EVENTS;
     reader->page_end = LESSER(reader->page_start + PAGE_EVENTS, log->count);
-    reader->page = &log->ring[reader->page_start % RING_EVENTS];
+    reader->page = in_ring(log, reader->page_start);
     if (reader->page_start < log->spilled) {
         read_file(reader, reader->from_file, PAGE_EVENTS, reader->page_start);
         reader->page = reader->from_file;

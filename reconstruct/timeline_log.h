@@ -11,6 +11,8 @@ void timeline_log_free(struct timeline_log *log);
 
 /* Returns the event's position, which is never 0. */
 uint64_t timeline_log_append(struct timeline_log *log, const struct timeline_event *event);
+/* The same, for a caller that fills every field in place, which is quicker. */
+struct timeline_event *timeline_log_claim(struct timeline_log *log, uint64_t *position);
 /* Takes back the event at `position` if it is the last. Returns whether it was. */
 bool timeline_log_retract(struct timeline_log *log, uint64_t position);
 /* Replaces the event, or the empty slot, at `position`. */

@@ -25,6 +25,7 @@ struct player {
     const struct view *view;
     struct view_plan plan;
     bool has_ids;
+    bool is_whole;              /* nothing but the least duration limits the view */
     struct open_frames *frames; /* by track */
     struct map range_depths, range_fates;
     struct timeline_sink *const *sinks;
@@ -192,6 +193,26 @@ static void play(struct player *player, const struct timeline_event *event)
     }
 }
 
+/* The same as `play` for frames in a whole view, which are nearly all of its events. */
+static inline void play_whole(struct player *player, const struct timeline_event *event)
+{
+    struct open_frames *open = &player->frames[event->track];
+    if (event->kind > TIMELINE_LEAVE || !open->fates.count ||
+        open->fates.count == open->fates.capacity) {
+        play(player, event);
+        return;
+    }
+    if (player->count == BATCH_EVENTS)
+        flush(player);
+    bool is_enter = event->kind == TIMELINE_ENTER;
+    bool fits = event->duration >= player->plan.min_duration || event->flags & TIMELINE_FAULT;
+    uint8_t *top = &open->fates.items[open->fates.count - 1];
+    top[1] = fits ? FATE_SHOWN : FATE_DROPPED;
+    open->fates.count += is_enter ? 1 : (size_t)-1;
+    player->batch[player->count] = *event;
+    player->count += top[is_enter] == FATE_SHOWN;
+}
+
 struct log_head {
     struct timeline_reader *reader;
     const struct timeline_event *events;
@@ -213,11 +234,20 @@ static bool play_some(struct player *player, struct log_head *heads, size_t coun
         until = first ? first->events->time - 1 : until;
         first = head;
     }
-    while (first && first->count && first->events->time <= until) {
-        play(player, first->events++);
-        first->count--;
-    }
-    return first != NULL;
+    if (!first)
+        return false;
+    size_t ready = until == UINT64_MAX ? first->count : 0;
+    while (ready < first->count && first->events[ready].time <= until)
+        ready++;
+    if (player->is_whole)
+        for (size_t i = 0; i < ready; i++)
+            play_whole(player, &first->events[i]);
+    else
+        for (size_t i = 0; i < ready; i++)
+            play(player, &first->events[i]);
+    first->events += ready;
+    first->count -= ready;
+    return true;
 }
 
 bool view_play(struct timeline *timeline, const struct view *view, const struct view_plan *plan,
@@ -229,6 +259,8 @@ bool view_play(struct timeline *timeline, const struct view *view, const struct 
     player->plan = *plan;
     player->has_ids = view_has_ids(view);
     player->frames = xcalloc(timeline->tracks.count, sizeof *player->frames);
+    player->is_whole = !player->has_ids && !view->max_depth && plan->from <= timeline->start &&
+                       plan->until >= timeline->end;
     player->sinks = sinks;
     player->sink_count = sink_count;
 

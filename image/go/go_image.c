@@ -8,9 +8,14 @@ enum {
     FUNCDATA_INLINE_TREE = 3,
 };
 
+enum {
+    HASHED_NAME_BYTES = 24
+};
+
 struct go_image {
     struct go_module module;
     uint8_t wrapper_id;
+    uint32_t *name_hashes; /* by function; searching these is much quicker than the names */
     struct go_function functions[]; /* in the order of the module's index */
 };
 
@@ -83,6 +88,14 @@ static bool read_functions(struct go_image *go)
     return count == module->function_count;
 }
 
+static uint32_t hash_of(const char *name)
+{
+    uint32_t hash = 0;
+    for (size_t i = 0; name[i] && i < HASHED_NAME_BYTES; i++)
+        hash = hash * 31 + (uint8_t)name[i];
+    return hash;
+}
+
 struct go_image *go_image_open(const struct image *image)
 {
     struct go_module module;
@@ -90,14 +103,20 @@ struct go_image *go_image_open(const struct image *image)
         return NULL;
     struct go_image *go = xcalloc(1, sizeof *go + module.function_count * sizeof *go->functions);
     go->module = module;
-    if (read_functions(go))
-        return go;
-    free(go);
-    return NULL;
+    if (!read_functions(go)) {
+        free(go);
+        return NULL;
+    }
+    go->name_hashes = xcalloc(module.function_count, sizeof *go->name_hashes);
+    for (size_t i = 0; i < module.function_count; i++)
+        go->name_hashes[i] = hash_of(go->functions[i].name);
+    return go;
 }
 
 void go_image_close(struct go_image *go)
 {
+    if (go)
+        free(go->name_hashes);
     free(go);
 }
 
@@ -128,9 +147,10 @@ const struct go_function *go_image_function_at(const struct go_image *go, uint64
 const struct go_function *go_image_function_named(const struct go_image *go, const char *name)
 {
     const struct go_function *wrapper = NULL;
+    uint32_t hash = hash_of(name);
     for (size_t i = 0; i < go->module.function_count; i++) {
         const struct go_function *function = &go->functions[i];
-        if (strcmp(function->name, name) != 0)
+        if (go->name_hashes[i] != hash || strcmp(function->name, name) != 0)
             continue;
         if (!function->is_wrapper)
             return function;

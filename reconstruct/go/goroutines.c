@@ -229,7 +229,7 @@ void goroutine_begin_stack(struct goroutine *goroutine, const struct flow_event 
     goroutine->is_new = false;
 
     /* The runtime makes it look as if goexit had called it. */
-    uint64_t goexit = go_image_function_named(go, "runtime.goexit")->start;
+    uint64_t goexit = process->goexit;
     const struct symbol *symbol = symbols_at(process->image, goexit);
     if (symbol)
         call_stack_push(ledger, &goroutine->stack,

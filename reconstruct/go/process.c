@@ -44,6 +44,8 @@ bool process_meet_go(struct go_process *process, uint64_t address)
     process->image = code->image;
     process->bias = code->bias;
     process->is_followed = anchors_are_present(code->image);
+    if (process->is_followed)
+        process->goexit = go_image_function_named(image_go(code->image), "runtime.goexit")->start;
     struct error problem;
     process->marking = marking_open(code->image, &problem);
     process->marking_problem =

@@ -121,6 +121,7 @@ struct go_process {
     int32_t pid;
     const struct image *image; /* NULL until it is seen to run Go */
     uint64_t bias;
+    uint64_t goexit; /* its link address */
     struct marking *marking;
     char *marking_problem;
     bool is_followed;    /* its runtime has the anchors */
