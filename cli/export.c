@@ -5,6 +5,7 @@
 #include "cli/zoom.h"
 #include "export/budget.h"
 #include "export/names.h"
+#include "export/relay.h"
 
 #include <unistd.h>
 
@@ -41,6 +42,7 @@ struct target {
     struct stream stream;
     struct export_settings settings;
     struct exporter *exporter;
+    struct timeline_sink *relay; /* NULL if the exporter runs on this thread */
     struct buffer summary;
 };
 
@@ -175,11 +177,16 @@ static bool write_pass(struct export_job *job, enum export_need pass,
         stream_open(&target->stream, target->output, export_encoding(target->format, target->path),
                     analysis->wanted.jobs);
         target->exporter = target->format->open(&target->settings, &target->stream);
-        vector_push(&sinks, &target->exporter->sink);
+        if (analysis->wanted.jobs > 1 && target->format->need != EXPORT_NEEDS_STATES)
+            target->relay = relay_start(&target->exporter->sink);
+        vector_push(&sinks, target->relay ? target->relay : &target->exporter->sink);
     }
     bool written = view_play(analysis->timeline, &analysis->view, &analysis->plan, sinks.items,
                              sinks.count, error);
     vector_free(&sinks);
+    VECTOR_EACH (target, &job->targets)
+        if (target->pass == pass)
+            relay_finish(target->relay);
     VECTOR_EACH (target, &job->targets) {
         if (target->pass != pass)
             continue;
@@ -197,7 +204,9 @@ static bool fit_and_write_pass(struct export_job *job, enum export_need pass, co
     bool fits =
         pass != EXPORT_NEEDS_SLICES ||
         (budget_fit_rows(analysis->timeline, &analysis->view, &analysis->plan, &rows, error) &&
-         budget_fit_slices(analysis->timeline, &analysis->view, &analysis->plan, &rows, error));
+         (budget_surely_holds(analysis->timeline, &analysis->view, &analysis->plan,
+                              job->detail.show_runtime) ||
+          budget_fit_slices(analysis->timeline, &analysis->view, &analysis->plan, &rows, error)));
     char *thinning = note_thinning(job, pass), *crowding = note_crowding(job, &rows);
     struct export_settings settings = {
         analysis->timeline,        &analysis->plan, thinning, crowding, rows.rowless, regions,
@@ -215,10 +224,12 @@ static int run_pass(struct export_job *job, enum export_need pass)
     const char *regions = pass == EXPORT_NEEDS_STATES ? job->options.regions : NULL;
     analysis->wanted.want_frames = pass != EXPORT_NEEDS_STATES || regions;
     analysis->wanted.only_function = regions && strcmp(regions, "*") != 0 ? regions : NULL;
-    analysis->view.max_slices = pass == EXPORT_NEEDS_SLICES ? job->detail.max_slices
-                                : regions                   ? job->options.max_regions
-                                                            : 0;
+    uint64_t budget = pass == EXPORT_NEEDS_SLICES ? job->detail.max_slices
+                      : regions                   ? job->options.max_regions
+                                                  : 0;
+    analysis->view.max_slices = pass == EXPORT_NEEDS_SLICES ? budget_for_frames(budget) : budget;
     int exit_code = analysis_run(analysis);
+    analysis->view.max_slices = budget;
     if (exit_code)
         return exit_code;
     struct error error;

@@ -6,6 +6,7 @@
 #include "reconstruct/histogram.h"
 
 enum {
+    LARGE_BUDGET = 1000000, /* below it, a rehearsal costs little */
     MIN_GOROUTINES_WITH_ROWS = 2000,
     SLICES_FOR_EACH_GOROUTINE = 1000, /* a larger budget allows more */
 };
@@ -144,13 +145,27 @@ static bool try_plan(struct timeline *timeline, const struct view *view, struct 
     return played;
 }
 
+uint64_t budget_for_frames(uint64_t max_slices)
+{
+    return max_slices < LARGE_BUDGET ? max_slices : max_slices - max_slices / 32;
+}
+
+bool budget_surely_holds(const struct timeline *timeline, const struct view *view,
+                         const struct view_plan *plan, bool shows_runtime)
+{
+    /* A frame of a scheduler or a handler can split the slice of the goroutine on its thread. A
+     * state can bring such a slice, or the start of an arrow. */
+    bool splits = false;
+    VECTOR_EACH (track, &timeline->tracks)
+        splits |= track->kind == TRACK_TASK || (track->kind == TRACK_GOROUTINE && shows_runtime);
+    uint64_t most = (1 + splits) * plan->slices + 2 * plan->other_events;
+    return !view->max_slices || most + timeline->caveats.count + 2 <= view->max_slices;
+}
+
 bool budget_fit_slices(struct timeline *timeline, const struct view *view, struct view_plan *plan,
                        const struct row_budget *rows, struct error *error)
 {
-    /* At most, a frame also splits its thread's slice in two; and a state brings a slice on its
-     * thread, or the start of an arrow. */
-    uint64_t most = 2 * (plan->slices + plan->other_events) + timeline->caveats.count + 2;
-    if (!view->max_slices || most <= view->max_slices)
+    if (budget_surely_holds(timeline, view, plan, true))
         return true;
     for (;;) {
         uint64_t threshold;

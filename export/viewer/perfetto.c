@@ -64,7 +64,9 @@ enum {
 };
 
 enum {
-    MAX_SEQUENCES = 16
+    MAX_SEQUENCES = 16,
+    NEAR = 16383, /* a step forward that takes two bytes, and is not worth a change of sequence */
+    MAX_PLAIN_EVENT = 64,
 };
 
 /* How a sequence has used a label so far. */
@@ -158,7 +160,7 @@ static inline struct event begin_event(struct perfetto *perfetto, const struct r
 {
     struct buffer *out = &perfetto->stream->chunk;
     stream_flush_if_full(perfetto->stream);
-    if (row->time != perfetto->sequences[perfetto->current].time)
+    if (row->time - perfetto->sequences[perfetto->current].time > NEAR)
         choose_sequence(perfetto, row->time);
     struct sequence *sequence = &perfetto->sequences[perfetto->current];
 
@@ -239,10 +241,58 @@ static void put_extras(struct perfetto *perfetto, const struct extras *extras)
         protobuf_fixed64(out, EVENT_TERMINATING_FLOW, extras->arrow_in);
 }
 
+static inline uint8_t *put_varint(uint8_t *at, uint64_t value)
+{
+    for (; value > 0x7f; value >>= 7)
+        *at++ = (uint8_t)(value | 0x80);
+    *at++ = (uint8_t)value;
+    return at;
+}
+
+/* For a field numbered below 16. */
+static inline uint8_t *put_small_field(uint8_t *at, unsigned field, uint64_t value)
+{
+    *at++ = (uint8_t)(field << 3 | PROTOBUF_VARINT);
+    return put_varint(at, value);
+}
+
+/* Nearly every event is a plain begin or end that needs nothing interned, and whose packet is short
+ * enough for one-byte lengths. This writes such a one, or returns false. An end has no label. */
+static inline bool put_plain_event(struct perfetto *perfetto, const struct row *row, uint32_t label)
+{
+    stream_flush_if_full(perfetto->stream);
+    if (row->time - perfetto->sequences[perfetto->current].time > NEAR)
+        choose_sequence(perfetto, row->time);
+    struct sequence *sequence = &perfetto->sequences[perfetto->current];
+    if (row->time < sequence->time ||
+        (label && (label >= sequence->uses.count || !(sequence->uses.items[label] & USED_AS_NAME))))
+        return false;
+
+    struct buffer *out = &perfetto->stream->chunk;
+    uint8_t *packet = buffer_room(out, MAX_PLAIN_EVENT);
+    uint8_t *at = put_small_field(packet + 2, PACKET_TIMESTAMP, row->time - sequence->time);
+    uint8_t *event = put_small_field(at, PACKET_SEQUENCE, perfetto->current + 1);
+    at = put_small_field(event + 2, EVENT_TRACK, row->number);
+    at = put_small_field(at, EVENT_TYPE, label ? TYPE_BEGIN : TYPE_END);
+    if (label)
+        at = put_small_field(at, EVENT_NAME_ID, label);
+    if (perfetto->labels.items[label].source.line)
+        at = put_varint(put_varint(at, EVENT_SOURCE_ID << 3 | PROTOBUF_VARINT), label);
+    event[0] = PACKET_TRACK_EVENT << 3 | PROTOBUF_BYTES;
+    event[1] = (uint8_t)(at - event - 2);
+    packet[0] = TRACE_PACKET << 3 | PROTOBUF_BYTES;
+    packet[1] = (uint8_t)(at - packet - 2);
+    out->size += (size_t)(at - packet);
+    sequence->time = row->time;
+    return true;
+}
+
 static void begin_slice(struct painter *painter, const struct row *row, uint32_t label,
                         const struct extras *extras)
 {
     struct perfetto *perfetto = perfetto_of(painter);
+    if (!extras && put_plain_event(perfetto, row, label))
+        return;
     struct buffer *out = &perfetto->stream->chunk;
     struct event event = begin_event(perfetto, row, TYPE_BEGIN);
     protobuf_number(out, EVENT_NAME_ID, use_label(perfetto, label, USED_AS_NAME));
@@ -257,7 +307,8 @@ static void end_slice(struct painter *painter, const struct row *row, uint32_t l
 {
     (void)label;
     struct perfetto *perfetto = perfetto_of(painter);
-    end_event(perfetto, begin_event(perfetto, row, TYPE_END));
+    if (!put_plain_event(perfetto, row, 0))
+        end_event(perfetto, begin_event(perfetto, row, TYPE_END));
 }
 
 static void count(struct painter *painter, const struct row *row, uint32_t label, uint64_t value)
