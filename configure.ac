@@ -48,7 +48,7 @@ AS_IF([test "$with_libipt" = yes], [AC_DEFINE([HAVE_LIBIPT], [1], [libipt is the
 AM_CONDITIONAL([HAVE_LIBIPT], [test "$with_libipt" = yes])
 
 AC_CHECK_LIB([cmocka], [_cmocka_run_group_tests], [:],
-  [AC_MSG_WARN([make check will not build: install libcmocka-dev])])
+  [AC_MSG_NOTICE([for make check, install libcmocka-dev])])
 AC_CHECK_PROGS([QEMU], [qemu-$host_cpu])
 AS_IF([test -z "$QEMU"], [AC_MSG_WARN([to record under emulation, install qemu-user])])
 
