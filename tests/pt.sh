@@ -35,9 +35,9 @@ test_both_decoders_give_equal_events() {
     local name
     for name in mruby qemu unzip laptop-echo; do
         flow-events auto "$CORPUS/pt/$name/perf.data" "$CORPUS/pt/$name" >tuned
-        flow-events reference "$CORPUS/pt/$name/perf.data" "$CORPUS/pt/$name" >reference
+        flow-events reference "$CORPUS/pt/$name/perf.data" "$CORPUS/pt/$name" >libipt
         [ -s tuned ]
-        cmp tuned reference
+        cmp tuned libipt
     done
 }
 

@@ -102,27 +102,27 @@ static enum operation arm_operation(struct cursor bytes, uint64_t link_offset)
 /* The first rule that fits an instruction, inlined or not, gives its site. */
 static const struct rule {
     enum operation operation;
-    const char *within;
     enum site site;
+    const char *within;
 } rules[] = {
-    {OPERATION_STORE_COUNT, "runtime.exitsyscallfast_reacquired", SITE_REGAIN_PROC},
-    {OPERATION_SWAP_POINTER, "runtime.runqput", SITE_PUT_NEXT},
-    {OPERATION_STORE_INDEX, "runtime.runqput", SITE_PUT_RING},
-    {OPERATION_SWAP_POINTER, "runtime.runqget", SITE_GET_NEXT},
-    {OPERATION_SWAP_INDEX, "runtime.runqget", SITE_GET_RING},
-    {OPERATION_SWAP_POINTER, "runtime.runqgrab", SITE_STEAL_NEXT},
-    {OPERATION_SWAP_INDEX, "runtime.runqgrab", SITE_STEAL_RING},
-    {OPERATION_STORE_ELEMENT, "runtime.runqgrab", SITE_STEAL_COPY},
-    {OPERATION_STORE_LINK, "runtime.globrunqput", SITE_PUT_GLOBAL},
-    {OPERATION_LOAD_LINK, "runtime.globrunqget", SITE_GET_GLOBAL},
-    {OPERATION_LOAD_LINK, "runtime.globrunqgetbatch", SITE_GET_GLOBAL},
-    {OPERATION_CHANGE_STATUS, "runtime.injectglist", SITE_WAKE_TO_BATCH},
-    {OPERATION_LOAD_LINK, "runtime.injectglist", SITE_BATCH_TO_GLOBAL},
-    {OPERATION_CHANGE_STATUS, "runtime.(*gcControllerState).findRunnableGCWorker",
-     SITE_WAKE_TO_RUN},
-    {OPERATION_CHANGE_STATUS, "runtime.findRunnable", SITE_WAKE_TO_RUN},
-    {OPERATION_CHANGE_STATUS, "runtime.findrunnable", SITE_WAKE_TO_RUN},
-    {OPERATION_CHANGE_STATUS, "runtime.schedule", SITE_WAKE_TO_RUN},
+    {OPERATION_STORE_COUNT, SITE_REGAIN_PROC, "runtime.exitsyscallfast_reacquired"},
+    {OPERATION_SWAP_POINTER, SITE_PUT_NEXT, "runtime.runqput"},
+    {OPERATION_STORE_INDEX, SITE_PUT_RING, "runtime.runqput"},
+    {OPERATION_SWAP_POINTER, SITE_GET_NEXT, "runtime.runqget"},
+    {OPERATION_SWAP_INDEX, SITE_GET_RING, "runtime.runqget"},
+    {OPERATION_SWAP_POINTER, SITE_STEAL_NEXT, "runtime.runqgrab"},
+    {OPERATION_SWAP_INDEX, SITE_STEAL_RING, "runtime.runqgrab"},
+    {OPERATION_STORE_ELEMENT, SITE_STEAL_COPY, "runtime.runqgrab"},
+    {OPERATION_STORE_LINK, SITE_PUT_GLOBAL, "runtime.globrunqput"},
+    {OPERATION_LOAD_LINK, SITE_GET_GLOBAL, "runtime.globrunqget"},
+    {OPERATION_LOAD_LINK, SITE_GET_GLOBAL, "runtime.globrunqgetbatch"},
+    {OPERATION_CHANGE_STATUS, SITE_WAKE_TO_BATCH, "runtime.injectglist"},
+    {OPERATION_LOAD_LINK, SITE_BATCH_TO_GLOBAL, "runtime.injectglist"},
+    {OPERATION_CHANGE_STATUS, SITE_WAKE_TO_RUN,
+     "runtime.(*gcControllerState).findRunnableGCWorker"},
+    {OPERATION_CHANGE_STATUS, SITE_WAKE_TO_RUN, "runtime.findRunnable"},
+    {OPERATION_CHANGE_STATUS, SITE_WAKE_TO_RUN, "runtime.findrunnable"},
+    {OPERATION_CHANGE_STATUS, SITE_WAKE_TO_RUN, "runtime.schedule"},
 };
 
 /* Where those can be inlined. */

@@ -135,13 +135,14 @@ static void leave_own_stack(struct go_thread *thread)
 
 /* A recovered panic lands in the function that deferred. If that is recursive, its later returns
  * say which call of it. */
-static void recover(struct go_thread *thread, const struct flow_event *landing)
+static void recover(struct go_thread *thread, struct call_stack *stack,
+                    const struct flow_event *landing)
 {
-    struct call_stack *stack = &thread->goroutine->stack;
     struct evidence evidence = evidence_gather(thread, 0);
     size_t depth = 0, tried = 0;
     for (size_t i = stack->frames.count;
-         i > call_stack_base(stack) && tried < MAX_RECOVERY_CANDIDATES; i--) {
+         stack->frames.items && i > call_stack_base(stack) && tried < MAX_RECOVERY_CANDIDATES;
+         i--) {
         if (stack->frames.items[i - 1].function != landing->to_function)
             continue;
         bool fits = evidence_compare_at(&evidence, stack, i).fit != FIT_NONE;
@@ -182,7 +183,7 @@ static void carry_on(struct go_thread *thread, const struct flow_event *landing)
     leave_own_stack(thread);
     thread->flow->stack = &goroutine->stack;
     if (thread->is_recovering)
-        recover(thread, landing);
+        recover(thread, &goroutine->stack, landing);
     else
         return_to(thread, landing, false);
     const char *what = thread->is_recovering ? "recover"
