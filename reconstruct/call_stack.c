@@ -44,7 +44,7 @@ bool call_stack_holds(const struct call_stack *stack, uint32_t function)
 /* The last inlined call, if it is part of the frame at `host` or of one above. */
 static const struct frame *inlined_from(const struct call_stack *stack, size_t host)
 {
-    const struct frame *last = stack->inlined.count ? vector_last(&stack->inlined) : NULL;
+    const struct frame *last = stack->inlined.count ? frame_list_last(&stack->inlined) : NULL;
     return last && last->host >= host ? last : NULL;
 }
 
@@ -104,61 +104,71 @@ void call_stack_add_self(struct ledger *ledger, struct call_stack *stack, uint64
     }
 }
 
-static struct timeline_event event_of(const struct ledger *ledger, const struct call_stack *stack,
-                                      const struct frame *frame, enum timeline_kind kind,
-                                      uint64_t time)
+/* Events and frames are filled in place: copying one that was just built stalls the processor. */
+static inline void describe(struct timeline_event *event, const struct ledger *ledger,
+                            const struct call_stack *stack, const struct frame *frame,
+                            enum timeline_kind kind)
 {
-    return (struct timeline_event){.time = time,
-                                   .value = stack->instructions,
-                                   .track = stack->track,
-                                   .thread = ledger->thread,
-                                   .other = (uint32_t)(ledger->cpu + 1),
-                                   .name = frame->function,
-                                   .kind = kind,
-                                   .flags = frame->flags & FRAME_FAULT ? TIMELINE_FAULT : 0};
+    event->time = ledger->now;
+    event->duration = 0;
+    event->value = stack->instructions;
+    event->track = stack->track;
+    event->thread = ledger->thread;
+    event->other = (uint32_t)(ledger->cpu + 1);
+    event->name = frame->function;
+    event->stack = 0;
+    event->kind = kind;
+    event->flags = frame->flags & FRAME_FAULT ? TIMELINE_FAULT : 0;
+    event->detail = event->certainty = 0;
 }
 
 /* Whether the view wants a frame logged and counted. */
-static unsigned interest_in(struct ledger *ledger, const struct call_stack *stack,
-                            const struct frame *frame)
+static inline unsigned interest_in(struct ledger *ledger, const struct call_stack *stack,
+                                   uint32_t function, bool is_fault)
 {
     const struct frame *top = call_stack_top(stack);
-    unsigned traits = ledger_traits(ledger, frame->function), flags = 0;
+    unsigned traits = ledger_traits(ledger, function), flags = 0;
     if (stack->track == ledger->thread && !ledger->options->show_runtime &&
         (traits & TRAIT_GO || (top && top->flags & FRAME_SCHEDULER)))
         flags |= FRAME_SCHEDULER;
     if (!ledger_selects(ledger, stack->track))
         return flags;
     bool is_shown = !(traits & TRAIT_UNWANTED) && !(flags & FRAME_SCHEDULER);
-    if (is_shown || (frame->flags & FRAME_FAULT && ledger->options->want_frames))
+    if (is_shown || (is_fault && ledger->options->want_frames))
         flags |= FRAME_WANTED;
     return flags | (ledger->options->want_totals ? FRAME_COUNTED : 0);
 }
 
-/* Puts `frame` on one of the stack's lists, above `below`. */
-static inline void open_frame(struct ledger *ledger, struct call_stack *stack,
-                              struct frame_list *list, const struct frame *below,
-                              struct frame frame)
+/* Adds a frame to one of the stack's lists, above `below`. The caller fills in the two unions. */
+static inline struct frame *open_frame(struct ledger *ledger, struct call_stack *stack,
+                                       struct frame_list *list, const struct frame *below,
+                                       uint32_t function, unsigned flags)
 {
-    frame.start = frame.flags & FRAME_UNSEEN ? vector_last(&stack->levels)->start : ledger->now;
-    frame.functions = (below ? below->functions : 0) | bit_of(frame.function);
-    frame.last_distinct = nearest_distinct(list, below);
-    if (list_holds(list, below, frame.function))
-        frame.flags |= FRAME_REPEATED | FRAME_RECURSIVE;
-    frame.flags |= interest_in(ledger, stack, &frame);
+    uint64_t functions = (below ? below->functions : 0) | bit_of(function);
+    uint32_t last_distinct = nearest_distinct(list, below);
+    if (below && below->functions == functions && list_holds(list, below, function))
+        flags |= FRAME_REPEATED | FRAME_RECURSIVE;
+    flags |= interest_in(ledger, stack, function, flags & FRAME_FAULT);
 
-    if (!(frame.flags & FRAME_UNSEEN) && ledger->now <= ledger->until) {
-        bool is_call = !(frame.flags & FRAME_RESUMED);
-        if (frame.flags & FRAME_COUNTED && is_call && ledger->now >= ledger->from)
-            totals_of_function(ledger->totals, frame.function)->calls++;
-        if (frame.flags & FRAME_WANTED) {
-            struct timeline_event enter =
-                event_of(ledger, stack, &frame, TIMELINE_ENTER, ledger->now);
-            enter.flags |= is_call ? 0 : TIMELINE_UNSEEN_ENTRY;
-            frame.position = timeline_log_append(ledger->log, &enter);
-        }
+    vector_reserve(list, list->count + 1);
+    struct frame *frame = &list->items[list->count++];
+    frame->start = flags & FRAME_UNSEEN ? vector_last(&stack->levels)->start : ledger->now;
+    frame->position = 0;
+    frame->functions = functions;
+    frame->function = function;
+    frame->last_distinct = last_distinct;
+    frame->flags = flags;
+    if (flags & FRAME_UNSEEN || ledger->now > ledger->until)
+        return frame;
+
+    if ((flags & (FRAME_COUNTED | FRAME_RESUMED)) == FRAME_COUNTED && ledger->now >= ledger->from)
+        totals_of_function(ledger->totals, function)->calls++;
+    if (flags & FRAME_WANTED) {
+        struct timeline_event *enter = timeline_log_claim(ledger->log, &frame->position);
+        describe(enter, ledger, stack, frame, TIMELINE_ENTER);
+        enter->flags |= flags & FRAME_RESUMED ? TIMELINE_UNSEEN_ENTRY : 0;
     }
-    vector_push(list, frame);
+    return frame;
 }
 
 void call_stack_push(struct ledger *ledger, struct call_stack *stack, uint32_t function,
@@ -169,8 +179,10 @@ void call_stack_push(struct ledger *ledger, struct call_stack *stack, uint32_t f
         ledger->totals->repairs++;
     }
     flags |= holds_inlined(stack, function) ? FRAME_RECURSIVE : 0;
-    open_frame(ledger, stack, &stack->frames, call_stack_top(stack),
-               (struct frame){.resume = resume, .function = function, .flags = flags});
+    struct frame *frame =
+        open_frame(ledger, stack, &stack->frames, call_stack_top(stack), function, flags);
+    frame->resume = resume;
+    frame->callers = 0;
     if (flags & FRAME_UNSEEN && top_level(stack)->unclaimed) {
         call_stack_add_self(ledger, stack, top_level(stack)->unclaimed);
         top_level(stack)->unclaimed = 0;
@@ -181,11 +193,10 @@ static void push_inlined(struct ledger *ledger, struct call_stack *stack, struct
                          unsigned flags)
 {
     flags |= call_stack_holds(stack, call.function) ? FRAME_RECURSIVE : 0;
-    open_frame(ledger, stack, &stack->inlined, inlined_from(stack, call_stack_base(stack)),
-               (struct frame){.line = call.line,
-                              .function = call.function,
-                              .host = (uint32_t)stack->frames.count - 1,
-                              .flags = flags});
+    const struct frame *below = inlined_from(stack, call_stack_base(stack));
+    struct frame *frame = open_frame(ledger, stack, &stack->inlined, below, call.function, flags);
+    frame->line = call.line;
+    frame->host = (uint32_t)stack->frames.count - 1;
 }
 
 static void count_frame(struct ledger *ledger, struct stack_level *level, const struct frame *frame,
@@ -218,7 +229,9 @@ static bool close_frame(struct ledger *ledger, const struct call_stack *stack,
     }
     if (!is_admitted || !(frame->flags & FRAME_UNSEEN) || !level)
         return false;
-    struct timeline_event enter = event_of(ledger, stack, frame, TIMELINE_ENTER, frame->start);
+    struct timeline_event enter;
+    describe(&enter, ledger, stack, frame, TIMELINE_ENTER);
+    enter.time = frame->start;
     enter.duration = end - frame->start;
     enter.value = level->instructions;
     enter.flags |= TIMELINE_UNSEEN_ENTRY;
@@ -231,9 +244,8 @@ static void pop_from(struct ledger *ledger, struct call_stack *stack, struct fra
     const struct frame *frame = &list->items[--list->count];
     if (frame->flags & (FRAME_WANTED | FRAME_COUNTED) &&
         close_frame(ledger, stack, top_level(stack), frame, ledger->now)) {
-        struct timeline_event leave = event_of(ledger, stack, frame, TIMELINE_LEAVE, ledger->now);
-        leave.duration = ledger->now - frame->start;
-        timeline_log_append(ledger->log, &leave);
+        uint64_t position;
+        describe(timeline_log_claim(ledger->log, &position), ledger, stack, frame, TIMELINE_LEAVE);
     }
 }
 
@@ -272,8 +284,9 @@ static void abandon_frame(struct ledger *ledger, struct call_stack *stack, size_
     struct stack_level *above = &stack->levels.items[index];
     if (!close_frame(ledger, stack, index ? above - 1 : NULL, frame, above->gap_start))
         return;
-    struct timeline_event leave = event_of(ledger, stack, frame, TIMELINE_LEAVE, above->gap_start);
-    leave.duration = above->gap_start - frame->start;
+    struct timeline_event leave;
+    describe(&leave, ledger, stack, frame, TIMELINE_LEAVE);
+    leave.time = above->gap_start;
     leave.value = above->gap_instructions;
     timeline_log_insert(ledger->log, &above->leaves, &leave);
 }
@@ -420,41 +433,6 @@ void call_stack_end_transaction(struct call_stack *stack)
     stack->transaction = NULL;
 }
 
-void call_stack_begin_gap(struct ledger *ledger, struct call_stack *stack, enum gap_cause cause,
-                          uint32_t description)
-{
-    if (stack->gap == description && cause != GAP_OVERFLOW)
-        return;
-    if (stack->gap) {
-        timeline_log_set_duration(ledger->log, stack->gap_position,
-                                  ledger->now - stack->last_gap_start);
-        stack->gap_cause = cause == GAP_NO_CODE ? stack->gap_cause : cause;
-    } else {
-        stack->gap_leaves = timeline_log_reserve(ledger->log);
-        stack->gap_start = ledger->now;
-        stack->gap_cause = cause;
-    }
-    stack->gap = description;
-    stack->last_gap_start = ledger->now;
-    ledger->totals->gaps[cause]++;
-    totals_of_function(ledger->totals, description)->gaps++;
-    const char *text = functions_get(ledger->timeline->functions, description)->name;
-    stack->gap_position = ledger_log(ledger, (struct timeline_event){
-                                                 .kind = TIMELINE_GAP,
-                                                 .track = stack->track,
-                                                 .detail = cause,
-                                                 .name = ledger_string(ledger, text),
-                                             });
-}
-
-void call_stack_end_gap(struct ledger *ledger, struct call_stack *stack)
-{
-    if (stack->gap)
-        timeline_log_set_duration(ledger->log, stack->gap_position,
-                                  ledger->now - stack->last_gap_start);
-    stack->gap = 0;
-}
-
 static void move_times(struct map *into, struct map *times)
 {
     if (times->count > into->count) {
@@ -516,29 +494,4 @@ void call_stack_finish(struct ledger *ledger, struct call_stack *stack)
     vector_free(&stack->frames);
     vector_free(&stack->inlined);
     vector_free(&stack->levels);
-}
-
-static uint32_t add_node(struct ledger *ledger, const struct frame *frame, uint64_t address)
-{
-    if (frame->flags & FRAME_EXCEPTION || ledger_traits(ledger, frame->function) & TRAIT_TRAMPOLINE)
-        return frame->callers;
-    struct stack_node node = {.caller = frame->callers, .function = frame->function};
-    if (address)
-        node.address = address - ledger_code_at(ledger, address)->bias;
-    return stack_table_intern(&ledger->timeline->stacks, node);
-}
-
-uint32_t call_stack_intern(struct ledger *ledger, struct call_stack *stack, uint64_t address)
-{
-    struct frame *top = call_stack_top(stack);
-    if (!top)
-        return 0;
-    struct frame *frame = top, *base = &stack->frames.items[call_stack_base(stack)];
-    while (frame > base && !(frame->flags & FRAME_HAS_CALLERS))
-        frame--;
-    for (; frame < top; frame++) {
-        frame[1].callers = add_node(ledger, frame, frame[1].resume);
-        frame[1].flags |= FRAME_HAS_CALLERS;
-    }
-    return add_node(ledger, top, address);
 }

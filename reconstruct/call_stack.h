@@ -101,10 +101,19 @@ static inline size_t call_stack_base(const struct call_stack *stack)
     return stack->levels.count ? vector_last(&stack->levels)->base : 0;
 }
 
+/* The list must not be empty. */
+static inline struct frame *frame_list_last(const struct frame_list *list)
+{
+    struct frame *last = vector_last(list);
+    if (!last)
+        __builtin_unreachable();
+    return last;
+}
+
 /* NULL if the top level is empty. */
 static inline struct frame *call_stack_top(const struct call_stack *stack)
 {
-    return stack->frames.count > call_stack_base(stack) ? vector_last(&stack->frames) : NULL;
+    return stack->frames.count > call_stack_base(stack) ? frame_list_last(&stack->frames) : NULL;
 }
 
 /* The lowest index that a search of the stack may reach. */

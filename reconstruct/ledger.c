@@ -20,6 +20,7 @@ void ledger_init(struct ledger *ledger, struct timeline *timeline,
         .log = timeline_log_new(timeline),
         .totals = totals,
         .options = options,
+        .has_ids = view_has_ids(view),
         .from = view->from,
         .until = view->until ? view->until : UINT64_MAX,
         .min_duration = view->min_duration,
@@ -93,12 +94,10 @@ bool reconstruct_wants_function(const struct reconstruct_options *options, const
            fnmatch(options->only_function, name, 0) == 0;
 }
 
-bool ledger_selects(const struct ledger *ledger, uint32_t track)
+bool ledger_selects_by_id(const struct ledger *ledger, uint32_t track)
 {
     const struct view *view = ledger->options->view;
     const struct track *tracks = ledger->timeline->tracks.items;
-    if (!view_has_ids(view))
-        return true;
     /* A goroutine's id may only be learnt later. */
     bool is_pending = tracks[track].kind == TRACK_GOROUTINE && !tracks[track].id;
     return (is_pending || view_selects_track(view, &tracks[track])) &&

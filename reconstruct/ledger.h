@@ -13,6 +13,14 @@ enum function_trait {
     TRAIT_TRAMPOLINE = 8, /* it only switches stacks, and Go's own stacks leave it out */
 };
 
+struct frame;
+
+/* Knows what flow does after the event at hand. */
+struct witness {
+    /* Whether that could be the flow of a stack of `depth` frames. */
+    bool (*agrees)(struct witness *witness, const struct frame *frames, size_t depth);
+};
+
 struct ledger {
     struct timeline *timeline;
     struct timeline_log *log;
@@ -22,9 +30,11 @@ struct ledger {
     /* The event at hand. */
     uint64_t now;
     int32_t pid, cpu;
-    uint32_t thread; /* its track */
+    uint32_t thread;         /* its track */
+    struct witness *witness; /* or NULL */
 
     bool has_begun;
+    bool has_ids;         /* the view selects by them */
     uint64_t from, until; /* the window */
     bool filters_totals;  /* totals follow the view, so nothing in it may be folded */
     uint64_t min_duration;
@@ -51,7 +61,7 @@ static inline bool ledger_follows_inlined(const struct ledger *ledger)
 /* As struct survey_options wants it; the context is the ledger. */
 uint64_t ledger_fold_limit(void *context, uint64_t from, uint64_t until);
 
-unsigned ledger_learn_traits(struct ledger *ledger, uint32_t function);
+unsigned ledger_learn_traits(struct ledger *ledger, uint32_t id);
 
 static inline unsigned ledger_traits(struct ledger *ledger, uint32_t function)
 {
@@ -60,8 +70,14 @@ static inline unsigned ledger_traits(struct ledger *ledger, uint32_t function)
                : ledger_learn_traits(ledger, function);
 }
 
+bool ledger_selects_by_id(const struct ledger *ledger, uint32_t track);
+
 /* Whether the view shows what happens now on `track`, at whatever time. */
-bool ledger_selects(const struct ledger *ledger, uint32_t track);
+static inline bool ledger_selects(const struct ledger *ledger, uint32_t track)
+{
+    return !ledger->has_ids || ledger_selects_by_id(ledger, track);
+}
+
 /* How much of a stretch of time is in the window; false if none. */
 bool ledger_clip(const struct ledger *ledger, uint64_t start, uint64_t end, uint64_t *duration);
 /* Whether a frame is worth its place in the log. It then counts towards the budget. */

@@ -3,6 +3,7 @@
 #include "base/memory.h"
 
 enum {
+    MAX_REFUTED = 256,
     /* Lock elision begins a transaction a few calls above the code that it protects. */
     MAX_TRANSACTION_RETURNS = 16,
     /* The kernel restarts a system call by stepping back over its instruction. */
@@ -23,18 +24,33 @@ static bool resumes_at(const struct frame *frame, uint64_t address)
                            (step_back == X86_SYSCALL_SIZE || step_back == ARM_SYSCALL_SIZE)));
 }
 
-bool unwind_find_resume(const struct call_stack *stack, uint64_t address, size_t *index)
+static bool can_be_confirmed(struct witness *witness, const struct call_stack *stack, size_t index)
 {
-    for (*index = stack->frames.count; *index > call_stack_search_floor(stack);)
-        if (resumes_at(&stack->frames.items[--*index], address))
+    size_t base = 0;
+    VECTOR_EACH (level, &stack->levels)
+        base = level->base <= index ? level->base : base;
+    return !witness || witness->agrees(witness, &stack->frames.items[base], index - base);
+}
+
+bool unwind_find_resume(const struct ledger *ledger, const struct call_stack *stack,
+                        uint64_t address, size_t *index)
+{
+    size_t refuted = 0;
+    for (*index = stack->frames.count;
+         *index > call_stack_search_floor(stack) && refuted < MAX_REFUTED;) {
+        if (!resumes_at(&stack->frames.items[--*index], address))
+            continue;
+        if (*index >= call_stack_base(stack) || can_be_confirmed(ledger->witness, stack, *index))
             return true;
+        refuted++;
+    }
     return false;
 }
 
 static bool resume_at(struct ledger *ledger, struct call_stack *stack, uint64_t address)
 {
     size_t index;
-    if (!unwind_find_resume(stack, address, &index))
+    if (!unwind_find_resume(ledger, stack, address, &index))
         return false;
     call_stack_unwind(ledger, stack, index);
     return true;
@@ -153,7 +169,7 @@ static void repair_return(struct ledger *ledger, struct call_stack *stack,
 static bool return_further(struct ledger *ledger, struct call_stack *stack, uint64_t address)
 {
     size_t index;
-    if (!unwind_find_resume(stack, address, &index))
+    if (!unwind_find_resume(ledger, stack, address, &index))
         return false;
     if (index >= call_stack_base(stack) && vector_last(&stack->frames)->resume &&
         !(stack->frames.items[index].flags & FRAME_EXCEPTION))
@@ -267,13 +283,13 @@ static void arrive_after_gap(struct ledger *ledger, struct call_stack *stack,
     size_t index;
     bool lacks_code = stack->gap_cause == GAP_NO_CODE;
     /* If missing code has returned to its caller, nothing else can have changed below it. */
-    if (lacks_code && unwind_find_resume(stack, event->to, &index) &&
+    if (lacks_code && unwind_find_resume(ledger, stack, event->to, &index) &&
         index >= call_stack_base(stack))
         call_stack_end_gap(ledger, stack);
     else
         call_stack_begin_level(ledger, stack);
 
-    if (!unwind_find_resume(stack, event->to, &index)) {
+    if (!unwind_find_resume(ledger, stack, event->to, &index)) {
         if (lacks_code && event->flags & FLOW_TO_ENTRY)
             call_stack_push(ledger, stack, target_of(ledger, event), 0, FRAME_CALLED_BACK);
     } else if (lacks_code) {

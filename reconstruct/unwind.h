@@ -7,7 +7,9 @@
 
 void unwind_apply(struct ledger *ledger, struct call_stack *stack, const struct flow_event *event);
 
-/* Finds the innermost frame, at any level, that resumes at `address`. */
-bool unwind_find_resume(const struct call_stack *stack, uint64_t address, size_t *index);
+/* Finds the innermost frame, at any level, that resumes at `address`. A suspended one must also
+ * suit the ledger's witness, since a later call from the same place returns there too. */
+bool unwind_find_resume(const struct ledger *ledger, const struct call_stack *stack,
+                        uint64_t address, size_t *index);
 
 #endif

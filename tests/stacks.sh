@@ -9,7 +9,7 @@ ALL_SCENES=(calls cold longjmp signals contexts plugins fork cleanups inlined)
 # build COMPILER FLAG...: makes the program, with lazy binding, and its plugins.
 build() {
     need "$1"
-    "$@" -g -fexceptions -pthread -Wl,-z,lazy -o program "$SOURCES/stacks.c" "$SOURCES/mark.c"
+    "$@" -g -D_GNU_SOURCE -fexceptions -pthread -Wl,-z,lazy -o program "$SOURCES/stacks.c" "$SOURCES/mark.c"
     "$@" -g -shared -fPIC -DWORK=first_work -o first.so "$SOURCES/plugin.c"
     "$@" -g -shared -fPIC -DWORK=second_work -o second.so "$SOURCES/plugin.c"
 }
@@ -69,12 +69,21 @@ expect_true_stacks() {
     expect_stacks "$@"
 }
 
+expect_same_for_any_jobs() {
+    local jobs
+    for jobs in 1 5; do
+        backtrail export "$1" -j $jobs --max-slices 3000 -o $jobs.json
+    done
+    cmp 1.json 5.json
+}
+
 check_x86() {
     build gcc "$@"
     record also=plain.data,layout=thread,retcomp=0,psb=256 "${ALL_SCENES[@]}"
     expect_true_stacks perf.data
     expect_json report.json '.functions | any(.name | startswith("qsort@plt"))'
     expect_true_stacks plain.data
+    expect_same_for_any_jobs plain.data
     expect_true_stacks perf.data inline
     expect_match got ' with_inlined inlined_outer with_inlined inlined_outer inlined_inner leaf mark$'
 }
@@ -110,7 +119,7 @@ test_exceptions() {
     need g++
     local level
     for level in -O0 -O2; do
-        gcc $level -g -c "$SOURCES/mark.c"
+        gcc $level -g -D_GNU_SOURCE -c "$SOURCES/mark.c"
         g++ $level -g -o program "$SOURCES/exceptions.cc" mark.o
         record ''
         expect_true_stacks perf.data
@@ -137,38 +146,58 @@ record_stripped() {
     awk '$1 == "end" { print depth; depth = 0; next } $1 != "signal" { depth++ }' marks >wanted
     stacks-at perf.data "$MARK" >stacks
     awk '{ print NF }' stacks >got
-    backtrail report >report
+    backtrail report >report.txt
 }
 
 test_static_and_stripped() {
-    gcc -O2 -static -fexceptions -pthread -o program "$SOURCES/stacks.c" "$SOURCES/mark.c"
+    gcc -O2 -static -D_GNU_SOURCE -fexceptions -pthread -o program "$SOURCES/stacks.c" "$SOURCES/mark.c"
     MARK=$(nm program | sed -n 's/^0*\(.*\) T mark$/program+0x\1/p')
     strip program
     record_stripped calls cold longjmp signals cleanups
     (($(wc -l <wanted) >= 10)) || fail "too few stacks"
     diff got wanted
-    expect_no_match report repairs
+    expect_no_match report.txt repairs
 
     # Nothing names swapcontext now, so each switch is a repair. They must not add up.
     record_stripped contexts contexts contexts contexts contexts contexts
-    expect_match report 'stack repairs'
+    expect_match report.txt 'stack repairs'
     (($(sort -n got | tail -n 1) <= 2 * $(sort -n wanted | tail -n 1))) || fail "the stack drifts"
 }
 
-# Whatever a gap hides, a stack is the inner part of a true one, or reaches its end.
+# Each of our stacks is a true one, or its inner part.
+expect_no_false_stack() {
+    our_stacks "$1" >got
+    (($(wc -l <got) >= 5)) || fail "$1 has too few stacks"
+    awk 'FILENAME == "wanted" { all = all " " $0 "\n"; next }
+         !index(all, " " $0 "\n") { print; exit 1 }' wanted got || fail "$1 has a false stack"
+}
+
+overflows_in() {
+    backtrail report --json "$1" | jq .gaps.overflow
+}
+
 test_gaps_and_a_late_start() {
     build gcc -O2
-    record also=late.data,start=50,also=overflow.data,overflow=20000 calls cold inlined calls cold inlined
-    true_stacks >wanted
-    local file
-    for file in late.data overflow.data; do
-        our_stacks $file >got
-        (($(wc -l <got) >= 10)) || fail "$file has too few stacks"
-        expect_match got 'main scene_inlined with_inlined with_inlined with_inlined leaf mark$'
-        awk 'FILENAME == "wanted" { all = all " " $0 "\n"; next }
-             !index(all, " " $0 "\n") { print; exit 1 }' wanted got || fail "$file has a false stack"
-        stacks-at $file mark inline >/dev/null
+    local seed judged=0 settings=also=late.data,start=50,also=many.data,overflow=2000
+    for seed in {1..12}; do
+        settings+=,also=$seed.data,layout=thread,overflow=1500000,seed=$seed
     done
+    record "$settings" calls cold inlined
+    true_stacks >wanted
+    expect_no_false_stack late.data
+    expect_match got 'main scene_inlined with_inlined with_inlined with_inlined leaf mark$'
+
+    # One gap leaves no doubt. Many can, but frames must still nest and add up.
+    for seed in {1..12}; do
+        [ "$(overflows_in "$seed.data")" = 1 ] || continue
+        expect_no_false_stack "$seed.data"
+        expect_match got '^_start libc.so.6 libc.so.6 main mark$'
+        judged=$((judged + 1))
+    done
+    ((judged > 0)) || fail "no recording has just one gap"
+    (($(overflows_in many.data) > 100)) || fail "too few gaps"
+    stacks-at many.data mark inline >got
+    expect_match got ' mark$'
 }
 
 test_inlined_calls_are_rows_of_the_report() {

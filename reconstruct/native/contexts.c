@@ -14,6 +14,7 @@ static struct context *member_at(struct link *link)
 
 static void remove_oldest(struct contexts *contexts)
 {
+    // NOLINTNEXTLINE(clang-analyzer-unix.Malloc): removing a link moves `first` on
     contexts_remove(contexts, LIST_OWNER(contexts->all.first, struct context, in_all));
 }
 
@@ -59,13 +60,11 @@ void contexts_free(struct contexts *contexts)
 }
 
 struct context *contexts_find_resumed(const struct contexts *contexts, uint64_t key,
-                                      uint64_t subkey, struct coming_returns *returns,
-                                      const struct flow_thread *thread)
+                                      uint64_t subkey, struct coming_returns *returns)
 {
     const struct list *group = map_get_pointer(&contexts->groups, key, subkey);
     if (!group || group->count == 1)
         return group ? member_at(group->first) : NULL;
-    coming_returns_gather(returns, thread);
     struct link *link = group->first;
     for (size_t tried = 0; link && tried < MAX_CANDIDATES; link = link->next, tried++) {
         const struct frame_list *frames = &member_at(link)->stack.frames;

@@ -28,8 +28,7 @@ void contexts_free(struct contexts *contexts);
 /* The group's oldest context that fits what the thread does next, or else its oldest. NULL if it is
  * empty. */
 struct context *contexts_find_resumed(const struct contexts *contexts, uint64_t key,
-                                      uint64_t subkey, struct coming_returns *returns,
-                                      const struct flow_thread *thread);
+                                      uint64_t subkey, struct coming_returns *returns);
 /* The group's last context that was saved by `time`, or NULL. */
 struct context *contexts_find_last(const struct contexts *contexts, uint64_t key, uint64_t subkey,
                                    uint64_t time);

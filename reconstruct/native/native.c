@@ -25,8 +25,7 @@ struct native *native_new(struct ledger *ledger, struct threads *threads)
     struct native *native = xcalloc(1, sizeof *native);
     native->ledger = ledger;
     native->roles.functions = ledger->timeline->functions;
-    native->returns =
-        (struct coming_returns){.ledger = ledger, .threads = threads, .roles = &native->roles};
+    coming_returns_init(&native->returns, ledger, threads, &native->roles);
     return native;
 }
 
@@ -111,11 +110,8 @@ static size_t choose_call(struct native *native, const struct flow_thread *threa
             innermost = depth;
             continue;
         }
-        if (tried == 2) {
-            coming_returns_gather(&native->returns, thread);
-            if (coming_returns_fit(&native->returns, frames, innermost))
-                break;
-        }
+        if (tried == 2 && coming_returns_fit(&native->returns, frames, innermost))
+            break;
         if (coming_returns_fit(&native->returns, frames, depth))
             return depth;
     }
@@ -160,8 +156,8 @@ static void take_stack(struct ledger *ledger, struct call_stack *stack,
 static void switch_context(struct native *native, struct flow_thread *thread,
                            const struct flow_event *event)
 {
-    struct context *context = contexts_find_resumed(&native->swapped, (uint32_t)thread->pid,
-                                                    event->to, &native->returns, thread);
+    struct context *context =
+        contexts_find_resumed(&native->swapped, (uint32_t)thread->pid, event->to, &native->returns);
     if (!context && !(event->flags & FLOW_TO_ENTRY) && land_in_call(native, thread, event))
         return;
     take_stack(native->ledger, thread->stack, context,
@@ -199,7 +195,8 @@ static bool leave(struct native *native, struct flow_thread *thread, const struc
             land_below(native->ledger, stack, event);
         return true;
     }
-    return event->kind == FLOW_JUMP && !unwind_find_resume(stack, event->to, &index) &&
+    return event->kind == FLOW_JUMP &&
+           !unwind_find_resume(native->ledger, stack, event->to, &index) &&
            land_in_call(native, thread, event);
 }
 
@@ -263,7 +260,8 @@ static bool apply_unusual(struct native *native, struct flow_thread *thread,
     case FLOW_ON:
         /* The unwinder's code is missing. */
         return stack->gap && stack->gap_cause == GAP_NO_CODE &&
-               !unwind_find_resume(stack, event->to, &index) && land_on_pad(native, stack, event);
+               !unwind_find_resume(native->ledger, stack, event->to, &index) &&
+               land_on_pad(native, stack, event);
     default:
         return false;
     }
@@ -278,8 +276,11 @@ void native_apply(struct native *native, struct flow_thread *thread, const struc
         call_stack_pop(native->ledger, stack);
         return;
     }
+    coming_returns_follow(&native->returns, thread);
+    native->ledger->witness = &native->returns.witness;
     if (!apply_unusual(native, thread, event))
         unwind_apply(native->ledger, stack, event);
+    native->ledger->witness = NULL;
     if (event->flags & FLOW_PINNED && event->flags & FLOW_TO_ENTRY && event->kind <= FLOW_JUMP)
         notice_entry(native, thread);
 }

@@ -61,11 +61,12 @@ static bool take_event(struct coming_returns *returns, const struct flow_event *
     }
 }
 
-void coming_returns_gather(struct coming_returns *returns, const struct flow_thread *thread)
+static void gather(struct coming_returns *returns)
 {
     returns->targets.count = returns->open_calls.count = 0;
     returns->is_in_retpoline = false;
-    struct lookahead lookahead = threads_look_ahead(returns->threads, thread);
+    struct lookahead lookahead = threads_look_ahead(returns->threads, returns->thread);
+    returns->thread = NULL;
     bool is_off = false;
     for (const struct flow_event *event;
          (event = lookahead_next(&lookahead)) && take_event(returns, event, is_off);)
@@ -73,15 +74,28 @@ void coming_returns_gather(struct coming_returns *returns, const struct flow_thr
             is_off = event->kind == FLOW_EXCEPTION || event->kind == FLOW_OFF;
 }
 
-bool coming_returns_fit(const struct coming_returns *returns, const struct frame *frames,
-                        size_t depth)
+bool coming_returns_fit(struct coming_returns *returns, const struct frame *frames, size_t depth)
 {
+    if (returns->thread && depth)
+        gather(returns);
     for (size_t i = 0; i < LESSER(returns->targets.count, depth); i++) {
         uint64_t resume = frames[depth - 1 - i].resume;
         if (resume != returns->targets.items[i])
             return !resume;
     }
     return true;
+}
+
+static bool agrees(struct witness *witness, const struct frame *frames, size_t depth)
+{
+    return coming_returns_fit((struct coming_returns *)witness, frames, depth);
+}
+
+void coming_returns_init(struct coming_returns *returns, struct ledger *ledger,
+                         struct threads *threads, struct native_roles *roles)
+{
+    *returns = (struct coming_returns){
+        .witness = {agrees}, .ledger = ledger, .threads = threads, .roles = roles};
 }
 
 void coming_returns_release(struct coming_returns *returns)

@@ -5,22 +5,31 @@
 #include "reconstruct/native/roles.h"
 #include "reconstruct/threads.h"
 
-/* Start zeroed, but for the first three. */
+/* The returns from the frames that are open after a thread's present event, until flow next does
+ * anything but call and return. They are gathered when first asked about. */
 struct coming_returns {
+    struct witness witness; /* first, so that `agrees` finds the rest */
     struct ledger *ledger;
     struct threads *threads;
     struct native_roles *roles;
+    const struct flow_thread *thread; /* until they are gathered */
     VECTOR(uint64_t) targets;
     VECTOR(uint64_t) open_calls;
     bool is_in_retpoline;
 };
 
-/* Gathers the returns from the frames that are open after the thread's present event, until flow
- * next does anything but call and return. */
-void coming_returns_gather(struct coming_returns *returns, const struct flow_thread *thread);
+void coming_returns_init(struct coming_returns *returns, struct ledger *ledger,
+                         struct threads *threads, struct native_roles *roles);
+
+/* Turns to the present event of `thread`. */
+static inline void coming_returns_follow(struct coming_returns *returns,
+                                         const struct flow_thread *thread)
+{
+    returns->thread = thread;
+}
+
 /* Whether they could be those of a stack of `depth` frames. */
-bool coming_returns_fit(const struct coming_returns *returns, const struct frame *frames,
-                        size_t depth);
+bool coming_returns_fit(struct coming_returns *returns, const struct frame *frames, size_t depth);
 void coming_returns_release(struct coming_returns *returns);
 
 #endif

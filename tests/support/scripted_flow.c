@@ -1,7 +1,6 @@
 #include "tests/support/scripted_flow.h"
 
 #include "base/fatal.h"
-#include "base/hash.h"
 #include "base/memory.h"
 #include "reconstruct/timeline_log.h"
 
@@ -105,12 +104,15 @@ static void add_to_digest(struct timeline_sink *sink, const struct timeline_even
 {
     struct digest *digest = (struct digest *)sink;
     for (const struct timeline_event *event = events; event < events + count; event++) {
-        const uint64_t fields[] = {digest->sum,  event->time,
-                                   event->value, event->duration,
-                                   event->name,  event->kind,
-                                   event->flags, digest->timeline->tracks.items[event->track].id};
-        if (event->kind <= TIMELINE_GAP)
-            digest->sum = hash_bytes(fields, sizeof fields);
+        const uint64_t fields[] = {event->time,
+                                   event->value,
+                                   event->duration,
+                                   event->name,
+                                   event->kind,
+                                   event->flags,
+                                   digest->timeline->tracks.items[event->track].id};
+        for (size_t i = 0; i < COUNT_OF(fields) && event->kind <= TIMELINE_GAP; i++)
+            digest->sum = (digest->sum ^ fields[i]) * 0x100000001b3u;
     }
 }
 

@@ -154,6 +154,9 @@ static void test_gaps(void **state)
     expect("@m 1>a O @c9 <b8", "m(a) _ ~b(~c)", 0);
     expect("@m 1>a O", "m(a) _", 0);
     expect("@m 1>a 1>b O @c9 O @d9 1>e O @a9 <m2", "m(a(b _ ~c _ ~d(e) _))", 0);
+    /* A later call from the same place does not confirm, if the returns after it disagree. */
+    expect("@m 1>a 1>p 1>w O @b9 O @w9 <p2 <b12 <m4", "m(a(p(w))) _ ~b _ ~m(~b(~p(~w)))", 0);
+    expect("@m 1>f 1>f 1>f O @f9 <f2 <m2", "m(f(f(f _)))", 0);
     /* Calls inside the gap's far side are recursive once it is confirmed. */
     expect("@m 1>a O @c9 1>m <c2 1>a <c2 <a8 <m2", "m(a(_ ~c(m a)))", 0);
 }

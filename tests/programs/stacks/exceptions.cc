@@ -75,7 +75,7 @@ CALLED static void catch_from(void (*thrower)(int))
 }
 }
 
-int main()
+int main() // NOLINT(bugprone-exception-escape): each one is caught
 {
     catch_from(throw_through_guards);
     catch_in_the_middle(4);

@@ -1,6 +1,5 @@
 /* Prints a line for each frame, innermost first: "FILE OFFSET", or "signal" after the trampoline of
  * one. "end" follows the last. */
-#define _GNU_SOURCE
 #include "mark.h"
 
 #include <dlfcn.h>

@@ -1,6 +1,5 @@
 /* Moves its stack in every way that C can, and calls mark wherever that could have gone wrong. Its
  * arguments name the scenes to play. */
-#define _GNU_SOURCE
 #include "mark.h"
 
 #include <dlfcn.h>
@@ -12,6 +11,8 @@
 #include <sys/wait.h>
 #include <ucontext.h>
 #include <unistd.h>
+
+// NOLINTBEGIN(bugprone-signal-handler): no signal here comes while a lock is held
 
 static volatile int yes = 1;
 
@@ -136,7 +137,7 @@ CALLED static void on_fault(int number)
 
 CALLED static int load(const volatile int *address)
 {
-    return *address;
+    return *address; // NOLINT(clang-analyzer-core.NullDereference): this is the fault
 }
 
 CALLED static void scene_signals(void)
@@ -165,6 +166,8 @@ CALLED static void scene_signals(void)
         mark();
     }
 }
+
+// NOLINTEND(bugprone-signal-handler)
 
 static ucontext_t contexts[4];
 static int running;
