@@ -1,5 +1,6 @@
 /* The timeline of a Go trace: its threads, its Ps and the states of its goroutines. A state that
  * the trace only declares, with no event that led to it, has TIMELINE_UNSEEN_ENTRY. */
+#include "base/fatal.h"
 #include "base/file.h"
 #include "base/memory.h"
 #include "reconstruct/gotrace/annotations.h"
@@ -13,6 +14,8 @@ struct traced_thread {
     uint32_t track;
     uint64_t time;
     struct unfinished proc;
+    struct unfinished stolen; /* the P that was taken from it since its last event */
+    uint64_t stop_position;
 };
 
 static uint32_t add_track(struct translation *translation, struct track track)
@@ -38,15 +41,46 @@ static struct traced_thread *thread_of(struct translation *translation, uint64_t
     return thread;
 }
 
+static struct timeline_event proc_stop(const struct traced_thread *thread, uint64_t time)
+{
+    return (struct timeline_event){.kind = TIMELINE_PROC_STOP,
+                                   .time = time,
+                                   .track = thread->track,
+                                   .thread = thread->track,
+                                   .value = thread->proc.value};
+}
+
 static void release_proc(struct translation *translation, struct traced_thread *thread)
 {
-    if (thread && translation_finish(translation, &thread->proc))
-        timeline_log_append(translation->log,
-                            &(struct timeline_event){.kind = TIMELINE_PROC_STOP,
-                                                     .time = translation->now,
-                                                     .track = thread->track,
-                                                     .thread = thread->track,
-                                                     .value = thread->proc.value});
+    if (!thread || !translation_finish(translation, &thread->proc))
+        return;
+    struct timeline_event stop = proc_stop(thread, translation->now);
+    thread->stop_position = timeline_log_append(translation->log, &stop);
+}
+
+static void steal_proc(struct translation *translation, uint64_t proc, uint64_t victim)
+{
+    struct traced_thread *thread = map_get_pointer(&translation->threads, victim, 0);
+    if (!thread || !thread->proc.position || thread->proc.value != proc)
+        return;
+    thread->stolen = thread->proc;
+    release_proc(translation, thread);
+}
+
+/* A thief reads the clock after the theft, by when its victim may have gone on for long. */
+static void backdate_theft(struct translation *translation, struct traced_thread *thread)
+{
+    if (!thread || !thread->stolen.position)
+        return;
+    uint64_t *time = &translation->track_times.items[thread->track];
+    if (translation->now < *time) {
+        *time = GREATER(translation->now, thread->stolen.time);
+        struct timeline_event stop = proc_stop(thread, *time);
+        timeline_log_replace(translation->log, thread->stop_position, &stop);
+        timeline_log_set_duration(translation->log, thread->stolen.position,
+                                  *time - thread->stolen.time);
+    }
+    thread->stolen.position = 0;
 }
 
 static void acquire_proc(struct translation *translation, struct traced_thread *thread,
@@ -100,8 +134,7 @@ static struct traced_goroutine *add_goroutine(struct translation *translation, u
     return goroutine;
 }
 
-static void take_status(struct translation *translation, const struct gotrace_event *event,
-                        uint32_t stack)
+static void take_status(struct translation *translation, const struct gotrace_event *event)
 {
     static const enum timeline_kind kinds[] = {
         [GO_STATUS_RUNNABLE] = TIMELINE_GO_STOP,
@@ -111,10 +144,14 @@ static void take_status(struct translation *translation, const struct gotrace_ev
     };
     if (map_get(&translation->goroutines, event->args[0], 0))
         return;
+    /* It has been so from the start: the runtime may only say it as the generation ends. */
+    if (event->args[2] != GO_STATUS_RUNNING)
+        translation->now = translation->timeline->start;
     struct traced_goroutine *goroutine = add_goroutine(translation, event->args[0], true);
     if (event->args[2] == GO_STATUS_RUNNABLE || event->args[2] == GO_STATUS_WAITING)
         translation->thread = 0;
-    declare(translation, goroutine, kinds[event->args[2]], stack);
+    declare(translation, goroutine, kinds[event->args[2]],
+            translation_stack(translation, gotrace_event_stack(event)));
     goroutine->past = timeline_log_reserve(translation->log);
 }
 
@@ -143,7 +180,6 @@ static void take_exit(struct translation *translation, const struct gotrace_even
     translation->actor = NULL;
 }
 
-/* The reader has checked that each goroutine that changes state exists. */
 static void take_state(struct translation *translation, const struct gotrace_event *event)
 {
     struct traced_goroutine *goroutine = translation->actor;
@@ -151,10 +187,6 @@ static void take_state(struct translation *translation, const struct gotrace_eve
     struct timeline_event state = {.stack =
                                        translation_stack(translation, gotrace_event_stack(event))};
     switch (event->kind) {
-    case GO_EVENT_STATUS:
-    case GO_EVENT_STATUS_STACK:
-        take_status(translation, event, state.stack);
-        return;
     case GO_EVENT_CREATE:
     case GO_EVENT_CREATE_BLOCKED:
     case GO_EVENT_CREATE_SYSCALL:
@@ -189,6 +221,8 @@ static void take_state(struct translation *translation, const struct gotrace_eve
         annotations_take(translation, event);
         return;
     }
+    if (!goroutine)
+        BUG("the reader let through an event of no goroutine");
     change(translation, goroutine, state);
 }
 
@@ -198,6 +232,8 @@ static void take(struct translation *translation, const struct gotrace_event *ev
     translation->now = GREATER(event->time, thread ? thread->time : translation->timeline->start);
     translation->thread = thread ? thread->track : 0;
     translation->actor = map_get_pointer(&translation->goroutines, event->goroutine, 0);
+    if (event->kind != GO_EVENT_STATUS && event->kind != GO_EVENT_STATUS_STACK)
+        backdate_theft(translation, thread);
     switch (event->kind) {
     case GO_EVENT_PROC_STATUS:
         if (event->args[1] == GO_PROC_RUNNING ||
@@ -211,9 +247,7 @@ static void take(struct translation *translation, const struct gotrace_event *ev
         release_proc(translation, thread);
         break;
     case GO_EVENT_PROC_STEAL:
-        thread = map_get_pointer(&translation->threads, event->args[2], 0);
-        if (thread && thread->proc.value == event->args[0])
-            release_proc(translation, thread);
+        steal_proc(translation, event->args[0], event->args[2]);
         break;
     case GO_EVENT_DESTROY_SYSCALL:
         take_exit(translation, event);
@@ -222,10 +256,16 @@ static void take(struct translation *translation, const struct gotrace_event *ev
     case GO_EVENT_DESTROY:
         take_exit(translation, event);
         break;
+    case GO_EVENT_STATUS:
+    case GO_EVENT_STATUS_STACK:
+        take_status(translation, event);
+        return; /* another thread may have written it, at a time of its own */
     default:
         take_state(translation, event);
         break;
     }
+    if (thread)
+        thread->time = translation->now;
 }
 
 static void finish(struct translation *translation)
@@ -286,10 +326,7 @@ bool reconstruct_go_trace(struct timeline *timeline, const struct reconstruct_op
             enter_generation(&translation, options);
         generation = translation.generation->number;
         take(&translation, &event);
-        struct traced_thread *thread = thread_of(&translation, event.thread);
-        if (thread)
-            thread->time = translation.now;
-        timeline->end = GREATER(timeline->end, translation.now);
+        timeline->end = GREATER(GREATER(timeline->end, event.time), translation.now);
     }
     translation.now = timeline->end;
     finish(&translation);
