@@ -112,6 +112,8 @@ struct goroutine *goroutine_create(struct go_thread *thread, uint64_t address)
         goroutine->entry = function->start + process->bias;
         name_after(goroutine, function);
     }
+    map_set(&process->unstarted, goroutine->entry, 0,
+            map_get(&process->unstarted, goroutine->entry, 0) + 1);
     struct goroutine *actor = go_thread_actor(thread);
     goroutine_change(goroutine, GOROUTINE_RUNNABLE,
                      (struct timeline_event){.kind = TIMELINE_GO_CREATE,

@@ -216,6 +216,16 @@ static bool is_only_fit(const struct inquiry *inquiry, const struct goroutine *g
            !(inquiry->process->has_rough_time && has_running_twin(inquiry, goroutine));
 }
 
+/* A first start is only sure to belong to its creation if no twin was created beside it. */
+static bool start_alone(struct go_process *process, uint64_t entry)
+{
+    uint64_t waiting = map_get(&process->unstarted, entry, 0),
+             before = map_get(&process->started, entry, 0);
+    map_set(&process->unstarted, entry, 0, waiting - (waiting > 0));
+    map_set(&process->started, entry, 0, waiting > 1 ? before + 1 : 0);
+    return waiting == 1 && !before;
+}
+
 static void note_guess(const struct inquiry *inquiry)
 {
     VECTOR_EACH (fit, &inquiry->scheduler->fits)
@@ -327,7 +337,7 @@ bool identity_infer(struct go_thread *thread, const struct flow_event *landing,
     goroutine = token ? goroutine_of(&inquiry, token) : unclaimed_goroutine(&inquiry);
     if (goroutine && !token && goroutine->token && goroutine->token->is_wake)
         queues_unbind(process, goroutine->token);
-    bool is_sure = goroutine && (inquiry.is_new ? was_expected || goroutine->entry
+    bool is_sure = goroutine && (inquiry.is_new ? start_alone(process, goroutine->entry)
                                                 : process->is_complete && fit == FIT_FULLY &&
                                                       is_only_fit(&inquiry, goroutine));
     if (!is_sure)

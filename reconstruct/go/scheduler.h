@@ -131,6 +131,9 @@ struct go_process {
 
     struct list goroutines, unseen;
     struct map by_id;
+    /* By entry: how many have been created there and not started, and how many started since none
+     * was waiting. */
+    struct map unstarted, started;
     uint64_t last_id;
     VECTOR(uint32_t) nameless; /* tracks that lacked an id when they were made */
     uint64_t links, guessed_links;
