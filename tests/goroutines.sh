@@ -62,6 +62,20 @@ test_marked_ids_and_wakers_are_exact() {
     expect_json stdout '[.functions[].name | select(test("\\+0x"))] == []'
 }
 
+# The program writes ids of up to 64 bits into its own goroutines, and prints them.
+test_large_ids_are_exact() {
+    go_build 1.26 tests/programs/introspect original
+    backtrail mark original -o copy 2>/dev/null
+    run_program '' ./copy ids "$(go-tables original g.goid)"
+    mv stdout ids
+    expect_equal "$(wc -l <ids)" 12
+    expect_exit 0 backtrail report --json
+    local id
+    while read -r id; do
+        expect_match stdout "\"id\": $id,.*\"identity\": \"exact\""
+    done <ids
+}
+
 test_rough_time_is_repaired_by_cause() {
     workloads 1.26 amd64
     run_program also=coarse.data,coarse=1000 "$WORKLOADS" pipeline
