@@ -72,6 +72,7 @@ static void backdate_theft(struct translation *translation, struct traced_thread
 {
     if (!thread || !thread->stolen.position)
         return;
+    vector_cover(&translation->track_times, thread->track);
     uint64_t *time = &translation->track_times.items[thread->track];
     if (translation->now < *time) {
         *time = GREATER(translation->now, thread->stolen.time);
