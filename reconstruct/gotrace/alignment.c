@@ -12,8 +12,9 @@ enum {
 enum {
     WORTH_IN_TIME = 100,
     WORTH_IN_SLACK = 30,
-    WORTH_NEARNESS = 8,
-    WORTH_AGREEMENT = 10,
+    WORTH_NEARNESS = 24,
+    WORTH_AGREEMENT = 2,
+    MOST_ROOM = 50000, /* nanoseconds: a lonely step is no nearer for it */
 };
 
 struct stretch {
@@ -38,8 +39,8 @@ static uint32_t worth_of(const struct join *join, const struct step *ours,
     if (time + slack < ours->earliest || time > ours->latest + slack)
         return 0;
     uint64_t distance = time > ours->time ? time - ours->time : ours->time - time;
-    double room =
-        (double)(LESSER(ours->time - ours->earliest, ours->latest - ours->time) + join->blur + 1);
+    uint64_t spacing = LESSER(ours->time - ours->earliest, ours->latest - ours->time);
+    double room = (double)(LESSER(spacing, MOST_ROOM) + join->blur + 1);
     const struct track *goroutine = steps_track(&join->hardware, ours->goroutine);
     bool has_same_id = goroutine->identity == CERTAINTY_EXACT &&
                        goroutine->id == steps_track(&join->software, theirs->goroutine)->id;
