@@ -80,6 +80,15 @@ static const struct flow_event *find_resumption(const struct flow_buffer *held)
     return NULL;
 }
 
+/* A runtime's model orders threads by cause, and needs times that are never late. */
+static bool holds_scheduler_event(const struct flow_buffer *held)
+{
+    for (const struct flow_event *event = held->start; event < held->next; event++)
+        if (event->kind <= FLOW_BRANCH && event->detail)
+            return true;
+    return false;
+}
+
 static uint64_t duration_of(uint64_t from, uint64_t until, double pace, uint64_t most)
 {
     double duration = until > from ? (double)(until - from) * pace : 0;
@@ -100,6 +109,8 @@ void pacer_stamp(struct pacer *pacer, uint64_t instructions, uint64_t time)
         pacer->pace = pace;
     else if (usual > 0)
         pace = LESSER(pace, usual);
+    if (pacer->trace->conversion.mult && holds_scheduler_event(&pacer->held))
+        pace = 0;
 
     for (const struct flow_event *event = pacer->held.start; event < pacer->held.next; event++) {
         if (resumption && event >= resumption)

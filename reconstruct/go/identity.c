@@ -413,8 +413,10 @@ bool identity_look_up(struct go_thread *thread, const struct flow_event *landing
         goroutine_lose(goroutine);
     }
     map_set(&process->early_wakes, id, 0, 0);
+    /* With nothing unseen, a misfit is two slices in the wrong order, and the outer frames hold. */
     *resumption =
         (struct resumption){goroutine, token, CERTAINTY_EXACT, CERTAINTY_EXACT,
-                            goroutine->state == GOROUTINE_UNSEEN || goroutine->is_stale || !fits};
+                            !process->is_complete && (goroutine->state == GOROUTINE_UNSEEN ||
+                                                      goroutine->is_stale || !fits)};
     return true;
 }
