@@ -46,15 +46,9 @@ static void copy_bytes(const struct trace_stream *stream, uint64_t start, uint64
 struct cursor pt_stream_bytes(const struct trace_stream *stream, const struct span *span,
                               struct buffer *copy, struct cursor *next)
 {
-    const struct trace_chunk *chunk = &stream->chunks.items[chunk_at(span->start)];
-    size_t size = span->end - span->start;
-    if (!span->before_hole && size + PSB_GROUP_LIMIT <= chunk->size - offset_at(span->start)) {
-        *next = cursor_of(chunk->bytes + offset_at(span->start), size + PSB_GROUP_LIMIT);
-        return cursor_take(next, size);
-    }
     copy->size = 0;
     copy_bytes(stream, span->start, span->end, MAX_SPAN_SIZE, copy);
-    size = copy->size;
+    size_t size = copy->size;
     if (!span->before_hole)
         copy_bytes(stream, span->end, UINT64_MAX, PSB_GROUP_LIMIT, copy);
     *next = cursor_of(copy->bytes, copy->size);

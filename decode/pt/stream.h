@@ -15,8 +15,8 @@ enum {
     POSITION_OFFSET_BITS = 36
 };
 
-/* Gives the span's bytes, and in `next` the start of the span after it. They are only copied, to
- * `copy`, if they lie in several chunks. */
+/* Gives the span's bytes, and in `next` the start of the span after it. They lie in `copy`: one
+ * sweep brings them into the cache sooner than the decoder's own reads would. */
 struct cursor pt_stream_bytes(const struct trace_stream *stream, const struct span *span,
                               struct buffer *copy, struct cursor *next);
 /* A counter value from about the time of the span, or 0. */
