@@ -128,7 +128,7 @@ test_cut_files() {
             expect_exit 0 backtrail report cut.trace
             ! grep -q 'cut.trace is cut short: read [0-9]* whole generation' stderr || warned=$((warned + 1))
             go-events cut.trace >part
-            [ -s part ] && [ "$(wc -l <part)" -lt "$(wc -l <whole)" ] || fail "cut at $cut: wrong length"
+            (($(wc -l <part) > 0 && $(wc -l <part) < $(wc -l <whole))) || fail "cut at $cut: wrong length"
             cmp -n "$(stat -c %s part)" part whole
         done
         ((warned >= 3)) || fail "only $warned warnings" # one cut may fall between two generations

@@ -1,6 +1,8 @@
 #!/bin/bash
 # Native stacks, judged by libgcc's unwinder in the traced program and by addr2line.
+# shellcheck source=tests/lib/test.sh
 . "$(dirname "$0")/lib/test.sh"
+# shellcheck source=tests/lib/emulate.sh
 . "$ROOT/tests/lib/emulate.sh"
 
 SOURCES=$ROOT/tests/programs/stacks

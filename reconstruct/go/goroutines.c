@@ -102,7 +102,7 @@ uint32_t goroutine_acting_stack(const struct go_thread *thread, uint64_t address
     return whole;
 }
 
-struct goroutine *goroutine_create(struct go_thread *thread, uint64_t address)
+struct goroutine *goroutine_create(struct go_thread *thread)
 {
     struct go_process *process = thread->process;
     struct goroutine *goroutine = add_goroutine(process, thread->flow->track);
@@ -118,7 +118,7 @@ struct goroutine *goroutine_create(struct go_thread *thread, uint64_t address)
     goroutine_change(goroutine, GOROUTINE_RUNNABLE,
                      (struct timeline_event){.kind = TIMELINE_GO_CREATE,
                                              .other = actor ? actor->stack.track : 0,
-                                             .stack = goroutine_acting_stack(thread, address),
+                                             .stack = goroutine_acting_stack(thread, 0),
                                              .certainty = process->marking ? CERTAINTY_EXACT
                                                           : function       ? CERTAINTY_CERTAIN
                                                                            : CERTAINTY_GUESSED});

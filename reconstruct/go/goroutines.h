@@ -7,7 +7,7 @@
 /* One that was there before it was seen. Unless the binary is marked, it gets the next number. */
 struct goroutine *goroutine_discover(struct go_process *process);
 /* One that `thread` is creating now. */
-struct goroutine *goroutine_create(struct go_thread *thread, uint64_t address);
+struct goroutine *goroutine_create(struct go_thread *thread);
 /* Gives it the id that the program spelled. */
 void goroutine_identify(struct goroutine *goroutine, uint64_t id, enum certainty certainty);
 

@@ -57,11 +57,16 @@ static void leave_syscall(struct go_thread *thread, bool has_lost_proc)
     goroutine_start(goroutine, thread, event);
 }
 
-static void create(struct go_thread *thread, const struct flow_event *event)
+/* As newproc1 returns, which is when the runtime's own trace notes it. A marked binary spells the
+ * id just before, or up to Go 1.23 just after. */
+static void create(struct go_thread *thread)
 {
-    struct goroutine *goroutine = goroutine_create(thread, return_address(event));
-    thread->created = goroutine->stack.track;
+    struct goroutine *goroutine = goroutine_create(thread);
+    thread->created = thread->created_id ? 0 : goroutine->stack.track;
+    if (thread->created_id)
+        goroutine_identify(goroutine, thread->created_id, CERTAINTY_EXACT);
     queues_offer(thread, goroutine);
+    threads_retry(thread->process->scheduler->threads);
 }
 
 static void choose(struct go_thread *thread, enum role caller)
@@ -180,7 +185,8 @@ static enum model_verdict follow_call(struct go_thread *thread, const struct flo
         }
         break;
     case ROLE_CREATE:
-        create(thread, event);
+        thread->created = 0;
+        thread->created_id = 0;
         break;
     case ROLE_READY:
         if (!process->marking)
@@ -224,7 +230,9 @@ static enum model_verdict follow_return(struct go_thread *thread, const struct f
     struct scheduler *scheduler = thread->process->scheduler;
     enum role role = scheduler_role(scheduler, event->from_function);
     const struct frame *top = call_stack_top(thread->flow->stack);
-    if (role == ROLE_EXIT_SYSCALL)
+    if (role == ROLE_CREATE)
+        create(thread);
+    else if (role == ROLE_EXIT_SYSCALL)
         leave_syscall(thread, false);
     else if (role == ROLE_ASSIST && go_thread_actor(thread) &&
              !(top && top->flags & FRAME_RECURSIVE))
@@ -307,6 +315,8 @@ static enum model_verdict hear(struct go_thread *thread, struct marking_byte byt
         if (speller.event == MARKING_CREATE && created && created->is_new) {
             goroutine_identify(created, speller.id, CERTAINTY_EXACT);
             thread->created = 0;
+        } else if (speller.event == MARKING_CREATE) {
+            thread->created_id = speller.id;
         } else if (speller.event == MARKING_RESUME || speller.event == MARKING_CALLBACK) {
             thread->spelled_id = speller.id;
             thread->has_spelled = true;

@@ -85,6 +85,7 @@ struct go_thread {
     uint32_t previous;           /* the track of the last that stopped here */
     uint32_t partner;            /* the track of the coroutine that it is likely to switch to */
     uint32_t created;            /* the track of one that awaits its id */
+    uint64_t created_id;         /* an id that awaits its goroutine */
     size_t floor;                /* frames of its own stack that outlive a switch */
     bool is_lost;                /* whether it runs a goroutine is unknown */
     bool is_foreign;             /* C started it, and its callbacks borrow a goroutine */

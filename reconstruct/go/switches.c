@@ -311,7 +311,7 @@ void switches_begin_callback(struct go_thread *thread)
     struct goroutine *goroutine =
         thread->has_spelled ? map_get_pointer(&process->by_id, thread->spelled_id, 0) : NULL;
     if (!goroutine || goroutine->thread) {
-        goroutine = goroutine_create(thread, 0);
+        goroutine = goroutine_create(thread);
         scheduler_track(process->scheduler, goroutine->stack.track)->name =
             ledger_string(ledger_of(thread), "runtime.cgocallback");
         if (thread->has_spelled)
