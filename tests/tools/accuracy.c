@@ -9,6 +9,11 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+/* How much earlier than the truth a rebuilt time can be, in nanoseconds. */
+enum {
+    COARSEST_TIME = 1000000
+};
+
 /* One gogo, as it happened and as it was rebuilt. */
 struct resume {
     const struct truth_record *truth;
@@ -17,11 +22,13 @@ struct resume {
     struct timeline_event found;     /* its track is 0 if none was */
     struct timeline_event found_wake;
     bool is_switch;
+    bool follows_a_call; /* on its thread */
 };
 
 struct thread {
     VECTOR(struct resume *) resumes;
     VECTOR(size_t) found;
+    uint64_t first_call; /* other than of gogo; its trace began just before. 0 if it has none */
 };
 
 struct judge {
@@ -93,6 +100,12 @@ static void take_events(struct timeline_sink *sink, const struct timeline_event 
 {
     struct judge *judge = (struct judge *)sink;
     for (const struct timeline_event *event = events; event < events + count; event++) {
+        if (event->kind == TIMELINE_ENTER && !(event->flags & TIMELINE_UNSEEN_ENTRY) &&
+            strcmp(functions_get(judge->timeline->functions, event->name)->name, "gogo") != 0) {
+            struct thread *thread =
+                thread_of(judge, judge->timeline->tracks.items[event->thread].id);
+            thread->first_call = thread->first_call ? thread->first_call : event->time;
+        }
         if (event->kind == TIMELINE_GO_WAKE) {
             vector_push(&judge->found, (struct resume){.found_wake = *event});
             map_set(&judge->last_wakes, event->track, 0, judge->found.count);
@@ -105,13 +118,14 @@ static void take_events(struct timeline_sink *sink, const struct timeline_event 
             found.found_wake = judge->found.items[wake - 1].found_wake;
         map_set(&judge->last_wakes, event->track, 0, 0);
         struct thread *thread = thread_of(judge, judge->timeline->tracks.items[event->thread].id);
+        found.follows_a_call = thread->first_call != 0;
         vector_push(&thread->found, judge->found.count);
         vector_push(&judge->found, found);
     }
 }
 
 /* A recording may start late, so each thread's two lists are paired from their ends. What the truth
- * has after the recording's start and we lack counts as wrong. */
+ * has after the thread's trace began and we lack counts as wrong. */
 static void pair_up(struct judge *judge, struct score *paired)
 {
     VECTOR_EACH (thread, &judge->threads) {
@@ -124,7 +138,9 @@ static void pair_up(struct judge *judge, struct score *paired)
                 found->wake = resume->wake;
                 found->true_previous = resume->true_previous;
                 count(paired, true);
-            } else if (resume->truth->time > judge->timeline->start + 1000000) {
+            } else if (resume->truth->time >
+                       (thread->first_call ? thread->first_call : judge->timeline->start) +
+                           COARSEST_TIME) {
                 count(paired, false);
             }
         }
@@ -212,7 +228,7 @@ struct scores {
 
 static void judge_waker(struct judge *judge, const struct resume *resume, struct scores *scores)
 {
-    if (!resume->wake || resume->wake->time < judge->timeline->start + 1000000)
+    if (!resume->wake || resume->wake->time < judge->timeline->start + COARSEST_TIME)
         return;
     const struct track *waker = &judge->timeline->tracks.items[resume->found_wake.other];
     bool is_right = resume->found_wake.track && waker->id == resume->wake->from;
@@ -234,8 +250,10 @@ static void judge_all(struct judge *judge, struct scores *scores)
             if (!is_whole)
                 explain(judge, resume, is_right ? "short stack" : "stack");
         }
-        count(&scores->ids,
-              judge->timeline->tracks.items[resume->found.track].id == resume->truth->to);
+        /* If the thread's trace begins inside this switch, the id was spelled before it. */
+        if (resume->found.certainty != CERTAINTY_GUESSED || resume->follows_a_call)
+            count(&scores->ids,
+                  judge->timeline->tracks.items[resume->found.track].id == resume->truth->to);
         const void *before = map_get_pointer(&previous, resume->found.track, 0);
         map_set_pointer(&previous, resume->found.track, 0, resume->truth);
         if (!resume->is_switch || !resume->true_previous)
@@ -302,7 +320,8 @@ int main(int argc, char **argv)
         recording_open(&(struct input_options){.path = argv[1]}, &warnings, &error);
     struct judge judge = {{take_events}, .is_verbose = argc > 3};
     struct timeline_sink *sink = &judge.sink;
-    struct reconstruct_options options = {.view = &view, .jobs = 1};
+    struct reconstruct_options options = {
+        .view = &view, .want_frames = true, .show_runtime = true, .jobs = 1};
     if (recording)
         judge.timeline = reconstruct(recording, options, &totals, &warnings, &error);
     bool succeeded = judge.timeline && truth_open(&truth, argv[2], &error) &&
