@@ -5,11 +5,6 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/mman.h>
-
-enum {
-    HUGE_PAGE_SIZE = 2 << 20
-};
 
 static void *checked(void *memory)
 {
@@ -21,14 +16,6 @@ static void *checked(void *memory)
 void *xmalloc(size_t size)
 {
     return checked(malloc(size ? size : 1));
-}
-
-void *xmalloc_huge(size_t size)
-{
-    size = (size + HUGE_PAGE_SIZE - 1) / HUGE_PAGE_SIZE * HUGE_PAGE_SIZE;
-    void *memory = checked(aligned_alloc(HUGE_PAGE_SIZE, size));
-    madvise(memory, size, MADV_HUGEPAGE);
-    return memory;
 }
 
 void *xcalloc(size_t count, size_t size)

@@ -14,9 +14,6 @@
 #define NEVER_NULL __attribute__((returns_nonnull))
 
 void *xmalloc(size_t size) NEVER_NULL;
-/* For megabytes that will all be used: large pages, where there are any, are quicker to fault in.
- */
-void *xmalloc_huge(size_t size) NEVER_NULL;
 void *xcalloc(size_t count, size_t size) NEVER_NULL;
 void *xreallocarray(void *items, size_t count, size_t size) NEVER_NULL;
 char *xstrdup(const char *text) NEVER_NULL;

@@ -77,7 +77,7 @@ static void turn_page(struct timeline_log *log)
     struct timeline_event **segment =
         &log->segments[log->count / SEGMENT_EVENTS % log->segment_count];
     if (!*segment)
-        *segment = (log->count ? xmalloc_huge : xmalloc)(SEGMENT_EVENTS * sizeof **segment);
+        *segment = xmalloc(SEGMENT_EVENTS * sizeof **segment);
     log->next = in_ring(log, log->count);
     log->page_end = log->next + (PAGE_EVENTS - log->count % PAGE_EVENTS);
 }

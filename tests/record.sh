@@ -372,8 +372,11 @@ test_self_test_under_emulation_needs_no_symbols() {
     need_perf_events
     need_check emulate
     need strip
-    [[ $(ldd "$BUILD/backtrail") != *asan* ]] || skip "QEMU cannot run AddressSanitizer"
-    cp "$BUILD"/backtrail{,-qemu.so} .
+    # QEMU cannot run AddressSanitizer, so a sanitized run takes the plain build.
+    local build=$BUILD
+    [[ $(ldd "$build/backtrail") != *asan* ]] || build=$ROOT/build
+    [[ -x $build/backtrail && $(ldd "$build/backtrail") != *asan* ]] || skip "no build without sanitizers"
+    cp "$build"/backtrail{,-qemu.so} .
     strip backtrail
     ulimit -v 8000000 # under QEMU, a sanitizer that got this far would take all memory
     timeout -k 5 120 ./backtrail doctor --self-test --source=emulate --json >stdout
