@@ -88,11 +88,11 @@ static void read_truth(struct judge *judge, struct truth *truth)
 /* Each gogo leaves either a start that has a stack, or one of these notes. */
 static bool stands_for_gogo(const struct judge *judge, const struct timeline_event *event)
 {
+    if (event->kind != TIMELINE_NOTE)
+        return event->kind == TIMELINE_GO_START && event->stack;
     const char *name = string_table_text(&judge->timeline->strings, event->name);
-    if (event->kind == TIMELINE_NOTE)
-        return !strcmp(name, "stack growth") || !strcmp(name, "recover") ||
-               !strcmp(name, "yield declined");
-    return event->kind == TIMELINE_GO_START && event->stack;
+    return !strcmp(name, "stack growth") || !strcmp(name, "recover") ||
+           !strcmp(name, "yield declined");
 }
 
 static void take_events(struct timeline_sink *sink, const struct timeline_event *events,
