@@ -1,28 +1,21 @@
-/* Marks an ELF file. Seed it with small Go programs. */
+/* Marks an ELF file, and checks that the copy cannot be marked again. Seed it with small Go
+ * programs. */
 #include "capture/mark/mark.h"
 
 #include "tests/fuzz/elf_input.h"
 
-int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size);
-
-static bool mark(const uint8_t *bytes, size_t size, struct marked_copy *marked)
-{
-    struct image *image = elf_input_open(bytes, size);
-    struct warnings warnings = {0};
-    struct error error;
-    bool done = image && mark_image(image, marked, &warnings, &error);
-    warnings_free(&warnings);
-    image_close(image);
-    return done;
-}
-
-int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
+static void read_image(const struct image *image)
 {
     struct marked_copy once, twice;
-    if (!mark(bytes, size, &once))
-        return 0;
-    if (mark(once.file.bytes, once.file.size, &twice))
-        abort();
-    buffer_free(&once.file);
-    return 0;
+    struct warnings warnings = {0};
+    struct error error;
+    if (mark_image(image, &once, &warnings, &error)) {
+        struct image *copy =
+            image_from_elf("copy", cursor_of(once.file.bytes, once.file.size), &error);
+        if (copy && mark_image(copy, &twice, &warnings, &error))
+            abort();
+        image_close(copy);
+        buffer_free(&once.file);
+    }
+    warnings_free(&warnings);
 }

@@ -9,8 +9,6 @@ enum {
     ADDRESSES_PER_FUNCTION = 8,
 };
 
-int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size);
-
 static volatile size_t text_seen;
 
 static void read_function(const struct go_image *go, const struct go_function *function)
@@ -40,11 +38,8 @@ static void read_marking(const struct image *image)
     free(marking);
 }
 
-int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
+static void read_image(const struct image *image)
 {
-    struct image *image = elf_input_open(bytes, size);
-    if (!image)
-        return 0;
     const struct go_image *go = image_go(image);
     if (go) {
         size_t count;
@@ -55,6 +50,4 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
         go_image_g_field(go, "goid", &offset);
     }
     read_marking(image);
-    image_close(image);
-    return 0;
 }

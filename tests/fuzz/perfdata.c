@@ -1,4 +1,5 @@
-/* Reads a perf.data. Seed it with small ones: file and pipe, zstd, tracepoints, samples and PT. */
+/* Reads a perf.data and exports it. Seed it with small ones: file and pipe, zstd, tracepoints,
+ * samples, PT and CoreSight. */
 #include "tests/fuzz/recording_input.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size);

@@ -1,22 +1,40 @@
-/* Decodes Intel PT with the tuned loop, over a fixed random program. It needs no seeds: the input
- * follows a PSB, and its first byte chooses the clock and the return compression. */
-#include "base/memory.h"
+/* Decodes Intel PT with the tuned loop, over a fixed random program, and rebuilds its calls. It
+ * needs no seeds: the input follows a PSB, and its first byte chooses the clock, the return
+ * compression, and whether a sound trace comes first. */
+#include "tests/fuzz/recording_input.h"
 #include "tests/support/pt_case.h"
 
-int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+#define WITH_GOOD_START 8
 
-int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size);
+
+static void rebuild_case(const struct pt_case *test)
+{
+    struct pt_case_input input;
+    pt_case_open(test, &input);
+    if (input.recording)
+        rebuild(input.recording, test->trace.size, &input.warnings);
+    pt_case_close(&input);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
 {
     static struct buffer code, script, ran;
-    if (!code.size)
+    static struct pt_case starts[2];
+    if (!code.size) {
         pt_random_run(1, &code, &script, &ran);
-    if (!size)
-        return 0;
-    struct pt_case test = {.code = code.bytes, .code_size = code.size, .is_timed = data[0] & 1};
-    test.settings = (struct pt_settings){data[0] >> 4, 100, 2, 10, data[0] & 2, data[0] & 4};
-    pt_case_encode(&test, "psb fup:1000 psbend");
-    buffer_append(&test.trace, data + 1, size - 1);
+        pt_case_encode(&starts[0], "psb fup:1000 psbend");
+        pt_case_encode(&starts[1], buffer_string(&script));
+    }
+    struct cursor input = cursor_of(bytes, size);
+    uint8_t features = cursor_u8(&input);
+    struct pt_case test = {.code = code.bytes, .code_size = code.size, .is_timed = features & 1};
+    test.settings = (struct pt_settings){features >> 4, 100, 2, 10, features & 2, features & 4};
+    const struct buffer *start = &starts[!!(features & WITH_GOOD_START)].trace;
+    buffer_append(&test.trace, start->bytes, start->size);
+    buffer_append(&test.trace, input.at, input.left);
     free(pt_case_decode(&test, false, false));
+    rebuild_case(&test);
     buffer_free(&test.trace);
     return 0;
 }

@@ -1,15 +1,10 @@
 /* Reads the symbols of an ELF file. Seed it with small programs and libraries of each machine. */
 #include "image/symbols.h"
-#include "base/memory.h"
 
-int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size);
+#include "tests/fuzz/elf_input.h"
 
-int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
+static void read_image(const struct image *image)
 {
-    struct error error;
-    struct image *image = image_from_elf("input", cursor_of(bytes, size), &error);
-    if (!image)
-        return 0;
     size_t count;
     uint64_t last_end = 0;
     for (const struct symbol *symbol = symbols_all(image, &count); count--; symbol++) {
@@ -19,6 +14,4 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
         if (symbol->name)
             free(symbol_readable_name(symbol->name));
     }
-    image_close(image);
-    return 0;
 }

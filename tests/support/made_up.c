@@ -42,7 +42,8 @@ const struct recording *made_up_open(struct made_up *file)
     if (perf_writer_finish(file->writer, &error))
         file->recording =
             recording_open(&(struct input_options){.path = file->path}, &file->warnings, &error);
-    unlink(file->path);
+    if (!getenv("KEEP_MADE_UP")) /* as a fuzzer's seed */
+        unlink(file->path);
     if (!file->recording)
         BUG("%s", error.message);
     return file->recording;

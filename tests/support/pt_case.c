@@ -159,34 +159,50 @@ static void decode_all(const struct decoder_options *options, struct printer *pr
     warnings_free(&warnings);
 }
 
-char *pt_case_decode(const struct pt_case *test, bool reference, bool calls_only)
+void pt_case_open(const struct pt_case *test, struct pt_case_input *input)
 {
+    *input = (struct pt_case_input){0};
     int trace_file, code_file;
     char *trace_path = save(test->trace.bytes, test->trace.size, "", &trace_file);
     char *code_path = save(test->code, test->code_size, "@0x1000", &code_file);
-    struct input_options input = {.path = trace_path};
-    vector_push(&input.images, code_path);
-    struct warnings warnings = {0};
+    struct input_options options = {.path = trace_path};
+    vector_push(&options.images, code_path);
     struct error error;
-    struct recording *recording = recording_open(&input, &warnings, &error);
-    struct printer printer = {.is_timed = test->is_timed, .calls_only = calls_only};
-    printer.buffer = (struct flow_buffer){printer.events, printer.events,
-                                          printer.events + COUNT_OF(printer.events), print_events};
+    struct recording *recording = recording_open(&options, &input->warnings, &error);
     if (recording && recording->source == SOURCE_PT) {
         recording->pt = test->settings;
         recording->clock = test->is_timed ? TRACE_CLOCK_TICKS : TRACE_CLOCK_INSTRUCTIONS;
-        struct decoder_options options = {recording, functions_new(),
+        input->recording = recording;
+    } else {
+        recording_close(recording);
+    }
+    vector_free(&options.images);
+    free(trace_path);
+    free(code_path);
+    close(trace_file);
+    close(code_file);
+}
+
+void pt_case_close(struct pt_case_input *input)
+{
+    recording_close(input->recording);
+    warnings_free(&input->warnings);
+}
+
+char *pt_case_decode(const struct pt_case *test, bool reference, bool calls_only)
+{
+    struct pt_case_input input;
+    pt_case_open(test, &input);
+    struct printer printer = {.is_timed = test->is_timed, .calls_only = calls_only};
+    printer.buffer = (struct flow_buffer){printer.events, printer.events,
+                                          printer.events + COUNT_OF(printer.events), print_events};
+    if (input.recording) {
+        struct decoder_options options = {input.recording, functions_new(),
                                           watches_new(watch_nothing, NULL), reference};
         decode_all(&options, &printer);
         watches_free(options.watches);
         functions_free(options.functions);
     }
-    recording_close(recording);
-    warnings_free(&warnings);
-    vector_free(&input.images);
-    free(trace_path);
-    free(code_path);
-    close(trace_file);
-    close(code_file);
+    pt_case_close(&input);
     return buffer_string(&printer.text);
 }

@@ -25,6 +25,15 @@ void pt_case_encode(struct pt_case *test, const char *script);
  * instruction count and the time. `calls_only` keeps calls and returns, with no time. */
 char *pt_case_decode(const struct pt_case *test, bool reference, bool calls_only);
 
+struct pt_case_input {
+    struct recording *recording; /* NULL if the trace has no PSB */
+    struct warnings warnings;
+};
+
+/* Opens the case as raw PT with its code. */
+void pt_case_open(const struct pt_case *test, struct pt_case_input *input);
+void pt_case_close(struct pt_case_input *input);
+
 /* For watches_new. */
 void watch_nothing(void *context, const struct image *image, struct watch_list *list);
 
