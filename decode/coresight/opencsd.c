@@ -16,6 +16,10 @@ static pthread_mutex_t library_lock = PTHREAD_MUTEX_INITIALIZER;
 /* Any valid ID serves for a source that has no frames. */
 #define SOLE_TRACE_ID 1
 
+/* The library's cache takes a read that wraps past the last address for a hit, and copies from far
+ * outside itself. */
+#define LAST_READABLE (UINT64_MAX - 16)
+
 struct session {
     const struct trace_unit *unit;
     const struct opencsd_client *client;
@@ -230,7 +234,7 @@ static void open_session(struct session *session)
         ocsd_dt_attach_packet_callback(tree, id, OCSD_C_API_CB_PKT_MON, callback.pointer, session);
     if (!failed && client->element)
         failed = attach_elements(tree, client) ||
-                 ocsd_dt_add_callback_mem_acc(tree, 0, UINT64_MAX, OCSD_MEM_SPACE_ANY,
+                 ocsd_dt_add_callback_mem_acc(tree, 0, LAST_READABLE, OCSD_MEM_SPACE_ANY,
                                               client->read_code, client->context);
     pthread_mutex_unlock(&library_lock);
     if (failed)

@@ -79,6 +79,20 @@ static void test_damaged_trace(void **state)
     assert_in_range(handed_over, 50, 590);
 }
 
+static void test_a_branch_at_the_last_address(void **state)
+{
+    (void)state;
+    static const uint8_t source_address[] = {0xb8, 0xff, 0xff, 0xff, 0xff, 0xff, 0xff, 0xff, 0xff};
+    uint32_t program[ETM_PROGRAM_WORDS];
+    struct buffer trace = {0};
+    etm_random_program(1, program);
+    uint64_t instructions = etm_random_trace(1, program, ETM_WITH_ETE, 200, &trace);
+    buffer_append(&trace, source_address, sizeof source_address);
+    assert_int_equal(compare(ETM_WITH_ETE, &trace, program, ETM_PROGRAM_WORDS).instructions,
+                     instructions);
+    buffer_free(&trace);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -86,6 +100,7 @@ int main(void)
         cmocka_unit_test(test_cutting_into_spans_loses_nothing),
         cmocka_unit_test(test_missing_code),
         cmocka_unit_test(test_damaged_trace),
+        cmocka_unit_test(test_a_branch_at_the_last_address),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
