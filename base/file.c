@@ -1,13 +1,47 @@
 #include "base/file.h"
 
+#include "base/map.h"
 #include "base/memory.h"
 
 #include <errno.h>
 #include <fcntl.h>
+#include <pthread.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
+
+/* Global because every stage maps files of its own: code, debug files, the parts of a snapshot. */
+static struct {
+    pthread_mutex_t lock;
+    bool is_tracked;
+    struct map files; /* by device and inode */
+} inputs = {.lock = PTHREAD_MUTEX_INITIALIZER};
+
+void file_track_inputs(void)
+{
+    inputs.is_tracked = true;
+}
+
+static void note_input(const struct stat *status)
+{
+    if (!inputs.is_tracked || !status->st_nlink)
+        return;
+    pthread_mutex_lock(&inputs.lock);
+    map_set(&inputs.files, status->st_dev, status->st_ino, true);
+    pthread_mutex_unlock(&inputs.lock);
+}
+
+bool file_is_input(const char *path)
+{
+    struct stat status;
+    if (stat(path, &status) != 0)
+        return false;
+    pthread_mutex_lock(&inputs.lock);
+    bool is_input = map_get(&inputs.files, status.st_dev, status.st_ino);
+    pthread_mutex_unlock(&inputs.lock);
+    return is_input;
+}
 
 bool file_map_descriptor(struct mapped_file *file, int descriptor, const char *name,
                          struct error *error)
@@ -16,6 +50,7 @@ bool file_map_descriptor(struct mapped_file *file, int descriptor, const char *n
     struct stat status;
     if (fstat(descriptor, &status) != 0)
         return error_set(error, "cannot read %s: %s", name, strerror(errno));
+    note_input(&status);
     if (status.st_size == 0)
         return true;
     void *bytes = mmap(NULL, (size_t)status.st_size, PROT_READ, MAP_PRIVATE, descriptor, 0);

@@ -2,10 +2,10 @@
 
 #include "base/file.h"
 #include "base/memory.h"
+#include "base/temporary.h"
 
 #include <errno.h>
 #include <fcntl.h>
-#include <stdatomic.h>
 #include <stdio.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -15,11 +15,17 @@ struct output {
     char *temporary; /* NULL when writing in place */
     int descriptor;
     int failure; /* errno of the first failed write */
-    struct output *_Atomic next;
 };
 
-/* Global because a signal handler must find them. */
-static struct output *_Atomic open_outputs;
+bool output_explain_failure(const char *path, int failure, struct error *error)
+{
+    error_format(error, "cannot write %s: %s", path, strerror(failure));
+    if (failure == ENOSPC || failure == EDQUOT || failure == EFBIG)
+        error_add_hint(error, "free some space, or write to another disk");
+    else if (failure != EPIPE)
+        error_add_hint(error, "name a file in a folder that exists and that you may write to");
+    return false;
+}
 
 static int open_temporary(struct output *output, mode_t mode)
 {
@@ -31,7 +37,7 @@ static int open_temporary(struct output *output, mode_t mode)
     }
     int folder_length = (int)(file_base_name(output->path) - output->path);
     output->temporary = xasprintf("%.*s.backtrail-XXXXXX", folder_length, output->path);
-    int descriptor = mkostemp(output->temporary, O_CLOEXEC);
+    int descriptor = temporary_file(output->temporary);
     if (descriptor >= 0) {
         mode_t mask = umask(0);
         umask(mask);
@@ -42,11 +48,6 @@ static int open_temporary(struct output *output, mode_t mode)
 
 static void release(struct output *output)
 {
-    for (struct output *_Atomic *link = &open_outputs; *link; link = &(*link)->next)
-        if (*link == output) {
-            *link = output->next;
-            break;
-        }
     free(output->temporary);
     free(output->path);
     free(output);
@@ -67,13 +68,10 @@ struct output *output_open(const char *path, mode_t mode, struct error *error)
         output->descriptor = open_temporary(output, mode);
 
     if (output->descriptor < 0) {
-        error_format(error, "cannot write %s: %s", path, strerror(errno));
-        error_add_hint(error, "name a file in a folder that exists and that you may write to");
+        output_explain_failure(path, errno, error);
         release(output);
         return NULL;
     }
-    output->next = open_outputs;
-    open_outputs = output;
     return output;
 }
 
@@ -101,13 +99,10 @@ bool output_commit(struct output *output, struct error *error)
         failure = errno;
     if (!failure && output->temporary && rename(output->temporary, output->path) != 0)
         failure = errno;
-    if (failure) {
-        error_format(error, "cannot write %s: %s", output->path, strerror(failure));
-        if (failure == ENOSPC || failure == EDQUOT || failure == EFBIG)
-            error_add_hint(error, "free some space, or write to another disk");
-        if (output->temporary)
-            unlink(output->temporary);
-    }
+    if (output->temporary)
+        (failure ? temporary_remove : temporary_keep)(output->temporary);
+    if (failure)
+        output_explain_failure(output->path, failure, error);
     release(output);
     return !failure;
 }
@@ -118,13 +113,6 @@ void output_discard(struct output *output)
         return;
     close(output->descriptor);
     if (output->temporary)
-        unlink(output->temporary);
+        temporary_remove(output->temporary);
     release(output);
-}
-
-void output_remove_temporaries(void)
-{
-    for (struct output *output = open_outputs; output; output = output->next)
-        if (output->temporary)
-            unlink(output->temporary);
 }

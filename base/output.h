@@ -28,7 +28,8 @@ bool output_has_failed(const struct output *output);
 bool output_commit(struct output *output, struct error *error);
 /* Removes the temporary file and frees `output`. Takes NULL. */
 void output_discard(struct output *output);
-/* Removes every open output's temporary file. Safe in a signal handler. */
-void output_remove_temporaries(void);
+
+/* Describes the errno of a failure to make or write the file at `path`. Returns false. */
+bool output_explain_failure(const char *path, int failure, struct error *error);
 
 #endif

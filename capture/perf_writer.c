@@ -1,6 +1,7 @@
 #include "base/fatal.h"
 #include "base/file.h"
 #include "base/memory.h"
+#include "base/output.h"
 #include "capture/perf_writer_private.h"
 
 #include <errno.h>
@@ -16,14 +17,6 @@ enum {
     NAME_ALIGNMENT = 64,
     BUILD_ID_HAS_SIZE = 1 << 15,
 };
-
-static bool describe_failure(const char *path, int failure, struct error *error)
-{
-    error_format(error, "cannot write %s: %s", path, strerror(failure));
-    if (failure == ENOSPC || failure == EDQUOT || failure == EFBIG)
-        return error_hint(error, "free some space, or write to another disk with -o");
-    return error_hint(error, "name a file in a folder that exists and that you may write to");
-}
 
 /* Returns 0, or the errno that creating `path` would give. */
 static int check_writable(const char *path)
@@ -45,10 +38,11 @@ struct perf_writer *perf_writer_open(const char *path, struct error *error)
     int failure = strcmp(path, "-") == 0 ? ESPIPE : check_writable(path);
     if (failure == ESPIPE) {
         error_format(error, "cannot write a recording to %s: it must go to a file", path);
+        error_add_hint(error, "record to a file; 'backtrail pack -o -' then sends it down a pipe");
         return NULL;
     }
     if (failure) {
-        describe_failure(path, failure, error);
+        output_explain_failure(path, failure, error);
         return NULL;
     }
     struct perf_writer *writer = xcalloc(1, sizeof *writer);
@@ -376,7 +370,7 @@ bool perf_writer_finish(struct perf_writer *writer, struct error *error)
     if (writer->descriptor >= 0 && close(writer->descriptor) != 0 && !writer->failure)
         writer->failure = errno;
     writer->descriptor = -1;
-    bool written = !writer->failure || describe_failure(writer->path, writer->failure, error);
+    bool written = !writer->failure || output_explain_failure(writer->path, writer->failure, error);
     perf_writer_discard(writer);
     return written;
 }

@@ -182,6 +182,7 @@ static bool prepare(struct recorder *recorder, struct error *error)
     perf_writer_discard(trial);
     return is_writable && take_over_signals(recorder, error) &&
            target_open(&recorder->target, options, &recorder->original_mask, error) &&
+           target_check_output(&recorder->target, options->output, error) &&
            source_configure(&setup->source, options,
                             options->source != RECORD_SAMPLE &&
                                 target_may_run_go(&recorder->target),

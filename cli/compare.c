@@ -1,4 +1,3 @@
-#include "base/file.h"
 #include "base/memory.h"
 #include "cli/detail.h"
 #include "cli/message.h"
@@ -85,6 +84,8 @@ static bool write_file(const struct compare_job *job, const struct export_settin
                        struct error *error)
 {
     const struct analysis *analysis = &job->analysis;
+    if (!input_check_output(&analysis->input, job->path, error))
+        return false;
     struct output *output = output_open(job->path, 0666, error);
     if (!output)
         return false;
@@ -96,6 +97,7 @@ static bool write_file(const struct compare_job *job, const struct export_settin
     bool written = view_play(analysis->timeline, &analysis->view, &analysis->plan, &sink, 1, error);
     written &= exporter->finish(exporter, &summary, error);
     stream_close(&stream);
+    written = written && input_check_output(&analysis->input, job->path, error);
     if (!written)
         output_discard(output);
     written = written && output_commit(output, error);
@@ -110,15 +112,10 @@ static bool write_timelines(struct compare_job *job, struct warnings *warnings, 
     struct analysis *analysis = &job->analysis;
     struct timeline *timeline = analysis->timeline;
     struct view *view = &analysis->view;
-    if (file_is_same(job->go_trace, job->path)) {
-        error_format(error, "%s is an input, so it cannot be an output", job->path);
-        return error_hint(error, "give -o another name");
-    }
     *view = (struct view){job->comparison.from, job->comparison.until,
                           .max_slices = DEFAULT_MAX_SLICES};
     struct row_budget rows = {0};
-    bool fits = input_check_output(&analysis->input, job->path, error) &&
-                side_by_side(&job->comparison, error) &&
+    bool fits = side_by_side(&job->comparison, error) &&
                 view_plan(timeline, view, &analysis->plan, error) &&
                 budget_fit_rows(timeline, view, &analysis->plan, &rows, error) &&
                 budget_fit_slices(timeline, view, &analysis->plan, &rows, error);
@@ -168,7 +165,6 @@ static int compare_and_print(struct compare_job *job)
     struct error error;
     bool succeeded = compare(job, &warnings, &error);
     message_warnings(&warnings);
-    warnings_free(&warnings);
     if (!succeeded)
         return message_error(&error);
     struct buffer result = {0};

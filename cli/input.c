@@ -1,7 +1,6 @@
 #include "cli/input.h"
 
 #include "base/file.h"
-#include "base/memory.h"
 #include "cli/message.h"
 
 #define AT(field) offsetof(struct input_options, field)
@@ -27,6 +26,7 @@ struct recording *input_open(struct input_options *options, const char *operand)
         options->path = operand;
     if (!options->path)
         options->path = "perf.data";
+    file_track_inputs();
     struct warnings warnings = {0};
     struct error error;
     struct recording *recording = recording_open(options, &warnings, &error);
@@ -39,18 +39,13 @@ struct recording *input_open(struct input_options *options, const char *operand)
 bool input_check_output(const struct input_options *options, const char *output,
                         struct error *error)
 {
-    if (strcmp(output, "-") == 0)
+    bool is_standard = strcmp(output, "-") == 0;
+    /* A FIFO is read, not mapped. */
+    if (is_standard ? !file_is_input("/dev/stdout")
+                    : !file_is_input(output) && !file_is_same(options->path, output))
         return true;
-    bool is_input = file_is_same(strcmp(options->path, "-") ? options->path : "/dev/stdin", output);
-    VECTOR_EACH (image, &options->images) {
-        const char *at = strrchr(*image, '@');
-        char *path = xstrndup(*image, at ? (size_t)(at - *image) : SIZE_MAX);
-        is_input |= file_is_same(path, output) || file_is_same(*image, output);
-        free(path);
-    }
-    if (!is_input)
-        return true;
-    error_format(error, "%s is an input, so it cannot be an output", output);
+    error_format(error, "%s is an input, so it cannot be an output",
+                 is_standard ? "standard output" : output);
     return error_hint(error, "give -o another name");
 }
 

@@ -11,7 +11,8 @@ extern const struct option input_option_table[];
 /* Opens the recording that `operand` or -i names, or perf.data. `operand` may be NULL. Prints
  * warnings; on failure, prints why and returns NULL. */
 struct recording *input_open(struct input_options *options, const char *operand);
-/* Refuses to write over the recording or one of its --image files. */
+/* Refuses to write over any file that has been read so far. Code is read when it is first needed,
+ * so check again before putting the output in place. */
 bool input_check_output(const struct input_options *options, const char *output,
                         struct error *error);
 void input_options_free(struct input_options *options);

@@ -1,6 +1,6 @@
 #include "base/fatal.h"
 #include "base/memory.h"
-#include "base/output.h"
+#include "base/temporary.h"
 #include "cli/command.h"
 #include "cli/message.h"
 #include "cli/suggest.h"
@@ -9,6 +9,7 @@
 #include <malloc.h>
 #include <signal.h>
 #include <stdio.h>
+#include <string.h>
 #include <unistd.h>
 
 enum {
@@ -32,14 +33,14 @@ static void print_commands(FILE *stream)
 /* It allocates nothing, since memory may be what ran out. */
 static void die(const struct error *error)
 {
-    output_remove_temporaries();
+    temporary_remove_all();
     fprintf(stderr, "backtrail: error: %s\n  hint: %s\n", error->message, error->hint);
     _exit(EXIT_FAILED);
 }
 
 static void die_of_signal(int number)
 {
-    output_remove_temporaries(); // NOLINT(bugprone-signal-handler): it only calls unlink
+    temporary_remove_all(); // NOLINT(bugprone-signal-handler): it is written for this
     signal(number, SIG_DFL);
     raise(number);
 }

@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "base/memory.h"
+#include "base/output.h"
 #include "base/text.h"
 #include "cli/command.h"
 
@@ -59,7 +60,7 @@ int message_result(struct buffer *result)
 {
     struct error error;
     bool written = file_write_all(STDOUT_FILENO, result->bytes, result->size) ||
-                   error_set(&error, "cannot write standard output: %s", strerror(errno));
+                   output_explain_failure("standard output", errno, &error);
     buffer_free(result);
     return written ? EXIT_DONE : message_error(&error);
 }

@@ -27,7 +27,8 @@ static bool write_pack(const struct recording *recording, const struct pack_argu
     if (!output)
         return false;
     struct warnings warnings = {0};
-    bool good = pack_write(recording, &arguments->input, output, summary, &warnings, error);
+    bool good = pack_write(recording, &arguments->input, output, summary, &warnings, error) &&
+                input_check_output(&arguments->input, arguments->output, error);
     message_warnings(&warnings);
     if (!good)
         output_discard(output);

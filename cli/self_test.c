@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "base/memory.h"
+#include "base/temporary.h"
 #include "base/text.h"
 #include "capture/emulate/emulate.h"
 #include "cli/analysis.h"
@@ -229,7 +230,7 @@ int self_test_run(const struct command *command, struct self_test *test)
     struct error error;
     char *program = realpath("/proc/self/exe", NULL);
     char *folder = xasprintf("%s/backtrail-self-test-XXXXXX", file_scratch_folder());
-    bool has_folder = mkdtemp(folder) || file_scratch_failed(&error);
+    bool has_folder = temporary_folder(folder) || file_scratch_failed(&error);
     char *path = xasprintf("%s/perf.data", folder);
     bool recorded =
         has_folder && (program || error_set(&error, "/proc/self/exe: %s", strerror(errno))) &&
@@ -238,10 +239,8 @@ int self_test_run(const struct command *command, struct self_test *test)
     message_warnings(&warnings);
     int exit_code =
         recorded ? check_recording(command, test, program, path) : message_error(&error);
-    if (has_folder && (!recorded || exit_code == EXIT_DONE)) {
-        unlink(path);
-        rmdir(folder);
-    }
+    if (has_folder)
+        (recorded && exit_code != EXIT_DONE ? temporary_keep : temporary_remove)(folder);
     free(path);
     free(folder);
     free(program);

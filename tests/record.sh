@@ -288,6 +288,17 @@ test_existing_output_is_kept() {
     expect_equal "$(cat perf.data.old)" precious
 }
 
+test_the_program_is_refused_as_the_output() {
+    need_perf_events
+    cp "$(command -v busy)" program
+    expect_exit 1 sample -o program -- ./program spin 1
+    expect_match stderr 'cannot write program: it is the command'
+    ./program serve ready &
+    await test -e ready
+    expect_exit 1 sample -o program -p $! --duration 10ms
+    cmp program "$(command -v busy)"
+}
+
 test_no_hardware_offers_the_other_sources() {
     mkdir sys
     SYSFS_PATH=$PWD/sys expect_exit 1 backtrail record -- touch ran

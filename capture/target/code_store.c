@@ -3,6 +3,7 @@
 #include "base/file.h"
 #include "base/map.h"
 #include "base/memory.h"
+#include "base/temporary.h"
 #include "image/code_cache.h"
 
 #include <errno.h>
@@ -64,14 +65,14 @@ static bool copy_file(int from, off_t size, char *path)
 {
     make_parents(path);
     char *temporary = xasprintf("%s.XXXXXX", path);
-    int to = mkostemp(temporary, O_CLOEXEC);
+    int to = temporary_file(temporary);
     off_t done = 0;
     while (to >= 0 && done < size && sendfile(to, from, &done, (size_t)(size - done)) > 0)
         continue;
     bool copied = to >= 0 && close(to) == 0 && done == size && rename(temporary, path) == 0;
     int failure = errno;
-    if (!copied && to >= 0)
-        unlink(temporary);
+    if (to >= 0)
+        (copied ? temporary_keep : temporary_remove)(temporary);
     free(temporary);
     errno = failure;
     return copied;

@@ -1,5 +1,6 @@
 #include "capture/target/target.h"
 
+#include "base/file.h"
 #include "base/map.h"
 #include "base/memory.h"
 
@@ -40,12 +41,32 @@ static bool records_command(const struct target *target)
     return target->processes.ids.count && !target->options->pids.count;
 }
 
+/* The caller frees it. */
+static char *program_of(const struct target *target, int32_t pid)
+{
+    return records_command(target) ? xstrdup(target->launch.program)
+                                   : xasprintf("/proc/%d/exe", pid);
+}
+
+bool target_check_output(const struct target *target, const char *path, struct error *error)
+{
+    bool is_program = target->launch.program && file_is_same(target->launch.program, path);
+    VECTOR_EACH (pid, &target->processes.ids) {
+        char *program = program_of(target, *pid);
+        is_program |= file_is_same(program, path);
+        free(program);
+    }
+    if (!is_program)
+        return true;
+    error_format(error, "cannot write %s: it is the command", path);
+    return error_hint(error, "give -o another name");
+}
+
 bool target_may_run_go(const struct target *target)
 {
     bool may = !target->processes.ids.count;
     VECTOR_EACH (pid, &target->processes.ids) {
-        char *path = records_command(target) ? xstrdup(target->launch.program)
-                                             : xasprintf("/proc/%d/exe", *pid);
+        char *path = program_of(target, *pid);
         struct error ignored;
         struct image *image = image_open(path, &ignored);
         may |= !image || image_go(image);

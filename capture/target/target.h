@@ -19,6 +19,8 @@ bool target_open(struct target *target, const struct record_options *options,
                  const sigset_t *command_mask, struct error *error);
 void target_free(struct target *target);
 
+/* Refuses to write over the command, or the program of a process. */
+bool target_check_output(const struct target *target, const char *path, struct error *error);
 /* False only if every program is known, and none is Go's. */
 bool target_may_run_go(const struct target *target);
 /* Whether the recording should begin when the command calls exec. */

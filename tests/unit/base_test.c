@@ -1,8 +1,15 @@
 #include "base/cursor.h"
+#include "base/file.h"
 #include "base/json.h"
 #include "base/map.h"
+#include "base/memory.h"
+#include "base/temporary.h"
 #include "base/text.h"
 #include "tests/support/unit.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 static void map_keeps_other_keys_when_one_is_removed(void **state)
 {
@@ -53,6 +60,28 @@ static void any_bytes_stay_harmless_in_json(void **state)
     buffer_free(&out);
 }
 
+static void a_temporary_folder_goes_with_its_contents_but_not_what_they_link_to(void **state)
+{
+    (void)state;
+    char *path = xasprintf("%s/test-XXXXXX", file_scratch_folder()), *other = xstrdup(path);
+    assert_true(temporary_folder(path) && temporary_folder(other));
+    char *precious = xasprintf("%s/XXXXXX", other);
+    close(temporary_file(precious));
+    temporary_keep(precious);
+    int folder = open(path, O_RDONLY);
+    assert_int_equal(mkdirat(folder, "a", 0700) | mkdirat(folder, "a/b", 0700) |
+                         symlinkat(other, folder, "a/b/link") | symlinkat(precious, folder, "link"),
+                     0);
+    close(folder);
+    temporary_remove(path);
+    assert_int_equal(access(path, F_OK), -1);
+    assert_int_equal(access(precious, F_OK), 0);
+    temporary_remove(other);
+    free(precious);
+    free(other);
+    free(path);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -60,6 +89,7 @@ int main(void)
         cmocka_unit_test(cursor_overrun_sticks),
         cmocka_unit_test(durations_parse_to_the_nanosecond),
         cmocka_unit_test(any_bytes_stay_harmless_in_json),
+        cmocka_unit_test(a_temporary_folder_goes_with_its_contents_but_not_what_they_link_to),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
