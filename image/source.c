@@ -9,6 +9,8 @@
 
 #include <dwarf.h>
 #include <elfutils/libdw.h>
+#include <elfutils/libdwelf.h>
+#include <sys/stat.h>
 
 enum {
     MAX_DEPTH = 256 /* of entries within one another */
@@ -80,6 +82,16 @@ static bool has_code_at_zero(const struct image *image)
     return image->machine == MACHINE_ARM && symbols_at(image, 0);
 }
 
+/* dwz moves shared DWARF to another file, which libdw would open whatever it is. */
+static bool links_to_special_file(Dwarf *dwarf)
+{
+    const char *path;
+    const void *id;
+    struct stat status;
+    return dwarf && dwelf_dwarf_gnu_debugaltlink(dwarf, &path, &id) > 0 &&
+           stat(path, &status) == 0 && !S_ISREG(status.st_mode);
+}
+
 static void *read_index(const struct image *image)
 {
     const struct image *holder = image_debug_file(image) ? image_debug_file(image) : image;
@@ -92,6 +104,8 @@ static void *read_index(const struct image *image)
         index->copy = memcpy(xmalloc(holder->file.left), holder->file.at, holder->file.left);
     index->elf = elf_memory(index->copy ? index->copy : (char *)holder->file.at, holder->file.left);
     index->dwarf = dwarf_begin_elf(index->elf, DWARF_C_READ, NULL);
+    if (links_to_special_file(index->dwarf))
+        return index;
     struct unit unit = {0};
     for (Dwarf_CU *at = NULL;
          dwarf_get_units(index->dwarf, at, &at, NULL, NULL, &unit.entry, NULL) == 0;)
