@@ -7,6 +7,10 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+enum {
+    MAX_RANGE = 1 << 20
+};
+
 /* The length of the character at `text` if it is valid UTF-8 and safe to show, or 0. */
 static size_t harmless_length(const uint8_t *text)
 {
@@ -54,6 +58,23 @@ bool text_parse_number(const char *text, uint64_t *value)
 {
     const char *end = parse_leading_number(text, value);
     return end && !*end;
+}
+
+bool text_parse_ranges(const char *text, struct number_list *list)
+{
+    for (;; text++) {
+        uint64_t first = 0;
+        text = parse_leading_number(text, &first);
+        uint64_t last = first;
+        if (text && *text == '-')
+            text = parse_leading_number(text + 1, &last);
+        if (!text || last < first || last - first >= MAX_RANGE)
+            return false;
+        for (uint64_t step = 0; step <= last - first; step++)
+            vector_push(&list->numbers, first + step);
+        if (*text != ',')
+            return !*text;
+    }
 }
 
 bool text_parse_size(const char *text, uint64_t *bytes)

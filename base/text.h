@@ -10,6 +10,14 @@ void text_append_harmless(struct buffer *buffer, const char *text);
 
 /* Decimal, or hex after 0x. The whole of `text` must be the number. */
 bool text_parse_number(const char *text, uint64_t *value);
+
+struct number_list {
+    VECTOR(uint64_t) numbers;
+};
+
+/* Appends the numbers of a list such as 1,4-6, as far as it is valid. */
+bool text_parse_ranges(const char *text, struct number_list *list);
+
 /* A number with an optional K, M or G, in powers of 1024. */
 bool text_parse_size(const char *text, uint64_t *bytes);
 /* A decimal with a unit of ns, us, ms, s, m or h, such as 1.5ms. A bare number is multiplied by

@@ -1,5 +1,6 @@
 #include "capture/host.h"
 
+#include "base/text.h"
 #include "capture/system_file.h"
 
 #include <linux/capability.h>
@@ -24,13 +25,12 @@ struct int_list host_online_cpus(void)
 {
     struct int_list cpus = {0};
     char *text = system_file_text("/sys/devices/system/cpu/online");
-    for (char *rest = text; rest && *rest;) {
-        char *range = strsep(&rest, ",");
-        long first = strtol(range, &range, 10);
-        long last = *range == '-' ? strtol(range + 1, NULL, 10) : first;
-        for (long cpu = first; cpu <= last; cpu++)
-            vector_push(&cpus.ids, (int32_t)cpu);
-    }
+    struct number_list online = {0};
+    if (text)
+        text_parse_ranges(text, &online);
+    VECTOR_EACH (cpu, &online.numbers)
+        vector_push(&cpus.ids, (int32_t)*cpu);
+    vector_free(&online.numbers);
     free(text);
     if (!cpus.ids.count)
         for (long cpu = 0, count = sysconf(_SC_NPROCESSORS_ONLN); cpu < count; cpu++)

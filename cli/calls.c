@@ -174,4 +174,4 @@ static int run(const struct command *command, int argc, char **argv)
     return analysis_close(&analysis, exit_code);
 }
 
-COMMAND("calls", "[INPUT]", "print the call tree", run);
+COMMAND("calls", "[INPUT]", "Print the call tree", run);

@@ -199,5 +199,5 @@ static int run(const struct command *command, int argc, char **argv)
     return analysis_close(&job.analysis, exit_code);
 }
 
-COMMAND("compare", "INPUT GO_TRACE", "match a recording against the Go runtime's trace of the run",
+COMMAND("compare", "INPUT GO_TRACE", "Match a recording against the Go runtime's trace of the run",
         run);

@@ -5,6 +5,7 @@
 #include "cli/message.h"
 #include "cli/options.h"
 #include "cli/self_test.h"
+#include "cli/workload.h"
 
 struct doctor_arguments {
     bool json, self_test;
@@ -131,7 +132,7 @@ static int run(const struct command *command, int argc, char **argv)
     if (!options_parse(command, argc, argv, groups, 0, &operands, &exit_code))
         return exit_code;
     if (arguments.workload)
-        return self_test_workload(arguments.workload)
+        return workload_run(arguments.workload)
                    ? EXIT_DONE
                    : options_mistake(command, "--workload takes calls or phases, not '%s'",
                                      arguments.workload);

@@ -20,7 +20,9 @@ static int describe(struct input_options *input, const char *operand,
     struct error error;
     bool good = inventory_write(recording, options, &result, &error);
     recording_close(recording);
-    return good ? message_result(&result) : message_error(&error);
+    int exit_code = good ? message_result(&result) : message_error(&error);
+    buffer_free(&result);
+    return exit_code;
 }
 
 static int run(const struct command *command, int argc, char **argv)

@@ -68,5 +68,5 @@ static int run(const struct command *command, int argc, char **argv)
     return mark(operands.words[0], options.output);
 }
 
-COMMAND("mark", "BINARY -o COPY", "copy a Go binary so that its traces carry real goroutine ids",
+COMMAND("mark", "BINARY -o COPY", "Copy a Go binary so that its traces carry real goroutine ids",
         run);

@@ -9,8 +9,7 @@
 #include <stdio.h>
 
 enum {
-    HELP_COLUMN = 28,
-    MAX_RANGE = 1 << 20
+    HELP_COLUMN = 28
 };
 
 int options_mistake(const struct command *command, const char *format, ...)
@@ -50,22 +49,10 @@ static void print_help(const struct command *command, const struct option_group 
 
 static bool parse_numbers(const char *text, void *target)
 {
-    VECTOR(uint64_t) numbers;
-    memcpy(&numbers, target, sizeof numbers);
-    char *copy = xstrdup(text), *rest = copy;
-    bool valid = true;
-    while (valid && rest) {
-        char *last_text = strsep(&rest, ",");
-        char *first_text = strsep(&last_text, "-");
-        uint64_t first, last;
-        valid = text_parse_number(first_text, &first) &&
-                text_parse_number(last_text ? last_text : first_text, &last) && first <= last &&
-                last - first < MAX_RANGE;
-        for (uint64_t step = 0; valid && step <= last - first; step++)
-            vector_push(&numbers, first + step);
-    }
-    free(copy);
-    memcpy(target, &numbers, sizeof numbers);
+    struct number_list list;
+    memcpy(&list, target, sizeof list);
+    bool valid = text_parse_ranges(text, &list);
+    memcpy(target, &list, sizeof list);
     return valid;
 }
 

@@ -134,4 +134,4 @@ static int run(const struct command *command, int argc, char **argv)
     return analysis_close(&analysis, exit_code);
 }
 
-COMMAND("report", "[INPUT] [--json]", "print totals, gaps, functions and goroutines", run);
+COMMAND("report", "[INPUT] [--json]", "Print totals, gaps, functions and goroutines", run);

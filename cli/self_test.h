@@ -14,7 +14,5 @@ struct self_test {
 
 /* Prints warnings and errors. Returns an exit code. */
 int self_test_run(const struct command *command, struct self_test *test);
-/* Runs "calls" or "phases" in this process. Returns false for another name. */
-bool self_test_workload(const char *name);
 
 #endif

@@ -1,6 +1,5 @@
 #include "image/code_cache.h"
 
-#include "base/buffer.h"
 #include "base/memory.h"
 
 #include <libdeflate.h>
@@ -25,15 +24,8 @@ char *code_cache_folder(void)
     return home && *home ? xasprintf("%s/.debug", home) : NULL;
 }
 
-char *code_cache_entry(const struct build_id *key)
+char *code_cache_entry(const char *folder, const struct build_id *key, const char *suffix)
 {
-    char *folder = code_cache_folder();
-    if (!folder)
-        return NULL;
-    struct buffer path = {0};
-    buffer_printf(&path, "%s/.build-id/", folder);
-    for (size_t i = 0; i < key->size; i++)
-        buffer_printf(&path, "%02x%s", key->bytes[i], i ? "" : "/");
-    free(folder);
-    return buffer_string(&path);
+    struct build_id_text hex = build_id_text(key);
+    return xasprintf("%s/.build-id/%.2s/%s%s", folder, hex.text, hex.text + 2, suffix);
 }

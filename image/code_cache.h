@@ -16,9 +16,12 @@ uint64_t code_cache_checksum(struct cursor file);
 /* The key under which a file with this checksum is kept. */
 struct build_id code_cache_checksum_key(uint64_t checksum);
 
-/* The caller frees these. Each is NULL if the environment names no cache. */
+/* The caller frees these. */
+
+/* NULL if the environment names no cache. */
 char *code_cache_folder(void);
-/* FOLDER/.build-id/4f/1c...: a link to the folder that holds the file, as "elf" or "vdso". */
-char *code_cache_entry(const struct build_id *key);
+/* FOLDER/.build-id/4f/1c..., then `suffix`. In the cache, the entry is a link to the folder that
+ * holds the file, as "elf" or "vdso". gdb's folders of debug files have the same layout. */
+char *code_cache_entry(const char *folder, const struct build_id *key, const char *suffix);
 
 #endif

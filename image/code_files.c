@@ -102,12 +102,6 @@ struct cursor archived_piece(const struct code_files *files, const char *key, co
     return number ? files->members.items[number] : (struct cursor){0};
 }
 
-char *cached_piece_path(const char *cache, const struct build_id *id, const char *suffix)
-{
-    struct build_id_text hex = build_id_text(id);
-    return xasprintf("%s/.build-id/%.2s/%s%s", cache, hex.text, hex.text + 2, suffix);
-}
-
 void code_files_use_kcore(struct code_files *files, struct cursor kcore, struct cursor kallsyms)
 {
     files->kcore = kcore;

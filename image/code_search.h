@@ -47,8 +47,6 @@ struct code_files {
 struct build_id_text archive_key(const struct build_id *id, const char *name);
 /* A piece, such as "elf", from the pack or the perf archive; empty if it is absent. */
 struct cursor archived_piece(const struct code_files *files, const char *key, const char *piece);
-/* The path of a piece in a folder that files things by build ID. The caller frees it. */
-char *cached_piece_path(const char *cache, const struct build_id *id, const char *suffix);
 
 /* False if the recording has no ID for the file. */
 bool has_same_id(const struct code_file *file, const struct image *image);
@@ -59,7 +57,6 @@ const struct image *find_stand_in(const struct code_file *file);
 /* Each fills `file->found.image`, or else `file->problem`. */
 void search_user_code(struct code_file *file);
 void search_kernel_code(struct code_file *file);
-void note_not_found(struct code_file *file);
 
 /* What names the debug file of `image` in an archive. */
 struct build_id_text debug_file_key(const struct image *image);

@@ -1,5 +1,6 @@
 /* Finds the separate file that holds a stripped image's symbols and DWARF, as gdb does. */
 #include "base/memory.h"
+#include "image/code_cache.h"
 #include "image/code_search.h"
 #include "image/debuginfod.h"
 #include "image/image_private.h"
@@ -55,12 +56,12 @@ static void try_build_id(const struct code_files *files, const struct image *ima
                          struct image **found)
 {
     char *in_symfs = xasprintf("%s%s", files->symfs, system_folder);
-    try_path(image, cached_piece_path(in_symfs, &image->build_id, ".debug"), found);
+    try_path(image, code_cache_entry(in_symfs, &image->build_id, ".debug"), found);
     free(in_symfs);
     if (*files->symfs)
-        try_path(image, cached_piece_path(system_folder, &image->build_id, ".debug"), found);
+        try_path(image, code_cache_entry(system_folder, &image->build_id, ".debug"), found);
     VECTOR_EACH (cache, &files->caches)
-        try_path(image, cached_piece_path(*cache, &image->build_id, "/debug"), found);
+        try_path(image, code_cache_entry(*cache, &image->build_id, "/debug"), found);
 }
 
 static void try_link(const struct code_files *files, const struct image *image, const char *name,

@@ -1,6 +1,7 @@
 /* Finds the kernel's code. It patches itself as it runs, so a copy of its memory (kcore, with
  * kallsyms for names) is better than vmlinux. */
 #include "base/memory.h"
+#include "image/code_cache.h"
 #include "image/code_search.h"
 #include "image/kallsyms.h"
 #include "image/symbols.h"
@@ -109,7 +110,7 @@ static bool try_symbols_alone(struct code_file *file, struct cursor archived)
         return true;
     VECTOR_EACH (cache, &file->files->caches)
         if (file->id.size && try_symbols_file(file, image_from_bytes(file->path, NULL, 0),
-                                              cached_piece_path(*cache, &file->id, "/kallsyms")))
+                                              code_cache_entry(*cache, &file->id, "/kallsyms")))
             return true;
     return try_running_kernel(file);
 }

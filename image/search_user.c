@@ -1,6 +1,7 @@
 /* Finds a program's, a library's or the vDSO's file. */
 #include "base/memory.h"
 #include "base/text.h"
+#include "image/code_cache.h"
 #include "image/code_search.h"
 #include "image/debuginfod.h"
 
@@ -11,7 +12,7 @@
 
 static const char deleted_suffix[] = " (deleted)";
 
-void note_not_found(struct code_file *file)
+static void note_not_found(struct code_file *file)
 {
     if (!file->problem)
         file->problem = file->id.size ? xasprintf("not found (%s %s)", id_kind(file),
@@ -69,7 +70,7 @@ static bool try_archives(struct code_file *file, const char *piece)
 static bool try_caches(struct code_file *file, const char *suffix)
 {
     VECTOR_EACH (cache, &file->files->caches)
-        if (file->id.size && try_path(file, cached_piece_path(*cache, &file->id, suffix), true))
+        if (file->id.size && try_path(file, code_cache_entry(*cache, &file->id, suffix), true))
             return true;
     return false;
 }

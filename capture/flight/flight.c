@@ -1,6 +1,7 @@
 #include "capture/flight/flight.h"
 
 #include "base/memory.h"
+#include "capture/flight/pt_start.h"
 
 struct cpu_history {
     struct buffer records;
@@ -75,14 +76,14 @@ static void date_pt(struct excerpt *excerpt, const struct time_conversion *conve
     struct cursor trace = cursor_of(excerpt->trace.bytes, excerpt->trace.size);
     size_t offset;
     uint64_t time;
-    if (!source_find_pt_start(trace, conversion, source_reference(), 0, &offset, &time))
+    if (!pt_start_find(trace, conversion, source_reference(), 0, &offset, &time))
         return;
     excerpt->oldest = time;
     if (time >= excerpt->from)
         return;
     excerpt->is_cut = true;
     bool has_newer =
-        source_find_pt_start(trace, conversion, source_reference(), excerpt->from, &offset, &time);
+        pt_start_find(trace, conversion, source_reference(), excerpt->from, &offset, &time);
     excerpt->skipped = has_newer ? offset : trace.left;
     excerpt->oldest = has_newer ? time : excerpt->from;
 }

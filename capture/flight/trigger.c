@@ -1,6 +1,7 @@
 #include "capture/flight/trigger.h"
 
 #include "base/memory.h"
+#include "capture/kernel_record.h"
 #include "capture/target/breakpoint.h"
 
 #include <asm/perf_regs.h>

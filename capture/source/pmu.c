@@ -27,17 +27,14 @@ struct field {
     uint64_t bits;
 };
 
-/* Parses "0,4-7". */
-static uint64_t parse_bits(char *ranges)
+static uint64_t parse_bits(const char *ranges)
 {
+    struct number_list list = {0};
+    text_parse_ranges(ranges, &list);
     uint64_t bits = 0;
-    while (ranges) {
-        char *range = strsep(&ranges, ",");
-        unsigned long first = strtoul(range, &range, 10);
-        unsigned long last = *range == '-' ? strtoul(range + 1, NULL, 10) : first;
-        for (unsigned long bit = first; bit <= last && bit < 64; bit++)
-            bits |= UINT64_C(1) << bit;
-    }
+    VECTOR_EACH (bit, &list.numbers)
+        bits |= *bit < 64 ? UINT64_C(1) << *bit : 0;
+    vector_free(&list.numbers);
     return bits;
 }
 

@@ -43,8 +43,4 @@ bool source_configure_coresight(struct source *source, const struct record_optio
 void source_describe_coresight(const struct source *source, const struct record_options *options,
                                struct perf_writer *writer);
 
-/* Finds the first PSB in `trace` with a time of `earliest` or later. Returns false if none has. */
-bool source_find_pt_start(struct cursor trace, const struct time_conversion *conversion,
-                          uint64_t reference, uint64_t earliest, size_t *offset, uint64_t *time);
-
 #endif

@@ -3,35 +3,25 @@
 #include "base/file.h"
 #include "base/map.h"
 #include "base/memory.h"
-#include "base/temporary.h"
+#include "capture/target/code_copier.h"
+#include "capture/target/mapped_elf.h"
+#include "capture/target/procfs.h"
 #include "image/code_cache.h"
 
-#include <errno.h>
 #include <fcntl.h>
-#include <pthread.h>
 #include <stdio.h>
 #include <sys/mman.h>
-#include <sys/sendfile.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define VDSO "[vdso]"
-
 enum {
-    MAX_REMEMBERED = 65536, /* files; a build server makes new ones for ever */
-    MAX_WAITING = 256,      /* copies; each holds a descriptor */
+    MAX_REMEMBERED = 65536 /* files; a build server makes new ones for ever */
 };
 
 struct identity {
     struct build_id key;
     uint64_t checksum; /* of a file with no build ID */
     bool has_build_id;
-};
-
-struct copy {
-    int descriptor;
-    char *name;
-    struct build_id key;
 };
 
 struct code_store {
@@ -41,136 +31,8 @@ struct code_store {
     VECTOR(struct identity) identities;
     struct perf_mapping vdso;
     bool saw_go;
-
-    /* Copying has a thread of its own: the rings would overflow while a large file was copied. */
-    pthread_t copier;
-    bool has_copier;
-    pthread_mutex_t lock;
-    pthread_cond_t changed;
-    VECTOR(struct copy) waiting; /* the first is being copied */
-    bool closing;
-    char *failure; /* the first since code_store_settle */
+    struct code_copier *copier;
 };
-
-static void make_parents(char *path)
-{
-    for (char *slash = path; (slash = strchr(slash + 1, '/'));) {
-        *slash = '\0';
-        mkdir(path, 0700);
-        *slash = '/';
-    }
-}
-
-static bool copy_file(int from, off_t size, char *path)
-{
-    make_parents(path);
-    char *temporary = xasprintf("%s.XXXXXX", path);
-    int to = temporary_file(temporary);
-    off_t done = 0;
-    while (to >= 0 && done < size && sendfile(to, from, &done, (size_t)(size - done)) > 0)
-        continue;
-    bool copied = to >= 0 && close(to) == 0 && done == size && rename(temporary, path) == 0;
-    int failure = errno;
-    if (to >= 0)
-        (copied ? temporary_keep : temporary_remove)(temporary);
-    free(temporary);
-    errno = failure;
-    return copied;
-}
-
-/* As perf lays it out: FOLDER/usr/bin/ls/ID/elf, and the entry a link to that folder. */
-static bool copy_to_cache(const struct copy *copy, const char *folder, char *entry)
-{
-    const char *leaf = strcmp(copy->name, VDSO) == 0 ? "vdso" : "elf";
-    char *existing = xasprintf("%s/%s", entry, leaf);
-    struct stat status = {0}, kept;
-    fstat(copy->descriptor, &status);
-    /* Of two files with one build ID, the larger has the symbols. */
-    bool is_kept = stat(existing, &kept) == 0 && kept.st_size >= status.st_size;
-    free(existing);
-    if (is_kept)
-        return true;
-    struct buffer place = {0};
-    buffer_printf(&place, "%s/", copy->name + (copy->name[0] == '/'));
-    for (size_t i = 0; i < copy->key.size; i++)
-        buffer_printf(&place, "%02x", copy->key.bytes[i]);
-    char *path = xasprintf("%s/%s/%s", folder, buffer_string(&place), leaf);
-    char *target = xasprintf("../../%s", buffer_string(&place));
-    is_kept = copy_file(copy->descriptor, status.st_size, path);
-    if (is_kept) {
-        make_parents(entry);
-        unlink(entry);
-        is_kept = symlink(target, entry) == 0 || errno == EEXIST;
-    }
-    free(target);
-    free(path);
-    buffer_free(&place);
-    return is_kept;
-}
-
-/* Frees what `copy` holds. Returns NULL, or a message for the caller to free. */
-static char *perform(const struct copy *copy)
-{
-    char *folder = code_cache_folder(), *entry = code_cache_entry(&copy->key), *failure = NULL;
-    if (!folder || !entry)
-        failure = xasprintf("cannot keep a copy of %s: HOME is not set", copy->name);
-    else if (!copy_to_cache(copy, folder, entry))
-        failure = xasprintf("cannot keep a copy of %s in %s: %m", copy->name, folder);
-    free(entry);
-    free(folder);
-    free(copy->name);
-    close(copy->descriptor);
-    return failure;
-}
-
-static void note_failure(struct code_store *store, char *failure)
-{
-    if (store->failure)
-        free(failure);
-    else
-        store->failure = failure;
-}
-
-static void *run_copier(void *context)
-{
-    struct code_store *store = context;
-    pthread_mutex_lock(&store->lock);
-    while (store->waiting.count || !store->closing) {
-        if (!store->waiting.count) {
-            pthread_cond_wait(&store->changed, &store->lock);
-            continue;
-        }
-        struct copy copy = store->waiting.items[0];
-        pthread_mutex_unlock(&store->lock);
-        char *failure = perform(&copy);
-        pthread_mutex_lock(&store->lock);
-        note_failure(store, failure);
-        vector_remove(&store->waiting, 0);
-        pthread_cond_broadcast(&store->changed);
-    }
-    pthread_mutex_unlock(&store->lock);
-    return NULL;
-}
-
-/* Returns with the lock held. */
-static void wait_until_at_most(struct code_store *store, size_t count)
-{
-    pthread_mutex_lock(&store->lock);
-    while (store->waiting.count > count)
-        pthread_cond_wait(&store->changed, &store->lock);
-}
-
-static void start_copy(struct code_store *store, struct copy copy)
-{
-    if (!store->has_copier) {
-        note_failure(store, perform(&copy));
-        return;
-    }
-    wait_until_at_most(store, MAX_WAITING);
-    vector_push(&store->waiting, copy);
-    pthread_cond_broadcast(&store->changed);
-    pthread_mutex_unlock(&store->lock);
-}
 
 static void apply(const struct identity *identity, struct perf_mapping *mapping)
 {
@@ -181,15 +43,6 @@ static void apply(const struct identity *identity, struct perf_mapping *mapping)
     mapping->major = CODE_CACHE_CHECKSUM_MAJOR;
     mapping->minor = 0;
     mapping->inode = identity->checksum;
-}
-
-/* The name becomes folders in the cache, and a process chooses the name of a memfd freely. */
-static char *cache_name(const char *path)
-{
-    char *name = xstrdup(path);
-    for (char *dots = name; (dots = strstr(dots, "/.."));)
-        *++dots = '_';
-    return name;
 }
 
 static struct identity take_in(struct code_store *store, struct mapped_elf *elf, const char *path,
@@ -204,7 +57,7 @@ static struct identity take_in(struct code_store *store, struct mapped_elf *elf,
     uint64_t address;
     store->saw_go |= image_section(elf->image, ".go.buildinfo", &address).left != 0;
     if (store->keeping == KEEP_ALL_CODE || (store->keeping == KEEP_HIDDEN_CODE && is_hidden)) {
-        start_copy(store, (struct copy){elf->descriptor, cache_name(path), identity.key});
+        code_copier_add(store->copier, elf->descriptor, path, &identity.key);
         elf->descriptor = -1;
     }
     return identity;
@@ -228,12 +81,12 @@ static void find_own_vdso(void *context, struct process_change *change)
 {
     struct code_store *store = context;
     struct perf_mapping *mapping = &change->mapping;
-    if (strcmp(mapping->path, VDSO) != 0)
+    if (strcmp(mapping->path, VDSO_NAME) != 0)
         return;
     code_store_identify_bytes(store, cursor_of((void *)(uintptr_t)mapping->start, mapping->size),
                               mapping);
     store->vdso = *mapping;
-    store->vdso.path = VDSO;
+    store->vdso.path = VDSO_NAME;
 }
 
 static void identify_vdso(struct code_store *store, struct perf_mapping *mapping)
@@ -277,7 +130,7 @@ static void identify_file(struct code_store *store, struct mapped_elf *elf, uint
 
 void code_store_identify(struct code_store *store, int32_t pid, struct perf_mapping *mapping)
 {
-    if (strcmp(mapping->path, VDSO) == 0) {
+    if (strcmp(mapping->path, VDSO_NAME) == 0) {
         identify_vdso(store, mapping);
         return;
     }
@@ -290,11 +143,10 @@ void code_store_identify(struct code_store *store, int32_t pid, struct perf_mapp
         identify_file(store, &elf, key, mapping);
         mapped_elf_close(&elf);
     } else if (mapping->build_id.size && store->keeping != KEEP_NO_CODE) {
-        pthread_mutex_lock(&store->lock);
-        note_failure(store, xasprintf("cannot keep a copy of %s: process %d ended too soon, or "
-                                      "hides it from us",
-                                      mapping->path, pid));
-        pthread_mutex_unlock(&store->lock);
+        code_copier_note_failure(store->copier,
+                                 xasprintf("cannot keep a copy of %s: process %d ended too soon, "
+                                           "or hides it from us",
+                                           mapping->path, pid));
     }
 }
 
@@ -314,24 +166,14 @@ bool code_store_saw_go(const struct code_store *store)
 
 void code_store_settle(struct code_store *store, struct warnings *warnings)
 {
-    wait_until_at_most(store, 0);
-    if (store->failure)
-        warnings_add(warnings,
-                     "decoding needs the file: pass --image or --symfs if it moves; "
-                     "PERF_BUILDID_DIR names another cache",
-                     "%s", store->failure);
-    free(store->failure);
-    store->failure = NULL;
-    pthread_mutex_unlock(&store->lock);
+    code_copier_settle(store->copier, warnings);
 }
 
 struct code_store *code_store_new(enum code_keeping keeping)
 {
     struct code_store *store = xcalloc(1, sizeof *store);
     store->keeping = keeping;
-    pthread_mutex_init(&store->lock, NULL);
-    pthread_cond_init(&store->changed, NULL);
-    store->has_copier = pthread_create(&store->copier, NULL, run_copier, store) == 0;
+    store->copier = code_copier_new();
     return store;
 }
 
@@ -339,18 +181,11 @@ void code_store_free(struct code_store *store)
 {
     if (!store)
         return;
-    pthread_mutex_lock(&store->lock);
-    store->closing = true;
-    pthread_cond_broadcast(&store->changed);
-    pthread_mutex_unlock(&store->lock);
-    if (store->has_copier)
-        pthread_join(store->copier, NULL);
+    code_copier_free(store->copier);
     VECTOR_EACH (root, &store->roots.ids)
         close(*root);
     vector_free(&store->roots.ids);
     vector_free(&store->identities);
-    vector_free(&store->waiting);
     map_free(&store->known);
-    free(store->failure);
     free(store);
 }

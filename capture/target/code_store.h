@@ -4,7 +4,7 @@
 #define CAPTURE_TARGET_CODE_STORE_H
 
 #include "base/warnings.h"
-#include "capture/target/procfs.h"
+#include "capture/perf_writer.h"
 
 enum code_keeping {
     KEEP_ALL_CODE,

@@ -1,6 +1,7 @@
 #include "capture/target/locate.h"
 
 #include "base/memory.h"
+#include "capture/target/procfs.h"
 
 enum {
     MAX_SUGGESTIONS = 5

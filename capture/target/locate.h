@@ -2,7 +2,7 @@
 #ifndef CAPTURE_TARGET_LOCATE_H
 #define CAPTURE_TARGET_LOCATE_H
 
-#include "capture/target/procfs.h"
+#include "capture/target/mapped_elf.h"
 #include "image/symbols.h"
 
 struct located_function {

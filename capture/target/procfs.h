@@ -21,18 +21,4 @@ void procfs_each_mapping(int32_t pid, change_visitor *visit, void *context);
 void procfs_visit_name(int32_t pid, int32_t tid, change_visitor *visit, void *context);
 void procfs_each_name(int32_t pid, change_visitor *visit, void *context);
 
-/* An ELF file that a process has mapped. */
-struct mapped_elf {
-    struct image *image;
-    int descriptor;
-};
-
-/* Opens the very file that was mapped, though it be deleted or in a container. `roots` holds
- * descriptors of root folders to look under, for a process that has ended; it may be NULL. */
-bool mapped_elf_open(struct mapped_elf *elf, int32_t pid, const struct perf_mapping *mapping,
-                     const struct int_list *roots);
-/* Takes over `descriptor`, even on failure. */
-bool mapped_elf_adopt(struct mapped_elf *elf, int descriptor);
-void mapped_elf_close(struct mapped_elf *elf);
-
 #endif

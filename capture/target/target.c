@@ -3,6 +3,7 @@
 #include "base/file.h"
 #include "base/map.h"
 #include "base/memory.h"
+#include "capture/target/procfs.h"
 
 #include <inttypes.h>
 

@@ -3,6 +3,7 @@
 #define CAPTURE_TARGET_TARGET_H
 
 #include "capture/record.h"
+#include "capture/target/change.h"
 #include "capture/target/launch.h"
 #include "capture/target/locate.h"
 

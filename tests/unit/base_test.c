@@ -50,6 +50,20 @@ static void durations_parse_to_the_nanosecond(void **state)
     assert_false(text_parse_duration("99999999999h", 0, &value));
 }
 
+static void ranges_are_spelled_out(void **state)
+{
+    (void)state;
+    struct number_list list = {0};
+    assert_true(text_parse_ranges("7,0x10-18", &list));
+    const uint64_t wanted[] = {7, 16, 17, 18};
+    assert_int_equal(list.numbers.count, COUNT_OF(wanted));
+    assert_memory_equal(list.numbers.items, wanted, sizeof wanted);
+    const char *const invalid[] = {"", "1,", "1-", "-1", "3-2", "1-2-3", "1 ", "0-9999999"};
+    for (size_t i = 0; i < COUNT_OF(invalid); i++)
+        assert_false(text_parse_ranges(invalid[i], &list));
+    vector_free(&list.numbers);
+}
+
 static void any_bytes_stay_harmless_in_json(void **state)
 {
     (void)state;
@@ -88,6 +102,7 @@ int main(void)
         cmocka_unit_test(map_keeps_other_keys_when_one_is_removed),
         cmocka_unit_test(cursor_overrun_sticks),
         cmocka_unit_test(durations_parse_to_the_nanosecond),
+        cmocka_unit_test(ranges_are_spelled_out),
         cmocka_unit_test(any_bytes_stay_harmless_in_json),
         cmocka_unit_test(a_temporary_folder_goes_with_its_contents_but_not_what_they_link_to),
     };

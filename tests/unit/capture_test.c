@@ -3,6 +3,7 @@
 #include "base/memory.h"
 #include "capture/source/pmu.h"
 #include "capture/target/kernel_text.h"
+#include "capture/target/mapped_elf.h"
 #include "capture/target/procfs.h"
 #include "image/symbols.h"
 #include "tests/support/unit.h"
