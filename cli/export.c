@@ -103,33 +103,11 @@ static int choose_targets(struct export_job *job, const struct command *command)
     return EXIT_DONE;
 }
 
-static bool is_traced_code(const struct timeline *timeline, const char *path)
-{
-    const struct image *checked = NULL;
-    for (uint32_t id = 0; id < functions_count(timeline->functions); id++) {
-        const struct image *image = functions_get(timeline->functions, id)->image;
-        if (image && image != checked && file_is_same(image_path(image), path))
-            return true;
-        checked = image ? image : checked;
-    }
-    return false;
-}
-
-static bool check_output(const struct analysis *analysis, const char *path, struct error *error)
-{
-    if ((analysis->go_trace && file_is_same(analysis->go_trace, path)) ||
-        (analysis->timeline && is_traced_code(analysis->timeline, path))) {
-        error_format(error, "%s is an input, so it cannot be an output", path);
-        return error_hint(error, "give -o another name");
-    }
-    return input_check_output(&analysis->input, path, error);
-}
-
 static int open_outputs(struct export_job *job)
 {
     struct error error;
     VECTOR_EACH (target, &job->targets)
-        if (!check_output(&job->analysis, target->path, &error) ||
+        if (!input_check_output(&job->analysis.input, target->path, &error) ||
             !(target->output = output_open(target->path, 0666, &error)))
             return message_error(&error);
     return EXIT_DONE;
@@ -177,7 +155,7 @@ static bool write_pass(struct export_job *job, enum export_need pass,
         stream_open(&target->stream, target->output, export_encoding(target->format, target->path),
                     analysis->wanted.jobs);
         target->exporter = target->format->open(&target->settings, &target->stream);
-        if (analysis->wanted.jobs > 1 && target->format->need != EXPORT_NEEDS_STATES)
+        if (analysis->wanted.jobs > 1 && target->format->need == EXPORT_NEEDS_CALLS)
             target->relay = relay_start(&target->exporter->sink);
         vector_push(&sinks, target->relay ? target->relay : &target->exporter->sink);
     }
@@ -223,6 +201,7 @@ static int run_pass(struct export_job *job, enum export_need pass)
     struct analysis *analysis = &job->analysis;
     const char *regions = pass == EXPORT_NEEDS_STATES ? job->options.regions : NULL;
     analysis->wanted.want_frames = pass != EXPORT_NEEDS_STATES || regions;
+    analysis->wanted.want_bundles = pass == EXPORT_NEEDS_SLICES;
     analysis->wanted.only_function = regions && strcmp(regions, "*") != 0 ? regions : NULL;
     uint64_t budget = pass == EXPORT_NEEDS_SLICES ? job->detail.max_slices
                       : regions                   ? job->options.max_regions
@@ -252,7 +231,7 @@ static int commit_outputs(struct export_job *job)
     VECTOR_EACH (target, &job->targets) {
         if (output_has_failed(target->output))
             return commit(target);
-        if (!check_output(&job->analysis, target->path, &error))
+        if (!input_check_output(&job->analysis.input, target->path, &error))
             return message_error(&error);
     }
     const struct timeline *timeline = job->analysis.timeline;
@@ -315,5 +294,5 @@ static int run(const struct command *command, int argc, char **argv)
     return analysis_close(&job.analysis, exit_code);
 }
 
-COMMAND("export", "[INPUT] -o FILE...", "write a Go trace, Perfetto trace, Chrome JSON or profile",
-        run);
+COMMAND("export", "[INPUT] -o FILE... [OPTIONS]",
+        "Write a Go trace, Perfetto trace, Chrome JSON or profile", run);

@@ -108,6 +108,11 @@ static void rehearse(struct timeline_sink *sink, const struct timeline_event *ev
     for (const struct timeline_event *event = events; event < events + count; event++) {
         uint64_t before = drawing_slices(rehearsal->drawing);
         drawing_add(rehearsal->drawing, event, 1);
+        if (event->kind == TIMELINE_BUNDLE) {
+            uint64_t drawn = drawing_slices(rehearsal->drawing) - before;
+            bundle_count_durations(event->calls, LESSER(drawn, event->name), &rehearsal->durations);
+            continue;
+        }
         uint64_t *wait = &rehearsal->wait_durations[event->track];
         uint64_t duration = GREATER(event->duration, *wait);
         *wait = event->kind == TIMELINE_GO_BLOCK ? event->duration : 0;
@@ -121,7 +126,8 @@ static void rehearse(struct timeline_sink *sink, const struct timeline_event *ev
 static bool try_plan(struct timeline *timeline, const struct view *view, struct view_plan *plan,
                      const struct row_budget *rows, uint64_t *threshold, struct error *error)
 {
-    struct painter painter = {skip_label, skip_process, skip_row, skip_begin, skip_end, skip_count};
+    struct painter painter = {skip_label, skip_process, skip_row, skip_begin,
+                              skip_end,   skip_count,   NULL};
     struct export_settings settings = {timeline, plan, .thinning = plan->thinned ? "" : NULL,
                                        .crowding = rows->left_out ? "" : NULL,
                                        .rowless = rows->rowless};

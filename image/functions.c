@@ -47,7 +47,8 @@ void functions_free(struct functions *functions)
     free(functions);
 }
 
-/* Gives the id of the function with this key, and the function to fill in if it is new. */
+/* Gives the id of the function with this key, and the function to fill in if it is new. The caller
+ * then counts it, which shows it to readers. */
 static struct function *claim(struct functions *functions, const struct image *image, uint64_t key,
                               uint32_t *id)
 {
@@ -61,7 +62,6 @@ static struct function *claim(struct functions *functions, const struct image *i
     if (!*page)
         *page = xcalloc(PAGE_FUNCTIONS, sizeof **page);
     map_set(&functions->ids, (uintptr_t)image, key, *id + 1);
-    functions->count++;
     return &(*page)[*id % PAGE_FUNCTIONS];
 }
 
@@ -76,6 +76,7 @@ static uint32_t intern_code(struct functions *functions, const struct image *ima
             name ? symbol_readable_name(name)
                  : xasprintf("%s+0x%" PRIx64, file_base_name(image_path(image)), address);
         *added = (struct function){readable, image, address, flags | (name ? 0 : FUNCTION_UNNAMED)};
+        functions->count++;
     }
     pthread_mutex_unlock(&functions->lock);
     return id;
@@ -116,8 +117,10 @@ uint32_t functions_of_name(struct functions *functions, const char *name)
     pthread_mutex_lock(&functions->lock);
     struct function *added =
         claim(functions, NULL, string_table_intern(&functions->synthetic_names, name), &id);
-    if (added)
+    if (added) {
         *added = (struct function){.name = xstrdup(name), .flags = FUNCTION_SYNTHETIC};
+        functions->count++;
+    }
     pthread_mutex_unlock(&functions->lock);
     return id;
 }

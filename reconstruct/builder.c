@@ -1,6 +1,6 @@
-/* The serial part: takes every thread's surveyed flow in order of time, and builds its stacks. */
+#include "reconstruct/builder.h"
+
 #include "base/memory.h"
-#include "reconstruct/diagnose.h"
 #include "reconstruct/model.h"
 #include "reconstruct/native/inlined.h"
 #include "reconstruct/native/native.h"
@@ -8,7 +8,7 @@
 static const struct runtime_model *const models[] = {&go_model, &rtos_model};
 
 struct builder {
-    struct ledger ledger;
+    struct ledger *ledger;
     struct threads threads;
     void *model_states[COUNT_OF(models)];
     struct native *native;
@@ -16,14 +16,13 @@ struct builder {
     bool logs_thread_states;
 };
 
-static void declare_watches(void *context, const struct image *image, struct watch_list *list)
+void builder_declare_watches(void *context, const struct image *image, struct watch_list *list)
 {
-    const struct ledger *ledger = context;
-    const struct reconstruct_options *options = ledger->options;
+    const struct reconstruct_options *options = context;
     for (size_t i = 0; i < COUNT_OF(models); i++)
         models[i]->declare(image, list);
     native_declare(image, list);
-    list->inlined_calls = ledger_follows_inlined(ledger) ? image : NULL;
+    list->inlined_calls = reconstruct_follows_inlined(options) ? image : NULL;
     if (!options->only_function)
         return;
     size_t count;
@@ -46,7 +45,7 @@ static void attend_to(struct ledger *ledger, const struct flow_thread *thread)
 
 static void begin_thread(struct builder *builder, struct flow_thread *thread)
 {
-    struct ledger *ledger = &builder->ledger;
+    struct ledger *ledger = builder->ledger;
     thread->has_begun = true;
     ledger->now = thread->now = thread->first_time =
         GREATER(thread->run->order.key, ledger->timeline->start);
@@ -61,7 +60,7 @@ static void begin_thread(struct builder *builder, struct flow_thread *thread)
 
 static void end_thread(struct builder *builder, struct flow_thread *thread)
 {
-    struct ledger *ledger = &builder->ledger;
+    struct ledger *ledger = builder->ledger;
     attend_to(ledger, thread);
     call_stack_finish(ledger, &thread->own);
     if (!thread->state_position)
@@ -78,7 +77,8 @@ static void count_time(struct ledger *ledger, struct flow_thread *thread,
                        const struct flow_event *event, uint64_t time)
 {
     struct flow_run *run = thread->run;
-    for (; run->totals != run->totals_end && run->span_events + run->totals->before <= event;
+    for (;
+         run->totals != run->totals_end && run->folded->events.items + run->totals->before <= event;
          run->totals++)
         call_stack_add_total(ledger, thread->stack, run->totals->function, run->totals->time);
 
@@ -90,6 +90,20 @@ static void count_time(struct ledger *ledger, struct flow_thread *thread,
                                 (ledger->filters_totals ? 0 : LESSER(duration, event->folded)));
 }
 
+/* Logs the calls that a worker bundled between the thread's last event and this one. */
+static void take_bundle(struct ledger *ledger, struct flow_thread *thread,
+                        const struct flow_event *event)
+{
+    const struct folded_span *span = thread->run->folded;
+    const uint32_t *entry = &span->entries.items[event - span->events.items];
+    size_t count = entry[0] - entry[-1] - 1;
+    if (!count)
+        return;
+    ledger->now = GREATER(thread->now, event[-1].time);
+    call_stack_add_bundle(ledger, thread->stack, event[-1].time, &span->bundled.items[entry[-1]],
+                          count);
+}
+
 static void count_event(struct ledger *ledger, struct flow_thread *thread,
                         const struct flow_event *event)
 {
@@ -98,6 +112,8 @@ static void count_event(struct ledger *ledger, struct flow_thread *thread,
     struct totals *totals = ledger->totals;
     if (ledger->options->want_totals)
         count_time(ledger, thread, event, time);
+    if (thread->run->folded->entries.count)
+        take_bundle(ledger, thread, event);
     totals->clamped_times += event == thread->run->header + 1 && event->time < thread->now;
     thread->instructions_in_span = event->instructions;
     thread->stack->instructions += instructions;
@@ -125,14 +141,14 @@ static bool enters_user_code(const struct flow_event *event)
 static bool notice_new_program(struct builder *builder, struct flow_thread *thread,
                                const struct flow_event *event)
 {
-    const struct recording *recording = builder->ledger.timeline->recording;
+    const struct recording *recording = builder->ledger->timeline->recording;
     const struct address_space *before = thread->space;
     if (recording->clock != TRACE_CLOCK_NS)
         return false;
     thread->space = recording_space(recording, thread->pid, thread->now);
     thread->has_execed = before && before != thread->space;
     if (thread->has_execed)
-        call_stack_finish(&builder->ledger, &thread->own);
+        call_stack_finish(builder->ledger, &thread->own);
     return !before && native_inherit(builder->native, thread, event);
 }
 
@@ -146,7 +162,7 @@ static bool concerns_model(const struct flow_thread *thread, const struct flow_e
 
 static void take_turn(struct builder *builder, struct flow_thread *thread, uint64_t until)
 {
-    struct ledger *ledger = &builder->ledger;
+    struct ledger *ledger = builder->ledger;
     struct flow_run *run = thread->run;
     size_t model = thread->id >= FLOW_CORE_THREAD;
     attend_to(ledger, thread);
@@ -179,63 +195,27 @@ static void take_turn(struct builder *builder, struct flow_thread *thread, uint6
     threads_requeue(&builder->threads, thread);
 }
 
-static void build(struct builder *builder, struct warnings *warnings)
-{
-    struct ledger *ledger = &builder->ledger;
-    for (size_t i = 0; i < COUNT_OF(models); i++)
-        builder->model_states[i] = models[i]->create(ledger, &builder->threads);
-    builder->native = native_new(ledger, &builder->threads);
-    builder->inliner = ledger_follows_inlined(ledger) ? inliner_new(ledger) : NULL;
-    uint64_t until;
-    for (struct flow_thread *thread; (thread = threads_next(&builder->threads, &until));)
-        take_turn(builder, thread, until);
-    for (size_t i = 0; i < COUNT_OF(models); i++) {
-        ledger->now = ledger->timeline->end;
-        models[i]->finish(builder->model_states[i], warnings);
-    }
-    VECTOR_EACH (thread, &builder->threads.all)
-        end_thread(builder, *thread);
-    inliner_free(builder->inliner);
-    native_free(builder->native);
-}
-
-bool reconstruct_has_kernel_events(const struct recording *recording)
-{
-    bool has_switches = false;
-    VECTOR_EACH (stream, &recording->streams)
-        has_switches |= stream->switches.count > 1;
-    return recording->clock == TRACE_CLOCK_NS && (recording->has_kernel_events || has_switches);
-}
-
-bool reconstruct_flow(struct timeline *timeline, const struct reconstruct_options *options,
-                      struct totals *totals, struct warnings *warnings, struct error *error)
+void builder_run(struct ledger *ledger, struct survey *survey, struct warnings *warnings)
 {
     struct builder builder = {
-        .threads.timeline = timeline,
-        .logs_thread_states = !reconstruct_has_kernel_events(timeline->recording),
+        .ledger = ledger,
+        .threads = {.survey = survey, .timeline = ledger->timeline},
+        .logs_thread_states = !reconstruct_has_kernel_events(ledger->timeline->recording),
     };
-    struct ledger *ledger = &builder.ledger;
-    ledger_init(ledger, timeline, options, totals);
-    struct watches *watches = watches_new(declare_watches, ledger);
-    struct survey_options survey = {
-        .decoder = {timeline->recording, timeline->functions, watches, options->reference},
-        .jobs = GREATER(options->jobs, 1),
-        .want_function_totals = options->want_totals && !ledger->filters_totals,
-        .fold_limit = ledger_fold_limit,
-        .context = ledger,
-        .progress = options->progress,
-        .progress_context = options->progress_context,
-    };
-    builder.threads.survey = survey_new(&survey, warnings, error);
-    bool succeeded = builder.threads.survey != NULL;
-    if (succeeded) {
-        build(&builder, warnings);
-        survey_finish(builder.threads.survey, ledger->filters_totals ? NULL : totals);
-        succeeded = timeline_log_check(ledger->log, error);
-        diagnose_flow(timeline, totals, warnings);
+    for (size_t i = 0; i < COUNT_OF(models); i++)
+        builder.model_states[i] = models[i]->create(ledger, &builder.threads);
+    builder.native = native_new(ledger, &builder.threads);
+    builder.inliner = reconstruct_follows_inlined(ledger->options) ? inliner_new(ledger) : NULL;
+    uint64_t until;
+    for (struct flow_thread *thread; (thread = threads_next(&builder.threads, &until));)
+        take_turn(&builder, thread, until);
+    for (size_t i = 0; i < COUNT_OF(models); i++) {
+        ledger->now = ledger->timeline->end;
+        models[i]->finish(builder.model_states[i], warnings);
     }
+    VECTOR_EACH (thread, &builder.threads.all)
+        end_thread(&builder, *thread);
+    inliner_free(builder.inliner);
+    native_free(builder.native);
     threads_free(&builder.threads);
-    watches_free(watches);
-    ledger_release(ledger);
-    return succeeded;
 }

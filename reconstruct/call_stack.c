@@ -3,7 +3,6 @@
 #include "base/memory.h"
 
 enum {
-    MAX_DEPTH = 1 << 20,
     MAX_LEVELS = 8,
     RESTORED_FLAGS = FRAME_EXCEPTION | FRAME_HANDLER | FRAME_PINNED | FRAME_RESTORER |
                      FRAME_CALLED_BACK | FRAME_SET_JUMP,
@@ -174,9 +173,10 @@ static inline struct frame *open_frame(struct ledger *ledger, struct call_stack 
 void call_stack_push(struct ledger *ledger, struct call_stack *stack, uint32_t function,
                      uint64_t resume, unsigned flags)
 {
-    if (stack->frames.count >= MAX_DEPTH && call_stack_top(stack)) {
+    if (stack->frames.count >= CALL_STACK_MAX_DEPTH && call_stack_top(stack)) {
         call_stack_pop(ledger, stack);
         ledger->totals->repairs++;
+        ledger->totals->too_deep++;
     }
     flags |= holds_inlined(stack, function) ? FRAME_RECURSIVE : 0;
     struct frame *frame =
@@ -187,6 +187,16 @@ void call_stack_push(struct ledger *ledger, struct call_stack *stack, uint32_t f
         call_stack_add_self(ledger, stack, top_level(stack)->unclaimed);
         top_level(stack)->unclaimed = 0;
     }
+}
+
+void call_stack_add_bundle(struct ledger *ledger, struct call_stack *stack, uint64_t time,
+                           const struct bundled_call *entry, size_t count)
+{
+    const struct frame *top = call_stack_top(stack);
+    bool hides_scheduler = stack->track == ledger->thread && !ledger->options->show_runtime;
+    if (!(hides_scheduler && top && top->flags & FRAME_SCHEDULER) &&
+        ledger_selects(ledger, stack->track))
+        ledger_log_bundle(ledger, stack->track, time, entry, count, hides_scheduler);
 }
 
 static void push_inlined(struct ledger *ledger, struct call_stack *stack, struct inlined_call call,

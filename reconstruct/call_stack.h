@@ -34,7 +34,8 @@ enum frame_flag {
 
 enum {
     /* Searching a deep stack at every mismatch would be quadratic. */
-    CALL_STACK_MAX_SEARCH = 65536
+    CALL_STACK_MAX_SEARCH = 65536,
+    CALL_STACK_MAX_DEPTH = 1 << 20,
 };
 
 struct frame {
@@ -127,6 +128,9 @@ static inline size_t call_stack_search_floor(const struct call_stack *stack)
 void call_stack_push(struct ledger *ledger, struct call_stack *stack, uint32_t function,
                      uint64_t resume, unsigned flags);
 void call_stack_pop(struct ledger *ledger, struct call_stack *stack);
+/* Logs a worker's bundle as calls made by the top frame; the arguments are ledger_log_bundle's. */
+void call_stack_add_bundle(struct ledger *ledger, struct call_stack *stack, uint64_t time,
+                           const struct bundled_call *entry, size_t count);
 /* Closes frames until `depth` are left. Reaching into a suspended level confirms it. */
 void call_stack_unwind(struct ledger *ledger, struct call_stack *stack, size_t depth);
 /* Closes the frame at `index` and those above it. It was open until now, even if suspended. */

@@ -2,6 +2,7 @@
 
 #include "base/memory.h"
 #include "base/text.h"
+#include "reconstruct/call_stack.h"
 
 enum {
     MAX_DESCRIBED = 12,
@@ -75,6 +76,12 @@ void diagnose_flow(struct timeline *timeline, const struct totals *totals,
         warnings_add(warnings, "'backtrail info' lists the code that is missing",
                      "gaps of %zu more kinds", gaps.count - MAX_DESCRIBED);
     vector_free(&gaps);
+
+    if (totals->too_deep)
+        warnings_add(warnings, "'backtrail report' shows which functions recurse",
+                     "a stack is more than %s calls deep: %s deeper calls each took their "
+                     "caller's place",
+                     text_count(CALL_STACK_MAX_DEPTH).text, text_count(totals->too_deep).text);
 
     uint64_t breaks = totals->gaps[GAP_MISMATCH];
     if (breaks >= WRONG_CODE_MIN_BREAKS &&

@@ -4,8 +4,16 @@
 
 #include <string.h>
 
+#define INLINE static inline __attribute__((always_inline))
+
 enum {
     BATCH_EVENTS = 256
+};
+
+/* The loop is compiled once for each set of these. */
+enum fold_mode {
+    MAKES_TOTALS = 1,
+    MAKES_BUNDLES = 2,
 };
 
 struct function_state {
@@ -14,14 +22,23 @@ struct function_state {
     struct function_totals totals;
 };
 
+/* What nearly every event changes. The loop keeps a copy in registers. */
+struct fold_cursor {
+    struct flow_event *next; /* in `span.events` */
+    uint32_t *next_entry;
+    size_t bundled;
+    uint64_t folded;
+};
+
 /* The events kept so far double as a stack: those above `barrier` are open calls and exceptions,
  * and a return that matches the last one removes it. */
 struct fold {
     struct flow_buffer buffer; /* first, so that `drain` finds the rest */
     struct folded_span span;
-    bool wants_totals;
+    unsigned mode;
+    struct fold_cursor cursor;
     size_t barrier;
-    uint64_t folded;
+    uint64_t barrier_time;
     uint64_t last_time;
     bool is_on, run_is_empty;
     bool holds_off; /* `off` came after the last open call, and may fold with it */
@@ -31,29 +48,45 @@ struct fold {
     struct flow_event batch[BATCH_EVENTS];
 };
 
-/* Room was reserved for the whole batch. */
-static inline struct flow_event *keep(struct fold *fold, const struct flow_event *event)
+static inline size_t kept_count(const struct fold *fold, const struct fold_cursor *cursor)
 {
-    struct flow_event *kept = &fold->span.events.items[fold->span.events.count++];
+    return (size_t)(cursor->next - fold->span.events.items);
+}
+
+/* Room was reserved for the whole batch. */
+INLINE struct flow_event *keep(struct fold *fold, struct fold_cursor *cursor,
+                               const struct flow_event *event, unsigned mode)
+{
+    struct flow_event *kept = cursor->next++;
     *kept = *event;
-    kept->folded = (uint32_t)fold->folded;
-    fold->folded = 0;
+    kept->folded = (uint32_t)cursor->folded;
+    cursor->folded = 0;
+    if (mode & MAKES_BUNDLES) {
+        struct bundled_call *call = &fold->span.bundled.items[cursor->bundled];
+        call->start = (uint32_t)event->time;
+        call->function = event->to_function;
+        call->depth = (uint32_t)(cursor->next_entry - fold->span.entries.items);
+        *cursor->next_entry++ = (uint32_t)cursor->bundled++;
+    }
     return kept;
 }
 
-static inline void note_open(struct fold *fold, uint32_t function)
+INLINE struct flow_event *open_call(struct fold *fold, struct fold_cursor *cursor,
+                                    const struct flow_event *event, unsigned mode)
 {
-    if (fold->wants_totals) {
-        vector_cover(&fold->functions, function);
-        fold->functions.items[function].open++;
+    if (mode & MAKES_TOTALS) {
+        if (event->to_function >= fold->functions.count)
+            vector_cover(&fold->functions, event->to_function);
+        fold->functions.items[event->to_function].open++;
     }
+    return keep(fold, cursor, event, mode);
 }
 
 /* Hands the open calls over to the stack builder. */
 static void raise_barrier(struct fold *fold)
 {
-    if (fold->wants_totals) {
-        for (size_t i = fold->barrier; i < fold->span.events.count; i++)
+    if (fold->mode & MAKES_TOTALS) {
+        for (size_t i = fold->barrier; i < kept_count(fold, &fold->cursor); i++)
             fold->functions.items[fold->span.events.items[i].to_function].open = 0;
         VECTOR_EACH (function, &fold->touched) {
             uint64_t *time = &fold->functions.items[*function].time;
@@ -64,90 +97,143 @@ static void raise_barrier(struct fold *fold)
         fold->touched.count = 0;
     }
     if (fold->holds_off)
-        keep(fold, &fold->off);
+        keep(fold, &fold->cursor, &fold->off, fold->mode);
     fold->holds_off = false;
 }
 
 static void keep_as_barrier(struct fold *fold, const struct flow_event *event)
 {
     raise_barrier(fold);
-    keep(fold, event);
-    fold->barrier = fold->span.events.count;
+    keep(fold, &fold->cursor, event, fold->mode);
+    fold->barrier = kept_count(fold, &fold->cursor);
+    fold->barrier_time = event->time;
 }
 
-static inline __attribute__((always_inline)) void
-add_to_totals(struct fold *fold, uint32_t function, uint64_t duration)
+INLINE void add_to_totals(struct fold *fold, uint32_t function, uint64_t duration, uint64_t self)
 {
     struct function_state *state = &fold->functions.items[function];
     state->totals.calls++;
-    state->totals.self += duration - fold->folded;
+    state->totals.self += self;
     histogram_add(&state->totals.durations, duration);
     uint64_t outermost = --state->open ? 0 : duration;
-    if (!state->time && outermost)
+    if (__builtin_expect(!state->time, false) && outermost)
         vector_push(&fold->touched, function);
     state->time += outermost;
 }
 
-/* The last open call, if it can end at `event`. */
-static inline struct flow_event *foldable(const struct fold *fold, const struct flow_event *event)
+/* Whether the last open call can end at `event`. The times of a bundle must fit 32 bits. */
+INLINE bool can_close(const struct fold *fold, const struct fold_cursor *cursor,
+                      const struct flow_event *event, unsigned mode)
 {
-    if (fold->span.events.count == fold->barrier || event->flags & FLOW_PINNED)
-        return NULL;
-    struct flow_event *open = vector_last(&fold->span.events);
-    uint64_t duration = event->time - open->time;
-    return duration < fold->span.min_duration && duration <= UINT32_MAX - open->folded ? open
-                                                                                       : NULL;
+    const struct flow_event *open = cursor->next - 1;
+    return cursor->next != fold->span.events.items + fold->barrier &&
+           !(event->flags & FLOW_PINNED) && event->time - fold->barrier_time <= UINT32_MAX &&
+           event->time >= open->time &&
+           (mode & MAKES_BUNDLES || event->time - open->time < fold->span.min_duration);
 }
 
-static inline __attribute__((always_inline)) void
-close_call(struct fold *fold, const struct flow_event *open, uint64_t time)
+INLINE void close_call(struct fold *fold, struct fold_cursor *cursor, uint64_t time, unsigned mode)
 {
-    if (fold->wants_totals)
-        add_to_totals(fold, open->to_function, time - open->time);
-    fold->span.calls += open->kind == FLOW_CALL && !(open->flags & FLOW_IMPLIED);
-    fold->span.exceptions += open->kind == FLOW_EXCEPTION;
-    fold->folded = open->folded + (time - open->time);
-    fold->span.events.count--;
-}
-
-static void fold_tail_call(struct fold *fold, const struct flow_event *event)
-{
-    struct flow_event *open = fold->holds_off ? NULL : foldable(fold, event);
-    if (!open || open->kind != FLOW_CALL || !(event->flags & FLOW_TO_ENTRY)) {
-        keep_as_barrier(fold, event);
-        return;
+    const struct flow_event *open = --cursor->next;
+    uint64_t duration = time - open->time;
+    if (mode & MAKES_TOTALS)
+        add_to_totals(fold, open->to_function, duration, duration - cursor->folded);
+    if (mode & MAKES_BUNDLES) {
+        size_t entry = *--cursor->next_entry;
+        fold->span.bundled.items[entry].duration = (uint32_t)duration;
+        cursor->bundled = duration < fold->span.min_duration ? entry : cursor->bundled;
     }
-    struct flow_event call = *event;
-    call.kind = FLOW_CALL;
-    call.flags |= FLOW_IMPLIED;
-    call.from = open->from;
-    call.size = open->size;
-    call.from_function = open->from_function;
-    close_call(fold, open, event->time);
-    note_open(fold, keep(fold, &call)->to_function);
+    fold->span.calls += open->kind == FLOW_CALL && !(open->flags & FLOW_IMPLIED);
+    cursor->folded = open->folded + duration;
+}
+
+/* Each of these returns whether it could fold the event. */
+
+INLINE bool fold_call(struct fold *fold, struct fold_cursor *cursor, const struct flow_event *event,
+                      unsigned mode)
+{
+    if (event->flags & (FLOW_PINNED | FLOW_NO_FRAME) || fold->holds_off)
+        return false;
+    open_call(fold, cursor, event, mode);
+    return true;
+}
+
+INLINE bool fold_return(struct fold *fold, struct fold_cursor *cursor,
+                        const struct flow_event *event, unsigned mode)
+{
+    const struct flow_event *open = cursor->next - 1;
+    if (!can_close(fold, cursor, event, mode) || open->kind != FLOW_CALL ||
+        open->from + open->size != event->to)
+        return false;
+    close_call(fold, cursor, event->time, mode);
+    fold->span.returns++;
+    return true;
+}
+
+INLINE bool fold_jump(struct fold *fold, struct fold_cursor *cursor, const struct flow_event *event,
+                      unsigned mode)
+{
+    if (!event->to)
+        return !(event->flags & FLOW_PINNED);
+    const struct flow_event *open = cursor->next - 1;
+    if (fold->holds_off || !(event->flags & FLOW_TO_ENTRY) ||
+        !can_close(fold, cursor, event, mode) || open->kind != FLOW_CALL)
+        return false;
+    uint64_t from = open->from;
+    uint32_t from_function = open->from_function;
+    uint8_t size = open->size;
+    close_call(fold, cursor, event->time, mode);
+    struct flow_event *tail_call = open_call(fold, cursor, event, mode);
+    tail_call->kind = FLOW_CALL;
+    tail_call->flags = event->flags | FLOW_IMPLIED;
+    tail_call->from = from;
+    tail_call->size = size;
+    tail_call->from_function = from_function;
+    return true;
+}
+
+INLINE bool fold_off(struct fold *fold, const struct fold_cursor *cursor,
+                     const struct flow_event *event)
+{
+    fold->is_on = false;
+    if (fold->holds_off || cursor->next == fold->span.events.items + fold->barrier)
+        return false;
+    fold->off = *event;
+    fold->holds_off = true;
+    return true;
 }
 
 /* A call out of the traced range, or into the kernel, ends when tracing comes back on. */
-static void fold_arrival(struct fold *fold, const struct flow_event *event)
+INLINE bool fold_arrival(struct fold *fold, struct fold_cursor *cursor,
+                         const struct flow_event *event, unsigned mode)
 {
-    const struct flow_event *open = fold->holds_off ? foldable(fold, event) : NULL;
-    if (open && event->to == open->from + (open->kind == FLOW_CALL ? open->size : 0)) {
-        fold->holds_off = false;
-        close_call(fold, open, event->time);
-    } else {
-        keep_as_barrier(fold, event);
-    }
+    const struct flow_event *open = cursor->next - 1;
+    fold->is_on = true;
+    if (!fold->holds_off || !can_close(fold, cursor, event, mode) ||
+        event->to != open->from + (open->kind == FLOW_CALL ? open->size : 0))
+        return false;
+    fold->holds_off = false;
+    fold->span.exceptions += open->kind == FLOW_EXCEPTION;
+    close_call(fold, cursor, event->time, mode);
+    return true;
 }
 
 /* While tracing is off the thread may run elsewhere, so its run ends with its last event. */
 static void end_run(struct fold *fold, const struct flow_event *event)
 {
+    const struct flow_event *last = event > fold->batch ? event - 1 : NULL;
     struct flow_event end = {.kind = FLOW_END,
-                             .time = fold->is_on ? event->time : fold->last_time,
+                             .time = fold->is_on ? event->time
+                                     : last      ? last->time
+                                                 : fold->last_time,
                              .instructions = event->instructions};
-    if (fold->run_is_empty &&
-        vector_last(&fold->span.events)->instructions == event->instructions) {
-        fold->barrier = --fold->span.events.count;
+    struct fold_cursor *cursor = &fold->cursor;
+    bool is_empty = last ? last->kind == FLOW_THREAD : fold->run_is_empty;
+    if (is_empty && cursor->next[-1].instructions == event->instructions) {
+        cursor->next--;
+        fold->barrier--;
+        if (fold->mode & MAKES_BUNDLES)
+            cursor->bundled = *--cursor->next_entry;
     } else {
         keep_as_barrier(fold, &end);
         vector_push(&fold->span.run_ends, (uint32_t)fold->barrier);
@@ -156,76 +242,89 @@ static void end_run(struct fold *fold, const struct flow_event *event)
 
 static void fold_unusual(struct fold *fold, const struct flow_event *event)
 {
-    switch (event->kind) {
-    case FLOW_THREAD:
-    case FLOW_END:
-        if (fold->span.events.count)
+    if (event->kind == FLOW_THREAD || event->kind == FLOW_END) {
+        if (kept_count(fold, &fold->cursor))
             end_run(fold, event);
         if (event->kind == FLOW_THREAD)
             keep_as_barrier(fold, event);
         fold->span.end_time = event->time;
         fold->is_on = false;
-        break;
-    case FLOW_JUMP:
-        if (event->to || event->flags & FLOW_PINNED)
-            fold_tail_call(fold, event);
-        break;
-    case FLOW_EXCEPTION:
-        if (fold->holds_off || event->flags & FLOW_PINNED)
-            keep_as_barrier(fold, event);
-        else
-            note_open(fold, keep(fold, event)->to_function);
-        break;
-    case FLOW_OFF:
-        if (fold->holds_off || fold->span.events.count == fold->barrier) {
-            keep_as_barrier(fold, event);
-        } else {
-            fold->off = *event;
-            fold->holds_off = true;
-        }
-        fold->is_on = false;
-        break;
-    case FLOW_ON:
-        fold_arrival(fold, event);
-        fold->is_on = true;
-        break;
-    default:
+    } else if (event->kind == FLOW_EXCEPTION && !fold->holds_off && !(event->flags & FLOW_PINNED)) {
+        open_call(fold, &fold->cursor, event, fold->mode);
+    } else {
         keep_as_barrier(fold, event);
         fold->is_on &= event->kind != FLOW_GAP;
-        break;
     }
+}
+
+INLINE void fold_batch(struct fold *fold, unsigned mode)
+{
+    struct fold_cursor cursor = fold->cursor;
+    const struct flow_event *end = fold->buffer.next;
+    for (const struct flow_event *event = fold->batch; event < end; event++) {
+        bool is_folded = event->kind == FLOW_CALL     ? fold_call(fold, &cursor, event, mode)
+                         : event->kind == FLOW_RETURN ? fold_return(fold, &cursor, event, mode)
+                         : event->kind == FLOW_JUMP   ? fold_jump(fold, &cursor, event, mode)
+                         : event->kind == FLOW_OFF    ? fold_off(fold, &cursor, event)
+                         : event->kind == FLOW_ON     ? fold_arrival(fold, &cursor, event, mode)
+                                                      : false;
+        if (!is_folded) {
+            fold->cursor = cursor;
+            fold_unusual(fold, event);
+            cursor = fold->cursor;
+        }
+    }
+    fold->cursor = cursor;
 }
 
 static void drain(struct flow_buffer *buffer)
 {
     struct fold *fold = (struct fold *)buffer;
+    struct folded_span *span = &fold->span;
+    if (buffer->next == buffer->start)
+        return;
     /* One event can bring out a held one and the end of a run. */
-    vector_reserve(&fold->span.events, fold->span.events.count + 3 * BATCH_EVENTS);
-    for (const struct flow_event *event = buffer->start; event < buffer->next; event++) {
-        const struct flow_event *open;
-        if (event->kind == FLOW_CALL && !(event->flags & (FLOW_PINNED | FLOW_NO_FRAME)) &&
-            !fold->holds_off) {
-            note_open(fold, keep(fold, event)->to_function);
-        } else if (event->kind == FLOW_RETURN && (open = foldable(fold, event)) &&
-                   open->kind == FLOW_CALL && open->from + open->size == event->to) {
-            close_call(fold, open, event->time);
-            fold->span.returns++;
-        } else {
-            fold_unusual(fold, event);
-        }
-        fold->last_time = event->time;
-        fold->run_is_empty = event->kind == FLOW_THREAD;
+    vector_reserve(&span->events, span->events.count + 3 * BATCH_EVENTS);
+    fold->cursor.next = span->events.items + span->events.count;
+    if (fold->mode & MAKES_BUNDLES) {
+        vector_reserve(&span->entries, span->events.count + 3 * BATCH_EVENTS);
+        vector_reserve(&span->bundled, span->bundled.count + 3 * BATCH_EVENTS);
+        fold->cursor.next_entry = span->entries.items + span->events.count;
     }
+
+    if (fold->mode == MAKES_TOTALS)
+        fold_batch(fold, MAKES_TOTALS);
+    else if (fold->mode == MAKES_BUNDLES)
+        fold_batch(fold, MAKES_BUNDLES);
+    else if (fold->mode)
+        fold_batch(fold, MAKES_TOTALS | MAKES_BUNDLES);
+    else
+        fold_batch(fold, 0);
+
+    span->events.count = kept_count(fold, &fold->cursor);
+    span->entries.count = fold->mode & MAKES_BUNDLES ? span->events.count : 0;
+    span->bundled.count = fold->cursor.bundled;
+    fold->last_time = buffer->next[-1].time;
+    fold->run_is_empty = buffer->next[-1].kind == FLOW_THREAD;
     buffer->next = buffer->start;
 }
 
-struct fold *fold_new(bool wants_totals)
+struct fold *fold_new(bool wants_totals, bool bundles)
 {
     struct fold *fold = xcalloc(1, sizeof *fold);
     fold->buffer =
         (struct flow_buffer){fold->batch, fold->batch, fold->batch + BATCH_EVENTS, drain};
-    fold->wants_totals = wants_totals;
+    fold->mode = (wants_totals ? MAKES_TOTALS : 0) | (bundles ? MAKES_BUNDLES : 0);
     return fold;
+}
+
+static void release(struct folded_span *span)
+{
+    vector_free(&span->events);
+    vector_free(&span->run_ends);
+    vector_free(&span->totals);
+    vector_free(&span->bundled);
+    vector_free(&span->entries);
 }
 
 void fold_finish(struct fold *fold, struct totals *totals)
@@ -238,6 +337,7 @@ void fold_finish(struct fold *fold, struct totals *totals)
             totals_add_function(totals, id, folded);
         histogram_free(&folded->durations);
     }
+    release(&fold->span);
     vector_free(&fold->functions);
     vector_free(&fold->touched);
     free(fold);
@@ -245,28 +345,48 @@ void fold_finish(struct fold *fold, struct totals *totals)
 
 struct flow_buffer *fold_begin(struct fold *fold, uint64_t min_duration)
 {
-    size_t likely_count = fold->span.events.count;
-    fold->span = (struct folded_span){.min_duration = min_duration};
-    vector_reserve(&fold->span.events, likely_count + likely_count / 4);
+    struct folded_span *span = &fold->span;
+    span->events.count = span->run_ends.count = span->totals.count = span->bundled.count = 0;
+    span->calls = span->returns = span->exceptions = span->end_time = 0;
+    span->min_duration = min_duration;
+    fold->cursor = (struct fold_cursor){0};
     fold->barrier = 0;
     return &fold->buffer;
+}
+
+/* Gives a vector that shares another's items a copy of its own, with no room to spare: thousands of
+ * threads can each have a short span waiting. */
+#define DETACH(vector)                                                                             \
+    ((vector)->capacity = (vector)->count,                                                         \
+     (vector)->items = copy_of((vector)->items, (vector)->count * sizeof *(vector)->items))
+
+static void *copy_of(const void *items, size_t size)
+{
+    return size ? memcpy(xmalloc(size), items, size) : NULL;
 }
 
 struct folded_span *fold_end(struct fold *fold)
 {
     struct folded_span *span = xmalloc(sizeof *span);
     *span = fold->span;
-    /* Thousands of threads can each have a short span waiting. */
-    span->events.capacity = span->events.count;
-    span->events.items =
-        xreallocarray(span->events.items, span->events.count, sizeof *span->events.items);
+    DETACH(&span->events);
+    DETACH(&span->run_ends);
+    DETACH(&span->totals);
+    DETACH(&span->bundled);
+    DETACH(&span->entries);
     return span;
+}
+
+size_t folded_span_size(const struct folded_span *span)
+{
+    return sizeof *span + span->events.count * sizeof *span->events.items +
+           span->totals.count * sizeof *span->totals.items +
+           span->bundled.count * sizeof *span->bundled.items +
+           (span->run_ends.count + span->entries.count) * sizeof(uint32_t);
 }
 
 void folded_span_free(struct folded_span *span)
 {
-    vector_free(&span->events);
-    vector_free(&span->run_ends);
-    vector_free(&span->totals);
+    release(span);
     free(span);
 }

@@ -32,6 +32,7 @@ void ledger_release(struct ledger *ledger)
 {
     histogram_free(&ledger->logged);
     vector_free(&ledger->traits);
+    vector_free(&ledger->scratch.by_depth);
 }
 
 void ledger_begin(struct ledger *ledger, uint64_t time)
@@ -44,12 +45,20 @@ void ledger_begin(struct ledger *ledger, uint64_t time)
         ledger->until += time;
 }
 
+bool ledger_takes_bundles(const struct ledger *ledger)
+{
+    const struct reconstruct_options *options = ledger->options;
+    /* Merging a Go trace moves frames one by one. */
+    return options->want_frames && options->want_bundles && !options->only_function &&
+           !options->ids_follow && !ledger->filters_totals && !reconstruct_follows_inlined(options);
+}
+
 uint64_t ledger_fold_limit(void *context, uint64_t from, uint64_t until)
 {
     const struct ledger *ledger = context;
     const struct reconstruct_options *options = ledger->options;
     /* A folded call would take the edges of inlined calls with it. */
-    if (ledger_follows_inlined(ledger))
+    if (reconstruct_follows_inlined(options))
         return 0;
     bool is_placed = ledger->has_begun || !(options->from_is_offset || options->until_is_offset);
     if (is_placed && (until < ledger->from || from > ledger->until))
@@ -76,7 +85,11 @@ unsigned ledger_learn_traits(struct ledger *ledger, uint32_t id)
     unsigned traits = TRAIT_KNOWN;
     if (is_go && is_trampoline(function->name))
         traits |= TRAIT_TRAMPOLINE;
-    if (is_go && anchors_are_present(function->image))
+    if (is_go && function->image != ledger->last_go_image) {
+        ledger->last_go_image = function->image;
+        ledger->last_has_anchors = anchors_are_present(function->image);
+    }
+    if (is_go && ledger->last_has_anchors)
         traits |= TRAIT_GO;
     bool is_plumbing = function->flags & FUNCTION_WRAPPER || traits & TRAIT_TRAMPOLINE ||
                        (is_go && strcmp(function->name, "runtime.goexit") == 0);
@@ -112,21 +125,63 @@ bool ledger_clip(const struct ledger *ledger, uint64_t start, uint64_t end, uint
     return true;
 }
 
+/* Takes note of frames that were just added to `logged`, and raises the least duration to suit. */
+static void charge_budget(struct ledger *ledger, size_t count)
+{
+    ledger->logged_since_check += count;
+    if (ledger->logged_since_check < BUDGET_CHECK_INTERVAL)
+        return;
+    ledger->logged_since_check = 0;
+    uint64_t threshold = histogram_threshold(&ledger->logged, ledger->options->view->max_slices);
+    if (threshold > ledger->min_duration)
+        ledger->timeline->min_duration = ledger->min_duration = threshold;
+}
+
 bool ledger_admits(struct ledger *ledger, uint64_t start, uint64_t end)
 {
-    uint64_t duration, budget = ledger->options->view->max_slices;
+    uint64_t duration;
     if (!ledger_clip(ledger, start, end, &duration) || duration < ledger->min_duration)
         return false;
-    if (!budget)
-        return true;
-    histogram_add(&ledger->logged, duration);
-    if (++ledger->logged_since_check == BUDGET_CHECK_INTERVAL) {
-        ledger->logged_since_check = 0;
-        uint64_t threshold = histogram_threshold(&ledger->logged, budget);
-        if (threshold > ledger->min_duration)
-            ledger->timeline->min_duration = ledger->min_duration = threshold;
+    if (ledger->options->view->max_slices) {
+        histogram_add(&ledger->logged, duration);
+        charge_budget(ledger, 1);
     }
     return true;
+}
+
+void ledger_log_bundle(struct ledger *ledger, uint32_t track, uint64_t time,
+                       const struct bundled_call *entry, size_t count, bool hides_scheduler)
+{
+    struct timeline *timeline = ledger->timeline;
+    for (uint32_t end = functions_count(timeline->functions); ledger->traits_known < end;)
+        ledger_traits(ledger, ledger->traits_known++);
+    struct bundle_filter filter = {.time = time,
+                                   .origin = entry->start,
+                                   .floor = ledger->now,
+                                   .from = ledger->from,
+                                   .until = ledger->until,
+                                   .min_duration = ledger->min_duration,
+                                   .max_depth = UINT64_MAX,
+                                   .traits = ledger->traits.items,
+                                   .drops_call = TRAIT_UNWANTED,
+                                   .drops_all = hides_scheduler ? TRAIT_GO : 0};
+    struct bundled_call *kept = bundle_store_room(timeline->bundles, count);
+    count = bundle_filter(entry + 1, count, &filter, kept, &ledger->scratch);
+    if (!count)
+        return;
+    uint64_t position;
+    *timeline_log_claim(ledger->log, &position) =
+        (struct timeline_event){.kind = TIMELINE_BUNDLE,
+                                .time = ledger->now,
+                                .value = bundle_store_keep(timeline->bundles, count),
+                                .track = track,
+                                .thread = ledger->thread,
+                                .other = (uint32_t)(ledger->cpu + 1),
+                                .name = (uint32_t)count};
+    if (ledger->options->view->max_slices) {
+        bundle_count_durations(kept, count, &ledger->logged);
+        charge_budget(ledger, count);
+    }
 }
 
 const struct mapped_code *ledger_code_at(struct ledger *ledger, uint64_t address)

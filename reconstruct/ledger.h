@@ -41,6 +41,10 @@ struct ledger {
     struct histogram logged;
     uint64_t logged_since_check;
     VECTOR(uint8_t) traits; /* by function */
+    const struct image *last_go_image;
+    uint32_t traits_known; /* for all functions below this one */
+    bool last_has_anchors;
+    struct bundle_scratch scratch;
     struct mapped_code last_code;
     int32_t last_code_pid;
     uint64_t last_code_until;
@@ -52,12 +56,8 @@ void ledger_release(struct ledger *ledger);
 /* Fixes the timeline's start, and so the window. */
 void ledger_begin(struct ledger *ledger, uint64_t time);
 
-static inline bool ledger_follows_inlined(const struct ledger *ledger)
-{
-    const struct reconstruct_options *options = ledger->options;
-    return options->show_inlined && (options->want_frames || options->want_totals);
-}
-
+/* Whether the workers are to put the calls that they can in bundles. */
+bool ledger_takes_bundles(const struct ledger *ledger);
 /* As struct survey_options wants it; the context is the ledger. */
 uint64_t ledger_fold_limit(void *context, uint64_t from, uint64_t until);
 
@@ -82,6 +82,11 @@ static inline bool ledger_selects(const struct ledger *ledger, uint32_t track)
 bool ledger_clip(const struct ledger *ledger, uint64_t start, uint64_t end, uint64_t *duration);
 /* Whether a frame is worth its place in the log. It then counts towards the budget. */
 bool ledger_admits(struct ledger *ledger, uint64_t start, uint64_t end);
+
+/* Logs the admitted calls of a worker's bundle, which is at `time` and follows `entry`. No time is
+ * let before `now`. `hides_scheduler`: leave out Go's functions and all that they call. */
+void ledger_log_bundle(struct ledger *ledger, uint32_t track, uint64_t time,
+                       const struct bundled_call *entry, size_t count, bool hides_scheduler);
 
 /* The mapping that holds `address` now. */
 const struct mapped_code *ledger_code_at(struct ledger *ledger, uint64_t address);

@@ -18,6 +18,7 @@ struct reconstruct_options {
     bool from_is_offset, until_is_offset;
 
     bool want_frames;          /* otherwise only states, ranges and gaps are logged */
+    bool want_bundles;         /* frames may come as TIMELINE_BUNDLE */
     const char *only_function; /* log only faults, and frames with this name or glob */
     bool want_totals;          /* of functions; the other totals are always made */
     bool show_runtime;         /* keep wrappers and scheduler frames */
@@ -25,23 +26,28 @@ struct reconstruct_options {
     bool ids_follow; /* a Go trace will supply the goroutines' ids */
     bool reference;  /* use libipt or OpenCSD throughout */
     unsigned jobs;
-    struct hindsight *hindsight; /* `reconstruct` sets it; may be NULL */
+    struct hindsight *hindsight; /* reconstruct_flow sets it */
 
     /* Called on the caller's thread, with how much of the work is done. May be NULL. */
     void (*progress)(void *context, uint64_t done, uint64_t total);
     void *progress_context;
 };
 
+static inline bool reconstruct_follows_inlined(const struct reconstruct_options *options)
+{
+    return options->show_inlined && (options->want_frames || options->want_totals);
+}
+
 /* Whether `only_function`, which is set, takes in this name. */
 bool reconstruct_wants_function(const struct reconstruct_options *options, const char *name);
 
-/* Runs the recording's producer, again if the Go model has learnt enough to do better. `totals`
- * starts empty. Returns NULL on failure. */
+/* Runs the recording's producer. `totals` starts empty. Returns NULL on failure. */
 struct timeline *reconstruct(const struct recording *recording, struct reconstruct_options options,
                              struct totals *totals, struct warnings *warnings, struct error *error);
 
-/* Each producer fills `timeline`, sets its start and end, and adds to `totals`. */
-bool reconstruct_flow(struct timeline *timeline, const struct reconstruct_options *options,
+/* Each producer fills `timeline`, sets its start and end, and adds to `totals`. Flow is read
+ * again if the Go model has learnt enough to do better. */
+bool reconstruct_flow(struct timeline *timeline, const struct reconstruct_options *wanted,
                       struct totals *totals, struct warnings *warnings, struct error *error);
 bool reconstruct_samples(struct timeline *timeline, const struct reconstruct_options *options,
                          struct totals *totals, struct warnings *warnings, struct error *error);

@@ -12,10 +12,14 @@ enum {
     LOOKAHEAD_WEIGHT = 12 * MAX_SPAN_WEIGHT,
     /* Damaged times could otherwise make every span wait in memory. */
     MAX_WAITING_WEIGHT = 128 * MAX_SPAN_WEIGHT,
+    /* Bytes of folded spans to keep for a second pass: at all, and while none is in sight. */
+    MAX_REMEMBERED = 96 << 20,
+    MAX_REMEMBERED_IN_VAIN = 4 << 20,
 };
 
 struct surveyed_span {
     struct folded_span *folded;
+    unsigned users; /* its runs as one, and the survey's memory */
     size_t open_runs;
     struct flow_run runs[];
 };
@@ -32,7 +36,10 @@ struct survey {
     struct heap runs;
     struct fold **folds;                                /* by worker */
     uint64_t calls, returns, exceptions, clamped_times; /* of the folded calls */
-    _Atomic uint64_t fold_limit;                        /* a hint for the workers */
+    VECTOR(struct surveyed_span *) remembered;          /* every span so far, or none */
+    size_t remembered_size;
+    bool remembers;
+    _Atomic uint64_t fold_limit; /* a hint for the workers */
 };
 
 static struct folded_span *fold_span(struct survey *survey, unsigned index, size_t span,
@@ -40,7 +47,7 @@ static struct folded_span *fold_span(struct survey *survey, unsigned index, size
 {
     struct fold **fold = &survey->folds[index];
     if (!*fold)
-        *fold = fold_new(survey->options.want_function_totals);
+        *fold = fold_new(survey->options.want_function_totals, survey->options.bundles);
     uint64_t clamped = span_pool_decode(survey->pool, index, span, fold_begin(*fold, limit));
     struct folded_span *folded = fold_end(*fold);
     folded->clamped_times = clamped;
@@ -84,12 +91,43 @@ struct survey *survey_new(const struct survey_options *options, struct warnings 
     }
     survey->counts = options->decoder.recording->clock >= TRACE_CLOCK_CYCLES || list->is_counted;
     survey->fold_limit = options->fold_limit(options->context, 0, 0);
+    /* A remembered span that had to be decoded again would be counted twice. */
+    survey->remembers = !options->want_function_totals || survey->fold_limit == UINT64_MAX;
     return survey;
+}
+
+static void let_go(struct surveyed_span *span)
+{
+    if (--span->users)
+        return;
+    folded_span_free(span->folded);
+    free(span);
+}
+
+static void forget_spans(struct survey *survey)
+{
+    VECTOR_EACH (span, &survey->remembered)
+        let_go(*span);
+    vector_free(&survey->remembered);
+    survey->remembers = false;
+}
+
+void survey_rewind(struct survey *survey)
+{
+    span_pool_rewind(survey->pool);
+    for (unsigned i = 0; !survey->remembers && i < survey->options.jobs; i++) {
+        fold_finish(survey->folds[i], NULL);
+        survey->folds[i] = NULL;
+    }
+    survey->taken = survey->counted = survey->runs_seen = 0;
+    survey->calls = survey->returns = survey->exceptions = survey->clamped_times = 0;
+    survey->fold_limit = survey->options.fold_limit(survey->options.context, 0, 0);
 }
 
 void survey_finish(struct survey *survey, struct totals *totals)
 {
     span_pool_free(survey->pool);
+    forget_spans(survey);
     for (unsigned i = 0; i < survey->options.jobs; i++)
         fold_finish(survey->folds[i], totals);
     if (totals) {
@@ -124,37 +162,59 @@ uint64_t survey_horizon(const struct survey *survey)
     return start_of(survey, survey->taken);
 }
 
-/* Workers cannot know where a window falls on a clock that counts. They fold as the last span
- * allowed, and a span that was folded too far is decoded again. */
-static struct folded_span *next_span(struct survey *survey)
+static struct surveyed_span *adopt(const struct survey *survey, struct folded_span *folded)
 {
-    struct folded_span *folded = span_pool_next(survey->pool);
-    uint64_t from = survey->counts ? survey->counted : survey->spans[survey->taken].start_time;
-    uint64_t until = folded->end_time + (survey->counts ? survey->counted : 0);
-    uint64_t limit = survey->options.fold_limit(survey->options.context, from, until);
-    survey->fold_limit = limit;
-    if (limit < folded->min_duration) {
-        folded_span_free(folded);
-        folded = fold_span(survey, 0, survey->taken, limit);
-    }
-    if (survey->counts) {
+    if (survey->counts)
         VECTOR_EACH (event, &folded->events)
             event->time += survey->counted;
-        survey->counted = until;
-    }
-    survey->calls += folded->calls;
-    survey->returns += folded->returns;
-    survey->exceptions += folded->exceptions;
-    survey->clamped_times += folded->clamped_times;
-    return folded;
+    struct surveyed_span *span =
+        xmalloc(sizeof *span + folded->run_ends.count * sizeof *span->runs);
+    span->folded = folded;
+    span->users = 1;
+    return span;
 }
 
-static void add_runs(struct survey *survey, struct folded_span *folded)
+static void remember(struct survey *survey, struct surveyed_span *span)
 {
-    size_t count = folded->run_ends.count;
-    struct surveyed_span *owner = xmalloc(sizeof *owner + count * sizeof *owner->runs);
-    owner->folded = folded;
-    owner->open_runs = count;
+    span->users++;
+    vector_push(&survey->remembered, span);
+    survey->remembered_size += folded_span_size(span->folded);
+    bool is_likely = survey->options.may_rewind(survey->options.context);
+    if (survey->remembered_size > (is_likely ? MAX_REMEMBERED : MAX_REMEMBERED_IN_VAIN))
+        forget_spans(survey);
+}
+
+/* Workers cannot know where a window falls on a clock that counts. They fold as the last span
+ * allowed, and a span that was folded too far is decoded again. */
+static struct surveyed_span *next_span(struct survey *survey)
+{
+    bool is_known = survey->taken < survey->remembered.count;
+    struct surveyed_span *span = is_known ? survey->remembered.items[survey->taken]
+                                          : adopt(survey, span_pool_next(survey->pool));
+    span->users += is_known;
+    uint64_t from = survey->counts ? survey->counted : survey->spans[survey->taken].start_time;
+    uint64_t until = span->folded->end_time + (survey->counts ? survey->counted : 0);
+    uint64_t limit = survey->options.fold_limit(survey->options.context, from, until);
+    survey->fold_limit = limit;
+    if (limit < span->folded->min_duration) {
+        let_go(span);
+        span = adopt(survey, fold_span(survey, 0, survey->taken, limit));
+    }
+    if (survey->remembers && !is_known)
+        remember(survey, span);
+    if (survey->counts)
+        survey->counted = until;
+    survey->calls += span->folded->calls;
+    survey->returns += span->folded->returns;
+    survey->exceptions += span->folded->exceptions;
+    survey->clamped_times += span->folded->clamped_times;
+    return span;
+}
+
+static void add_runs(struct survey *survey, struct surveyed_span *owner)
+{
+    const struct folded_span *folded = owner->folded;
+    size_t count = owner->open_runs = folded->run_ends.count;
     survey->waiting_weight += weight_of(survey, survey->taken);
     const struct flow_event *events = folded->events.items, *header = events;
     const struct folded_total *total = folded->totals.items;
@@ -167,7 +227,7 @@ static void add_runs(struct survey *survey, struct folded_span *folded)
                                  .header = header,
                                  .next = header + 1,
                                  .end = end,
-                                 .span_events = events,
+                                 .folded = folded,
                                  .totals = total,
                                  .span = survey->taken,
                                  .trace_id = survey->spans[survey->taken].trace_id,
@@ -184,11 +244,11 @@ bool survey_advance(struct survey *survey)
 {
     if (survey->taken == survey->span_count)
         return false;
-    struct folded_span *folded = next_span(survey);
-    if (folded->run_ends.count)
-        add_runs(survey, folded);
+    struct surveyed_span *span = next_span(survey);
+    if (span->folded->run_ends.count)
+        add_runs(survey, span);
     else
-        folded_span_free(folded);
+        let_go(span);
     survey->taken++;
     if (survey->options.progress)
         survey->options.progress(survey->options.progress_context, survey->taken,
@@ -211,8 +271,7 @@ void survey_release_run(struct survey *survey, struct flow_run *run)
     if (--owner->open_runs)
         return;
     survey->waiting_weight -= weight_of(survey, run->span);
-    folded_span_free(owner->folded);
-    free(owner);
+    let_go(owner);
 }
 
 struct survey_reach survey_reach(const struct survey *survey, const struct flow_run *run,

@@ -11,7 +11,7 @@ struct flow_run {
     struct heap_node order;
     const struct flow_event *header;     /* FLOW_THREAD */
     const struct flow_event *next, *end; /* the last is FLOW_END */
-    const struct flow_event *span_events;
+    const struct folded_span *folded;    /* that it is part of */
     const struct folded_total *totals, *totals_end;
     size_t span;
     uint32_t trace_id;
@@ -23,8 +23,11 @@ struct survey_options {
     struct decoder_options decoder;
     unsigned jobs;
     bool want_function_totals;
-    /* The longest call that may be folded in a span that covers these times, plus one. */
+    bool bundles; /* see fold_new */
+    /* The shortest call that is wanted of a span that covers these times. */
     uint64_t (*fold_limit)(void *context, uint64_t from, uint64_t until);
+    /* Whether it looks as if survey_rewind may be called. */
+    bool (*may_rewind)(void *context);
     void *context;
     void (*progress)(void *context, uint64_t done, uint64_t total);
     void *progress_context;
@@ -35,6 +38,9 @@ struct survey *survey_new(const struct survey_options *options, struct warnings 
 /* Adds what the folded calls came to, unless `totals` is NULL, and frees the survey. Every run must
  * have been released. */
 void survey_finish(struct survey *survey, struct totals *totals);
+
+/* Starts again, once every run has been released. A short trace is not decoded again. */
+void survey_rewind(struct survey *survey);
 
 /* Every run that starts before this time has been offered. UINT64_MAX at the end. */
 uint64_t survey_horizon(const struct survey *survey);

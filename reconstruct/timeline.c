@@ -3,26 +3,47 @@
 #include "base/memory.h"
 #include "reconstruct/timeline_log.h"
 
+enum {
+    BUNDLE_MEMORY = 96 << 20 /* holds a default export whole */
+};
+
 struct timeline *timeline_new(const struct recording *recording)
 {
     struct timeline *timeline = xcalloc(1, sizeof *timeline);
     timeline->recording = recording;
     timeline->functions = functions_new();
-    vector_cover(&timeline->tracks, 0);
+    timeline_clear(timeline);
     return timeline;
+}
+
+static void free_events(struct timeline *timeline)
+{
+    VECTOR_EACH (log, &timeline->logs)
+        timeline_log_free(*log);
+    vector_free(&timeline->logs);
+    bundle_store_free(timeline->bundles);
+    vector_free(&timeline->tracks);
+    map_free(&timeline->thread_tracks);
+    stack_table_free(&timeline->stacks);
+}
+
+void timeline_clear(struct timeline *timeline)
+{
+    free_events(timeline);
+    *timeline = (struct timeline){.recording = timeline->recording,
+                                  .functions = timeline->functions,
+                                  .strings = timeline->strings,
+                                  .caveats = timeline->caveats,
+                                  .bundles = bundle_store_new(BUNDLE_MEMORY)};
+    vector_cover(&timeline->tracks, 0);
 }
 
 void timeline_free(struct timeline *timeline)
 {
     if (!timeline)
         return;
-    VECTOR_EACH (log, &timeline->logs)
-        timeline_log_free(*log);
-    vector_free(&timeline->logs);
+    free_events(timeline);
     vector_free(&timeline->caveats);
-    vector_free(&timeline->tracks);
-    map_free(&timeline->thread_tracks);
-    stack_table_free(&timeline->stacks);
     string_table_free(&timeline->strings);
     functions_free(timeline->functions);
     free(timeline);

@@ -9,6 +9,7 @@
 #include "base/string_table.h"
 #include "decode/flow.h"
 #include "decode/recording.h"
+#include "reconstruct/bundle_store.h"
 #include "reconstruct/stack_table.h"
 
 enum track_kind {
@@ -61,6 +62,10 @@ enum timeline_kind {
     TIMELINE_RANGE_END,
     TIMELINE_NOTE,    /* an instant, such as a panic or a log line; `other` is a string of text */
     TIMELINE_COUNTER, /* `value` */
+
+    /* Only if the producer was asked for them: `name` whole calls, in place of their ENTERs and
+     * LEAVEs. `other` is as an ENTER's. In a log, `value` is their place in the store. */
+    TIMELINE_BUNDLE,
 };
 
 enum range_kind {
@@ -91,7 +96,10 @@ enum timeline_flag {
 struct timeline_event {
     uint64_t time;
     uint64_t duration; /* of an ENTER, a GAP, a goroutine's or thread's state, or a RANGE_BEGIN */
-    uint64_t value;    /* ENTER, LEAVE and states: instructions executed on this track so far */
+    union {
+        uint64_t value; /* ENTER, LEAVE and states: instructions executed on this track so far */
+        const struct bundled_call *calls; /* of a BUNDLE, while a sink has the event */
+    };
     uint32_t track, thread, other, name, stack; /* 0 for none */
     uint8_t kind, detail, flags, certainty;
 };
@@ -106,12 +114,15 @@ struct timeline {
     uint64_t min_duration;    /* shorter frames were not logged, to keep within a budget */
     VECTOR(uint32_t) caveats; /* strings that every output repeats, such as "emulated" */
     VECTOR(struct timeline_log *) logs;
+    struct bundle_store *bundles;
     struct map thread_tracks;
 };
 
 struct timeline *timeline_new(const struct recording *recording);
 /* Takes NULL. */
 void timeline_free(struct timeline *timeline);
+/* Removes the tracks, stacks and logs. Functions, strings and caveats stay. */
+void timeline_clear(struct timeline *timeline);
 uint32_t timeline_add_track(struct timeline *timeline, struct track track);
 /* The track of a thread, added on first use. */
 uint32_t timeline_thread_track(struct timeline *timeline, int32_t pid, int32_t tid);

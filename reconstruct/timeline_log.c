@@ -6,12 +6,11 @@
 #include <errno.h>
 #include <unistd.h>
 
-/* The newest events stay in a ring, which holds a default export whole. It is made a segment at a
- * time. */
+/* The newest events stay in a ring, which is made a segment at a time. */
 enum {
     PAGE_EVENTS = 4096,
     SEGMENT_EVENTS = PAGE_EVENTS * 32,
-    RING_SEGMENTS = 36,
+    RING_SEGMENTS = 20,
     /* For the logs that are added to a timeline, which have no frames. */
     SMALL_RING_SEGMENTS = 2,
 };

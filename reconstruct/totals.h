@@ -21,6 +21,7 @@ struct totals {
     uint64_t instructions_by_trace_id[128];
     uint64_t gaps[GAP_CAUSES];
     uint64_t repairs;                         /* returns and jumps that fitted no frame */
+    uint64_t too_deep;                        /* frames that made way on a full stack */
     uint64_t clamped_times;                   /* times raised so that a thread's never steps back */
     VECTOR(struct function_totals) functions; /* by function id; may stop short of the table */
 };

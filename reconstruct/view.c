@@ -6,7 +6,8 @@
 #include "reconstruct/timeline_log.h"
 
 enum {
-    BATCH_EVENTS = 1024
+    BATCH_EVENTS = 1024,
+    BATCH_CALLS = 4096, /* of bundles, unless one has more */
 };
 
 /* What became of a frame or a range, to be repeated at its end. */
@@ -31,6 +32,8 @@ struct player {
     struct timeline_sink *const *sinks;
     size_t sink_count, count;
     struct timeline_event batch[BATCH_EVENTS];
+    VECTOR(struct bundled_call) calls; /* of the batch's bundles */
+    struct bundle_scratch scratch;
 };
 
 static bool is_goroutine(const struct track *track)
@@ -60,7 +63,7 @@ static void flush(struct player *player)
 {
     for (size_t i = 0; player->count && i < player->sink_count; i++)
         player->sinks[i]->events(player->sinks[i], player->batch, player->count);
-    player->count = 0;
+    player->count = player->calls.count = 0;
 }
 
 static bool overlaps(const struct player *player, const struct timeline_event *event)
@@ -112,6 +115,34 @@ static void play_leave(struct player *player, const struct timeline_event *event
         cut(player, event)->duration = 0;
         player->count++;
     }
+}
+
+static void play_bundle(struct player *player, const struct timeline_event *event)
+{
+    uint64_t max_depth = player->view->max_depth, depth = player->frames[event->track].fates.count;
+    if ((player->has_ids && !selects_frame(player, event)) || (max_depth && depth >= max_depth))
+        return;
+    const struct bundled_call *calls = bundle_store_read(player->timeline->bundles, event->value);
+    if (!calls)
+        return;
+    if (player->count == BATCH_EVENTS || player->calls.count + event->name > BATCH_CALLS)
+        flush(player);
+    vector_reserve(&player->calls, GREATER(event->name, BATCH_CALLS));
+    /* An end that no call reaches lets the filter skip its cutting. */
+    bool is_open_ended = player->plan.until >= player->timeline->end;
+    struct bundle_filter filter = {.time = event->time,
+                                   .floor = event->time,
+                                   .from = player->plan.from,
+                                   .until = is_open_ended ? UINT64_MAX : player->plan.until,
+                                   .min_duration = player->plan.min_duration,
+                                   .max_depth = max_depth ? max_depth - depth : UINT64_MAX};
+    struct bundled_call *kept = player->calls.items + player->calls.count;
+    struct timeline_event *copy = &player->batch[player->count];
+    *copy = *event;
+    copy->calls = kept;
+    copy->name = (uint32_t)bundle_filter(calls, event->name, &filter, kept, &player->scratch);
+    player->calls.count += copy->name;
+    player->count += copy->name != 0;
 }
 
 static void play_range(struct player *player, const struct timeline_event *event)
@@ -176,6 +207,9 @@ static void play(struct player *player, const struct timeline_event *event)
         break;
     case TIMELINE_LEAVE:
         play_leave(player, event);
+        break;
+    case TIMELINE_BUNDLE:
+        play_bundle(player, event);
         break;
     case TIMELINE_RANGE_BEGIN:
     case TIMELINE_RANGE_END:
@@ -272,11 +306,13 @@ bool view_play(struct timeline *timeline, const struct view *view, const struct 
         continue;
     flush(player);
 
-    bool succeeded = true;
+    bool succeeded = bundle_store_check(timeline->bundles, error);
     for (size_t i = 0; i < log_count; i++)
         succeeded &= timeline_reader_close(heads[i].reader, error);
     for (size_t i = 0; i < timeline->tracks.count; i++)
         vector_free(&player->frames[i].fates);
+    vector_free(&player->calls);
+    vector_free(&player->scratch.by_depth);
     map_free(&player->range_depths);
     map_free(&player->range_fates);
     free(player->frames);
@@ -300,9 +336,11 @@ static void count_slices(struct timeline_sink *sink, const struct timeline_event
     struct track *tracks = counter->timeline->tracks.items;
     for (const struct timeline_event *event = events; event < events + count; event++) {
         struct track *track = &tracks[event->track];
-        counter->other_events += event->kind > TIMELINE_LEAVE;
+        counter->other_events += event->kind > TIMELINE_LEAVE && event->kind != TIMELINE_BUNDLE;
         if (event->kind == TIMELINE_ENTER)
             histogram_add(&counter->durations, event->duration);
+        else if (event->kind == TIMELINE_BUNDLE)
+            bundle_count_durations(event->calls, event->name, &counter->durations);
         else if (event->kind == TIMELINE_GO_START && !track->selected)
             track->selected = view_selects_track(counter->view, track) &&
                               view_selects_place(counter->view, &tracks[event->thread], -1);

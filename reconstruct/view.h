@@ -41,7 +41,7 @@ struct view_plan {
     uint64_t min_duration; /* raised above the view's if the budget needed it */
     bool thinned;          /* it was */
     uint64_t slices;       /* frames */
-    uint64_t other_events; /* all but ENTER and LEAVE */
+    uint64_t other_events; /* all but ENTER, LEAVE and BUNDLE */
 };
 
 /* Sets each track's `selected`, and fits the view to its budget. */

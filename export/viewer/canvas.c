@@ -8,6 +8,7 @@ enum {
     FIRST_MADE_UP_ID = 10000000,
     CAVEATS_TID = FIRST_MADE_UP_ID - 1,
     UNKNOWN_PROCESS = FIRST_MADE_UP_ID - 2,
+    STROKES_AT_ONCE = 256,
 };
 
 static int compare_tracks(const void *a, const void *b)
@@ -165,4 +166,23 @@ struct row *canvas_add_track_row(struct canvas *canvas, uint32_t track, enum row
         name_append_track(&canvas->text, timeline, track);
     }
     return canvas->tracks[track].rows[role] = add_row(canvas, track, tid, false);
+}
+
+void canvas_draw_edges(struct canvas *canvas, struct row *row, uint64_t time,
+                       const struct bundle_edge *edges, size_t count)
+{
+    struct stroke strokes[STROKES_AT_ONCE];
+    uint64_t offset = time - canvas->timeline->start, now = row->time;
+    for (size_t done = 0; canvas->painter->strokes && done < count; done += STROKES_AT_ONCE) {
+        size_t some = LESSER(count - done, STROKES_AT_ONCE);
+        for (size_t i = 0; i < some; i++) {
+            struct bundle_edge edge = edges[done + i];
+            now = GREATER(now, offset + edge.time);
+            strokes[i] =
+                (struct stroke){now, canvas_function_label(canvas, edge.function), edge.begins};
+        }
+        canvas->painter->strokes(canvas->painter, row, strokes, some);
+    }
+    row->time = GREATER(now, offset + edges[count - 1].time);
+    canvas->slices += count / 2;
 }

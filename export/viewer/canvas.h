@@ -41,6 +41,13 @@ struct extras {
     uint64_t arrow_out, arrow_in; /* an arrow's number, or 0 */
 };
 
+/* A begin with no extras, or an end. */
+struct stroke {
+    uint64_t time;
+    uint32_t label;
+    uint32_t begins; /* 1 or 0 */
+};
+
 /* Times count from the timeline's start. */
 struct painter {
     /* Labels are numbered from 1, and each is added before its first use. */
@@ -52,6 +59,9 @@ struct painter {
                   const struct extras *extras);
     void (*end)(struct painter *painter, const struct row *row, uint32_t label);
     void (*count)(struct painter *painter, const struct row *row, uint32_t label, uint64_t value);
+    /* The same as `begin` and `end` for each. NULL for a painter with no ink. */
+    void (*strokes)(struct painter *painter, const struct row *row, const struct stroke *strokes,
+                    size_t count);
 };
 
 struct canvas {
@@ -125,5 +135,9 @@ static inline void canvas_end(struct canvas *canvas, struct row *row, uint64_t t
     canvas_advance(canvas, row, time);
     canvas->painter->end(canvas->painter, row, row->open.items[--row->open.count]);
 }
+
+/* Draws the calls of a bundle at `time`, given their edges. */
+void canvas_draw_edges(struct canvas *canvas, struct row *row, uint64_t time,
+                       const struct bundle_edge *edges, size_t count);
 
 #endif

@@ -20,11 +20,14 @@ struct chrome {
     struct buffer pieces;
     VECTOR(struct piece) labels; /* quoted */
     VECTOR(struct piece) rows;   /* from "pid" to "ts": */
+    size_t longest_label;
+    uint8_t event_ends[1000][4]; /* three digits and a brace */
 };
 
 enum {
     COPY_STEP = 32,
     EVENT_ROOM = 160, /* for all of an event but its labels, and a copy's overshoot */
+    PLACE_ROOM = 64,  /* for a row's piece, the microseconds and their point */
 };
 
 static struct chrome *chrome_of(struct painter *painter)
@@ -46,6 +49,7 @@ static inline uint8_t *put_piece(uint8_t *at, const struct chrome *chrome, struc
     return at + piece.size;
 }
 
+#define EVENT_START(phase) ",\n{\"ph\":\"" phase "\",\"name\":"
 #define PUT_LITERAL(at, text) ((uint8_t *)mempcpy(at, text, sizeof(text) - 1))
 
 static inline uint8_t *put_three_digits(uint8_t *at, uint32_t value)
@@ -141,6 +145,35 @@ static void end_slice(struct painter *painter, const struct row *row, uint32_t l
     stop_at(chrome, PUT_LITERAL(put_event(chrome, 'E', row, chrome->labels.items[label]), "}"));
 }
 
+/* The text from "pid" to the decimal point changes only once a microsecond. */
+static void put_strokes(struct painter *painter, const struct row *row,
+                        const struct stroke *strokes, size_t stroke_count)
+{
+    struct chrome *chrome = chrome_of(painter);
+    stream_flush_if_full(chrome->stream);
+    uint8_t *at =
+        buffer_room(&chrome->stream->chunk, stroke_count * (chrome->longest_label + EVENT_ROOM));
+    uint8_t place[PLACE_ROOM + COPY_STEP];
+    uint8_t *digits = put_piece(place, chrome, chrome->rows.items[row->number - 1]);
+    size_t place_size = 0;
+    uint64_t microsecond = strokes->time - 1000; /* in ns; at first, any other */
+    const struct piece *labels = chrome->labels.items;
+    for (const struct stroke *stroke = strokes; stroke < strokes + stroke_count; stroke++) {
+        if (stroke->time - microsecond >= 1000) {
+            microsecond = stroke->time - stroke->time % 1000;
+            uint8_t *point = put_number(digits, microsecond / 1000);
+            *point = '.';
+            place_size = (size_t)(point + 1 - place);
+        }
+        static const char starts[2][COPY_STEP] = {EVENT_START("E"), EVENT_START("B")};
+        memcpy(at, starts[stroke->begins], COPY_STEP);
+        at = put_piece(at + sizeof EVENT_START("B") - 1, chrome, labels[stroke->label]);
+        memcpy(at, place, PLACE_ROOM);
+        at = mempcpy(at + place_size, chrome->event_ends[stroke->time - microsecond], 4);
+    }
+    stop_at(chrome, at);
+}
+
 static void count(struct painter *painter, const struct row *row, uint32_t label, uint64_t value)
 {
     struct chrome *chrome = chrome_of(painter);
@@ -155,6 +188,7 @@ static void add_label(struct painter *painter, struct label label)
     size_t start = chrome->pieces.size;
     json_append_quoted(&chrome->pieces, label.text);
     vector_push(&chrome->labels, end_piece(chrome, start));
+    chrome->longest_label = GREATER(chrome->longest_label, chrome->pieces.size - start);
 }
 
 static void put_name(struct chrome *chrome, const char *kind, int32_t pid, uint32_t tid,
@@ -220,9 +254,11 @@ struct exporter *chrome_exporter(const struct export_settings *settings, struct 
 {
     struct chrome *chrome = xcalloc(1, sizeof *chrome);
     chrome->exporter = (struct exporter){{take_events}, finish};
-    chrome->painter =
-        (struct painter){add_label, add_process, add_row, begin_slice, end_slice, count};
+    chrome->painter = (struct painter){add_label, add_process, add_row,    begin_slice,
+                                       end_slice, count,       put_strokes};
     chrome->stream = stream;
+    for (uint32_t i = 0; i < COUNT_OF(chrome->event_ends); i++)
+        *put_three_digits(chrome->event_ends[i], i) = '}';
     add_label(&chrome->painter, (struct label){"wake", NULL}); /* label 0 names arrows */
 
     buffer_text(&stream->chunk, "{\"displayTimeUnit\":\"ns\",");

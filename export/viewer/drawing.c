@@ -35,6 +35,8 @@ struct drawing {
     struct map labels;                  /* by a kind of label and the numbers that make its text */
     struct map counter_rows, task_rows; /* by track, and name or task */
     struct map free_task_rows;          /* by track and a position from 1; position 0 is a count */
+    VECTOR(struct bundle_edge) edges;
+    struct bundle_scratch scratch;
     uint32_t link_key, thread_key, stack_key, waker_key, text_key, result_key, certainties[3];
 };
 
@@ -153,6 +155,25 @@ static void draw_leave(struct drawing *drawing, const struct timeline_event *eve
                    event->time);
     if (state->guest)
         open_guest(drawing, event->track, event->time);
+}
+
+static void draw_bundle(struct drawing *drawing, const struct timeline_event *event)
+{
+    const struct track_drawing *state = &drawing->states[event->track];
+    size_t count = 2 * (size_t)event->name;
+    vector_reserve(&drawing->edges, count);
+    struct bundle_edge *edges = drawing->edges.items;
+    uint32_t depth = bundle_edges(event->calls, event->name, edges, &drawing->scratch);
+    if (!state->guest && state->depth + depth <= MAX_DEPTH) {
+        canvas_draw_edges(&drawing->canvas, canvas_row(&drawing->canvas, event->track, ROW_CALLS),
+                          event->time, edges, count);
+        return;
+    }
+    for (size_t i = 0; i < count; i++) {
+        struct timeline_event frame = {
+            .time = event->time + edges[i].time, .track = event->track, .name = edges[i].function};
+        (edges[i].begins ? draw_enter : draw_leave)(drawing, &frame);
+    }
 }
 
 static void draw_gap(struct drawing *drawing, const struct timeline_event *event)
@@ -400,6 +421,8 @@ void drawing_add(struct drawing *drawing, const struct timeline_event *events, s
             draw_enter(drawing, event);
         else if (event->kind == TIMELINE_LEAVE)
             draw_leave(drawing, event);
+        else if (event->kind == TIMELINE_BUNDLE && drawing->states[event->track].has_rows)
+            draw_bundle(drawing, event);
         else
             draw_other(drawing, event);
     }
@@ -453,6 +476,8 @@ void drawing_free(struct drawing *drawing)
     map_free(&drawing->counter_rows);
     map_free(&drawing->task_rows);
     map_free(&drawing->free_task_rows);
+    vector_free(&drawing->edges);
+    vector_free(&drawing->scratch.by_depth);
     free(drawing->states);
     free(drawing);
 }

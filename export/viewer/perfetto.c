@@ -88,12 +88,19 @@ struct placed_label {
     struct source_frame source; /* no line if it has none */
 };
 
+/* The fields that end a plain event: its type, and its name and source if it is a begin. */
+struct event_tail {
+    uint8_t bytes[15];
+    uint8_t size;
+};
+
 struct perfetto {
     struct exporter exporter;
     struct painter painter;
     struct stream *stream;
     struct drawing *drawing;
     VECTOR(struct placed_label) labels;
+    VECTOR(struct event_tail) tails; /* by label; label 0 has that of an end */
     struct sequence sequences[MAX_SEQUENCES];
     unsigned sequence_count, current;
     struct buffer interned; /* for the packet that is being made */
@@ -256,46 +263,13 @@ static inline uint8_t *put_small_field(uint8_t *at, unsigned field, uint64_t val
     return put_varint(at, value);
 }
 
-/* Nearly every event is a plain begin or end that needs nothing interned, and whose packet is short
- * enough for one-byte lengths. This writes such a one, or returns false. An end has no label. */
-static inline bool put_plain_event(struct perfetto *perfetto, const struct row *row, uint32_t label)
+static void put_slice_event(struct perfetto *perfetto, const struct row *row, uint32_t label,
+                            const struct extras *extras)
 {
-    stream_flush_if_full(perfetto->stream);
-    if (row->time - perfetto->sequences[perfetto->current].time > NEAR)
-        choose_sequence(perfetto, row->time);
-    struct sequence *sequence = &perfetto->sequences[perfetto->current];
-    if (row->time < sequence->time ||
-        (label && (label >= sequence->uses.count || !(sequence->uses.items[label] & USED_AS_NAME))))
-        return false;
-
     struct buffer *out = &perfetto->stream->chunk;
-    uint8_t *packet = buffer_room(out, MAX_PLAIN_EVENT);
-    uint8_t *at = put_small_field(packet + 2, PACKET_TIMESTAMP, row->time - sequence->time);
-    uint8_t *event = put_small_field(at, PACKET_SEQUENCE, perfetto->current + 1);
-    at = put_small_field(event + 2, EVENT_TRACK, row->number);
-    at = put_small_field(at, EVENT_TYPE, label ? TYPE_BEGIN : TYPE_END);
+    struct event event = begin_event(perfetto, row, label ? TYPE_BEGIN : TYPE_END);
     if (label)
-        at = put_small_field(at, EVENT_NAME_ID, label);
-    if (perfetto->labels.items[label].source.line)
-        at = put_varint(put_varint(at, EVENT_SOURCE_ID << 3 | PROTOBUF_VARINT), label);
-    event[0] = PACKET_TRACK_EVENT << 3 | PROTOBUF_BYTES;
-    event[1] = (uint8_t)(at - event - 2);
-    packet[0] = TRACE_PACKET << 3 | PROTOBUF_BYTES;
-    packet[1] = (uint8_t)(at - packet - 2);
-    out->size += (size_t)(at - packet);
-    sequence->time = row->time;
-    return true;
-}
-
-static void begin_slice(struct painter *painter, const struct row *row, uint32_t label,
-                        const struct extras *extras)
-{
-    struct perfetto *perfetto = perfetto_of(painter);
-    if (!extras && put_plain_event(perfetto, row, label))
-        return;
-    struct buffer *out = &perfetto->stream->chunk;
-    struct event event = begin_event(perfetto, row, TYPE_BEGIN);
-    protobuf_number(out, EVENT_NAME_ID, use_label(perfetto, label, USED_AS_NAME));
+        protobuf_number(out, EVENT_NAME_ID, use_label(perfetto, label, USED_AS_NAME));
     if (perfetto->labels.items[label].source.line)
         protobuf_number(out, EVENT_SOURCE_ID, label);
     if (extras)
@@ -303,12 +277,71 @@ static void begin_slice(struct painter *painter, const struct row *row, uint32_t
     end_event(perfetto, event);
 }
 
+/* Nearly every stroke is near the last on its sequence, and needs nothing interned. This writes
+ * those up to the first that is not so, and returns that one. All lengths fit a byte. */
+static const struct stroke *put_plain_strokes(struct perfetto *perfetto, const struct row *row,
+                                              const struct stroke *stroke, const struct stroke *end)
+{
+    struct sequence *sequence = &perfetto->sequences[perfetto->current];
+    vector_cover(&sequence->uses, perfetto->labels.count);
+    sequence->uses.items[0] = USED_AS_NAME;
+    uint8_t middle[16] = {PACKET_SEQUENCE << 3 | PROTOBUF_VARINT, (uint8_t)(perfetto->current + 1),
+                          PACKET_TRACK_EVENT << 3 | PROTOBUF_BYTES};
+    size_t middle_size = (size_t)(put_small_field(middle + 4, EVENT_TRACK, row->number) - middle);
+
+    struct buffer *out = &perfetto->stream->chunk;
+    uint8_t *packet = buffer_room(out, (size_t)(end - stroke) * MAX_PLAIN_EVENT);
+    const uint8_t *uses = sequence->uses.items;
+    const struct event_tail *tails = perfetto->tails.items;
+    uint64_t time = sequence->time;
+    for (; stroke < end; stroke++) {
+        uint32_t label = stroke->label & -stroke->begins;
+        uint64_t step = stroke->time - time;
+        if (step > NEAR || !(uses[label] & USED_AS_NAME))
+            break;
+        time = stroke->time;
+        size_t is_long = step > 0x7f, tail_size = tails[label].size;
+        size_t size = 4 + is_long + middle_size + tail_size;
+        uint64_t head = (TRACE_PACKET << 3 | PROTOBUF_BYTES) | (size - 2) << 8 |
+                        (PACKET_TIMESTAMP << 3 | PROTOBUF_VARINT) << 16 |
+                        ((step & 0x7f) | is_long << 7 | step >> 7 << 8) << 24;
+        uint8_t *at = packet + 4 + is_long;
+        memcpy(packet, &head, sizeof head);
+        memcpy(at, middle, sizeof middle);
+        at[3] = (uint8_t)(middle_size - 4 + tail_size);
+        memcpy(at + middle_size, &tails[label], sizeof *tails);
+        packet += size;
+    }
+    sequence->time = time;
+    out->size = (size_t)(packet - out->bytes);
+    return stroke;
+}
+
+static void put_strokes(struct painter *painter, const struct row *row,
+                        const struct stroke *strokes, size_t stroke_count)
+{
+    struct perfetto *perfetto = perfetto_of(painter);
+    stream_flush_if_full(perfetto->stream);
+    const struct stroke *end = strokes + stroke_count;
+    while ((strokes = put_plain_strokes(perfetto, row, strokes, end)) < end) {
+        struct row at_stroke = {.number = row->number, .time = strokes->time};
+        put_slice_event(perfetto, &at_stroke, strokes->begins ? strokes->label : 0, NULL);
+        strokes++;
+    }
+}
+
+static void begin_slice(struct painter *painter, const struct row *row, uint32_t label,
+                        const struct extras *extras)
+{
+    if (extras)
+        put_slice_event(perfetto_of(painter), row, label, extras);
+    else
+        put_strokes(painter, row, &(struct stroke){row->time, label, true}, 1);
+}
+
 static void end_slice(struct painter *painter, const struct row *row, uint32_t label)
 {
-    (void)label;
-    struct perfetto *perfetto = perfetto_of(painter);
-    if (!put_plain_event(perfetto, row, 0))
-        end_event(perfetto, begin_event(perfetto, row, TYPE_END));
+    put_strokes(painter, row, &(struct stroke){row->time, label, false}, 1);
 }
 
 static void count(struct painter *painter, const struct row *row, uint32_t label, uint64_t value)
@@ -322,10 +355,21 @@ static void count(struct painter *painter, const struct row *row, uint32_t label
 
 static void add_label(struct painter *painter, struct label label)
 {
+    struct perfetto *perfetto = perfetto_of(painter);
+    size_t id = perfetto->labels.count;
     struct placed_label placed = {.text = label.text};
     if (label.function)
         placed.source = function_source(label.function);
-    vector_push(&perfetto_of(painter)->labels, placed);
+    vector_push(&perfetto->labels, placed);
+
+    struct event_tail tail = {0};
+    uint8_t *at = put_small_field(tail.bytes, EVENT_TYPE, id ? TYPE_BEGIN : TYPE_END);
+    if (id)
+        at = put_small_field(at, EVENT_NAME_ID, id);
+    if (placed.source.line)
+        at = put_varint(put_varint(at, EVENT_SOURCE_ID << 3 | PROTOBUF_VARINT), id);
+    tail.size = (uint8_t)(at - tail.bytes);
+    vector_push(&perfetto->tails, tail);
 }
 
 static struct event begin_descriptor(struct perfetto *perfetto, uint64_t uuid)
@@ -384,6 +428,7 @@ static bool finish(struct exporter *exporter, struct buffer *summary, struct err
     for (unsigned i = 0; i < perfetto->sequence_count; i++)
         vector_free(&perfetto->sequences[i].uses);
     vector_free(&perfetto->labels);
+    vector_free(&perfetto->tails);
     buffer_free(&perfetto->interned);
     free(perfetto);
     return true;
@@ -393,10 +438,10 @@ struct exporter *perfetto_exporter(const struct export_settings *settings, struc
 {
     struct perfetto *perfetto = xcalloc(1, sizeof *perfetto);
     perfetto->exporter = (struct exporter){{take_events}, finish};
-    perfetto->painter =
-        (struct painter){add_label, add_process, add_row, begin_slice, end_slice, count};
+    perfetto->painter = (struct painter){add_label, add_process, add_row,    begin_slice,
+                                         end_slice, count,       put_strokes};
     perfetto->stream = stream;
-    vector_cover(&perfetto->labels, 0);
+    add_label(&perfetto->painter, (struct label){0});
     add_sequence(perfetto);
     perfetto->drawing = drawing_new(settings, &perfetto->painter);
     return &perfetto->exporter;

@@ -2,7 +2,6 @@
 
 #include "base/fatal.h"
 #include "base/memory.h"
-#include "reconstruct/timeline_log.h"
 
 enum {
     LONG_CALL = 20
@@ -93,52 +92,79 @@ void script_begin_span(struct script *script, int32_t tid)
     script_add(script, (struct flow_event){.kind = FLOW_THREAD, .from = 1, .to = (uint64_t)tid});
 }
 
+/* Of each track's frames and gaps. Bundles change the order between tracks. */
 struct digest {
     struct timeline_sink sink;
-    const struct timeline *timeline;
-    uint64_t sum;
+    bool has_instructions; /* which bundles lack */
+    VECTOR(uint64_t) sums; /* by track */
 };
+
+static void add_event(struct digest *digest, const struct timeline_event *event)
+{
+    const uint64_t fields[] = {event->time, event->name, event->kind, event->duration,
+                               digest->has_instructions ? event->value << 8 | event->flags : 0};
+    vector_cover(&digest->sums, event->track);
+    uint64_t *sum = &digest->sums.items[event->track];
+    for (size_t i = 0; i < COUNT_OF(fields); i++)
+        *sum = (*sum ^ fields[i]) * 0x100000001b3u;
+}
+
+/* It does without bundle_edges, which the exports' tests judge. Returns the next call. */
+static const struct bundled_call *add_call(struct digest *digest,
+                                           const struct timeline_event *bundle,
+                                           const struct bundled_call *call)
+{
+    struct timeline_event event = {.kind = TIMELINE_ENTER,
+                                   .time = bundle->time + call->start,
+                                   .duration = call->duration,
+                                   .track = bundle->track,
+                                   .name = call->function};
+    add_event(digest, &event);
+    const struct bundled_call *next = call + 1;
+    while (next < bundle->calls + bundle->name && next->depth > call->depth)
+        next = add_call(digest, bundle, next);
+    event.kind = TIMELINE_LEAVE;
+    event.time += event.duration;
+    event.duration = 0;
+    add_event(digest, &event);
+    return next;
+}
 
 static void add_to_digest(struct timeline_sink *sink, const struct timeline_event *events,
                           size_t count)
 {
     struct digest *digest = (struct digest *)sink;
-    for (const struct timeline_event *event = events; event < events + count; event++) {
-        const uint64_t fields[] = {event->time,
-                                   event->value,
-                                   event->duration,
-                                   event->name,
-                                   event->kind,
-                                   event->flags,
-                                   digest->timeline->tracks.items[event->track].id};
-        for (size_t i = 0; i < COUNT_OF(fields) && event->kind <= TIMELINE_GAP; i++)
-            digest->sum = (digest->sum ^ fields[i]) * 0x100000001b3u;
-    }
+    for (const struct timeline_event *event = events; event < events + count; event++)
+        if (event->kind <= TIMELINE_GAP)
+            add_event(digest, event);
+        else if (event->kind == TIMELINE_BUNDLE)
+            for (const struct bundled_call *call = event->calls; call < event->calls + event->name;)
+                call = add_call(digest, event, call);
 }
 
-static uint64_t digest_of_long_calls(struct timeline *timeline)
+static uint64_t digest_of(struct timeline *timeline, const struct view *view, bool has_instructions)
 {
-    struct digest digest = {{add_to_digest}, timeline, 0};
+    struct digest digest = {.sink = {add_to_digest}, .has_instructions = has_instructions};
     struct timeline_sink *sink = &digest.sink;
-    struct view view = {.min_duration = LONG_CALL};
     struct view_plan plan;
     struct error error;
-    if (!view_plan(timeline, &view, &plan, &error) ||
-        !view_play(timeline, &view, &plan, &sink, 1, &error))
+    if (!view_plan(timeline, view, &plan, &error) ||
+        !view_play(timeline, view, &plan, &sink, 1, &error))
         BUG("%s", error.message);
-    return digest.sum;
+    uint64_t sum = 0;
+    for (size_t i = 0; i < digest.sums.count; i++)
+        sum += digest.sums.items[i] * (2 * timeline->tracks.items[i].id + 1);
+    vector_free(&digest.sums);
+    return sum;
 }
 
-/* Replaces the timeline's log. */
+/* Fills the timeline afresh. */
 static void run(struct script *script, struct reconstruct_options options, struct totals *totals)
 {
-    VECTOR_EACH (log, &script->timeline->logs)
-        timeline_log_free(*log);
-    script->timeline->logs.count = 0;
-    script->timeline->start = 0;
+    timeline_clear(script->timeline);
     struct warnings warnings = {0};
     struct error error;
-    options.want_totals = true;
+    options.want_totals = !options.view->from;
     playing = script;
     if (!reconstruct_flow(script->timeline, &options, totals, &warnings, &error))
         BUG("%s", error.message);
@@ -161,6 +187,33 @@ static char *compare_folded(struct script *script, struct reconstruct_options op
     return folded;
 }
 
+static char *compare_bundled(struct script *script)
+{
+    uint64_t start = script->timeline->start, length = script->timeline->end - start;
+    const struct view views[] = {
+        {0},
+        {.min_duration = LONG_CALL, .max_depth = 3},
+        {.from = start + length / 3, .until = start + length / 2, .min_duration = length % 2},
+        {.max_slices = 10},
+    };
+    for (const struct view *view = views; view < views + COUNT_OF(views); view++) {
+        uint64_t digests[2];
+        for (int bundles = 0; bundles <= 1; bundles++) {
+            struct totals totals = {0};
+            run(script,
+                (struct reconstruct_options){
+                    .view = view, .want_frames = true, .want_bundles = bundles},
+                &totals);
+            totals_free(&totals);
+            digests[bundles] = digest_of(script->timeline, view, false);
+        }
+        if (digests[0] != digests[1])
+            return xasprintf("bundles change the calls of view %td", view - views);
+    }
+    return compare_folded(script, (struct reconstruct_options){
+                                      .view = views, .want_frames = true, .want_bundles = true});
+}
+
 char *script_run(struct script *script)
 {
     script_add(script, (struct flow_event){.kind = FLOW_END});
@@ -169,7 +222,7 @@ char *script_run(struct script *script)
     slices_read(&script->slices, script->timeline);
     if (script->slices.problem)
         return xstrdup(script->slices.problem);
-    uint64_t digest = digest_of_long_calls(script->timeline);
+    uint64_t digest = digest_of(script->timeline, &long_calls, true);
     char *problem =
         slices_compare_totals(script->timeline->functions, &script->totals, &script->slices.totals);
     if (!problem)
@@ -177,7 +230,7 @@ char *script_run(struct script *script)
     if (!problem)
         problem = compare_folded(
             script, (struct reconstruct_options){.view = &long_calls, .want_frames = true});
-    if (!problem && digest_of_long_calls(script->timeline) != digest)
+    if (!problem && digest_of(script->timeline, &long_calls, true) != digest)
         problem = xstrdup("folding changes the long calls");
-    return problem;
+    return problem ? problem : compare_bundled(script);
 }
