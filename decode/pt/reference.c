@@ -12,8 +12,11 @@
 struct reference {
     struct follower *follower;
     struct pt_query_decoder *query;
-    const uint8_t *begin, *end;
-    struct packet_reader *timing; /* trails libipt, and gives the time and the mode */
+    const uint8_t *end;
+    /* Gives the time and the mode. It trails libipt by counting its answers, since how far libipt
+     * has read ahead differs between its releases. */
+    struct packet_reader *timing;
+    unsigned bits_left; /* of the TNT packets that `timing` has passed */
     bool is_aborting;
 };
 
@@ -22,6 +25,8 @@ static bool pass_packet(struct reference *reference, struct packet *packet)
     if (!packet_read(reference->timing, packet))
         return false;
     follow_mode_or_time(reference->follower, packet);
+    if (packet->kind == PACKET_TNT)
+        reference->bits_left += 63 - (unsigned)__builtin_clzll(packet->payload | 1);
     return true;
 }
 
@@ -34,19 +39,14 @@ static void pass_to(struct reference *reference, enum packet_kind kind)
         continue;
 }
 
-/* libipt reads ahead. The clock only moves up to the last branch that it has consumed. */
-static void catch_up(struct reference *reference)
+/* Whether the next packet that says where flow went is of this kind. */
+static bool is_next(const struct reference *reference, enum packet_kind kind)
 {
-    uint64_t offset = 0;
-    pt_qry_get_offset(reference->query, &offset);
     struct packet_reader ahead = *reference->timing;
-    const uint8_t *until = ahead.bytes.at;
-    struct packet packet;
-    while (ahead.bytes.at < reference->begin + offset && packet_read(&ahead, &packet))
-        if (packet.kind == PACKET_TNT || packet.kind == PACKET_TIP)
-            until = ahead.bytes.at;
-    while (reference->timing->bytes.at < until)
-        pass_packet(reference, &packet);
+    for (struct packet packet; packet_read(&ahead, &packet);)
+        if (packet.kind <= PACKET_PSB)
+            return packet.kind == kind;
+    return false;
 }
 
 static void interrupt(struct reference *reference, uint64_t from, uint64_t to, bool disables)
@@ -73,6 +73,7 @@ static void apply_event(struct reference *reference, const struct pt_event *even
         break;
     case ptev_overflow:
         pass_to(reference, PACKET_OVF);
+        reference->bits_left = 0;
         follow_lose(follower, GAP_OVERFLOW);
         if (known) {
             pass_to(reference, PACKET_FUP);
@@ -109,7 +110,9 @@ static int query_bit(struct reference *reference)
     int taken = 0;
     int status = pt_qry_cond_branch(reference->query, &taken);
     if (status >= 0) {
-        catch_up(reference);
+        if (!reference->bits_left)
+            pass_to(reference, PACKET_TNT);
+        reference->bits_left -= reference->bits_left != 0;
         follow_bit(reference->follower, taken);
     }
     return status;
@@ -121,7 +124,7 @@ static int query_target(struct reference *reference)
     int status = pt_qry_indirect_branch(reference->query, &address);
     if (status < 0)
         return status;
-    catch_up(reference);
+    pass_to(reference, PACKET_TIP);
     if (status & pts_ip_suppressed)
         follow_lose(reference->follower, GAP_LOST);
     else
@@ -136,14 +139,10 @@ static int query_branch(struct reference *reference)
         int status = query_target(reference);
         if (status != -pte_bad_query)
             return status;
-        struct packet_reader ahead = *reference->timing;
-        struct packet packet;
-        uint64_t offset = 0;
-        pt_qry_get_offset(reference->query, &offset);
-        catch_up(reference);
-        ahead.bytes =
-            cursor_from(ahead.bytes, (uint64_t)(reference->begin + offset - ahead.bytes.at));
-        if (packet_read(&ahead, &packet) && packet.kind == PACKET_OVF)
+        /* libipt has taken a TNT packet, in the hope of a deferred TIP after it. */
+        if (!reference->bits_left && is_next(reference, PACKET_TNT))
+            pass_to(reference, PACKET_TNT);
+        if (is_next(reference, PACKET_OVF))
             follower->walker.block = NULL;
         else
             follow_mismatch(follower);
@@ -162,7 +161,7 @@ bool pt_decode_reference(struct follower *follower, const uint8_t *psb,
     config.begin = (uint8_t *)psb;
     config.end = (uint8_t *)end;
     config.errata.bdm70 = 1;
-    struct reference reference = {follower, pt_qry_alloc_decoder(&config), psb, end, reader, false};
+    struct reference reference = {follower, pt_qry_alloc_decoder(&config), end, reader, 0, false};
     if (!reference.query)
         fatal_out_of_memory();
 
