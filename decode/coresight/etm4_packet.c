@@ -59,6 +59,7 @@ static enum etm4_kind read_trace_info(struct etm4_parser *parser, struct cursor 
 {
     uint8_t present = cursor_u8(bytes);
     uint32_t info = 0, key = 0, speculation = 0;
+    parser->cycle_threshold = 0; /* as every section that is left out */
     if (present > 15 || (present & 1 && !read_field(bytes, 4, &info)) ||
         (present & 2 && !read_field(bytes, 4, &key)) ||
         (present & 4 && !read_field(bytes, 4, &speculation)) ||

@@ -79,18 +79,31 @@ static void test_damaged_trace(void **state)
     assert_in_range(handed_over, 50, 590);
 }
 
-static void test_a_branch_at_the_last_address(void **state)
+/* Packets that follow a sound trace, and add no instruction to it. */
+static void check_ending(unsigned features, const char *packets, size_t size)
 {
-    (void)state;
-    static const uint8_t source_address[] = {0xb8, 0xff, 0xff, 0xff, 0xff, 0xff, 0xff, 0xff, 0xff};
     uint32_t program[ETM_PROGRAM_WORDS];
     struct buffer trace = {0};
     etm_random_program(1, program);
-    uint64_t instructions = etm_random_trace(1, program, ETM_WITH_ETE, 200, &trace);
-    buffer_append(&trace, source_address, sizeof source_address);
-    assert_int_equal(compare(ETM_WITH_ETE, &trace, program, ETM_PROGRAM_WORDS).instructions,
+    uint64_t instructions = etm_random_trace(1, program, features, 200, &trace);
+    buffer_append(&trace, packets, size);
+    assert_int_equal(compare(features, &trace, program, ETM_PROGRAM_WORDS).instructions,
                      instructions);
     buffer_free(&trace);
+}
+
+#define CHECK_ENDING(features, packets) check_ending(features, packets, sizeof(packets) - 1)
+
+static void test_a_branch_at_the_last_address(void **state)
+{
+    (void)state;
+    CHECK_ENDING(ETM_WITH_ETE, "\xb8\xff\xff\xff\xff\xff\xff\xff\xff");
+}
+
+static void test_a_trace_info_with_no_cycle_threshold(void **state)
+{
+    (void)state;
+    CHECK_ENDING(ETM_WITH_CYCLES, "\x01\x00\x0e\x40");
 }
 
 int main(void)
@@ -101,6 +114,7 @@ int main(void)
         cmocka_unit_test(test_missing_code),
         cmocka_unit_test(test_damaged_trace),
         cmocka_unit_test(test_a_branch_at_the_last_address),
+        cmocka_unit_test(test_a_trace_info_with_no_cycle_threshold),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
