@@ -24,6 +24,8 @@ test_samples_have_the_functions_of_perf() {
         . > 0.5 and . <= 1.5"
     backtrail export -o stacks.folded
     expect_match stacks.folded ';main;work [0-9]+$'
+    backtrail report --json --function 'wor?' >report.json
+    expect_json report.json '.calls > 0'
     backtrail export --inline -o stacks.folded
     expect_match stacks.folded ';main;work;middle;inner [0-9]+$'
 }

@@ -87,7 +87,8 @@ static void enter_frame(struct sampler *sampler, const struct sample *sample, ui
     uint32_t function = node_of(sampler, stack)->function;
     const char *name = functions_get(sampler->timeline->functions, function)->name;
     struct frame frame = {.start = sample->start, .stack = stack};
-    if (options->want_frames && (!options->only_function || !strcmp(name, options->only_function)))
+    if (options->want_frames &&
+        (!options->only_function || reconstruct_wants_function(options, name)))
         frame.position =
             timeline_log_append(sampler->log, &(struct timeline_event){.time = sample->start,
                                                                        .kind = TIMELINE_ENTER,
