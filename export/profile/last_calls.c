@@ -12,6 +12,17 @@ struct track_end {
     uint64_t handler_depth;  /* of the signal handler that it is in, or 0 */
     uint64_t handler_events; /* before that handler, until the program's next call or return */
     uint32_t guest;          /* the goroutine on this thread */
+    uint64_t abort_depth;    /* of the call of abort that it is in, or 0 */
+    bool is_aborting;        /* that call was open when the thread last ran */
+    bool is_interrupted;     /* nothing has run since an interrupt began */
+    bool is_on_cpu;          /* by the kernel's records */
+};
+
+/* How much the end of a thread looks like a crash, least first. */
+enum ending {
+    ENDING_PLAIN,
+    ENDING_INTERRUPT,
+    ENDING_ABORT,
 };
 
 struct point_search {
@@ -20,7 +31,7 @@ struct point_search {
     struct track_end *ends;
     uint64_t events; /* on the last's track, before the point */
     const struct track *tracks;
-    struct pattern handlers;
+    struct pattern handlers, aborts;
 };
 
 /* A fault inside the handler of another is its effect, not its cause. */
@@ -76,6 +87,21 @@ static void note_frame(struct track_end *end, const struct timeline_event *event
     }
 }
 
+/* Call it before note_frame. */
+static void note_ending(struct point_search *search, const struct timeline_event *event)
+{
+    struct track_end *end = &search->ends[event->track];
+    bool enters = event->kind == TIMELINE_ENTER;
+    if (enters && !end->abort_depth && pattern_matches(&search->aborts, event->name))
+        end->abort_depth = end->depth + 1;
+    if (enters || event->value != end->instructions) {
+        end->is_aborting = end->abort_depth;
+        end->is_interrupted = enters && pattern_matches(&search->handlers, event->name);
+    }
+    if (!enters && end->depth == end->abort_depth)
+        end->abort_depth = 0;
+}
+
 static void search_events(struct timeline_sink *sink, const struct timeline_event *events,
                           size_t count)
 {
@@ -86,9 +112,12 @@ static void search_events(struct timeline_sink *sink, const struct timeline_even
             note_fault(search, event);
         if (event->kind == TIMELINE_ENTER || event->kind == TIMELINE_LEAVE) {
             note_handler(search, event);
+            note_ending(search, event);
             note_frame(end, event);
         } else if (event->kind == TIMELINE_GAP) {
             end->live_events = end->events + 1;
+        } else if (event->kind == TIMELINE_THREAD_STATE && event->detail != THREAD_EXITED) {
+            end->is_on_cpu = event->detail == THREAD_RUNNING;
         } else if (is_goroutine_state(event)) {
             search->ends[event->thread].guest =
                 activity_has_thread(activity_after(event)) ? event->track : 0;
@@ -97,12 +126,29 @@ static void search_events(struct timeline_sink *sink, const struct timeline_even
     }
 }
 
+/* A fatal signal stops the other threads a little later, so the one that ran last is seldom the one
+ * that crashed. An interrupt that only preempted its thread is no sign of a crash. */
+static enum ending ending_of(const struct track_end *end)
+{
+    if (end->is_aborting)
+        return ENDING_ABORT;
+    return end->is_interrupted && end->is_on_cpu ? ENDING_INTERRUPT : ENDING_PLAIN;
+}
+
+static bool is_better_end(const struct track_end *end, const struct track_end *best)
+{
+    if (ending_of(end) != ending_of(best))
+        return ending_of(end) > ending_of(best);
+    return ending_of(end) == ENDING_PLAIN ? end->live_time >= best->live_time
+                                          : end->live_time < best->live_time;
+}
+
 static void choose_end(struct point_search *search, size_t track_count)
 {
     struct last_calls *last = search->last;
     for (uint32_t track = 1; track < track_count; track++) {
         const struct track_end *end = &search->ends[track];
-        if (end->live_events && (!last->track || end->live_time >= last->time)) {
+        if (end->live_events && (!last->track || is_better_end(end, &search->ends[last->track]))) {
             last->track = track;
             last->time = end->live_time;
             search->events = end->live_events;
@@ -155,6 +201,7 @@ bool last_calls_find(struct last_calls *last, uint64_t limit, struct timeline *t
         .ends = xcalloc(timeline->tracks.count, sizeof *search.ends),
         .tracks = timeline->tracks.items,
         .handlers = {.functions = timeline->functions, .text = "\\[interrupt]"},
+        .aborts = {.functions = timeline->functions, .text = "abort"},
     };
     bool played =
         view_play(timeline, view, plan, (struct timeline_sink *[]){&search.sink}, 1, error);
@@ -162,6 +209,7 @@ bool last_calls_find(struct last_calls *last, uint64_t limit, struct timeline *t
         choose_end(&search, timeline->tracks.count);
     free(search.ends);
     pattern_free(&search.handlers);
+    pattern_free(&search.aborts);
 
     struct collection collection = {{collect_events}, last, limit, 0, search.events};
     played = played && view_play(timeline, view, plan, (struct timeline_sink *[]){&collection.sink},
