@@ -139,6 +139,56 @@ static void switches_are_sorted_and_told_once(void **state)
     made_up_free(&file);
 }
 
+/* As trace.dat lays it out, with the one format of sched_switch. */
+static void describe_sched_switch(struct buffer *data, unsigned id)
+{
+    char *format = xasprintf("name: sched_switch\nID: %u\nformat:\n"
+                             "\tfield:int common_pid;\toffset:0;\tsize:4;\tsigned:1;\n\n"
+                             "\tfield:pid_t next_pid;\toffset:4;\tsize:4;\tsigned:1;\n\n",
+                             id);
+    buffer_zeros(data, 10 + 1 + 6 + 2 * (1 + 8) + 4); /* the headers, which are not read */
+    buffer_u32(data, 1);
+    buffer_append(data, "sched", sizeof "sched");
+    buffer_u32(data, 1);
+    buffer_u64(data, strlen(format));
+    buffer_text(data, format);
+    free(format);
+}
+
+static void hit_sched_switch(struct made_up *file, uint64_t time, int32_t cpu, int32_t tid,
+                             int32_t next_tid)
+{
+    const struct {
+        struct perf_event_header header;
+        uint64_t id;
+        int32_t pid, tid;
+        uint64_t time;
+        int32_t cpu, reserved, raw_size, raw[3];
+    } sample = {
+        {PERF_RECORD_SAMPLE, 0, sizeof sample}, 2, 7, tid, time, cpu, 0, 12, {tid, next_tid}};
+    perf_writer_raw(file->writer, &sample, sizeof sample);
+}
+
+static void switches_come_from_the_tracepoint_where_there_are_no_records(void **state)
+{
+    (void)state;
+    struct made_up file;
+    made_up_begin_pt_with(&file, (struct perf_event_attr){.type = PERF_TYPE_TRACEPOINT,
+                                                          .config = 300,
+                                                          .sample_type = PERF_SAMPLE_RAW});
+    describe_sched_switch(perf_writer_feature(file.writer, PERF_FEATURE_TRACING_DATA), 300);
+    add_trace(&file, 2, 0, 200, 0);
+    hit_sched_switch(&file, 30, 2, 8, 7);
+    hit_sched_switch(&file, 20, 2, 7, 8);
+    hit_sched_switch(&file, 25, 3, 9, 7);
+    const struct trace_stream *stream = made_up_open(&file)->streams.items;
+    const struct thread_switch wanted[] = {{20, 7, 8}, {30, 7, 7}};
+    assert_int_equal(stream->tid, 7);
+    assert_int_equal(stream->switches.count, COUNT_OF(wanted));
+    assert_memory_equal(stream->switches.items, wanted, sizeof wanted);
+    made_up_free(&file);
+}
+
 static void map(struct made_up *file, uint64_t time, int32_t pid, uint64_t start, uint64_t size,
                 const char *path)
 {
@@ -248,6 +298,7 @@ int main(void)
         cmocka_unit_test(snapshots_lose_their_overlap_and_are_never_joined_across_a_hole),
         cmocka_unit_test(snapshots_of_a_ring_that_has_not_wrapped_are_joined),
         cmocka_unit_test(switches_are_sorted_and_told_once),
+        cmocka_unit_test(switches_come_from_the_tracepoint_where_there_are_no_records),
         cmocka_unit_test(code_follows_mmap_fork_and_exec),
         cmocka_unit_test(any_pile_of_mappings_agrees_with_a_plain_search),
         cmocka_unit_test(an_unknown_record_is_skipped),
