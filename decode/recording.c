@@ -2,6 +2,7 @@
 
 #include "base/memory.h"
 #include "decode/coresight/coresight.h"
+#include "decode/gotrace/reader.h"
 #include "decode/pack.h"
 #include "decode/perfdata/index.h"
 #include "decode/perfdata/perfdata.h"
@@ -14,6 +15,16 @@
 
 #define KINDS_OF_INPUT                                                                             \
     "backtrail reads perf.data, packs, raw Intel PT, Arm snapshots and dumps, and Go traces"
+
+const char *trace_source_name(enum trace_source source)
+{
+    static const char *const names[] = {[SOURCE_NONE] = "none",
+                                        [SOURCE_PT] = "pt",
+                                        [SOURCE_CORESIGHT] = "coresight",
+                                        [SOURCE_SAMPLE] = "sample",
+                                        [SOURCE_GO_TRACE] = "gotrace"};
+    return names[source];
+}
 
 /* With no mappings to stand in for, an ELF lies at its link addresses. */
 static void place_images(struct recording *recording, bool has_mappings)
@@ -105,7 +116,7 @@ static bool open_bare_file(struct recording *recording, const struct input_optio
     struct input_storage *storage = recording->storage;
     struct cursor bytes = recording_bytes(recording);
     place_images(recording, false);
-    if (bytes.left >= 5 && memcmp(bytes.at, "go 1.", 5) == 0) {
+    if (gotrace_has_magic(bytes)) {
         storage->form = "Go execution trace";
         recording->source = SOURCE_GO_TRACE;
         return true;

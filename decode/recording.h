@@ -14,6 +14,9 @@ enum trace_source {
     SOURCE_GO_TRACE,
 };
 
+/* As JSON spells it. */
+const char *trace_source_name(enum trace_source source);
+
 /* The last two count from the start of each span, and the spans are laid end to end. */
 enum trace_clock {
     TRACE_CLOCK_NS,

@@ -13,14 +13,12 @@
 
 #include <inttypes.h>
 
-static const struct {
-    const char *key, *title;
-} sources[] = {
-    [SOURCE_NONE] = {"none", "no branch trace and no samples"},
-    [SOURCE_PT] = {"pt", "Intel PT"},
-    [SOURCE_CORESIGHT] = {"coresight", "Arm CoreSight"},
-    [SOURCE_SAMPLE] = {"sample", "samples; no branch trace"},
-    [SOURCE_GO_TRACE] = {"gotrace", "the Go runtime's own events"},
+static const char *const source_titles[] = {
+    [SOURCE_NONE] = "no branch trace and no samples",
+    [SOURCE_PT] = "Intel PT",
+    [SOURCE_CORESIGHT] = "Arm CoreSight",
+    [SOURCE_SAMPLE] = "samples; no branch trace",
+    [SOURCE_GO_TRACE] = "the Go runtime's own events",
 };
 
 static const struct {
@@ -148,7 +146,7 @@ static void write_json(const struct recording *recording, const struct packet_co
     json_begin_object(&json, NULL);
     json_string(&json, "form", recording->storage->form);
     json_bool(&json, "packed", recording->storage->pack);
-    json_string(&json, "source", sources[recording->source].key);
+    json_string(&json, "source", trace_source_name(recording->source));
     json_bool(&json, "emulated", recording->emulated);
     json_string(&json, "clock", clock_name(recording->clock));
     json_string(&json, "machine", machine_name(recording->machine));
@@ -280,7 +278,7 @@ static void write_text(const struct recording *recording, const struct packet_co
     buffer_printf(out, "%-10s %s%s%s\n", "Form", recording->storage->form,
                   recording->storage->pack ? ", in a pack" : "",
                   is_incomplete ? ", incomplete" : "");
-    buffer_printf(out, "%-10s %s%s\n", "Holds", sources[recording->source].title,
+    buffer_printf(out, "%-10s %s%s\n", "Holds", source_titles[recording->source],
                   recording->emulated ? ", emulated: its times are not real" : "");
     text_fact(out, "Clock", clock_name(recording->clock));
     text_fact(out, "Machine", recording->machine ? machine_name(recording->machine) : NULL);

@@ -10,10 +10,16 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#define MAGIC "go 1."
+
 enum {
     OLDEST_VERSION = 22,
     NEWEST_VERSION = 26,
     FIRST_WITH_END_MARK = 26,
+    /* Every event retries all the threads that are held back. Real ones are few, and not for long.
+     */
+    RETRIES_PER_EVENT = 256,
+    FREE_RETRIES = 1 << 20,
 };
 
 /* A thread's events within a generation. */
@@ -35,6 +41,7 @@ struct gotrace_reader {
     VECTOR(struct feed) feeds;
     struct heap ready;
     VECTOR(struct feed *) held;
+    uint64_t events, retries;
     size_t next_sample;
     struct gotrace_event implied[2]; /* the last comes first */
     size_t implied_count;
@@ -43,15 +50,26 @@ struct gotrace_reader {
     struct error failure;
 };
 
+bool gotrace_has_magic(struct cursor bytes)
+{
+    return bytes.left >= strlen(MAGIC) && memcmp(bytes.at, MAGIC, strlen(MAGIC)) == 0;
+}
+
+bool gotrace_refuse_foreign(const char *name, struct error *error)
+{
+    error_format(error, "%s is not a Go execution trace", name);
+    return error_hint(error, "runtime/trace and 'go test -trace' write one");
+}
+
 static unsigned read_version(struct cursor *file)
 {
     char header[GO_TRACE_HEADER_SIZE + 1] = "", *end;
     const uint8_t *bytes = cursor_bytes(file, GO_TRACE_HEADER_SIZE);
     if (bytes)
         memcpy(header, bytes, GO_TRACE_HEADER_SIZE);
-    if (!text_starts_with(header, "go 1."))
+    if (!text_starts_with(header, MAGIC))
         return 0;
-    unsigned long version = strtoul(header + strlen("go 1."), &end, 10);
+    unsigned long version = strtoul(header + strlen(MAGIC), &end, 10);
     return strcmp(end, " trace") == 0 && version < 1000 ? (unsigned)version : 0;
 }
 
@@ -59,10 +77,8 @@ static bool check_version(unsigned version, const char *name, struct error *erro
 {
     if (version >= OLDEST_VERSION && version <= NEWEST_VERSION)
         return true;
-    if (!version) {
-        error_format(error, "%s is not a Go execution trace", name);
-        return error_hint(error, "runtime/trace and 'go test -trace' write one");
-    }
+    if (!version)
+        return gotrace_refuse_foreign(name, error);
     error_format(error, "%s is a Go trace in format 1.%u; backtrail reads 1.%d to 1.%d", name,
                  version, OLDEST_VERSION, NEWEST_VERSION);
     if (version > NEWEST_VERSION)
@@ -197,6 +213,10 @@ static bool take_event(struct gotrace_reader *reader, struct gotrace_event *even
     if (verdict != ORDER_TAKEN)
         return fail(reader, feed ? feed->batch->events.at : reader->file.at,
                     "its events fit no possible history");
+    reader->retries += reader->held.count;
+    if (reader->retries > FREE_RETRIES + ++reader->events * RETRIES_PER_EVENT)
+        return fail(reader, feed->batch->events.at,
+                    "more than 256 threads, on average, wait for events that are dated later");
     while (reader->held.count)
         heap_place(&reader->ready, &reader->held.items[--reader->held.count]->node);
     *event = feed->next;

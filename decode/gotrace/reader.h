@@ -7,6 +7,11 @@
 
 struct gotrace_reader;
 
+/* Whether `bytes` start as a Go trace of any version does. */
+bool gotrace_has_magic(struct cursor bytes);
+/* Says that the file `name` is none. Returns false. */
+bool gotrace_refuse_foreign(const char *name, struct error *error);
+
 /* `recording` must outlive the reader. */
 struct gotrace_reader *gotrace_open(const struct recording *recording, struct error *error);
 

@@ -1,8 +1,7 @@
-#include "base/go_trace_format.h"
 #include "base/json.h"
 #include "base/memory.h"
 #include "export/compare/comparison.h"
-#include "export/names.h"
+#include "export/stack_json.h"
 
 static void write_tally(struct json *json, const struct event_tally *tally)
 {
@@ -87,17 +86,7 @@ static void write_step(struct json *json, const struct join *join, const struct 
     json_number(json, "thread", steps_track(side, step->thread)->id);
     json_number(json, "goroutine", steps_track(side, step->goroutine)->id);
     json_string(json, "reason", steps_reason(side, step));
-    json_begin_array(json, "stack");
-    struct source_frame frames[GO_TRACE_MAX_FRAMES];
-    size_t count = stack_frames(side->timeline, step->stack, frames, COUNT_OF(frames));
-    for (size_t i = 0; i < count; i++) {
-        json_begin_object(json, NULL);
-        json_string(json, "function", frames[i].function);
-        json_string(json, "file", frames[i].file);
-        json_number(json, "line", frames[i].line);
-        json_end_object(json);
-    }
-    json_end_array(json);
+    stack_json_write(json, side->timeline, step->stack);
     json_end_object(json);
 }
 

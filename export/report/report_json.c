@@ -1,19 +1,18 @@
 #include "base/json.h"
 #include "base/memory.h"
 #include "export/report/report.h"
+#include "export/stack_json.h"
 
 #include <stdio.h>
 
 enum {
-    REPORT_VERSION = 1,
-    MAX_FRAMES = 128,
+    REPORT_VERSION = 1
 };
 
 void report_json_description(struct json *json, const struct timeline *timeline)
 {
-    static const char *const sources[] = {"none", "pt", "coresight", "sample", "gotrace"};
     json_number(json, "version", REPORT_VERSION);
-    json_string(json, "source", sources[timeline->recording->source]);
+    json_string(json, "source", trace_source_name(timeline->recording->source));
     json_bool(json, "emulated", timeline->recording->emulated);
     json_string(json, "clock", clock_name(timeline->recording->clock));
     json_begin_array(json, "caveats");
@@ -125,21 +124,6 @@ static void put_starts(struct json *json, const struct goroutine_times *times)
     json_end_array(json);
 }
 
-static void put_stack(struct json *json, const struct timeline *timeline, uint32_t stack)
-{
-    struct source_frame frames[MAX_FRAMES];
-    size_t count = stack_frames(timeline, stack, frames, COUNT_OF(frames));
-    json_begin_array(json, "stack");
-    for (size_t i = 0; i < count; i++) {
-        json_begin_object(json, NULL);
-        json_string(json, "function", frames[i].function);
-        json_string(json, "file", frames[i].file);
-        json_number(json, "line", frames[i].line);
-        json_end_object(json);
-    }
-    json_end_array(json);
-}
-
 static void put_wait(struct json *json, const struct timeline *timeline, const struct wait *wait)
 {
     json_begin_object(json, NULL);
@@ -147,13 +131,13 @@ static void put_wait(struct json *json, const struct timeline *timeline, const s
     json_string(json, "reason", string_table_text(&timeline->strings, wait->reason));
     json_number(json, "offset", wait->time - timeline->start);
     json_number(json, "duration", wait->duration);
-    put_stack(json, timeline, wait->stack);
+    stack_json_write(json, timeline, wait->stack);
     json_bool(json, "woken", wait->was_woken);
     if (wait->waker) {
         json_begin_object(json, "waker");
         put_identity(json, &timeline->tracks.items[wait->waker]);
         json_string(json, "link", certainty_name(wait->certainty));
-        put_stack(json, timeline, wait->waker_stack);
+        stack_json_write(json, timeline, wait->waker_stack);
         json_end_object(json);
     } else {
         json_string(json, "waker", NULL);

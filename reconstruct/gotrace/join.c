@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "base/memory.h"
+#include "decode/gotrace/reader.h"
 #include "reconstruct/gotrace/alignment.h"
 #include "reconstruct/gotrace/clock_search.h"
 #include "reconstruct/gotrace/pairing.h"
@@ -187,14 +188,11 @@ static bool read_go_trace(struct join *join, const char *path, struct warnings *
                           struct error *error)
 {
     struct mapped_file start;
-    bool is_foreign = false;
-    if (file_map(&start, path, error))
-        is_foreign = start.size < 5 || memcmp(start.bytes, "go 1.", 5) != 0;
+    bool is_foreign =
+        file_map(&start, path, error) && !gotrace_has_magic(cursor_of(start.bytes, start.size));
     file_unmap(&start);
-    if (is_foreign) {
-        error_format(error, "%s is not a Go execution trace", path);
-        return error_hint(error, "runtime/trace and 'go test -trace' write one");
-    }
+    if (is_foreign)
+        return gotrace_refuse_foreign(path, error);
     join->go_trace = recording_open(&(struct input_options){.path = path}, warnings, error);
     if (!join->go_trace)
         return false;

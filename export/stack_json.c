@@ -1,0 +1,23 @@
+#include "export/stack_json.h"
+
+#include "base/memory.h"
+#include "export/names.h"
+
+enum {
+    MAX_FRAMES = 128
+};
+
+void stack_json_write(struct json *json, const struct timeline *timeline, uint32_t stack)
+{
+    struct source_frame frames[MAX_FRAMES];
+    size_t count = stack_frames(timeline, stack, frames, COUNT_OF(frames));
+    json_begin_array(json, "stack");
+    for (size_t i = 0; i < count; i++) {
+        json_begin_object(json, NULL);
+        json_string(json, "function", frames[i].function);
+        json_string(json, "file", frames[i].file);
+        json_number(json, "line", frames[i].line);
+        json_end_object(json);
+    }
+    json_end_array(json);
+}
