@@ -2,6 +2,7 @@
 
 #include "base/libarchive.h"
 #include "base/memory.h"
+#include "base/text.h"
 
 enum {
     MAX_MEMBERS = 1 << 18,
@@ -40,9 +41,14 @@ static bool report_damage(struct tar_reader *reader, struct error *error)
     return error_hint(error, "copy it again; if it is one compressed file, decompress it first");
 }
 
-static bool report_excess(struct tar_reader *reader, struct error *error)
+static bool report_excess(struct tar_reader *reader, bool has_too_many, struct error *error)
 {
-    error_format(error, "%s holds too many files, or expands too far", reader->name);
+    if (has_too_many)
+        error_format(error, "%s holds more than %s files", reader->name,
+                     text_count(MAX_MEMBERS).text);
+    else
+        error_format(error, "%s expands too far: the limit for its size is %s", reader->name,
+                     text_size(reader->limit).text);
     return error_hint(error, "unpack it with tar, and name the files that it holds");
 }
 
@@ -56,7 +62,7 @@ static bool read_member(struct tar_reader *reader, struct archive_entry *entry, 
         if (size < 0)
             return report_damage(reader, error);
         if (spool->size + (uint64_t)size > reader->limit)
-            return report_excess(reader, error);
+            return report_excess(reader, false, error);
         if (!spool_append(spool, block, (size_t)size, error))
             return false;
     }
@@ -75,16 +81,17 @@ static bool read_member(struct tar_reader *reader, struct archive_entry *entry, 
 static bool read_members(struct tar_reader *reader, struct error *error)
 {
     struct archive_entry *entry;
-    for (size_t count = 0; count < MAX_MEMBERS && count * HEADER_SIZE < reader->limit; count++) {
+    for (size_t count = 0;; count++) {
         int status = reader->library.archive_read_next_header(reader->archive, &entry);
         if (status == ARCHIVE_EOF)
             return true;
         if (status != ARCHIVE_OK && status != ARCHIVE_WARN)
             return report_damage(reader, error);
+        if (count == MAX_MEMBERS || count * HEADER_SIZE >= reader->limit)
+            return report_excess(reader, count == MAX_MEMBERS, error);
         if (!read_member(reader, entry, error))
             return false;
     }
-    return report_excess(reader, error);
 }
 
 bool tar_read(struct tar *tar, const char *name, struct cursor bytes, struct error *error)

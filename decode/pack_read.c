@@ -1,13 +1,12 @@
 #include "base/memory.h"
+#include "base/temporary.h"
 #include "base/text.h"
 #include "decode/pack.h"
 
 #include <errno.h>
 #include <fcntl.h>
-#include <ftw.h>
 #include <ini.h>
 #include <inttypes.h>
-#include <stdio.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -67,7 +66,9 @@ static bool read_manifest(struct pack_reader *reader, struct error *error)
         error_format(error, "%s is an archive, but not a pack", reader->name);
         return error_hint(error, "unpack it first; if 'perf archive' made it, pass it to --symfs");
     }
-    char *text = xstrndup((const char *)bytes.at, LESSER(bytes.left, MAX_MANIFEST_SIZE));
+    if (bytes.left > MAX_MANIFEST_SIZE)
+        return report_damage(reader, PACK_MANIFEST " is larger than 1 MiB", error);
+    char *text = xstrndup((const char *)bytes.at, bytes.left);
     int bad_line = ini_parse_string(text, read_setting, reader);
     free(text);
     if (reader->version > PACK_VERSION) {
@@ -97,11 +98,13 @@ static bool make_folder(struct unpacked *unpacked, struct error *error)
     if (unpacked->folder)
         return true;
     char *folder = xasprintf("%s/backtrail-XXXXXX", file_scratch_folder());
-    if (!(unpacked->folder = mkdtemp(folder))) {
-        file_scratch_failed(error);
-        free(folder);
+    if (temporary_folder(folder)) {
+        unpacked->folder = folder;
+        return true;
     }
-    return unpacked->folder;
+    file_scratch_failed(error);
+    free(folder);
+    return false;
 }
 
 /* The folder is new and only ever gets folders and regular files, so no path leads out of it. */
@@ -109,7 +112,7 @@ static const char *unpack_file(struct pack_reader *reader, const struct named_by
                                struct error *error)
 {
     if (++reader->unpacked_files > MAX_UNPACKED_FILES) {
-        report_damage(reader, "it has too many files", error);
+        report_damage(reader, "its snapshot has more than 4,096 files", error);
         return NULL;
     }
     if (!make_folder(reader->unpacked, error))
@@ -170,7 +173,8 @@ static bool add_member(struct pack_reader *reader, const struct named_bytes *mem
                        struct error *error)
 {
     if (!pack_name_is_safe(member->name))
-        return report_damage(reader, "the name of a file leads outside it", error);
+        return report_damage(reader, "the name of a file leads outside it, or is more than 16 deep",
+                             error);
     if (text_starts_with(member->name, "recording/"))
         storage_add_file(reader->storage, member->name + strlen("recording/"), member->bytes);
     else if (text_starts_with(member->name, "images/"))
@@ -211,17 +215,10 @@ bool pack_open(struct input_storage *storage, const char *name, const struct inp
            report_damage(&reader, "it holds no recording", error);
 }
 
-static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *place)
-{
-    (void)status, (void)type, (void)place;
-    remove(path);
-    return 0;
-}
-
 void pack_remove_unpacked(struct unpacked *unpacked)
 {
     if (unpacked->folder)
-        nftw(unpacked->folder, remove_entry, MAX_FOLDER_DEPTH, FTW_DEPTH | FTW_PHYS);
+        temporary_remove(unpacked->folder);
     free(unpacked->folder);
     vector_free(&unpacked->options.etm);
 }

@@ -6,40 +6,6 @@
 # shellcheck source=tests/lib/cortex_m.sh
 . "$ROOT/tests/lib/cortex_m.sh"
 
-plain_firmware() {
-    firmware <<'EOF'
-function main
-        bl work
-at_after_work:
-        nop
-        b main
-function work
-        nop
-at_load:
-        ldr r0, [r0]
-        bx lr
-function helper
-        nop
-        bx lr
-function SysTick_Handler
-        push {lr}
-at_tick_call:
-        bl helper
-at_tick_end:
-        pop {pc}
-function UART_Handler
-        nop
-        bx lr
-function PendSV_Handler
-        nop
-        bx lr
-function HardFault_Handler
-        nop
-at_spin:
-        b at_spin
-EOF
-}
-
 # stacks [OPTION...]: each distinct stack of the dump, without its count.
 stacks() {
     backtrail export trace.bin --image firmware.elf --core cortex-m7 --format folded -o - "$@" \

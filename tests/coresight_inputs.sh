@@ -6,19 +6,10 @@
 # shellcheck source=tests/lib/cortex_m.sh
 . "$ROOT/tests/lib/cortex_m.sh"
 
-# Leaves trace.bin with no frames, etb.bin with them, and a snapshot: 40 passes of 5 instructions.
+# Leaves trace.bin with no frames, etb.bin with them, and a snapshot: 40 passes of 6 instructions.
 make_inputs() {
     if [ ! -f "$FIXTURES/etb.bin" ]; then
-        firmware <<'EOF'
-function main
-        bl work
-at_after_work:
-        nop
-        b main
-function work
-        nop
-        bx lr
-EOF
+        plain_firmware
         for _ in 1 2 3 4; do
             sync_at main
             for _ in {1..10}; do
@@ -39,7 +30,7 @@ EOF
 # expect_whole ARGUMENT...: the input gives all the instructions.
 expect_whole() {
     backtrail report --json "$@" >report.json 2>stderr || fail "$*: $(cat stderr)"
-    expect_equal "$(jq -c '[.instructions, .calls, (.gaps | add)]' report.json)" '[200,40,0]' "$*"
+    expect_equal "$(jq -c '[.instructions, .calls, (.gaps | add)]' report.json)" '[240,40,0]' "$*"
 }
 
 expect_whole_dump() {
@@ -50,7 +41,7 @@ test_frames_and_their_alignment() {
     make_inputs
     expect_whole_dump trace.bin
     expect_whole_dump etb.bin
-    expect_json report.json '.instructions_by_trace_id == {"0x10": 200}'
+    expect_json report.json '.instructions_by_trace_id == {"0x10": 240}'
     local shift
     for shift in 1 2 5 8 14; do
         tail -c +$((shift + 1)) etb.bin >shifted.bin
@@ -58,6 +49,28 @@ test_frames_and_their_alignment() {
     done
     head -c 65536 /dev/zero | cat - etb.bin >late.bin
     expect_whole_dump late.bin
+}
+
+test_damage_costs_only_the_stretch_to_the_next_sync() {
+    make_inputs
+    local stretch=$(($(wc -c <trace.bin) / 4))
+    bytes 0 1 0 1 | dd of=trace.bin bs=1 seek=$((stretch * 3 / 2)) conv=notrunc status=none
+    backtrail report --json . >report.json
+    expect_json report.json '.calls >= 33 and .calls < 40 and .gaps.lost == 1'
+}
+
+test_a_cut_dump_gives_what_came_before() {
+    make_inputs
+    backtrail dump --ips . >whole
+    local size file
+    for file in trace.bin etb.bin; do
+        for size in 81 82 83 84 85 86 87 200 300; do
+            head -c $size $file >cut.bin
+            expect_exit 0 backtrail dump --ips cut.bin --image firmware.elf --etm etm.ini
+            (($(wc -l <stdout) > size / 8)) || fail "too little of $size bytes of $file"
+            cmp -n "$(stat -c %s stdout)" stdout whole
+        done
+    done
 }
 
 test_trace_port_syncs() {
@@ -99,7 +112,7 @@ test_write_pointer() {
     cat <(tail -c 176 etb.bin) <(head -c $((size - 176)) etb.bin) >ring.bin
     expect_whole_dump ring.bin --write-pointer 0xb0
     backtrail report --json ring.bin --image firmware.elf --core cortex-m7 >report.json 2>stderr
-    expect_json report.json '.instructions != 200'
+    expect_json report.json '.instructions != 240'
     expect_exit 1 backtrail report ring.bin --core cortex-m7 --write-pointer 0x80000000
     expect_match stderr 'not an offset in the [0-9]+ bytes'
 }

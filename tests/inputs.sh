@@ -100,6 +100,25 @@ test_a_file_cut_anywhere_is_read_with_a_warning_or_refused() {
     expect_json info.json '.complete == false and [.streams[].holes] == [0, 1]'
 }
 
+test_a_cut_recording_gives_the_flow_before_the_cut() {
+    need qemu-x86_64 qemu-aarch64 aarch64-linux-gnu-gcc
+    local compiler size eighths listed
+    for compiler in gcc aarch64-linux-gnu-gcc; do
+        COMPILER=$compiler build_names names -static
+        backtrail record --source=emulate --emulate layout=thread,chunk=512 -o whole.data -- ./names 2>/dev/null
+        backtrail dump --ips whole.data >whole
+        size=$(stat -c %s whole.data) listed=0
+        for eighths in 3 4 5 6; do
+            head -c $((size * eighths / 8)) whole.data >cut.data
+            expect_exit 0 backtrail dump --ips cut.data
+            expect_match stderr 'cut.data is cut short'
+            (($(wc -l <stdout) > listed)) || fail "$eighths eighths give no more than fewer"
+            listed=$(wc -l <stdout)
+            cmp -n "$(stat -c %s stdout)" stdout whole
+        done
+    done
+}
+
 test_file_of_a_killed_recorder() {
     need_corpus
     local name=pt/laptop-echo/perf.data offset size

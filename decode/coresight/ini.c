@@ -15,6 +15,7 @@ struct reading {
     struct ini *ini;
     char *next; /* the rest of the text */
     unsigned line, overlong_line;
+    int line_limit; /* inih's */
     bool section_begins;
 };
 
@@ -73,7 +74,8 @@ static char *next_line(char *into, int capacity, void *context)
     reading->line++;
     line = tidy(line);
     reading->section_begins |= *line == '[';
-    if (snprintf(into, (size_t)capacity, "%s", line) >= capacity - 1 &&
+    reading->line_limit = capacity - 2;
+    if (snprintf(into, (size_t)capacity, "%s", line) > reading->line_limit &&
         strncasecmp(line, "description", strlen("description")) != 0)
         reading->overlong_line = reading->line;
     return into;
@@ -112,15 +114,19 @@ bool ini_read(struct ini *ini, const char *path, struct error *error)
         return false;
     if (file.size > INI_SIZE_LIMIT) {
         file_unmap(&file);
-        return error_set(error, "%s: larger than 1 MiB, so not an INI file of a snapshot", path);
+        error_format(error, "%s is larger than 1 MiB, the limit for an INI file", path);
+        return error_hint(error, "check that the right file is named");
     }
     char *text = plain_text(cursor_of(file.bytes, file.size));
     file_unmap(&file);
     struct reading reading = {.ini = ini, .next = text};
     int bad_line = ini_parse_stream(next_line, &reading, add_entry, &reading);
     free(text);
-    if (reading.overlong_line)
-        return error_set(error, "%s:%u: the line is too long", path, reading.overlong_line);
+    if (reading.overlong_line) {
+        error_format(error, "%s:%u: the line is longer than %d bytes", path, reading.overlong_line,
+                     reading.line_limit);
+        return error_hint(error, "shorten it: a path can be relative to the snapshot's folder");
+    }
     if (bad_line) {
         error_format(error, "%s:%d: neither a [section] nor NAME=VALUE", path, bad_line);
         return error_hint(error, "start a comment with ; or #");

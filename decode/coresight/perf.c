@@ -72,9 +72,11 @@ static bool read_info(struct recording *recording, struct cursor body, struct er
                      recording->name, version);
         return error_hint(error, "versions 0 to %d are known", HEADER_VERSION_LIMIT);
     }
-    if (body.overrun || !cpus || cpus > UNIT_LIMIT)
-        return error_set(error, "%s: the cs_etm header is damaged: it describes %u CPUs",
-                         recording->name, cpus);
+    if (body.overrun || !cpus || cpus > UNIT_LIMIT) {
+        error_format(error, "%s: the cs_etm header is damaged: it describes %u CPUs, not 1 to %d",
+                     recording->name, cpus, UNIT_LIMIT);
+        return error_hint(error, "'perf report -D' shows the AUXTRACE_INFO record");
+    }
     for (uint32_t i = 0; i < cpus; i++)
         if (!read_block(recording, &body, version, error))
             return false;

@@ -18,6 +18,7 @@
 
 struct memory_dump {
     char *path;
+    const char *lister; /* the path of the file that lists it */
     uint64_t address, offset, length;
 };
 
@@ -30,7 +31,6 @@ struct snapshot {
     VECTOR(const char *) unit_names; /* as the trace's units */
     VECTOR(struct memory_dump) dumps;
     struct map dump_at; /* from an address to 1 + the index of its first dump */
-    uint64_t memory_size;
 };
 
 /* Appends the entry of the folder `path` that is `name` in any letter case, or else `name`. */
@@ -115,8 +115,8 @@ static bool is_core(const struct ini *device)
     return strcasecmp(device_text(device, "class"), "core") == 0;
 }
 
-/* Cores usually list the same dumps. Returns whether this one is new. */
-static bool remember_dump(struct snapshot *snapshot, struct memory_dump dump)
+/* Cores usually list the same dumps. */
+static void remember_dump(struct snapshot *snapshot, struct memory_dump dump)
 {
     uint64_t earlier = map_get(&snapshot->dump_at, dump.address, 0);
     if (earlier) {
@@ -126,35 +126,57 @@ static bool remember_dump(struct snapshot *snapshot, struct memory_dump dump)
                          "%s and %s are both memory at 0x%" PRIx64, other->path, dump.path,
                          dump.address);
         free(dump.path);
-        return false;
+        return;
     }
     vector_push(&snapshot->dumps, dump);
     map_set(&snapshot->dump_at, dump.address, 0, snapshot->dumps.count);
-    return true;
 }
 
-static bool load_dump(struct snapshot *snapshot, const struct memory_dump *dump, const char *lister,
-                      struct error *error)
+static uint64_t dump_size(const struct memory_dump *dump, uint64_t file_size)
+{
+    uint64_t rest = file_size - LESSER(dump->offset, file_size);
+    return dump->length ? LESSER(dump->length, rest) : rest;
+}
+
+static void load_dump(struct snapshot *snapshot, const struct memory_dump *dump)
 {
     struct mapped_file file;
     struct error problem;
     if (!file_map(&file, dump->path, &problem)) {
         warnings_add(snapshot->warnings, "flow through that memory is a gap; --image can supply it",
-                     "%s, which %s lists at 0x%" PRIx64, problem.message, lister, dump->address);
-        return true;
+                     "%s, which %s lists at 0x%" PRIx64, problem.message, dump->lister,
+                     dump->address);
+        return;
     }
-    struct cursor bytes = cursor_from(cursor_of(file.bytes, file.size), dump->offset);
-    if (dump->length > bytes.left || bytes.overrun)
-        warnings_add(snapshot->warnings, NULL, "%s is shorter than %s says", dump->path, lister);
-    size_t size = dump->length ? LESSER(dump->length, bytes.left) : bytes.left;
-    snapshot->memory_size += size;
-    if (size && snapshot->memory_size <= MEMORY_LIMIT)
+    size_t size = dump_size(dump, file.size);
+    if (size < dump->length || dump->offset > file.size)
+        warnings_add(snapshot->warnings, NULL, "%s is shorter than %s says", dump->path,
+                     dump->lister);
+    if (size)
         processes_adopt_image(snapshot->recording->processes,
-                              image_from_bytes(dump->path, bytes.at, size), dump->address);
+                              image_from_bytes(dump->path, file.bytes + dump->offset, size),
+                              dump->address);
     file_unmap(&file);
     vector_push(&snapshot->recording->coresight->files, xstrdup(dump->path));
-    return snapshot->memory_size <= MEMORY_LIMIT ||
-           error_set(error, "%s lists more than 4 GiB of memory: keep only the code", lister);
+}
+
+/* Each is copied, so their sizes are checked before any is read. */
+static bool load_dumps(struct snapshot *snapshot, struct error *error)
+{
+    uint64_t total = 0;
+    VECTOR_EACH (dump, &snapshot->dumps) {
+        struct stat status;
+        if (stat(dump->path, &status) == 0)
+            total += dump_size(dump, (uint64_t)status.st_size);
+        if (total > MEMORY_LIMIT) {
+            error_format(error, "%s lists more than 4 GiB of memory", snapshot->main.path);
+            return error_hint(error, "keep only the dumps of code; %s passes the limit",
+                              dump->path);
+        }
+    }
+    VECTOR_EACH (dump, &snapshot->dumps)
+        load_dump(snapshot, dump);
+    return true;
 }
 
 static bool read_dumps(struct snapshot *snapshot, const struct ini *device, struct error *error)
@@ -166,14 +188,13 @@ static bool read_dumps(struct snapshot *snapshot, const struct ini *device, stru
         if (!address || !*ini_text(section, "file"))
             return error_set(error, "%s: [%s] lacks %s=", device->path, section->name,
                              address ? "file" : "address");
-        struct memory_dump dump = {0};
+        struct memory_dump dump = {.lister = device->path};
         if (!ini_number(device, address, &dump.address, error) ||
             !ini_number(device, ini_find(section, "offset"), &dump.offset, error) ||
             !ini_number(device, ini_find(section, "length"), &dump.length, error))
             return false;
         dump.path = resolve(snapshot->folder, ini_text(section, "file"));
-        if (remember_dump(snapshot, dump) && !load_dump(snapshot, &dump, device->path, error))
-            return false;
+        remember_dump(snapshot, dump);
     }
     return true;
 }
@@ -335,7 +356,7 @@ static bool read_snapshot(struct snapshot *snapshot, struct error *error)
     const struct ini_section *timestamp = ini_section(&snapshot->metadata, "timestamp");
     return ini_number(&snapshot->metadata, ini_find(timestamp, "frequency"), &trace->frequency,
                       error) &&
-           read_buffers(snapshot, error);
+           load_dumps(snapshot, error) && read_buffers(snapshot, error);
 }
 
 static void free_snapshot(struct snapshot *snapshot)

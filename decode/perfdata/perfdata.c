@@ -210,15 +210,18 @@ static enum expansion expand(struct opening *opening, struct perf_part *part, ZS
     if (body.overrun)
         return EXPANSION_DAMAGED;
     uint8_t block[64 * 1024];
+    uint64_t limit = spool_expansion_limit(part->bytes.left);
     ZSTD_inBuffer in = {body.at, body.left, 0};
     ZSTD_outBuffer out;
     do {
         out = (ZSTD_outBuffer){block, sizeof block, 0};
         if (ZSTD_isError(ZSTD_decompressStream(stream, &out, &in)))
             return EXPANSION_DAMAGED;
-        if (part->spool.size > spool_expansion_limit(part->bytes.left)) {
-            error_format(opening->error, "%s: its compressed records expand too far to be real",
-                         opening->perfdata->name);
+        if (part->spool.size > limit) {
+            error_format(
+                opening->error,
+                "%s: its compressed records expand too far: the limit for their size is %s",
+                opening->perfdata->name, text_size(limit).text);
             error_add_hint(opening->error, "record again without -z");
             return EXPANSION_FAILED;
         }
@@ -302,7 +305,7 @@ static bool count_records(struct opening *opening)
     struct map places = {0};
     struct perf_record record;
     for (struct record_iterator at = {.perfdata = perfdata};
-         places.count < MAX_RECORD_TYPES && record_next(&at, &record);) {
+         places.count <= MAX_RECORD_TYPES && record_next(&at, &record);) {
         uint64_t place = map_get(&places, record.type, 0);
         if (!place) {
             vector_push(&perfdata->counts, (struct record_count){record.type, 0});
@@ -313,10 +316,14 @@ static bool count_records(struct opening *opening)
     }
     map_free(&places);
     vector_sort(&perfdata->counts, compare_counts);
-    if (perfdata->counts.count && perfdata->counts.count < MAX_RECORD_TYPES)
+    if (perfdata->counts.count > MAX_RECORD_TYPES)
+        error_format(opening->error, "%s is damaged: it has more than %s types of record",
+                     perfdata->name, text_count(MAX_RECORD_TYPES).text);
+    else if (!perfdata->counts.count)
+        error_format(opening->error, "%s is cut short or damaged: it has a header, but no records",
+                     perfdata->name);
+    else
         return true;
-    error_format(opening->error, "%s is cut short or damaged: it has a header, but no records",
-                 perfdata->name);
     return error_hint(opening->error, COPY_AGAIN "; otherwise record again");
 }
 

@@ -1,11 +1,14 @@
 # shellcheck shell=bash
 # Builds Cortex-M firmware, and ETMv4 trace of it packet by packet. Addresses are given as symbols.
 
+# shellcheck source=tests/lib/bytes.sh
+. "$ROOT/tests/lib/bytes.sh"
+
 declare -A ADDRESS_OF
 
-# OpenCSD reads four bytes at a time, so a NOP follows the code.
 # firmware: assembles standard input to firmware.elf and firmware.bin. "function NAME" starts a
-# function; labels that begin with "at_" are not functions.
+# function; labels that begin with "at_" are not functions. OpenCSD reads four bytes at a time, so a
+# NOP follows the code.
 firmware() {
     need arm-none-eabi-as arm-none-eabi-ld
     {
@@ -26,8 +29,39 @@ firmware() {
     arm-none-eabi-objcopy -O binary firmware.elf firmware.bin
 }
 
-bytes() {
-    printf '%b' "$(printf '\\x%02x' "$@")"
+# plain_firmware: a main that calls work for ever, and some handlers.
+plain_firmware() {
+    firmware <<'EOF'
+function main
+        bl work
+at_after_work:
+        nop
+        b main
+function work
+        nop
+at_load:
+        ldr r0, [r0]
+        bx lr
+function helper
+        nop
+        bx lr
+function SysTick_Handler
+        push {lr}
+at_tick_call:
+        bl helper
+at_tick_end:
+        pop {pc}
+function UART_Handler
+        nop
+        bx lr
+function PendSV_Handler
+        nop
+        bx lr
+function HardFault_Handler
+        nop
+at_spin:
+        b at_spin
+EOF
 }
 
 # address SYMBOL [HEADER]
