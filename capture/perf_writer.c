@@ -13,7 +13,6 @@
 
 enum {
     FLUSH_SIZE = 1024 * 1024,
-    BOUNDARY_SPACING = 4096,
     NAME_ALIGNMENT = 64,
     BUILD_ID_HAS_SIZE = 1 << 15,
 };
@@ -65,7 +64,6 @@ void perf_writer_discard(struct perf_writer *writer)
         buffer_free(&writer->features[i]);
     vector_free(&writer->events);
     vector_free(&writer->auxtraces);
-    vector_free(&writer->boundaries);
     map_free(&writer->event_numbers);
     string_table_free(&writer->listed_files);
     buffer_free(&writer->pending);
@@ -87,7 +85,7 @@ static int create_file(const char *path)
             return -1;
     }
     unlink(path);
-    return open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    return open(path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
 }
 
 static bool write_at(struct perf_writer *writer, const void *bytes, size_t size, uint64_t offset)
@@ -275,15 +273,15 @@ static bool write_features(struct perf_writer *writer)
     return writer->features_are_written;
 }
 
-/* The length of the records that lie wholly in the first `size` pending bytes. */
-static size_t whole_records(const struct perf_writer *writer, size_t size)
+/* The length of the records that lie wholly in the first `size` bytes of `data`. */
+static uint64_t whole_records(struct cursor data, uint64_t size)
 {
-    struct cursor records = cursor_of(writer->pending.bytes, LESSER(size, writer->pending.size));
-    for (size_t whole = 0;; whole = (size_t)(records.at - writer->pending.bytes)) {
+    struct cursor records = cursor_take(&data, LESSER(size, data.left));
+    for (uint64_t whole = 0, length;; whole += length) {
         struct cursor fields = records;
         uint32_t type = cursor_u32(&fields);
         cursor_u16(&fields);
-        uint64_t length = cursor_u16(&fields);
+        length = cursor_u16(&fields);
         if (type == PERF_USER_AUXTRACE)
             length += cursor_u64(&fields);
         if (fields.overrun || !length || !cursor_bytes(&records, length))
@@ -291,39 +289,42 @@ static size_t whole_records(const struct perf_writer *writer, size_t size)
     }
 }
 
-/* How much data leaves `needed` bytes free, when `extra` bytes past the data reached the disk. */
-static uint64_t size_that_leaves(const struct perf_writer *writer, uint64_t extra, uint64_t needed)
+/* Ends the data at a whole record, early enough to leave `needed` bytes of the space that the file
+ * has already. Returns false if it cannot leave them. */
+static bool make_room(struct perf_writer *writer, size_t needed)
 {
-    uint64_t size = writer->header.data.size;
-    if (extra >= needed)
-        return size + whole_records(writer, extra - needed);
-    for (size_t i = writer->boundaries.count; i--;)
-        if (writer->boundaries.items[i] + needed <= size + extra)
-            return writer->boundaries.items[i];
-    return 0;
+    struct mapped_file file;
+    struct error ignored;
+    if (!file_map_descriptor(&file, writer->descriptor, writer->path, &ignored))
+        return false;
+    struct perf_section *data = &writer->header.data;
+    struct cursor room = cursor_from(cursor_of(file.bytes, file.size), data->offset);
+    /* Part of the pending records may have reached the disk. Beyond them lie only old features. */
+    uint64_t most = data->size + writer->pending.size;
+    uint64_t size = room.left > needed ? whole_records(room, LESSER(most, room.left - needed)) : 0;
+    data->size = size ? size : whole_records(room, most);
+    file_unmap(&file);
+    return size != 0;
 }
 
-/* After a failed write: ends the data at a whole record, early enough for the features to fit in
- * the space that the file has already. Without them perf reads no tracepoint or compressed record.
- */
+/* After a failed write, the last records make way for the features. Without those, perf reads no
+ * tracepoint or compressed record. */
 static void salvage(struct perf_writer *writer)
 {
     struct stat status;
     if (fstat(writer->descriptor, &status) != 0 || (uint64_t)status.st_size < data_end(writer))
         return;
-    uint64_t extra = (uint64_t)status.st_size - data_end(writer);
     struct perf_file_header header;
     struct buffer features = lay_out_features(writer, &header);
-    uint64_t size = size_that_leaves(writer, extra, features.size);
+    bool has_room = make_room(writer, features.size);
     buffer_free(&features);
-    writer->header.data.size = size ? size : size_that_leaves(writer, extra, 0);
     while (writer->auxtraces.count &&
            vector_last(&writer->auxtraces)->offset >= writer->header.data.size)
         writer->auxtraces.count--;
     int failure = writer->failure;
     writer->failure = 0;
     if (write_at(writer, &writer->header, sizeof writer->header, 0) &&
-        !(size && write_features(writer)) &&
+        !(has_room && write_features(writer)) &&
         ftruncate(writer->descriptor, (off_t)data_end(writer)) != 0)
         failure = errno;
     writer->failure = failure;
@@ -340,9 +341,6 @@ static bool write_pending(struct perf_writer *writer)
         return false;
     header->data.size += writer->pending.size;
     writer->pending.size = 0;
-    if (!writer->boundaries.count ||
-        header->data.size - *vector_last(&writer->boundaries) >= BOUNDARY_SPACING)
-        vector_push(&writer->boundaries, header->data.size);
     return write_at(writer, header, sizeof *header, 0);
 }
 

@@ -22,7 +22,6 @@ struct perf_writer {
     struct buffer features[PERF_FEATURE_LIMIT];
     bool has_feature[PERF_FEATURE_LIMIT];
     VECTOR(struct perf_section) auxtraces; /* offsets count from the start of the data */
-    VECTOR(uint64_t) boundaries;           /* some places in the data where a record starts */
     struct string_table listed_files;
     bool features_are_written;
 };

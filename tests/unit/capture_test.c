@@ -1,6 +1,7 @@
 /* The perf.data writer on a disk that fills, PMU terms, and finding code. */
 #include "base/file.h"
 #include "base/memory.h"
+#include "base/temporary.h"
 #include "capture/source/pmu.h"
 #include "capture/target/kernel_text.h"
 #include "capture/target/mapped_elf.h"
@@ -10,7 +11,6 @@
 
 #include <elf.h>
 #include <fcntl.h>
-#include <ftw.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/resource.h>
@@ -22,20 +22,14 @@ static int enter_scratch_folder(void **state)
     char *parent = realpath(file_scratch_folder(), NULL);
     *state = xasprintf("%s/capture-test-XXXXXX", parent ? parent : "/tmp");
     free(parent);
-    return !mkdtemp(*state) || chdir(*state) != 0;
-}
-
-static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *place)
-{
-    (void)status, (void)kind, (void)place;
-    return remove(path);
+    return !temporary_folder(*state) || chdir(*state) != 0;
 }
 
 static int remove_scratch_folder(void **state)
 {
-    int failed = nftw(*state, remove_entry, 4, FTW_DEPTH | FTW_PHYS);
+    temporary_remove(*state);
     free(*state);
-    return failed;
+    return 0;
 }
 
 static void put_file(const char *path, const void *bytes, size_t size)
@@ -125,7 +119,7 @@ static void wherever_the_disk_fills_the_features_fit(void **state)
         setrlimit(RLIMIT_FSIZE, &before);
         assert_false(written);
         assert_non_null(strstr(error.hint, "free some space"));
-        assert_in_range(count_whole_records(&has_features) * 1048, limit - 8500, limit);
+        assert_in_range(count_whole_records(&has_features) * 1048, limit - 2200, limit);
         assert_true(has_features);
     }
 }
