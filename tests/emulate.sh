@@ -46,10 +46,10 @@ test_commands_that_cannot_run() {
 }
 
 test_a_qemu_without_plugins() {
-    export XDG_CACHE_HOME=$PWD/cache
-    need qemu-x86_64
+    need qemu-x86_64 jq
     local real
-    real=$(command -v qemu-x86_64)
+    real=$(backtrail doctor --json | jq -r .checks.emulate.detail)
+    export XDG_CACHE_HOME=$PWD/cache
     mkdir -p static cache/backtrail/qemu
     printf '#!/bin/sh\n%s -h | grep -v plugin\n' "$real" >static/qemu-x86_64
     chmod +x static/qemu-x86_64

@@ -100,7 +100,9 @@ test_duration_ends_the_command() {
 test_whole_cpus() {
     need_perf_events
     need_check permission
-    need taskset
+    need taskset setpriv
+    # As root, perf enters each process's mount namespace, and finds no way back into a chroot.
+    [ "$(id -u)" != 0 ] || perf() { setpriv --bounding-set -sys_admin perf "$@"; }
     sample -N -C 0 -- taskset -c 0 busy spin 30
     stacks
     expect_match stacks '^busy;.*;outer;inner$'

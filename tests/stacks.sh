@@ -23,7 +23,7 @@ true_stacks() {
         [ ! -f $file ] || awk -v file=$file '$1 == file { print $2 }' marks | sort -u |
             "${ADDR2LINE:-addr2line}" -afiCse $file | sed "s|^0x0*|$file |; s|\.cold$||"
     done >names
-    awk -v inline="${1:-}" '
+    awk -v inline="${1:-}" -v is_called="${TRAMPOLINE_CALLS:-}" '
         FILENAME == "names" {
             if ($1 ~ /^\.\//) { place = $0; line = 0 }
             else if (line++ % 2 == 0) names[place] = $0 (inline && line > 1 ? " " names[place] : "")
@@ -32,7 +32,8 @@ true_stacks() {
         $1 == "signal" { sub(/^[^ ]* /, "[signal] ", stack); next }
         $1 != "end" { file = $1; sub(/.*\//, "", file); stack = ($0 in names ? names[$0] : file) " " stack; next }
         # makecontext only pretends that its trampoline has called the function.
-        { sub(/^libc.so.6 coroutine/, "coroutine", stack); sub(/ $/, "", stack); print stack; stack = "" }' names marks
+        !is_called { sub(/^libc.so.6 coroutine/, "coroutine", stack) }
+        { sub(/ $/, "", stack); print stack; stack = "" }' names marks
 }
 
 # record SETTINGS SCENE...
@@ -104,6 +105,8 @@ test_optimized() {
 check_arm64() {
     export QEMU_LD_PREFIX=/usr/aarch64-linux-gnu ADDR2LINE=aarch64-linux-gnu-addr2line
     build aarch64-linux-gnu-gcc "$1"
+    # Since glibc 2.41, makecontext's trampoline does call the function on arm64.
+    ! grep -q GLIBC_2.41 $QEMU_LD_PREFIX/lib/libc.so.6 || TRAMPOLINE_CALLS=1
     record '' "${ALL_SCENES[@]}"
     expect_true_stacks perf.data
     expect_true_stacks perf.data inline

@@ -6,6 +6,7 @@
 
 # Copies of code go to the test's own folder, and nothing that it started outlives it.
 need_perf_events() {
+    export XDG_CACHE_HOME=${XDG_CACHE_HOME:-$HOME/.cache} # get-qemu's QEMU is there
     export HOME=$PWD/home PERF_BUILDID_DIR=$PWD/home/.debug
     mkdir -p "$HOME"
     trap 'kill -KILL $(jobs -p) 2>/dev/null || true' EXIT
