@@ -117,10 +117,13 @@ static inline void read_recording(const uint8_t *bytes, size_t size)
         recording_open(&(struct input_options){.path = file.path}, &warnings, &error);
     if (!recording && !error.message[0])
         abort();
+    size_t choice = 0; /* not the size, which few inputs can change and still be read */
+    for (size_t i = 0; i < size; i++)
+        choice += bytes[i];
     if (recording)
-        list_contents(recording, size);
+        list_contents(recording, choice);
     if (recording && recording->source != SOURCE_NONE)
-        rebuild(recording, size, &warnings);
+        rebuild(recording, choice, &warnings);
     recording_close(recording);
     warnings_free(&warnings);
     close(file.descriptor);

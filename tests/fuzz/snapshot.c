@@ -1,6 +1,6 @@
-/* Opens and decodes a snapshot, and then its trace as a raw dump. The input is the contents of the
- * files below, in order, with a line "%%" between them; any that it lacks keep their defaults. So
- * it needs no seeds. */
+/* Opens and decodes a snapshot. The input is the contents of the files below, in order, with a line
+ * "%%" between them; any that it lacks keep their defaults. A trace alone is also read as a raw
+ * dump, which is far slower. */
 #include "base/memory.h"
 #include "tests/support/etm_compare.h"
 
@@ -76,6 +76,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
         make_folder();
     write_files(cursor_of(bytes, size));
     decode(&(struct input_options){.path = folder});
+    if (size && memmem(bytes, size, SEPARATOR, strlen(SEPARATOR)))
+        return 0;
 
     char *image = xasprintf("%s@0", paths[0]);
     struct input_options dump = {.path = paths[0], .core = cores[size % COUNT_OF(cores)]};
