@@ -156,4 +156,15 @@ test_damaged_file() {
     [ ! -e out.json ]
 }
 
+test_damage_keeps_the_generations_before_it() {
+    trace 1.26 in.trace tasks 2
+    go-events in.trace >whole
+    printf '\377' >>in.trace
+    expect_exit 0 backtrail export in.trace -o out.json
+    expect_match stderr 'warning: in.trace is damaged near byte'
+    go-events in.trace | cmp - whole
+    expect_exit 0 backtrail info in.trace --json
+    expect_json stdout '.complete == false'
+}
+
 run_tests

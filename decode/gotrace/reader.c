@@ -120,9 +120,6 @@ static bool fail(struct gotrace_reader *reader, const uint8_t *near, const char 
     reader->has_failed = true;
     error_format(&reader->failure, "%s is damaged near byte %td: %s", reader->name,
                  near - reader->start, cause);
-    if (reader->generation.bytes.at > reader->start + GO_TRACE_HEADER_SIZE)
-        return error_hint(&reader->failure, "its first %td bytes are sound: keep them with head -c",
-                          reader->generation.bytes.at - reader->start);
     return error_hint(&reader->failure, "copy it again, or trace the program again");
 }
 
@@ -262,9 +259,14 @@ unsigned gotrace_version(const struct gotrace_reader *reader)
 
 bool gotrace_close(struct gotrace_reader *reader, struct warnings *warnings, struct error *error)
 {
-    bool succeeded = !reader->has_failed;
+    bool succeeded =
+        !reader->has_failed || reader->generation.bytes.at > reader->start + GO_TRACE_HEADER_SIZE;
     if (!succeeded)
         *error = reader->failure;
+    else if (reader->has_failed)
+        warnings_add(warnings,
+                     "the generations before that one are read; copy it again for the rest", "%s",
+                     reader->failure.message);
     if (reader->bytes_cut)
         warnings_add(warnings, "have the program call trace.Stop before it exits",
                      "%s is cut short: read %" PRIu64 " whole generation%s, left out the last %s",

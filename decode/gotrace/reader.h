@@ -25,7 +25,7 @@ const struct gotrace_generation *gotrace_generation(const struct gotrace_reader 
 /* The N of format 1.N. */
 unsigned gotrace_version(const struct gotrace_reader *reader);
 
-/* Frees the reader. A file that ends early, after a whole generation or more, is only a warning. */
+/* Frees the reader. A cut or damage after a whole generation or more is only a warning. */
 bool gotrace_close(struct gotrace_reader *reader, struct warnings *warnings, struct error *error);
 
 #endif

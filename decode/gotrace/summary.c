@@ -71,7 +71,7 @@ bool gotrace_summarize(const struct recording *recording, struct gotrace_summary
 void gotrace_describe(const struct gotrace_summary *summary, struct buffer *out)
 {
     buffer_printf(out, "%-10s 1.%u%s\n", "Format", summary->version,
-                  summary->is_cut ? ", cut short: only whole generations count" : "");
+                  summary->is_cut ? ", cut short or damaged: only its start is read" : "");
     buffer_printf(out, "%-10s %s\n\nContents\n", "Duration",
                   text_duration(summary->last_time - summary->first_time).text);
     for (size_t i = 0; i < COUNT_OF(counts); i++)

@@ -2,8 +2,7 @@
  *
  *   shift=SECONDS  move its clock on          drift=PPM     make its clock run faster
  *   tids=MASK      xor thread ids with this   drop=G        leave out the creation of a goroutine
- *   reason=N       alter the Nth block's      swap=G with=H exchange two goroutines' ids
- *   births=1       swap only in creations */
+ *   reason=N       alter the Nth block's      swap=G with=H exchange two goroutines' ids */
 #include "base/buffer.h"
 #include "base/file.h"
 #include "base/memory.h"
@@ -15,16 +14,15 @@ enum {
     TICKS_PER_SECOND = 1000000000 / 64
 };
 
-static uint64_t shift, drift, tids, drop, reason, swap, with, births;
+static uint64_t shift, drift, tids, drop, reason, swap, with;
 
 static bool parse(const char *argument)
 {
     static const struct {
         const char *prefix;
         uint64_t *value;
-    } settings[] = {{"shift=", &shift}, {"drift=", &drift},   {"tids=", &tids},
-                    {"drop=", &drop},   {"reason=", &reason}, {"swap=", &swap},
-                    {"with=", &with},   {"births=", &births}};
+    } settings[] = {{"shift=", &shift},   {"drift=", &drift}, {"tids=", &tids}, {"drop=", &drop},
+                    {"reason=", &reason}, {"swap=", &swap},   {"with=", &with}};
     for (size_t i = 0; i < COUNT_OF(settings); i++) {
         size_t length = strlen(settings[i].prefix);
         if (strncmp(argument, settings[i].prefix, length) == 0) {
@@ -52,9 +50,8 @@ static void edit_event(struct gotrace_event *event)
     if (kind == GO_EVENT_CREATE && args[0] == drop)
         *event = (struct gotrace_event){.kind = GO_EVENT_STATUS,
                                         .args = {drop, GO_TRACE_NO_THREAD, GO_STATUS_RUNNABLE}};
-    bool is_swapped = kind == GO_EVENT_CREATE ||
-                      (!births && (is_status || kind == GO_EVENT_START ||
-                                   kind == GO_EVENT_UNBLOCK || kind == GO_EVENT_ASSIST_ACTIVE));
+    bool is_swapped = kind == GO_EVENT_CREATE || is_status || kind == GO_EVENT_START ||
+                      kind == GO_EVENT_UNBLOCK || kind == GO_EVENT_ASSIST_ACTIVE;
     if (is_swapped && (args[0] == swap || args[0] == with))
         args[0] ^= swap ^ with;
 }
