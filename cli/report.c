@@ -2,6 +2,7 @@
 #include "base/memory.h"
 #include "cli/detail.h"
 #include "cli/message.h"
+#include "export/report/frame_totals.h"
 #include "export/report/function_report.h"
 
 enum {
@@ -35,10 +36,17 @@ static const struct option report_option_table[] = {
 static int report_run(struct analysis *analysis, const struct report_options *options,
                       enum function_column order, struct buffer *out)
 {
+    bool recounts = analysis->go_trace && analysis->recording->source != SOURCE_GO_TRACE &&
+                    (analysis->task || analysis->region || analysis->view.goroutines.ids.count);
     analysis->wanted.want_totals = true;
+    analysis->wanted.want_frames = recounts;
     int exit_code = analysis_run(analysis);
     if (exit_code)
         return exit_code;
+    struct error error;
+    if (recounts && !frame_totals_recount(&analysis->totals, analysis->timeline, &analysis->view,
+                                          &analysis->plan, &error))
+        return message_error(&error);
     struct goroutine_times times;
     size_t rows = options->limit == UINT64_MAX ? DEFAULT_ROWS : options->limit;
     goroutine_times_init(&times, analysis->timeline,

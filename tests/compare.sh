@@ -218,6 +218,20 @@ test_merge_selects_one_request() {
     expect_json out.json '.matched >= 3 and .matched < 60'
 }
 
+# With a marked binary, the builder can narrow its own totals.
+test_merged_report_counts_only_the_chosen_goroutines() {
+    recorded marked 1.26 pool
+    local id rows='[.functions[] | select(.name | test("^main\\.|chanrecv$")) |
+        select(.name | contains("wrap") | not) | [.name, .calls, .total]] | sort'
+    id=$(ids_of main. | sed -n 2p)
+    backtrail report run.data --goroutine "$id" --json | jq "$rows" >wanted
+    expect_json wanted 'length > 1'
+    backtrail report run.data --goroutine "$id" --go-trace run.trace --json | jq "$rows" | diff - wanted
+    recorded plain 1.26 tasks
+    expect_exit 0 backtrail report run.data --go-trace run.trace --task 7 --json
+    expect_json stdout '.functions[] | select(.name == "main.lookUp") | .calls == 1 and .self < .total'
+}
+
 test_wrong_usage() {
     recorded plain 1.26 tasks
     expect_exit 2 backtrail compare
