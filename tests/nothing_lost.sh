@@ -97,6 +97,14 @@ test_interrupted_recorder_keeps_the_earlier_recording_and_a_clean_cache() {
     cmp perf.data.old earlier.data
 }
 
+test_interrupt_while_a_packed_snapshot_is_open() {
+    need_corpus
+    backtrail pack "$CORPUS/coresight/juno-uname" -o run.tar.zst
+    prepare
+    interrupt_at "$PWD/scratch/*/trace.ini" export run.tar.zst -o out/result.json
+    expect_nothing_changed export
+}
+
 test_recordings_are_for_their_owner_only() {
     need qemu-x86_64
     umask 0
