@@ -25,6 +25,7 @@ struct block_store {
     uint64_t time;
     VECTOR(struct placement) placements;
     struct map placement_ids, by_address;
+    struct map counts; /* of blocks_count_until plus one, by block and address */
     VECTOR(struct block *) pages;
     size_t count;
 };
@@ -46,6 +47,7 @@ static void forget(struct block_store *store)
     vector_free(&store->placements);
     map_free(&store->placement_ids);
     map_free(&store->by_address);
+    map_free(&store->counts);
     store->count = 0;
 }
 
@@ -190,6 +192,11 @@ bool blocks_count_until(const struct blocks *blocks, const struct block *block, 
     *count = 0;
     if (address <= block->address || address > block->last)
         return address == block->address;
+    uint64_t known = map_get(&blocks->store->counts, (uintptr_t)block, address);
+    if (known) {
+        *count = (uint32_t)known - 1;
+        return true;
+    }
     const struct mapped_code *mapped = &blocks->store->placements.items[block->placement].code;
     struct cursor code = image_bytes_at(mapped->image, block->address - mapped->bias);
     struct instruction instruction;
@@ -198,6 +205,8 @@ bool blocks_count_until(const struct blocks *blocks, const struct block *block, 
         cursor_bytes(&code, instruction.size);
         at += instruction.size;
     }
+    if (at == address)
+        map_set(&blocks->store->counts, (uintptr_t)block, address, *count + 1);
     return at == address;
 }
 

@@ -5,7 +5,7 @@
 #include <pthread.h>
 
 enum {
-    AHEAD_PER_JOB = 4
+    AHEAD_PER_JOB = 8
 };
 
 struct worker {

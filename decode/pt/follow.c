@@ -84,7 +84,7 @@ static void arrive(struct follower *follower, uint64_t address)
     }
     walker_arrive(&follower->walker, address, follower->isa);
     if (!follower->walker.block && follower->calls_lost_to != follower->walker.gap) {
-        follower->call_depth = 0;
+        follow_forget_calls(follower);
         follower->calls_lost_to = follower->walker.gap;
         follower->calls_lost_cause = GAP_NO_CODE;
     }
@@ -133,7 +133,8 @@ bool follow_begin(struct follower *follower, const struct span *span, struct flo
     follower->time_limit =
         span->next_start_time > span->start_time ? span->next_start_time : UINT64_MAX;
     follower->isa = follower->recording->machine == MACHINE_X86 ? ISA_X86_32 : ISA_X86_64;
-    follower->call_depth = follower->calls_lost_to = 0;
+    follow_forget_calls(follower);
+    follower->calls_lost_to = 0;
     follower->clamped_times = follower->next_switch = 0;
     follower->thread = (struct thread_switch){.pid = stream->pid, .tid = stream->tid};
     pass_switches(follower);
@@ -168,9 +169,9 @@ void follow_end(struct follower *follower, const struct span *span)
 }
 
 /* Calls made in a gap are unknown, so no later compressed return can be trusted. */
-static void forget_calls(struct follower *follower, enum gap_cause cause)
+static void lose_calls(struct follower *follower, enum gap_cause cause)
 {
-    follower->call_depth = 0;
+    follow_forget_calls(follower);
     follower->calls_lost_to = follower->walker.gap;
     follower->calls_lost_cause = cause;
 }
@@ -179,21 +180,51 @@ static void fail(struct follower *follower)
 {
     bool lacks_code = follower->walker.block->flags & BLOCK_NO_CODE;
     walker_fail(&follower->walker);
-    forget_calls(follower, lacks_code ? GAP_NO_CODE : GAP_MISMATCH);
+    lose_calls(follower, lacks_code ? GAP_NO_CODE : GAP_MISMATCH);
 }
 
 void follow_lose(struct follower *follower, enum gap_cause cause)
 {
     walker_lose(&follower->walker, cause);
-    forget_calls(follower, cause);
+    lose_calls(follower, cause);
+}
+
+static void push_call(struct follower *follower, const struct block *block)
+{
+    follower->calls[follower->call_top++] = block->last + block->size;
+}
+
+static uint64_t pop_call(struct follower *follower)
+{
+    follower->calls[follower->call_top] = 0;
+    return follower->calls[--follower->call_top];
+}
+
+void follow_forget_calls(struct follower *follower)
+{
+    while (pop_call(follower))
+        continue;
+}
+
+/* The processor does not remember a direct call to the next instruction. */
+int8_t follow_call_change(const struct flow_event *event)
+{
+    bool is_remembered = event->flags & FLOW_INDIRECT || event->to != event->from + event->size;
+    return (int8_t)((event->kind == FLOW_CALL && is_remembered) - (event->kind == FLOW_RETURN));
+}
+
+/* Whether flow leaves the block with no help from the trace. */
+static bool is_direct(const struct block *block)
+{
+    return !(block->flags & (BLOCK_CONDITIONAL | BLOCK_INDIRECT | BLOCK_NO_CODE | BLOCK_INVALID));
 }
 
 static void step_direct(struct follower *follower)
 {
     struct block *block = follower->walker.block;
     bool taken = block->branch != BRANCH_NONE;
-    if (follow_remembers(block))
-        follow_push_call(follower, block);
+    if (block->branch == BRANCH_CALL && block->target != block->last + block->size)
+        push_call(follower, block);
     walker_step(&follower->walker, blocks_next(follower->walker.blocks, block, taken), taken);
 }
 
@@ -204,7 +235,7 @@ static struct block *walk_to_decision(struct follower *follower)
     if (!walker->block)
         return NULL;
     blocks_begin_walk(walker->blocks);
-    while (follow_is_direct(walker->block) && !blocks_met_before(walker->blocks, walker->block))
+    while (is_direct(walker->block) && !blocks_met_before(walker->blocks, walker->block))
         step_direct(follower);
     if (!(walker->block->flags & (BLOCK_CONDITIONAL | BLOCK_INDIRECT)))
         fail(follower);
@@ -224,7 +255,7 @@ static struct block *walk_to_address(struct follower *follower, uint64_t address
             walker->block = blocks_at(walker->blocks, address, walker->block->isa);
             break;
         }
-        if (follow_is_direct(walker->block) && !blocks_met_before(walker->blocks, walker->block))
+        if (is_direct(walker->block) && !blocks_met_before(walker->blocks, walker->block))
             step_direct(follower);
         else
             fail(follower);
@@ -239,7 +270,7 @@ enum follow_need follow_need(struct follower *follower)
     if (!block)
         return NEED_NOTHING;
     blocks_begin_walk(blocks);
-    while (follow_is_direct(block) && !blocks_met_before(blocks, block))
+    while (is_direct(block) && !blocks_met_before(blocks, block))
         block = blocks_next(blocks, block, block->branch != BRANCH_NONE);
     if (block->flags & BLOCK_CONDITIONAL)
         return NEED_BIT;
@@ -277,9 +308,8 @@ void follow_bit(struct follower *follower, bool taken)
         return;
     }
     bool is_return = taken && block->branch == BRANCH_RETURN && follower->compresses_returns;
-    struct block *call = is_return ? follow_pop_call(follower) : NULL;
-    if (call)
-        walker_step(walker, blocks_next(walker->blocks, call, false), true);
+    if (is_return && follow_return_address(follower))
+        walker_step(walker, blocks_at(walker->blocks, pop_call(follower), follower->isa), true);
     else if (is_return && follower->calls_lost_to)
         resume_gap(follower);
     else
@@ -303,9 +333,9 @@ static void step_indirect(struct follower *follower, struct block *next)
         return;
     }
     if (block->branch == BRANCH_CALL)
-        follow_push_call(follower, block);
+        push_call(follower, block);
     else if (block->branch == BRANCH_RETURN)
-        follow_pop_call(follower);
+        pop_call(follower);
     walker_step(walker, next, true);
 }
 
@@ -349,7 +379,7 @@ void follow_disable(struct follower *follower, uint64_t target)
 {
     struct walker *walker = &follower->walker;
     blocks_begin_walk(walker->blocks);
-    while (walker->block && follow_is_direct(walker->block) &&
+    while (walker->block && is_direct(walker->block) &&
            !blocks_met_before(walker->blocks, walker->block)) {
         bool is_last = leaves_filter(follower, walker->block, target);
         step_direct(follower);

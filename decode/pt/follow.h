@@ -6,19 +6,17 @@
 #include "decode/pt/clock.h"
 #include "decode/walker.h"
 
-enum {
-    RETURN_STACK_SIZE = 64 /* the processor's */
-};
-
 struct follower {
     struct walker walker;
     struct pt_clock clock;
     enum isa isa; /* of the next address */
     bool compresses_returns;
 
-    /* Blocks that ended in a call. Like perf, and unlike libipt, every return pops one. */
-    struct block *calls[RETURN_STACK_SIZE];
-    unsigned call_top, call_depth;
+    /* A ring of return addresses, with 0 in every entry that is not in use but the one at
+     * `call_top`. It is deeper than the processor's, which only compresses what it remembers. Like
+     * perf, and unlike libipt, every return pops one. */
+    uint64_t calls[UINT8_MAX + 1];
+    uint8_t call_top;
     uint32_t calls_lost_to; /* the gap that emptied the stack, or 0 */
     enum gap_cause calls_lost_cause;
 
@@ -65,39 +63,23 @@ void follow_lose(struct follower *follower, enum gap_cause cause);
 /* Takes any packet, and heeds those of time and MODE.Exec. */
 void follow_mode_or_time(struct follower *follower, const struct packet *packet);
 
-static inline void follow_cycles(struct follower *follower, uint64_t cycles)
+/* Where a compressed return goes, or 0 if that is unknown. */
+static inline uint64_t follow_return_address(const struct follower *follower)
 {
-    pt_clock_add_cycles(&follower->clock, cycles);
-    uint64_t time = follower->clock.estimate;
-    if (time > follower->walker.time && time <= follower->time_limit)
-        follower->walker.time = time;
+    return follower->calls[(uint8_t)(follower->call_top - 1)];
 }
 
-static inline void follow_push_call(struct follower *follower, struct block *block)
-{
-    follower->calls[follower->call_top++ % RETURN_STACK_SIZE] = block;
-    follower->call_depth += follower->call_depth < RETURN_STACK_SIZE;
-}
+void follow_forget_calls(struct follower *follower);
+/* What an event did to the depth of the return stack. */
+int8_t follow_call_change(const struct flow_event *event);
 
-/* Returns NULL if the stack is empty. */
-static inline struct block *follow_pop_call(struct follower *follower)
+/* Removes the oldest of the bits under a leading 1, and returns it. */
+static inline bool follow_take_first_bit(unsigned *bits)
 {
-    if (!follower->call_depth)
-        return NULL;
-    follower->call_depth--;
-    return follower->calls[--follower->call_top % RETURN_STACK_SIZE];
-}
-
-/* Whether the block ends in a call that the processor remembers. */
-static inline bool follow_remembers(const struct block *block)
-{
-    return block->branch == BRANCH_CALL && block->target != block->last + block->size;
-}
-
-/* Whether flow leaves the block with no help from the trace. */
-static inline bool follow_is_direct(const struct block *block)
-{
-    return !(block->flags & (BLOCK_CONDITIONAL | BLOCK_INDIRECT | BLOCK_NO_CODE | BLOCK_INVALID));
+    unsigned first = 1u << (30 - __builtin_clz(*bits));
+    bool bit = *bits & first;
+    *bits = first | (*bits & (first - 1));
+    return bit;
 }
 
 #endif

@@ -79,7 +79,7 @@ static bool decode_segment(struct pt_decoder *decoder, struct packet_reader *rea
     else if (follower->walker.block)
         follow_lose(follower, GAP_LOST);
     /* No return is compressed across a PSB. */
-    follower->call_depth = 0;
+    follow_forget_calls(follower);
     follower->calls_lost_to = follower->walker.gap;
 #ifdef HAVE_LIBIPT
     if (decoder->reference)

@@ -1,5 +1,6 @@
-/* The hot loop. It reads the commonest packets itself, and leaves the rest to packet.c. */
+/* Reads packets for the follower, and lets sprint.c take the commonest. */
 #include "decode/pt/segment.h"
+#include "decode/pt/sprint.h"
 
 /* What the next FUP means. */
 enum fup_role {
@@ -41,51 +42,17 @@ static void take_deferred_target(struct tuned *tuned)
     }
 }
 
-static inline void emit_steps(struct follower *follower, const struct run_step *step, size_t count,
-                              uint64_t instructions)
-{
-    struct walker *walker = &follower->walker;
-    for (const struct run_step *end = step + count; step < end; step++) {
-        struct flow_event *event = flow_buffer_claim(walker->out);
-        *event = step->event;
-        uint64_t executed = instructions + step->event.instructions;
-        event->instructions = executed;
-        event->time = walker->time + (executed & walker->counts_instructions);
-        if (step->call)
-            follow_push_call(follower, step->call);
-        else if (step->event.kind == FLOW_RETURN)
-            follow_pop_call(follower);
-    }
-}
-
-/* Returns the bits that the cache could not settle. */
-static inline __attribute__((always_inline)) unsigned take_run(struct follower *follower,
-                                                               struct runs *runs, unsigned bits)
-{
-    struct walker *walker = &follower->walker;
-    const struct run *run = runs_find(runs, follower, walker->block, bits);
-    if (run->step_count)
-        emit_steps(follower, &runs->steps.items[run->first_step], run->step_count,
-                   walker->instructions);
-    walker->instructions += run->instructions;
-    walker->block = run->end;
-    return run->bits_left;
-}
-
-/* Settles the first of `bits` without the cache, and then the rest. */
+/* Settles bits that the cache could not, giving it the rest after each. */
 static void take_awkward_bits(struct tuned *tuned, unsigned bits)
 {
     struct follower *follower = tuned->follower;
     while (bits > 1 && follower->walker.block) {
-        if (follow_need(follower) == NEED_TARGET) {
+        if (follow_need(follower) == NEED_TARGET)
             take_deferred_target(tuned);
-        } else {
-            unsigned rest = 31 - (unsigned)__builtin_clz(bits) - 1;
-            follow_bit(follower, bits >> rest & 1);
-            bits = 1u << rest | (bits & ((1u << rest) - 1));
-        }
-        if (bits > 1 && follower->walker.block)
-            bits = take_run(follower, tuned->runs, bits);
+        else
+            follow_bit(follower, follow_take_first_bit(&bits));
+        if (bits > 1)
+            bits = sprint_through_bits(follower, tuned->runs, bits);
     }
 }
 
@@ -96,7 +63,7 @@ static void take_long_bits(struct tuned *tuned, uint64_t bits)
         unsigned count = left < 6 ? left : 6;
         left -= count;
         unsigned some = 1u << count | (unsigned)(bits >> left & ((1u << count) - 1));
-        take_awkward_bits(tuned, take_run(tuned->follower, tuned->runs, some));
+        take_awkward_bits(tuned, sprint_through_bits(tuned->follower, tuned->runs, some));
     }
 }
 
@@ -191,89 +158,13 @@ static void read_packet(struct tuned *tuned, const struct packet *packet)
     }
 }
 
-static inline uint64_t load_word(const uint8_t *at)
-{
-    uint64_t word;
-    memcpy(&word, at, sizeof word);
-    return word;
-}
-
-/* The usual TIP: it ends the present block, at a jump, call or return. */
-static inline void take_target(struct follower *follower, uint64_t address)
-{
-    struct walker *walker = &follower->walker;
-    struct block *block = walker->block;
-    if (!block || !(block->flags & BLOCK_INDIRECT) || block->branch > BRANCH_RETURN) {
-        follow_target(follower, address);
-        return;
-    }
-    if (block->branch == BRANCH_CALL)
-        follow_push_call(follower, block);
-    else if (block->branch == BRANCH_RETURN)
-        follow_pop_call(follower);
-    walker_step(walker, blocks_at(walker->blocks, address, follower->isa), true);
-}
-
-static inline bool has_address(unsigned header)
-{
-    return 0x5e >> (header >> 5) & 1;
-}
-
-static inline const uint8_t *read_address(struct packet_reader *reader, const uint8_t *at)
-{
-    unsigned form = *at >> 5;
-    reader->last_address = packet_expand_address(form, load_word(at + 1), reader->last_address);
-    return at + 1 + packet_address_sizes[form];
-}
-
-/* Reads short TNT, short CYC, PAD and the TIP packets. It stays two words short of the end, so that
- * no packet here can be cut. */
-static void read_common_packets(struct tuned *tuned)
-{
-    struct follower *follower = tuned->follower;
-    struct packet_reader *reader = tuned->reader;
-    struct runs *runs = tuned->runs;
-    const uint8_t *at = reader->bytes.at, *end = at + reader->bytes.left;
-    while (end - at > 16) {
-        /* Padding is too irregular to branch on. */
-        at += (unsigned)__builtin_ctzll(load_word(at) | UINT64_C(1) << 63) / 8;
-        unsigned header = *at;
-        if (!(header & 1) && header > 2) {
-            at++;
-            unsigned bits = follower->walker.block ? take_run(follower, runs, header >> 1) : 0;
-            if (bits > 1) {
-                reader->bytes = cursor_of(at, (size_t)(end - at));
-                take_awkward_bits(tuned, bits);
-                at = reader->bytes.at;
-            }
-        } else if ((header & 7) == 3) {
-            at++;
-            follow_cycles(follower, header >> 3);
-        } else if ((header & 7) == 7 && !(at[1] & 1)) {
-            follow_cycles(follower, header >> 3 | (unsigned)at[1] >> 1 << 5);
-            at += 2;
-        } else if ((header & 0x1f) == 0x0d && has_address(header)) {
-            at = read_address(reader, at);
-            take_target(follower, reader->last_address);
-        } else if ((header & 0x1f) == 0x11 && has_address(header)) {
-            at = read_address(reader, at);
-            follow_enable(follower, reader->last_address);
-        } else if ((header & 0x1f) == 0x01 && has_address(header)) {
-            at = read_address(reader, at);
-            follow_disable(follower, reader->last_address);
-        } else if (header) {
-            break;
-        }
-    }
-    reader->bytes = cursor_of(at, (size_t)(end - at));
-}
-
 bool pt_decode_tuned(struct follower *follower, struct runs *runs, struct packet_reader *reader)
 {
     struct tuned tuned = {.follower = follower, .runs = runs, .reader = reader};
     for (;;) {
         if (!tuned.has_source && tuned.role == FUP_INTERRUPT && !reader->block_item_size)
-            read_common_packets(&tuned);
+            for (unsigned bits; (bits = sprint_through_packets(follower, runs, reader)) > 1;)
+                take_awkward_bits(&tuned, bits);
         struct packet packet;
         if (!packet_read_unpadded(reader, &packet))
             return !reader->bytes.left;

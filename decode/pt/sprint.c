@@ -1,0 +1,190 @@
+#include "decode/pt/sprint.h"
+
+#include "base/memory.h"
+
+#define INLINE static inline __attribute__((always_inline))
+
+enum {
+    /* Padding, a CYC and a TIP, each read as a word, fit in this; so none of them can be cut. */
+    MARGIN = 24,
+};
+
+/* What changes with every packet, copied out of the follower so that it can stay in registers. */
+struct sprint {
+    struct follower *follower;
+    struct runs *runs;
+    struct block *block;
+    uint64_t place; /* for runs_find */
+    uint64_t instructions;
+    struct flow_event *out;
+    unsigned context, tag; /* the tag may add RUN_AFTER_ADDRESS */
+};
+
+INLINE struct sprint begin(struct follower *follower, struct runs *runs)
+{
+    const struct walker *walker = &follower->walker;
+    unsigned context = runs_context(runs, follower);
+    return (struct sprint){.follower = follower,
+                           .runs = runs,
+                           .block = walker->block,
+                           .place = (uintptr_t)walker->block,
+                           .instructions = walker->instructions,
+                           .out = walker->out->next,
+                           .context = context,
+                           .tag = context};
+}
+
+INLINE void end(const struct sprint *sprint)
+{
+    struct walker *walker = &sprint->follower->walker;
+    walker->block = sprint->block;
+    walker->instructions = sprint->instructions;
+    walker->out->next = sprint->out;
+}
+
+INLINE void take_step(struct sprint *sprint, const struct run_step *step)
+{
+    _Static_assert(sizeof(struct flow_event) - offsetof(struct flow_event, from) == sizeof *step,
+                   "a step is the end of an event");
+    struct follower *follower = sprint->follower;
+    struct walker *walker = &follower->walker;
+    if (__builtin_expect(sprint->out == walker->out->end, false)) {
+        walker->out->next = sprint->out;
+        walker->out->drain(walker->out);
+        sprint->out = walker->out->next;
+    }
+    struct flow_event *event = sprint->out;
+    uint64_t executed = sprint->instructions + step->instructions;
+    memcpy((char *)event + offsetof(struct flow_event, from), step, sizeof *step);
+    event->folded = 0;
+    event->instructions = executed;
+    event->time = walker->time + (executed & walker->counts_instructions);
+    sprint->out++;
+
+    follower->calls[follower->call_top] =
+        (step->from + step->size) & -(uint64_t)(step->call_change > 0);
+    follower->call_top = (uint8_t)(follower->call_top + step->call_change);
+}
+
+/* Does nothing if the run that it returns is unusual. */
+INLINE const struct run *take_run(struct sprint *sprint, enum run_packet packet, uint64_t payload)
+{
+    const struct run *run = runs_find(sprint->runs, sprint->follower, sprint->place, sprint->block,
+                                      sprint->tag + packet, payload);
+    if (run->step.shape == RUN_SINGLE) {
+        take_step(sprint, &run->step);
+    } else if (run->step.shape == RUN_LONG) {
+        for (uint32_t i = run->more.first_step, end = i + run->more.step_count; i < end; i++)
+            take_step(sprint, &sprint->runs->steps.items[i]);
+    } else if (packet != RUN_BITS && run->step.shape == RUN_UNUSUAL) {
+        return run;
+    }
+    sprint->instructions += run->instructions;
+    sprint->block = run->end;
+    sprint->place = packet == RUN_BITS ? (uintptr_t)run->end : packet == RUN_DISABLE ? 0 : payload;
+    sprint->tag = sprint->context + (packet == RUN_BITS ? 0 : RUN_AFTER_ADDRESS);
+    return run;
+}
+
+INLINE bool take_address(struct sprint *sprint, enum run_packet packet, uint64_t address)
+{
+    return take_run(sprint, packet, address)->step.shape != RUN_UNUSUAL;
+}
+
+/* A compressed return does what a TIP with the remembered address would. */
+INLINE unsigned take_bits(struct sprint *sprint, unsigned bits)
+{
+    do {
+        const struct run *run = take_run(sprint, RUN_BITS, bits);
+        if (run->step.shape != RUN_LONG)
+            return 1;
+        bits = run->more.bits_left;
+        uint64_t address = follow_return_address(sprint->follower);
+        if (!run->more.stops_at_return || !address || !take_address(sprint, RUN_TARGET, address))
+            break;
+        follow_take_first_bit(&bits);
+    } while (bits > 1);
+    return bits;
+}
+
+unsigned sprint_through_bits(struct follower *follower, struct runs *runs, unsigned bits)
+{
+    struct sprint sprint = begin(follower, runs);
+    bits = take_bits(&sprint, bits);
+    end(&sprint);
+    return bits;
+}
+
+INLINE uint64_t load_word(const uint8_t *at)
+{
+    uint64_t word;
+    memcpy(&word, at, sizeof word);
+    return word;
+}
+
+/* Takes a CYC of up to four bytes, and returns its size; or 0 for a longer one. */
+INLINE unsigned take_cycles(struct follower *follower, uint32_t bytes)
+{
+    uint32_t ends = ~bytes & 0x01010104;
+    if (!ends)
+        return 0;
+    unsigned size = (unsigned)__builtin_ctz(ends) / 8 + 1;
+    bytes &= UINT32_MAX >> (32 - 8 * size);
+    pt_clock_add_cycles(&follower->clock, (bytes >> 3 & 0x1f) | (bytes >> 4 & 0x7f << 5) |
+                                              (bytes >> 5 & 0x7f << 12) |
+                                              (bytes >> 6 & 0x7f << 19));
+    uint64_t time = follower->clock.estimate;
+    time = time <= follower->time_limit ? time : 0;
+    follower->walker.time = GREATER(follower->walker.time, time);
+    return size;
+}
+
+/* Whether tracing can come on with no look at threads, mappings or gaps. */
+INLINE bool is_settled(const struct follower *follower)
+{
+    return follower->walker.time < follower->next_change && follower->thread.tid > 0 &&
+           !follower->walker.gap;
+}
+
+unsigned sprint_through_packets(struct follower *follower, struct runs *runs,
+                                struct packet_reader *reader)
+{
+    if (reader->bytes.left <= MARGIN)
+        return 1;
+    struct sprint sprint = begin(follower, runs);
+    const uint8_t *at = reader->bytes.at, *stop = at + reader->bytes.left - MARGIN;
+    unsigned bits = 1;
+    while (at < stop) {
+        uint64_t word = load_word(at);
+        if ((word & 3) == 3) {
+            unsigned size = take_cycles(follower, (uint32_t)word);
+            if (!size)
+                break;
+            at += size;
+            word = load_word(at);
+        }
+        /* Padding is too irregular to branch on. */
+        at += (unsigned)__builtin_ctzll(word | UINT64_C(1) << 63) / 8;
+        unsigned header = *at, form = header >> 5;
+        if (!(header & 1) && header > 2) {
+            at++;
+            if ((bits = take_bits(&sprint, header >> 1)) > 1)
+                break;
+        } else if ((header & 3) == 1 && 0x5e >> form & 1) {
+            uint64_t address = packet_expand_address(form, load_word(at + 1), reader->last_address);
+            if (!((header & 0x1f) == 0x0d   ? take_address(&sprint, RUN_TARGET, address)
+                  : (header & 0x1f) == 0x01 ? take_address(&sprint, RUN_DISABLE, address)
+                  : (header & 0x1f) == 0x11 && is_settled(follower)
+                      ? take_address(&sprint, RUN_ENABLE, address)
+                      : false))
+                break;
+            reader->last_address = address;
+            at += 1 + packet_address_sizes[form];
+        } else if (header && (header & 3) != 3) {
+            break;
+        }
+    }
+    end(&sprint);
+    reader->bytes = cursor_of(at, (size_t)(stop + MARGIN - at));
+    return bits;
+}
