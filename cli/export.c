@@ -6,6 +6,7 @@
 #include "export/budget.h"
 #include "export/names.h"
 #include "export/relay.h"
+#include "export/source_loader.h"
 
 #include <unistd.h>
 
@@ -196,6 +197,24 @@ static bool fit_and_write_pass(struct export_job *job, enum export_need pass, co
     return written;
 }
 
+/* A filter may leave out whole images, whose debug information is then never needed. */
+static int analyse(struct export_job *job, enum export_need pass)
+{
+    struct analysis *analysis = &job->analysis;
+    bool needs_sources = false;
+    VECTOR_EACH (target, &job->targets)
+        needs_sources |= target->pass == pass && target->format->has_sources;
+    bool is_filtered = analysis->time || analysis->view.until || view_has_ids(&analysis->view);
+    struct source_loader *loader =
+        needs_sources && !is_filtered && analysis->wanted.jobs > 1 ? source_loader_start() : NULL;
+    analysis->wanted.meet_function = loader ? source_loader_add : NULL;
+    analysis->wanted.meeting_context = loader;
+    int exit_code = analysis_run(analysis);
+    analysis->wanted.meet_function = NULL;
+    source_loader_stop(loader);
+    return exit_code;
+}
+
 static int run_pass(struct export_job *job, enum export_need pass)
 {
     struct analysis *analysis = &job->analysis;
@@ -207,7 +226,7 @@ static int run_pass(struct export_job *job, enum export_need pass)
                       : regions                   ? job->options.max_regions
                                                   : 0;
     analysis->view.max_slices = pass == EXPORT_NEEDS_SLICES ? budget_for_frames(budget) : budget;
-    int exit_code = analysis_run(analysis);
+    int exit_code = analyse(job, pass);
     analysis->view.max_slices = budget;
     if (exit_code)
         return exit_code;

@@ -38,6 +38,7 @@ struct export_format {
     enum export_need need;
     enum stream_encoding encoding;
     bool is_text;
+    bool has_sources; /* it gives the file and line of each function */
     struct exporter *(*open)(const struct export_settings *settings, struct stream *stream);
 };
 

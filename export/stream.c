@@ -17,6 +17,12 @@ enum {
     PACKET_COMPRESSED_PACKETS = 50,
 };
 
+struct slot {
+    struct buffer chunk, encoded;
+    uint32_t checksum;
+    bool is_ready; /* to be written */
+};
+
 struct stream_queue {
     struct output *output;
     enum stream_encoding encoding;
@@ -25,9 +31,9 @@ struct stream_queue {
 
     pthread_mutex_t lock;
     pthread_cond_t changed;
-    struct buffer chunks[QUEUE_LENGTH];
+    struct slot slots[QUEUE_LENGTH];
     uint64_t queued, taken, written; /* counts of chunks */
-    bool closing;
+    bool is_writing, closing;
     pthread_t workers[MAX_WORKERS];
     unsigned worker_count;
     struct encoder *own_encoder; /* with no workers */
@@ -35,9 +41,7 @@ struct stream_queue {
 
 struct encoder {
     struct libdeflate_compressor *compressor;
-    struct buffer deflated, wrapped;
-    const struct buffer *result;
-    uint32_t checksum;
+    struct buffer scratch;
 };
 
 static struct encoder *encoder_new(void)
@@ -52,8 +56,7 @@ static struct encoder *encoder_new(void)
 static void encoder_free(struct encoder *encoder)
 {
     libdeflate_free_compressor(encoder->compressor);
-    buffer_free(&encoder->deflated);
-    buffer_free(&encoder->wrapped);
+    buffer_free(&encoder->scratch);
     free(encoder);
 }
 
@@ -85,39 +88,52 @@ static void leave_stream_open(struct buffer *deflated, struct buffer *scratch, s
     }
 }
 
-static void encode(struct encoder *encoder, enum stream_encoding encoding,
-                   const struct buffer *chunk)
+static void encode(struct encoder *encoder, enum stream_encoding encoding, struct slot *slot)
 {
-    encoder->result = chunk;
     if (encoding == STREAM_PLAIN)
         return;
-    struct buffer *deflated = &encoder->deflated, *wrapped = &encoder->wrapped;
+    const struct buffer *chunk = &slot->chunk;
+    struct buffer *deflated = encoding == STREAM_GZIP ? &slot->encoded : &encoder->scratch;
     size_t bound = libdeflate_zlib_compress_bound(encoder->compressor, chunk->size);
-    deflated->size = wrapped->size = 0;
+    slot->encoded.size = encoder->scratch.size = 0;
     deflated->size =
         (encoding == STREAM_GZIP ? libdeflate_deflate_compress : libdeflate_zlib_compress)(
             encoder->compressor, chunk->bytes, chunk->size, buffer_room(deflated, bound), bound);
     if (encoding == STREAM_GZIP) {
-        leave_stream_open(deflated, wrapped, chunk->size);
-        encoder->checksum = libdeflate_crc32(0, chunk->bytes, chunk->size);
-        encoder->result = deflated;
+        leave_stream_open(deflated, &encoder->scratch, chunk->size);
+        slot->checksum = libdeflate_crc32(0, chunk->bytes, chunk->size);
     } else {
-        size_t packet = protobuf_begin(wrapped, TRACE_PACKET);
-        protobuf_bytes(wrapped, PACKET_COMPRESSED_PACKETS, deflated->bytes, deflated->size);
-        protobuf_end(wrapped, packet);
-        encoder->result = wrapped;
+        size_t packet = protobuf_begin(&slot->encoded, TRACE_PACKET);
+        protobuf_bytes(&slot->encoded, PACKET_COMPRESSED_PACKETS, deflated->bytes, deflated->size);
+        protobuf_end(&slot->encoded, packet);
     }
 }
 
-static void write_encoded(struct stream_queue *queue, const struct encoder *encoder,
-                          struct buffer *chunk)
+static void write_slot(struct stream_queue *queue, struct slot *slot)
 {
-    output_write(queue->output, encoder->result->bytes, encoder->result->size);
+    const struct buffer *result = queue->encoding == STREAM_PLAIN ? &slot->chunk : &slot->encoded;
+    output_write(queue->output, result->bytes, result->size);
     if (queue->encoding == STREAM_GZIP)
-        queue->checksum = crc32_combine(queue->checksum, encoder->checksum, (z_off_t)chunk->size);
-    queue->file_size += encoder->result->size;
-    queue->size += chunk->size;
-    chunk->size = 0;
+        queue->checksum = crc32_combine(queue->checksum, slot->checksum, (z_off_t)slot->chunk.size);
+    queue->file_size += result->size;
+    queue->size += slot->chunk.size;
+    slot->chunk.size = 0;
+}
+
+/* Whichever worker finds the next chunk ready writes it, so that none waits for a slower one.
+ * Called, and returns, with the lock held. */
+static void write_ready_slots(struct stream_queue *queue)
+{
+    for (struct slot *slot;
+         !queue->is_writing && (slot = &queue->slots[queue->written % QUEUE_LENGTH])->is_ready;) {
+        queue->is_writing = true;
+        pthread_mutex_unlock(&queue->lock);
+        write_slot(queue, slot);
+        pthread_mutex_lock(&queue->lock);
+        queue->is_writing = slot->is_ready = false;
+        queue->written++;
+        pthread_cond_broadcast(&queue->changed);
+    }
 }
 
 static void *work(void *context)
@@ -130,20 +146,12 @@ static void *work(void *context)
             pthread_cond_wait(&queue->changed, &queue->lock);
             continue;
         }
-        uint64_t turn = queue->taken++;
-        struct buffer *chunk = &queue->chunks[turn % QUEUE_LENGTH];
+        struct slot *slot = &queue->slots[queue->taken++ % QUEUE_LENGTH];
         pthread_mutex_unlock(&queue->lock);
-        encode(encoder, queue->encoding, chunk);
-
+        encode(encoder, queue->encoding, slot);
         pthread_mutex_lock(&queue->lock);
-        while (queue->written != turn)
-            pthread_cond_wait(&queue->changed, &queue->lock);
-        pthread_mutex_unlock(&queue->lock);
-        write_encoded(queue, encoder, chunk);
-
-        pthread_mutex_lock(&queue->lock);
-        queue->written++;
-        pthread_cond_broadcast(&queue->changed);
+        slot->is_ready = true;
+        write_ready_slots(queue);
     }
     pthread_mutex_unlock(&queue->lock);
     encoder_free(encoder);
@@ -170,22 +178,28 @@ void stream_open(struct stream *stream, struct output *output, enum stream_encod
         queue->own_encoder = encoder_new();
 }
 
+static void swap_chunks(struct stream *stream, struct slot *slot)
+{
+    struct buffer emptied = slot->chunk;
+    slot->chunk = stream->chunk;
+    stream->chunk = emptied;
+}
+
 void stream_flush(struct stream *stream)
 {
     struct stream_queue *queue = stream->queue;
     if (!stream->chunk.size)
         return;
     if (queue->own_encoder) {
-        encode(queue->own_encoder, queue->encoding, &stream->chunk);
-        write_encoded(queue, queue->own_encoder, &stream->chunk);
+        swap_chunks(stream, queue->slots);
+        encode(queue->own_encoder, queue->encoding, queue->slots);
+        write_slot(queue, queue->slots);
         return;
     }
     pthread_mutex_lock(&queue->lock);
     while (queue->queued - queue->written == QUEUE_LENGTH)
         pthread_cond_wait(&queue->changed, &queue->lock);
-    struct buffer *place = &queue->chunks[queue->queued++ % QUEUE_LENGTH], emptied = *place;
-    *place = stream->chunk;
-    stream->chunk = emptied;
+    swap_chunks(stream, &queue->slots[queue->queued++ % QUEUE_LENGTH]);
     pthread_cond_broadcast(&queue->changed);
     pthread_mutex_unlock(&queue->lock);
 }
@@ -210,8 +224,10 @@ void stream_close(struct stream *stream)
     stream->size = queue->file_size + (queue->encoding == STREAM_GZIP ? GZIP_FRAMING : 0);
     if (queue->own_encoder)
         encoder_free(queue->own_encoder);
-    for (size_t i = 0; i < QUEUE_LENGTH; i++)
-        buffer_free(&queue->chunks[i]);
+    for (size_t i = 0; i < QUEUE_LENGTH; i++) {
+        buffer_free(&queue->slots[i].chunk);
+        buffer_free(&queue->slots[i].encoded);
+    }
     buffer_free(&stream->chunk);
     pthread_cond_destroy(&queue->changed);
     pthread_mutex_destroy(&queue->lock);

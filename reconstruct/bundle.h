@@ -47,8 +47,10 @@ struct bundle_edge {
     uint32_t function : 31, begins : 1;
 };
 
-/* Writes the two edges of each call, in order of time. Returns how deep the calls nest. */
-uint32_t bundle_edges(const struct bundled_call *calls, size_t count, struct bundle_edge *edges,
-                      struct bundle_scratch *scratch);
+/* How deep the calls nest. */
+uint32_t bundle_depth(const struct bundled_call *calls, size_t count);
+/* Writes the two edges of each call, in order of time. */
+void bundle_edges(const struct bundled_call *calls, size_t count, struct bundle_edge *edges,
+                  struct bundle_scratch *scratch);
 
 #endif

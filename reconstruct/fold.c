@@ -24,7 +24,7 @@ struct function_state {
 
 /* What nearly every event changes. The loop keeps a copy in registers. */
 struct fold_cursor {
-    struct flow_event *next; /* in `span.events` */
+    struct flow_event *next, *floor; /* in `span.events`; the floor is at the barrier */
     uint32_t *next_entry;
     size_t bundled;
     uint64_t folded;
@@ -85,9 +85,12 @@ INLINE struct flow_event *open_call(struct fold *fold, struct fold_cursor *curso
 /* Hands the open calls over to the stack builder. */
 static void raise_barrier(struct fold *fold)
 {
+    for (const struct flow_event *open = fold->cursor.floor; open < fold->cursor.next; open++) {
+        fold->span.calls -= open->kind == FLOW_CALL && !(open->flags & FLOW_IMPLIED);
+        if (fold->mode & MAKES_TOTALS)
+            fold->functions.items[open->to_function].open = 0;
+    }
     if (fold->mode & MAKES_TOTALS) {
-        for (size_t i = fold->barrier; i < kept_count(fold, &fold->cursor); i++)
-            fold->functions.items[fold->span.events.items[i].to_function].open = 0;
         VECTOR_EACH (function, &fold->touched) {
             uint64_t *time = &fold->functions.items[*function].time;
             vector_push(&fold->span.totals,
@@ -106,13 +109,13 @@ static void keep_as_barrier(struct fold *fold, const struct flow_event *event)
     raise_barrier(fold);
     keep(fold, &fold->cursor, event, fold->mode);
     fold->barrier = kept_count(fold, &fold->cursor);
+    fold->cursor.floor = fold->cursor.next;
     fold->barrier_time = event->time;
 }
 
 INLINE void add_to_totals(struct fold *fold, uint32_t function, uint64_t duration, uint64_t self)
 {
     struct function_state *state = &fold->functions.items[function];
-    state->totals.calls++;
     state->totals.self += self;
     histogram_add(&state->totals.durations, duration);
     uint64_t outermost = --state->open ? 0 : duration;
@@ -126,10 +129,10 @@ INLINE bool can_close(const struct fold *fold, const struct fold_cursor *cursor,
                       const struct flow_event *event, unsigned mode)
 {
     const struct flow_event *open = cursor->next - 1;
-    return cursor->next != fold->span.events.items + fold->barrier &&
-           !(event->flags & FLOW_PINNED) && event->time - fold->barrier_time <= UINT32_MAX &&
-           event->time >= open->time &&
-           (mode & MAKES_BUNDLES || event->time - open->time < fold->span.min_duration);
+    return cursor->next != cursor->floor && !(event->flags & FLOW_PINNED) &&
+           event->time - fold->barrier_time <= UINT32_MAX &&
+           (mode & MAKES_BUNDLES ? event->time >= open->time
+                                 : event->time - open->time < fold->span.min_duration);
 }
 
 INLINE void close_call(struct fold *fold, struct fold_cursor *cursor, uint64_t time, unsigned mode)
@@ -143,7 +146,6 @@ INLINE void close_call(struct fold *fold, struct fold_cursor *cursor, uint64_t t
         fold->span.bundled.items[entry].duration = (uint32_t)duration;
         cursor->bundled = duration < fold->span.min_duration ? entry : cursor->bundled;
     }
-    fold->span.calls += open->kind == FLOW_CALL && !(open->flags & FLOW_IMPLIED);
     cursor->folded = open->folded + duration;
 }
 
@@ -155,6 +157,7 @@ INLINE bool fold_call(struct fold *fold, struct fold_cursor *cursor, const struc
     if (event->flags & (FLOW_PINNED | FLOW_NO_FRAME) || fold->holds_off)
         return false;
     open_call(fold, cursor, event, mode);
+    fold->span.calls += !(event->flags & FLOW_IMPLIED); /* until a barrier takes it back */
     return true;
 }
 
@@ -196,7 +199,7 @@ INLINE bool fold_off(struct fold *fold, const struct fold_cursor *cursor,
                      const struct flow_event *event)
 {
     fold->is_on = false;
-    if (fold->holds_off || cursor->next == fold->span.events.items + fold->barrier)
+    if (fold->holds_off || cursor->next == cursor->floor)
         return false;
     fold->off = *event;
     fold->holds_off = true;
@@ -230,7 +233,7 @@ static void end_run(struct fold *fold, const struct flow_event *event)
     struct fold_cursor *cursor = &fold->cursor;
     bool is_empty = last ? last->kind == FLOW_THREAD : fold->run_is_empty;
     if (is_empty && cursor->next[-1].instructions == event->instructions) {
-        cursor->next--;
+        cursor->floor = --cursor->next;
         fold->barrier--;
         if (fold->mode & MAKES_BUNDLES)
             cursor->bundled = *--cursor->next_entry;
@@ -286,6 +289,7 @@ static void drain(struct flow_buffer *buffer)
     /* One event can bring out a held one and the end of a run. */
     vector_reserve(&span->events, span->events.count + 3 * BATCH_EVENTS);
     fold->cursor.next = span->events.items + span->events.count;
+    fold->cursor.floor = span->events.items + fold->barrier;
     if (fold->mode & MAKES_BUNDLES) {
         vector_reserve(&span->entries, span->events.count + 3 * BATCH_EVENTS);
         vector_reserve(&span->bundled, span->bundled.count + 3 * BATCH_EVENTS);
@@ -333,6 +337,7 @@ void fold_finish(struct fold *fold, struct totals *totals)
         return;
     for (uint32_t id = 0; id < fold->functions.count; id++) {
         struct function_totals *folded = &fold->functions.items[id].totals;
+        folded->calls = histogram_count(&folded->durations);
         if (totals)
             totals_add_function(totals, id, folded);
         histogram_free(&folded->durations);

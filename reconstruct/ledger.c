@@ -96,6 +96,8 @@ unsigned ledger_learn_traits(struct ledger *ledger, uint32_t id)
     if (!options->want_frames || (is_plumbing && !options->show_runtime) ||
         (options->only_function && !reconstruct_wants_function(options, function->name)))
         traits |= TRAIT_UNWANTED;
+    else if (options->meet_function)
+        options->meet_function(options->meeting_context, function);
     vector_cover(&ledger->traits, id);
     ledger->traits.items[id] = (uint8_t)traits;
     return traits;

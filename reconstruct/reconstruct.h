@@ -31,6 +31,9 @@ struct reconstruct_options {
     /* Called on the caller's thread, with how much of the work is done. May be NULL. */
     void (*progress)(void *context, uint64_t done, uint64_t total);
     void *progress_context;
+    /* The same, with each function of a branch trace whose frames may be logged. */
+    void (*meet_function)(void *context, const struct function *function);
+    void *meeting_context;
 };
 
 static inline bool reconstruct_follows_inlined(const struct reconstruct_options *options)

@@ -173,7 +173,7 @@ void canvas_draw_edges(struct canvas *canvas, struct row *row, uint64_t time,
 {
     struct stroke strokes[STROKES_AT_ONCE];
     uint64_t offset = time - canvas->timeline->start, now = row->time;
-    for (size_t done = 0; canvas->painter->strokes && done < count; done += STROKES_AT_ONCE) {
+    for (size_t done = 0; done < count; done += STROKES_AT_ONCE) {
         size_t some = LESSER(count - done, STROKES_AT_ONCE);
         for (size_t i = 0; i < some; i++) {
             struct bundle_edge edge = edges[done + i];
@@ -183,6 +183,6 @@ void canvas_draw_edges(struct canvas *canvas, struct row *row, uint64_t time,
         }
         canvas->painter->strokes(canvas->painter, row, strokes, some);
     }
-    row->time = GREATER(now, offset + edges[count - 1].time);
+    row->time = now;
     canvas->slices += count / 2;
 }

@@ -47,6 +47,12 @@ enum label_kind {
     LABEL_ACTIVITY,
 };
 
+/* With none, only the count of slices matters, and any label will do. */
+static bool has_ink(const struct drawing *drawing)
+{
+    return drawing->canvas.painter->strokes;
+}
+
 static void append_stack(struct buffer *out, const struct timeline *timeline, uint32_t stack)
 {
     struct source_frame frames[STACK_FRAMES_SHOWN];
@@ -62,6 +68,8 @@ static void append_stack(struct buffer *out, const struct timeline *timeline, ui
 static uint32_t label_for(struct drawing *drawing, enum label_kind kind, unsigned detail,
                           uint32_t id)
 {
+    if (!has_ink(drawing))
+        return drawing->text_key;
     uint32_t label = (uint32_t)map_get(&drawing->labels, id, kind << 8 | detail);
     if (label)
         return label;
@@ -160,13 +168,21 @@ static void draw_leave(struct drawing *drawing, const struct timeline_event *eve
 static void draw_bundle(struct drawing *drawing, const struct timeline_event *event)
 {
     const struct track_drawing *state = &drawing->states[event->track];
+    struct canvas *canvas = &drawing->canvas;
+    bool is_plain =
+        !state->guest && (state->depth + event->name <= MAX_DEPTH ||
+                          state->depth + bundle_depth(event->calls, event->name) <= MAX_DEPTH);
+    if (is_plain && !has_ink(drawing)) {
+        canvas->slices += event->name;
+        return;
+    }
     size_t count = 2 * (size_t)event->name;
     vector_reserve(&drawing->edges, count);
     struct bundle_edge *edges = drawing->edges.items;
-    uint32_t depth = bundle_edges(event->calls, event->name, edges, &drawing->scratch);
-    if (!state->guest && state->depth + depth <= MAX_DEPTH) {
-        canvas_draw_edges(&drawing->canvas, canvas_row(&drawing->canvas, event->track, ROW_CALLS),
-                          event->time, edges, count);
+    bundle_edges(event->calls, event->name, edges, &drawing->scratch);
+    if (is_plain) {
+        canvas_draw_edges(canvas, canvas_row(canvas, event->track, ROW_CALLS), event->time, edges,
+                          count);
         return;
     }
     for (size_t i = 0; i < count; i++) {
