@@ -60,6 +60,12 @@ test_assembly_with_no_sizes() {
     expect_equal "$(image-symbols code | xargs)" '1000 1002 _start 1002 1003 second 1003 1005 sized'
 }
 
+test_a_note_that_ends_before_its_name() {
+    printf '%s\n' '.globl _start' '_start: nop' '.section .note.cut, "", @note' '.long 4, 0, 3' >code.s
+    gcc -nostdlib -static -Wl,-Ttext=0x1000,--build-id=none code.s -o code
+    expect_equal "$(image-symbols code | xargs)" '1000 1001 _start'
+}
+
 test_stripped_functions_keep_their_bounds() {
     build_names names
     strip names -o stripped
