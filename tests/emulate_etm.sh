@@ -25,7 +25,7 @@ record() {
 test_every_variant_of_one_run() {
     # perf 6.12 crashes on more threads' rings than there are CPUs.
     record "also=thread,layout=thread,cpus=8,also=odd,ip=random,psb=256,chunk=512,cpus=1,also=sparse,\
-timing=mtc,coarse=1000,ip=full,also=timeless,timing=none" compute threads signals faults library forks
+timing=mtc,coarse=1000,ip=full,also=timeless,timing=none,cpus=8" compute threads signals faults library forks
     expect_perf_decodes perf.data thread odd sparse timeless
     perf script -D -i perf.data >listing 2>/dev/null
     local item

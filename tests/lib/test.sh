@@ -13,6 +13,11 @@ export GOTOOLCHAIN=local GOPROXY=off GOFLAGS=-buildvcs=false LC_ALL=C.UTF-8
 unset DEBUGINFOD_URLS GOROOT
 chosen_tests=("$@")
 
+# Debian 12's awk would round a number above 2^31, such as a time in a slow run, to six digits.
+awk() {
+    command awk -v OFMT=%.16g -v CONVFMT=%.16g "$@"
+}
+
 fail() {
     echo "$*" >&2
     exit 1
