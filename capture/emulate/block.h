@@ -37,4 +37,11 @@ static inline bool block_can_reach(const struct block *block, uint64_t next)
     return block->kind <= END_CONDITIONAL && next == block->end;
 }
 
+/* No decoder has the code that leaves a signal handler on arm64, so flow must not arrive there from
+ * the kernel. */
+static inline bool block_is_trampoline(const struct block *block)
+{
+    return block->kind == END_SYSCALL && block->start == block->end;
+}
+
 #endif

@@ -16,18 +16,27 @@ struct emulation {
     struct output *truth;
 };
 
+static bool spares_command(const struct emulation *emulation, const char *path, struct error *error)
+{
+    if (!file_is_same(path, emulation->qemu.command_file))
+        return true;
+    error_set(error, "cannot write %s: it is the command", path);
+    return error_hint(error, "give the output another name");
+}
+
 static bool open_outputs(struct emulation *emulation, struct error *error)
 {
     VECTOR_EACH (variant, &emulation->variants.outputs) {
-        if (file_is_same(variant->path, emulation->qemu.command_file))
-            return error_set(error, "cannot write %s: it is the command", variant->path);
+        if (!spares_command(emulation, variant->path, error))
+            return false;
         struct perf_writer *writer = perf_writer_open(variant->path, error);
         if (!writer)
             return false;
         vector_push(&emulation->writers, writer);
     }
     const char *truth = emulation->variants.truth;
-    return !truth || (emulation->truth = output_open(truth, 0600, error));
+    return !truth || (spares_command(emulation, truth, error) &&
+                      (emulation->truth = output_open(truth, 0600, error)));
 }
 
 static void answer_plugin(void *context)

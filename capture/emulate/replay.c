@@ -231,7 +231,7 @@ static void yield_if_due(struct player *player, struct thread *thread)
         /* It was killed, and nothing says how much of its last block ran. */
         leave(player, thread, STEP_INTERRUPT, thread->block->start);
         switch_out(player, thread, STEP_SLEEP);
-    } else if (next->kind == NOTE_BLOCK &&
+    } else if (next->kind == NOTE_BLOCK && !block_is_trampoline(next->block) &&
                (wait >= STALL || (next->time >= thread->slice_end && wait >= SHORTEST_SWITCH))) {
         interrupt_before(player, thread, next->block->start);
         switch_out(player, thread, STEP_PREEMPT);
