@@ -56,6 +56,7 @@ static const struct anchor {
     {"runtime.goschedguarded_m", ROLE_GOSCHED_CALLER},
     {"runtime.systemstack", ROLE_SYSTEM_STACK},
     {"runtime.entersyscall", ROLE_SYSCALL_PROLOGUE},
+    {"runtime.newcoro.func1", ROLE_NEW_COROUTINE},
     {"runtime.send", ROLE_SEND},
     {"runtime.recv", ROLE_RECEIVE},
     {"runtime.closechan", ROLE_CLOSE},

@@ -66,6 +66,7 @@ enum role {
     ROLE_NOTIFY,
     ROLE_TIMER,
     ROLE_MUTEX_LOOP,
+    ROLE_NEW_COROUTINE,
 };
 
 /* The tags of watched instructions. */

@@ -8,18 +8,12 @@ enum {
     MAX_EVIDENCE = 4096,
     MAX_SEARCHED_FRAMES = 256,
     MAX_VICTIM_SITES = 256,
+    MAX_SPELLED_IDS = 8,
 };
 
 static struct lookahead look_ahead(const struct go_thread *thread)
 {
     return threads_look_ahead(thread->process->scheduler->threads, thread->flow);
-}
-
-static enum role role_entered(struct scheduler *scheduler, const struct flow_event *event)
-{
-    return event->flags & FLOW_PINNED && event->flags & FLOW_TO_ENTRY
-               ? scheduler_role(scheduler, event->to_function)
-               : ROLE_NONE;
 }
 
 static enum site site_passed(const struct flow_event *event)
@@ -41,17 +35,23 @@ static bool close_calls(struct scheduler *scheduler, uint64_t address)
 
 static bool ends_slice(struct scheduler *scheduler, const struct flow_event *event)
 {
-    enum role role = role_entered(scheduler, event);
+    enum role role = scheduler_role_entered(scheduler, event);
     return role == ROLE_MCALL || role == ROLE_SCHEDULE ||
            (event->kind == FLOW_GAP && event->detail != GAP_NO_CODE);
 }
 
-struct evidence evidence_gather(struct go_thread *thread, uint64_t landing)
+static void add_evidence(struct scheduler *scheduler, const struct flow_event *event)
+{
+    vector_push(&scheduler->evidence, event->to);
+    vector_push(&scheduler->evidence_functions, event->to_function);
+}
+
+struct evidence evidence_gather(struct go_thread *thread, const struct flow_event *landing)
 {
     struct scheduler *scheduler = thread->process->scheduler;
-    scheduler->evidence.count = scheduler->scratch.count = 0;
+    scheduler->evidence.count = scheduler->evidence_functions.count = scheduler->scratch.count = 0;
     if (landing)
-        vector_push(&scheduler->evidence, landing);
+        add_evidence(scheduler, landing);
     struct lookahead lookahead = look_ahead(thread);
     for (const struct flow_event *event; scheduler->evidence.count < MAX_EVIDENCE &&
                                          (event = lookahead_next(&lookahead)) &&
@@ -61,11 +61,12 @@ struct evidence evidence_gather(struct go_thread *thread, uint64_t landing)
         else if (event->kind == FLOW_EXCEPTION)
             vector_push(&scheduler->scratch, event->from);
         else if (event->kind == FLOW_RETURN && !scheduler->scratch.count)
-            vector_push(&scheduler->evidence, event->to);
+            add_evidence(scheduler, event);
         else if (event->kind != FLOW_BRANCH && event->kind <= FLOW_ON)
             close_calls(scheduler, event->to);
     }
-    return (struct evidence){scheduler->evidence.items, scheduler->evidence.count};
+    return (struct evidence){scheduler->evidence.items, scheduler->evidence.count,
+                             scheduler->evidence_functions.items};
 }
 
 struct agreement evidence_compare_at(const struct evidence *evidence,
@@ -81,6 +82,26 @@ struct agreement evidence_compare_at(const struct evidence *evidence,
                               : agreed                  ? FIT_PARTLY
                                                         : FIT_NONE,
                               agreed};
+}
+
+struct junction evidence_find_junction(const struct evidence *evidence,
+                                       const struct call_stack *stack)
+{
+    const struct frame *frames = stack->frames.items;
+    size_t count = stack->frames.count, depth = count, left = evidence->count;
+    if (!left || !call_stack_holds(stack, evidence->functions[--left]))
+        return (struct junction){0};
+    while (depth > call_stack_base(stack) &&
+           frames[depth - 1].function != evidence->functions[left])
+        if (count - --depth == MAX_SEARCHED_FRAMES)
+            return (struct junction){0};
+    if (depth == call_stack_base(stack))
+        return (struct junction){0};
+    for (; left && depth < count && frames[depth].resume == evidence->addresses[left] &&
+           frames[depth].function == evidence->functions[left - 1];
+         left--)
+        depth++;
+    return (struct junction){depth, evidence->count - left};
 }
 
 static bool is_runtime(const struct scheduler *scheduler, uint32_t function)
@@ -111,7 +132,7 @@ bool evidence_shows_goroutine(struct go_thread *thread, uint32_t function, uint6
 
     struct lookahead lookahead = look_ahead(thread);
     for (const struct flow_event *event; (event = lookahead_next(&lookahead));) {
-        enum role role = role_entered(scheduler, event);
+        enum role role = scheduler_role_entered(scheduler, event);
         if (role != ROLE_NONE && role <= ROLE_CALLBACK) {
             *anchor = event->to;
             return role < ROLE_SCHEDULER_INIT;
@@ -132,7 +153,7 @@ bool evidence_misses_next(struct go_thread *thread, const struct go_thread *vict
     enum site last = SITE_NONE;
     for (const struct flow_event *event; (event = lookahead_next(&lookahead));) {
         enum site site = site_passed(event);
-        enum role role = role_entered(scheduler, event);
+        enum role role = scheduler_role_entered(scheduler, event);
         if (last == SITE_PUT_NEXT && site != SITE_PUT_NEXT && (site || role))
             return site != SITE_PUT_RING;
         if (last == SITE_GET_NEXT && (role == ROLE_EXECUTE || role == ROLE_START_LOCKED))
@@ -156,7 +177,7 @@ bool evidence_misses_ring(struct go_thread *thread, const struct go_thread *vict
     for (const struct flow_event *event;
          sites < MAX_VICTIM_SITES && (event = lookahead_next(&lookahead));) {
         enum site site = site_passed(event);
-        enum role role = role_entered(scheduler, event);
+        enum role role = scheduler_role_entered(scheduler, event);
         if (role == ROLE_STEAL_WORK || role == ROLE_RELEASE_PROC)
             return taken + count <= put;
         taken += is_taking && (role == ROLE_EXECUTE || role == ROLE_START_LOCKED);
@@ -174,10 +195,35 @@ bool evidence_shows_success(struct go_thread *thread)
     size_t copies = 0;
     for (const struct flow_event *event; (event = lookahead_next(&lookahead));) {
         enum site site = site_passed(event);
-        enum role role = role_entered(scheduler, event);
+        enum role role = scheduler_role_entered(scheduler, event);
         /* A steal of runnext copies what it took afterwards. */
         if (role || (site && (site != SITE_STEAL_COPY || copies++)))
             return role == ROLE_EXECUTE || role == ROLE_START_LOCKED;
     }
     return false;
+}
+
+const struct flow_event *evidence_find_own_run(struct go_thread *thread, uint64_t id)
+{
+    const struct go_process *process = thread->process;
+    struct lookahead lookahead = look_ahead(thread);
+    struct marking_speller speller = {0};
+    size_t ids = 0;
+    for (const struct flow_event *event;
+         ids < MAX_SPELLED_IDS && (event = lookahead_next(&lookahead));) {
+        enum site site = site_passed(event);
+        enum role role = scheduler_role_entered(process->scheduler, event);
+        if (role == ROLE_STEAL_WORK || role == ROLE_RELEASE_PROC || role == ROLE_ACQUIRE_PROC ||
+            site == SITE_GET_GLOBAL || event->kind == FLOW_GAP)
+            return NULL;
+        struct marking_byte byte;
+        if (site != SITE_STUB ||
+            !marking_byte_at(process->marking, event->to - process->bias, &byte) ||
+            !marking_spell(&speller, byte))
+            continue;
+        if (speller.id == id)
+            return speller.event == MARKING_RESUME ? event : NULL;
+        ids++;
+    }
+    return NULL;
 }

@@ -9,10 +9,11 @@
 struct evidence {
     const uint64_t *addresses; /* innermost first */
     size_t count;
+    const uint32_t *functions; /* that hold them */
 };
 
-/* Reads on to the end of the slice. `landing` comes first, unless it is 0. */
-struct evidence evidence_gather(struct go_thread *thread, uint64_t landing);
+/* Reads on to the end of the slice. The target of `landing` comes first, unless that is NULL. */
+struct evidence evidence_gather(struct go_thread *thread, const struct flow_event *landing);
 
 enum fit {
     FIT_NONE,
@@ -34,6 +35,15 @@ static inline struct agreement evidence_compare(const struct evidence *evidence,
     return evidence_compare_at(evidence, stack, stack->frames.count);
 }
 
+/* Where evidence that does not fit a stack's top meets that stack further down. */
+struct junction {
+    size_t depth;  /* frames of the stack that hold; 0 if they never meet */
+    size_t frames; /* of the evidence that are among those */
+};
+
+struct junction evidence_find_junction(const struct evidence *evidence,
+                                       const struct call_stack *stack);
+
 /* Whether the evidence returns into the stack's own code, below the runtime's, at any depth. */
 bool evidence_reaches(struct scheduler *scheduler, const struct evidence *evidence,
                       const struct call_stack *stack);
@@ -49,5 +59,9 @@ bool evidence_misses_ring(struct go_thread *thread, const struct go_thread *vict
 /* Whether the present compare-and-swap on a run queue succeeds, so that the thread runs what it
  * took. */
 bool evidence_shows_success(struct go_thread *thread);
+
+/* In a marked binary, for a thread that is waking goroutine `id`: the event at which it soon takes
+ * that from its own queue, or NULL. No other thread can then run it first. */
+const struct flow_event *evidence_find_own_run(struct go_thread *thread, uint64_t id);
 
 #endif

@@ -49,9 +49,7 @@ enum fit groups_find_fits(struct go_process *process, const struct evidence *evi
     for (struct link *link = process->groups.first; link && searched++ < MAX_SEARCHED_GROUPS;
          link = link->next) {
         struct group *group = LIST_OWNER(link, struct group, in_process);
-        const struct goroutine *member =
-            group_member(group->waiting.first ? group->waiting.first : group->claimed.first);
-        struct agreement found = evidence_compare(evidence, &member->stack);
+        struct agreement found = evidence_compare(evidence, &group_first(group)->stack);
         if (found.fit < best.fit || (found.fit == best.fit && found.frames < best.frames))
             continue;
         if (found.fit > best.fit || found.frames > best.frames)
@@ -60,4 +58,21 @@ enum fit groups_find_fits(struct go_process *process, const struct evidence *evi
         vector_push(&scheduler->fits, group);
     }
     return best.fit;
+}
+
+bool groups_find_junctions(struct go_process *process, const struct evidence *evidence)
+{
+    struct scheduler *scheduler = process->scheduler;
+    size_t best = 0, searched = 0;
+    for (struct link *link = process->groups.first; link && searched++ < MAX_SEARCHED_GROUPS;
+         link = link->next) {
+        struct group *group = LIST_OWNER(link, struct group, in_process);
+        size_t frames = evidence_find_junction(evidence, &group_first(group)->stack).frames;
+        if (frames > best)
+            scheduler->fits.count = 0;
+        best = GREATER(best, frames);
+        if (frames && frames == best)
+            vector_push(&scheduler->fits, group);
+    }
+    return best;
 }

@@ -23,9 +23,18 @@ void groups_remove(struct goroutine *goroutine);
  * well. */
 enum fit groups_find_fits(struct go_process *process, const struct evidence *evidence);
 
+/* The same for the groups whose stacks the evidence meets further down. Returns false, and leaves
+ * `fits` alone, if there are none. */
+bool groups_find_junctions(struct go_process *process, const struct evidence *evidence);
+
 static inline struct goroutine *group_member(struct link *link)
 {
     return LIST_OWNER(link, struct goroutine, in_group);
+}
+
+static inline struct goroutine *group_first(const struct group *group)
+{
+    return group_member(group->waiting.first ? group->waiting.first : group->claimed.first);
 }
 
 #endif

@@ -2,13 +2,20 @@
 
 #include "base/memory.h"
 #include "reconstruct/go/groups.h"
+#include "reconstruct/go/queues.h"
 
 enum {
     KEPT_GUESSES = 4,
     KEPT_RIVALS = 8,
     MAX_SUSPECTS = 16,
+    LEAST_AGREED = 3, /* frames; with fewer, the queue is likelier to be wrong than a guess */
     /* In slices. A marked binary is expected to be exact, so a little is worth another pass. */
     MISORDER_WEIGHT = 20,
+};
+
+/* In place of a fingerprint, which is odd: the goroutine had not been seen before. */
+enum {
+    STRANGER = 2
 };
 
 struct guess {
@@ -36,27 +43,31 @@ static uint64_t fingerprint(const struct go_process *process, uint32_t stack)
     return hash | 1;
 }
 
-void hindsight_apply(struct go_thread *thread, const struct flow_event *landing)
+bool hindsight_apply(struct go_thread *thread, const struct flow_event *landing)
 {
     struct scheduler *scheduler = thread->process->scheduler;
     const struct hindsight *hindsight = scheduler->ledger->options->hindsight;
     uint64_t right =
-        hindsight && scheduler->fits.count > 1
+        hindsight && hindsight->corrections.count
             ? map_get(&hindsight->corrections, thread->flow->id, hindsight_moment(landing))
             : 0;
+    if (right == STRANGER)
+        return false;
     for (size_t i = 0; right && i < scheduler->fits.count; i++)
         if (fingerprint(thread->process, scheduler->fits.items[i]->stack) == right) {
             scheduler->fits.items[0] = scheduler->fits.items[i];
             scheduler->fits.count = 1;
             scheduler->fits.items[0]->guesses++;
         }
+    return true;
 }
 
 void hindsight_note_guess(struct go_thread *thread, const struct flow_event *landing,
                           struct goroutine *goroutine)
 {
     const struct scheduler *scheduler = thread->process->scheduler;
-    if (scheduler->fits.count < 2 || !goroutine->group)
+    bool may_be_stranger = !thread->process->is_complete && goroutine->state == GOROUTINE_WAITING;
+    if (!goroutine->group || (scheduler->fits.count < 2 && !may_be_stranger))
         return;
     if (!goroutine->guesses)
         goroutine->guesses = xcalloc(1, sizeof *goroutine->guesses);
@@ -87,40 +98,76 @@ static bool explains(const struct go_process *process, uint32_t chosen, uint32_t
     return agreed > 0;
 }
 
+static bool includes(const struct go_process *process, uint32_t stack, uint32_t node)
+{
+    while (stack && stack != node)
+        stack = node_of(process, stack)->caller;
+    return stack;
+}
+
+static void overrule(const struct goroutine *goroutine, const struct guess *guess, uint64_t right)
+{
+    struct hindsight *hindsight = goroutine->process->scheduler->ledger->options->hindsight;
+    map_set(&hindsight->corrections, guess->thread, guess->moment, right);
+    hindsight->wrong_slices += 1 + goroutine->slices - guess->slices;
+}
+
+/* `is_sure`: the evidence is of this goroutine, so if no rival explains it, a stranger does. */
 static bool correct(struct go_process *process, const struct goroutine *goroutine,
-                    const struct evidence *evidence)
+                    const struct evidence *evidence, bool is_sure)
 {
     size_t agreed = evidence_compare(evidence, &goroutine->stack).frames;
     uint32_t wrong = goroutine->group->stack;
     for (size_t i = 0; wrong && i < agreed; i++)
         wrong = node_of(process, wrong)->caller;
-    struct evidence rest = {evidence->addresses + agreed, evidence->count - agreed};
-    struct hindsight *hindsight = process->scheduler->ledger->options->hindsight;
+    struct evidence rest = {evidence->addresses + agreed, evidence->count - agreed,
+                            evidence->functions + agreed};
+    const struct guess *last_doubt = NULL;
     size_t count = wrong && goroutine->guesses ? goroutine->guesses->count : 0;
     for (size_t age = 1; age <= LESSER(count, KEPT_GUESSES); age++) {
         const struct guess *guess = &goroutine->guesses->ring[(count - age) % KEPT_GUESSES];
         for (size_t i = 0; i < KEPT_RIVALS && guess->rivals[i]; i++) {
-            if (!explains(process, guess->chosen, guess->rivals[i], wrong, rest))
-                continue;
-            map_set(&hindsight->corrections, guess->thread, guess->moment,
-                    fingerprint(process, guess->rivals[i]));
-            hindsight->wrong_slices += 1 + goroutine->slices - guess->slices;
-            return true;
+            if (explains(process, guess->chosen, guess->rivals[i], wrong, rest)) {
+                overrule(goroutine, guess, fingerprint(process, guess->rivals[i]));
+                return true;
+            }
         }
+        if (!last_doubt && includes(process, guess->chosen, wrong))
+            last_doubt = guess;
     }
-    return false;
+    if (!last_doubt || !is_sure)
+        return false;
+    overrule(goroutine, last_doubt, STRANGER);
+    return true;
 }
 
-void hindsight_learn(struct go_process *process, const struct evidence *evidence)
+void hindsight_learn(struct go_thread *thread, const struct evidence *evidence, enum fit fit)
 {
-    size_t tried = 0;
+    struct go_process *process = thread->process;
     if (!process->scheduler->ledger->options->hindsight)
         return;
-    VECTOR_EACH (fit, &process->scheduler->fits) {
-        const struct list *lists[] = {&(*fit)->claimed, &(*fit)->waiting};
+    const struct token *held = queued_token(thread->held.first);
+    const struct goroutine *taken = held && !held->is_wake ? held->goroutine : NULL;
+    struct agreement agreement = {FIT_FULLY, 0};
+    if (taken && taken->group)
+        agreement = evidence_compare(evidence, &taken->stack);
+    if (agreement.fit == FIT_NONE) {
+        bool is_sure = agreement.frames >= LEAST_AGREED && !process->is_complete;
+        /* Otherwise its token would head the queue for ever. */
+        if (is_sure)
+            queues_disown(thread);
+        if (correct(process, taken, evidence, is_sure))
+            return;
+    }
+    if (fit != FIT_NONE)
+        return;
+    size_t tried = 0;
+    VECTOR_EACH (group, &process->scheduler->fits) {
+        const struct list *lists[] = {&(*group)->claimed, &(*group)->waiting};
         for (size_t i = 0; i < COUNT_OF(lists); i++)
             for (struct link *link = lists[i]->first; link; link = link->next)
-                if (tried++ == MAX_SUSPECTS || correct(process, group_member(link), evidence))
+                if (tried++ == MAX_SUSPECTS ||
+                    correct(process, group_member(link), evidence, false))
                     return;
     }
 }

@@ -31,12 +31,12 @@ static bool is_fit(const struct inquiry *inquiry, const struct group *group)
 /* The first waiter in line, among those that were waiting at the wake. */
 static struct goroutine *first_in_line(const struct group *group, const struct token *token)
 {
-    struct link *first = token->is_newest_first ? group->waiting.last : group->waiting.first;
+    struct link *first = token->reason.is_newest_first ? group->waiting.last : group->waiting.first;
     struct link *link = first;
     for (size_t i = 0; link && i < MAX_SEARCHED; i++) {
         if (group_member(link)->state_position < token->position)
             return group_member(link);
-        link = token->is_newest_first ? link->previous : link->next;
+        link = token->reason.is_newest_first ? link->previous : link->next;
     }
     return group_member(group->waiting.first);
 }
@@ -53,7 +53,8 @@ static struct goroutine *waiter_woken_by(const struct inquiry *inquiry, const st
     struct goroutine *best = NULL;
     bool is_best_usual = false;
     VECTOR_EACH (fit, &inquiry->scheduler->fits) {
-        struct goroutine *waiter = token->kinds & (*fit)->kind ? first_in_line(*fit, token) : NULL;
+        struct goroutine *waiter =
+            token->reason.kinds & (*fit)->kind ? first_in_line(*fit, token) : NULL;
         bool is_usual = waiter && has_woken_before(inquiry, token, *fit);
         if (!waiter || is_usual < is_best_usual)
             continue;
@@ -61,7 +62,7 @@ static struct goroutine *waiter_woken_by(const struct inquiry *inquiry, const st
         bool were_both_there =
             best && GREATER(waiter->state_position, best->state_position) < token->position;
         if (!best || is_usual > is_best_usual ||
-            is_newer == (token->is_newest_first && were_both_there))
+            is_newer == (token->reason.is_newest_first && were_both_there))
             best = waiter;
         is_best_usual = is_usual;
     }
@@ -73,7 +74,7 @@ static struct goroutine *claimed_waiter(const struct inquiry *inquiry, const str
 {
     VECTOR_EACH (fit, &inquiry->scheduler->fits) {
         struct goroutine *claimed = group_member((*fit)->claimed.last);
-        if (token->kinds & (*fit)->kind && claimed && claimed->token->is_wake)
+        if (token->reason.kinds & (*fit)->kind && claimed && claimed->token->is_wake)
             return claimed;
     }
     return NULL;
@@ -105,7 +106,9 @@ static struct token *stolen_token(const struct inquiry *inquiry)
     struct go_thread *thief = inquiry->thread;
     /* A victim may have missed its token before the thief got to run it. */
     struct token *best = first_fitting(inquiry, &inquiry->process->loose);
-    unsigned best_score = best ? 2 : 0;
+    /* With rough time, the wake that made the loot may be yet to come. */
+    bool is_wary = inquiry->process->has_rough_time && !order_is_last_chance(thief);
+    unsigned best_score = best || is_wary ? 2 : 0;
     VECTOR_EACH (victim, &inquiry->process->threads) {
         struct token *token = queues_steal_candidate(thief, *victim);
         unsigned score = token_fits(inquiry, token) ? queues_theft_score(thief, *victim) : 0;
@@ -152,7 +155,7 @@ static size_t count_waiters(const struct inquiry *inquiry, const struct token *t
 {
     size_t count = 0;
     VECTOR_EACH (fit, &inquiry->scheduler->fits)
-        count += token->kinds & (*fit)->kind ? (*fit)->waiting.count : 0;
+        count += token->reason.kinds & (*fit)->kind ? (*fit)->waiting.count : 0;
     return count;
 }
 
@@ -251,8 +254,7 @@ static struct goroutine *unclaimed_goroutine(const struct inquiry *inquiry)
 {
     struct goroutine *best = NULL;
     VECTOR_EACH (fit, &inquiry->scheduler->fits) {
-        struct goroutine *member =
-            group_member((*fit)->waiting.first ? (*fit)->waiting.first : (*fit)->claimed.first);
+        struct goroutine *member = group_first(*fit);
         if (!best || member->state_position < best->state_position)
             best = member;
     }
@@ -288,8 +290,21 @@ static void resume_known(const struct inquiry *inquiry, struct goroutine *gorout
         queues_unbind(inquiry->process, token);
         token = NULL;
     }
-    *resumption =
-        (struct resumption){goroutine, token, CERTAINTY_CERTAIN, CERTAINTY_GUESSED, false};
+    *resumption = (struct resumption){
+        .goroutine = goroutine, .token = token, .waker_certainty = CERTAINTY_GUESSED};
+}
+
+/* Holds the thread back if the evidence leads into a goroutine that still seems to be running. */
+static bool awaits_stop(const struct inquiry *inquiry, const struct evidence *evidence)
+{
+    VECTOR_EACH (other, &inquiry->process->threads) {
+        const struct goroutine *goroutine = (*other)->goroutine;
+        if (goroutine && goroutine->state == GOROUTINE_RUNNING &&
+            evidence_find_junction(evidence, &goroutine->stack).depth &&
+            order_awaits_stop(inquiry->thread, *other))
+            return true;
+    }
+    return false;
 }
 
 bool identity_infer(struct go_thread *thread, const struct flow_event *landing,
@@ -300,25 +315,34 @@ bool identity_infer(struct go_thread *thread, const struct flow_event *landing,
                               landing->flags & FLOW_TO_ENTRY};
     struct evidence evidence = {0};
     enum fit fit = FIT_NONE;
+    bool is_stranger = false;
     inquiry.scheduler->fits.count = 0;
     if (!inquiry.is_new) {
-        evidence = evidence_gather(thread, landing->to);
+        evidence = evidence_gather(thread, landing);
         fit = groups_find_fits(process, &evidence);
-        hindsight_apply(thread, landing);
+        is_stranger = !hindsight_apply(thread, landing);
     }
-    bool is_last_chance = thread->flow->has_waited_out;
-    if (fit == FIT_NONE && is_last_chance)
-        hindsight_learn(process, &evidence);
-    /* With no goroutine unseen, the nearest miss is one that was mistaken for its twin before. */
-    if (fit == FIT_NONE && !(is_last_chance && process->is_complete))
+    if (is_stranger)
+        fit = FIT_NONE;
+    bool is_last_chance = order_is_last_chance(thread);
+    if (is_last_chance && !inquiry.is_new && !is_stranger)
+        hindsight_learn(thread, &evidence, fit);
+    /* With no goroutine unseen, a misfit is one whose slices are out of order, or else one that was
+     * mistaken for its twin before. */
+    bool is_misfit = fit == FIT_NONE && is_last_chance && process->is_complete && !inquiry.is_new;
+    if (is_misfit && !groups_find_junctions(process, &evidence) && awaits_stop(&inquiry, &evidence))
+        return false;
+    if (fit == FIT_NONE && !is_misfit)
         inquiry.scheduler->fits.count = 0;
 
     struct goroutine *goroutine = known_goroutine(&inquiry);
     if (goroutine) {
         bool is_switch = thread->choice == CHOICE_COROUTINE;
         if (thread->choice == CHOICE_LOCKED && !is_last_chance && !goroutine->token &&
-            !expected_token(&inquiry))
+            !expected_token(&inquiry)) {
+            order_await_cause(thread, true);
             return false;
+        }
         bool is_sure = !is_switch || (process->is_complete && is_only_fit(&inquiry, goroutine));
         if (!is_sure)
             note_guess(&inquiry);
@@ -330,8 +354,10 @@ bool identity_infer(struct go_thread *thread, const struct flow_event *landing,
     bool is_switch = thread->choice == CHOICE_COROUTINE && !inquiry.is_new;
     struct token *token = is_switch ? NULL : expected_token(&inquiry);
     bool was_expected = token && token->in_queue.list == &thread->held;
-    if (!token && !is_last_chance && !(is_switch && fit != FIT_NONE))
+    if (!token && !is_last_chance && !(is_switch && fit != FIT_NONE)) {
+        order_await_cause(thread, fit != FIT_NONE);
         return false;
+    }
     if (!token && !is_switch)
         token = any_token(&inquiry);
     goroutine = token ? goroutine_of(&inquiry, token) : unclaimed_goroutine(&inquiry);
@@ -352,71 +378,7 @@ bool identity_infer(struct go_thread *thread, const struct flow_event *landing,
                                ? CERTAINTY_CERTAIN
                                : CERTAINTY_GUESSED,
         .is_stale = !goroutine,
+        .is_misfit = is_misfit && goroutine,
     };
-    return true;
-}
-
-/* The one stopped goroutine that has not spelled an id yet and could be this one. */
-static struct goroutine *nameless_goroutine(struct go_thread *thread,
-                                            const struct evidence *evidence)
-{
-    struct go_process *process = thread->process;
-    struct goroutine *found = NULL;
-    size_t count = process->nameless.count;
-    for (size_t i = count; i-- > 0 && count - i < MAX_SEARCHED;) {
-        uint32_t track = process->nameless.items[i];
-        struct goroutine *goroutine = scheduler_goroutine(process->scheduler, track);
-        if (!goroutine || goroutine->thread || scheduler_track(process->scheduler, track)->id)
-            continue;
-        if (evidence ? evidence_compare(evidence, &goroutine->stack).fit != FIT_NONE
-                     : goroutine->is_new) {
-            if (found && evidence)
-                return NULL;
-            found = goroutine;
-        }
-    }
-    return found;
-}
-
-bool identity_look_up(struct go_thread *thread, const struct flow_event *landing,
-                      struct resumption *resumption)
-{
-    struct go_process *process = thread->process;
-    uint64_t id = thread->spelled_id;
-    struct goroutine *goroutine = map_get_pointer(&process->by_id, id, 0);
-    struct token *token = map_get_pointer(&process->early_wakes, id, 0);
-    bool needs_no_wake = thread->choice == CHOICE_COROUTINE;
-    bool is_ready = goroutine ? goroutine->state == GOROUTINE_RUNNABLE ||
-                                    (needs_no_wake && goroutine->state == GOROUTINE_WAITING)
-                              : token != NULL;
-    bool is_new = landing->flags & FLOW_TO_ENTRY;
-    struct evidence evidence = {0};
-    if (!is_new && (!process->is_complete || process->has_rough_time))
-        evidence = evidence_gather(thread, landing->to);
-    /* If the stack does not fit, another thread may have to run it first. */
-    bool fits =
-        !goroutine || (is_new ? goroutine->is_new
-                              : evidence_compare(&evidence, &goroutine->stack).fit != FIT_NONE);
-    if (!(is_ready && fits) && !thread->flow->has_waited_out)
-        return false;
-
-    if (goroutine)
-        order_claim(thread, &goroutine->resume, is_ready && fits);
-    if (!goroutine) {
-        goroutine = nameless_goroutine(thread, is_new ? NULL : &evidence);
-        bool is_guess = goroutine && !is_new;
-        if (!goroutine)
-            goroutine = goroutine_discover(process);
-        goroutine->is_new = is_new;
-        goroutine_identify(goroutine, id, is_guess ? CERTAINTY_GUESSED : CERTAINTY_EXACT);
-    } else if (goroutine->thread) {
-        goroutine_lose(goroutine);
-    }
-    map_set(&process->early_wakes, id, 0, 0);
-    /* With nothing unseen, a misfit is two slices in the wrong order, and the outer frames hold. */
-    *resumption =
-        (struct resumption){goroutine, token, CERTAINTY_EXACT, CERTAINTY_EXACT,
-                            !process->is_complete && (goroutine->state == GOROUTINE_UNSEEN ||
-                                                      goroutine->is_stale || !fits)};
     return true;
 }

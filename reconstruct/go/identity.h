@@ -1,4 +1,5 @@
-/* Decides which goroutine a thread resumes. */
+/* Infers which goroutine a thread resumes: from the run queues, with the stack's evidence
+ * overruling them. */
 #ifndef RECONSTRUCT_GO_IDENTITY_H
 #define RECONSTRUCT_GO_IDENTITY_H
 
@@ -8,16 +9,12 @@ struct resumption {
     struct goroutine *goroutine;
     struct token *token; /* NULL if none led here */
     enum certainty certainty, waker_certainty;
-    bool is_stale; /* its stack has changed unseen */
+    bool is_stale;  /* its stack has changed unseen */
+    bool is_misfit; /* the top of its stack is of another slice */
 };
 
-/* `landing` is gogo's jump. These return false if it is worth waiting for other threads first. */
-
-/* From the run queues, with the stack's evidence overruling them. */
+/* `landing` is gogo's jump. Returns false if it has held the thread back, to wait for others. */
 bool identity_infer(struct go_thread *thread, const struct flow_event *landing,
                     struct resumption *resumption);
-/* From the id that a marked binary spelled. */
-bool identity_look_up(struct go_thread *thread, const struct flow_event *landing,
-                      struct resumption *resumption);
 
 #endif

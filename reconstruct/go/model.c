@@ -6,6 +6,7 @@
 #include "reconstruct/go/process.h"
 #include "reconstruct/go/procs.h"
 #include "reconstruct/go/queues.h"
+#include "reconstruct/go/stubs.h"
 #include "reconstruct/go/switches.h"
 
 static uint64_t return_address(const struct flow_event *event)
@@ -59,12 +60,20 @@ static void leave_syscall(struct go_thread *thread, bool has_lost_proc)
 
 /* As newproc1 returns, which is when the runtime's own trace notes it. A marked binary spells the
  * id just before, or up to Go 1.23 just after. */
-static void create(struct go_thread *thread)
+static void create(struct go_thread *thread, enum role caller)
 {
     struct goroutine *goroutine = goroutine_create(thread);
     thread->created = thread->created_id ? 0 : goroutine->stack.track;
     if (thread->created_id)
         goroutine_identify(goroutine, thread->created_id, CERTAINTY_EXACT);
+    /* A coroutine is born blocked, and the first switch to it wakes it. */
+    if (caller == ROLE_NEW_COROUTINE)
+        goroutine_change(
+            goroutine, GOROUTINE_WAITING,
+            (struct timeline_event){
+                .kind = TIMELINE_GO_BLOCK,
+                .name = ledger_string(thread->process->scheduler->ledger, reason_of_coroutine.text),
+                .flags = TIMELINE_UNSEEN_ENTRY});
     queues_offer(thread, goroutine);
     threads_retry(thread->process->scheduler->threads);
 }
@@ -231,7 +240,7 @@ static enum model_verdict follow_return(struct go_thread *thread, const struct f
     enum role role = scheduler_role(scheduler, event->from_function);
     const struct frame *top = call_stack_top(thread->flow->stack);
     if (role == ROLE_CREATE)
-        create(thread);
+        create(thread, scheduler_role(scheduler, event->to_function));
     else if (role == ROLE_EXIT_SYSCALL)
         leave_syscall(thread, false);
     else if (role == ROLE_ASSIST && go_thread_actor(thread) &&
@@ -251,7 +260,7 @@ static enum model_verdict follow_branch(struct go_thread *thread, const struct f
         return follow_return(thread, event);
     enum site site = event->detail;
     if (site == SITE_GOGO && event->flags & FLOW_INDIRECT) {
-        if (!thread->goroutine && order_awaits_turn(thread))
+        if (!thread->goroutine && order_awaits_turn(thread, NULL))
             return MODEL_WAIT;
         /* The old coroutine is only known to live on once gdestroy has not been called. */
         if (thread->choice == CHOICE_COROUTINE)
@@ -260,102 +269,17 @@ static enum model_verdict follow_branch(struct go_thread *thread, const struct f
     }
     if (site == SITE_REGAIN_PROC) {
         leave_syscall(thread, true);
-    } else if (site > SITE_STUB) {
-        if ((site == SITE_PUT_GLOBAL || site == SITE_GET_GLOBAL) && order_awaits_turn(thread))
+    } else if (site > SITE_STUB && !thread->process->marking) {
+        if ((site == SITE_PUT_GLOBAL || site == SITE_GET_GLOBAL) && order_awaits_turn(thread, NULL))
             return MODEL_WAIT;
-        if (queues_would_starve(thread, site) && !thread->flow->has_waited_out)
-            return order_await_cause(thread);
+        if (queues_would_starve(thread, site) && !order_is_last_chance(thread))
+            return order_await_cause(thread, true);
         queues_pass_site(thread, site, return_address(event));
         threads_retry(scheduler->threads);
     }
     return event->kind != FLOW_BRANCH && event->flags & FLOW_TO_ENTRY
                ? follow_call(thread, event, scheduler_role(scheduler, event->to_function))
                : MODEL_PASS;
-}
-
-static enum model_verdict hear_wake(struct go_thread *thread, uint64_t id)
-{
-    struct go_process *process = thread->process;
-    struct ledger *ledger = process->scheduler->ledger;
-    struct goroutine *goroutine = map_get_pointer(&process->by_id, id, 0);
-    if (order_awaits_turn(thread))
-        return MODEL_WAIT;
-    if ((!goroutine || goroutine->state != GOROUTINE_WAITING) && !thread->flow->has_waited_out)
-        return order_await_cause(thread);
-    if (goroutine)
-        order_claim(thread, &goroutine->wake, goroutine->state == GOROUTINE_WAITING);
-    struct goroutine *actor = go_thread_actor(thread);
-    uint64_t address = return_address(&thread->stub_entry);
-    if (goroutine &&
-        (goroutine->state == GOROUTINE_WAITING || goroutine->state == GOROUTINE_UNSEEN)) {
-        goroutine->is_stale |= goroutine->state == GOROUTINE_UNSEEN;
-        ledger->now = thread->flow->now = GREATER(ledger->now, goroutine->since);
-        goroutine_change(goroutine, GOROUTINE_RUNNABLE,
-                         (struct timeline_event){.kind = TIMELINE_GO_WAKE,
-                                                 .other = actor ? actor->stack.track : 0,
-                                                 .stack = goroutine_acting_stack(thread, address)});
-    } else if (!goroutine && !map_get(&process->early_wakes, id, 0)) {
-        struct token *token = queues_offer_wake(thread, address);
-        token->id = id;
-        list_remove(&token->in_queue);
-        list_remove(&token->in_unbound);
-        map_set_pointer(&process->early_wakes, id, 0, token);
-    }
-    return MODEL_DONE;
-}
-
-static enum model_verdict hear(struct go_thread *thread, struct marking_byte byte)
-{
-    struct go_process *process = thread->process;
-    struct marking_speller speller = thread->speller;
-    if (marking_spell(&speller, byte)) {
-        struct goroutine *created = scheduler_goroutine(process->scheduler, thread->created);
-        if (speller.event == MARKING_WAKE && hear_wake(thread, speller.id) == MODEL_WAIT)
-            return MODEL_WAIT;
-        if (speller.event == MARKING_CREATE && created && created->is_new) {
-            goroutine_identify(created, speller.id, CERTAINTY_EXACT);
-            thread->created = 0;
-        } else if (speller.event == MARKING_CREATE) {
-            thread->created_id = speller.id;
-        } else if (speller.event == MARKING_RESUME || speller.event == MARKING_CALLBACK) {
-            thread->spelled_id = speller.id;
-            thread->has_spelled = true;
-        }
-        threads_retry(process->scheduler->threads);
-    }
-    thread->speller = speller;
-    return MODEL_DONE;
-}
-
-/* Hides a marked binary's stubs: the branch into one seems to go where the stub leaves for. */
-static enum model_verdict follow_stub(struct go_thread *thread, const struct flow_event *event)
-{
-    struct go_process *process = thread->process;
-    const struct marking *marking = process->marking;
-    uint64_t target = event->to - process->bias;
-    struct marking_byte byte;
-    if (event->detail != SITE_STUB)
-        thread->stub_entry = *event;
-    else if (marking_byte_at(marking, target, &byte))
-        return hear(thread, byte);
-    if (target >= marking->start && target < marking->end)
-        return MODEL_DONE;
-    struct flow_event direct = thread->stub_entry;
-    if (!direct.from)
-        direct.kind = FLOW_JUMP;
-    thread->stub_entry.from = 0;
-    direct.to = event->to;
-    direct.to_function = event->to_function;
-    direct.flags = event->flags & FLOW_TO_ENTRY;
-    unwind_apply(process->scheduler->ledger, thread->flow->stack, &direct);
-    return MODEL_DONE;
-}
-
-static bool touches_stub(const struct go_process *process, const struct flow_event *event)
-{
-    uint64_t target = event->to - process->bias;
-    return process->marking && (event->detail == SITE_STUB || (target >= process->marking->start &&
-                                                               target < process->marking->end));
 }
 
 static enum model_verdict follow_arrival(struct go_thread *thread, const struct flow_event *event)
@@ -404,10 +328,10 @@ static enum model_verdict handle(void *model, struct flow_thread *flow,
         return MODEL_PASS;
     if (order_gives_way(thread, event))
         return MODEL_WAIT;
-    enum model_verdict verdict =
-        touches_stub(process, event) ? follow_stub(thread, event) : follow_branch(thread, event);
+    enum model_verdict verdict = stubs_are_touched(process, event) ? stubs_follow(thread, event)
+                                                                   : follow_branch(thread, event);
     if (verdict != MODEL_WAIT)
-        thread->turn = TURN_NONE;
+        order_pass(thread);
     return verdict;
 }
 
@@ -430,6 +354,7 @@ static void finish(void *model, struct warnings *warnings)
     vector_free(&scheduler->by_track);
     vector_free(&scheduler->roles);
     vector_free(&scheduler->evidence);
+    vector_free(&scheduler->evidence_functions);
     vector_free(&scheduler->scratch);
     vector_free(&scheduler->fits);
     map_free(&scheduler->process_of_pid);

@@ -4,7 +4,10 @@
 #include "reconstruct/go/hindsight.h"
 
 enum {
+    ROUGH_RUN = 500,          /* instructions at one time; a switch takes about as many */
+    LONGEST_DELAY = 20000000, /* that an event may suffer, to let a goroutine stop first */
     MAX_STAMP_DOUBT = 2000,   /* instructions */
+    JITTER = 4,               /* by which one time can be restated, in nanoseconds */
     CLOCK_SKEW = 200,         /* between two CPUs, in nanoseconds */
     LONGEST_WAIT = 100000000, /* where no later time is in sight */
 };
@@ -14,14 +17,21 @@ static struct threads *threads_of(const struct go_thread *thread)
     return thread->process->scheduler->threads;
 }
 
+static bool is_later(const struct flow_event *event, uint64_t time)
+{
+    return event->time > time + JITTER;
+}
+
 static void note_time(struct go_thread *thread, const struct flow_event *event)
 {
-    if (event->time != thread->stamp || event->instructions < thread->stamp_instructions) {
+    if (is_later(event, thread->stamp) || event->instructions < thread->stamp_instructions) {
         uint64_t unwatched =
             event->instructions - LESSER(thread->last_instructions, event->instructions);
         thread->stamp_instructions = event->instructions - LESSER(unwatched / 2, MAX_STAMP_DOUBT);
         thread->stamp = event->time;
+        thread->first_instructions = event->instructions;
     }
+    thread->process->has_rough_time |= event->instructions > thread->first_instructions + ROUGH_RUN;
     thread->last_instructions = event->instructions;
 }
 
@@ -35,7 +45,7 @@ static uint64_t likely_time(struct go_thread *thread)
          (event = lookahead_next(&lookahead)) && event->kind != FLOW_END;) {
         if (!(event->flags & FLOW_PINNED))
             continue;
-        if (event->time > present->time) {
+        if (is_later(event, present->time)) {
             uint64_t end = last + LESSER((event->instructions - last) / 2, MAX_STAMP_DOUBT) + 1;
             double share = (double)(present->instructions - thread->stamp_instructions) /
                            (double)(end - thread->stamp_instructions);
@@ -56,7 +66,7 @@ static uint64_t deadline(struct go_thread *thread)
     for (const struct flow_event *event; (event = lookahead_next(&lookahead));) {
         bool is_firm = event->flags & FLOW_PINNED || event->kind == FLOW_END ||
                        (event->kind == FLOW_RETURN && !depth);
-        if (is_firm && event->time > time)
+        if (is_firm && is_later(event, time))
             return event->time + CLOCK_SKEW;
         if (is_firm)
             depth = 0;
@@ -68,13 +78,27 @@ static uint64_t deadline(struct go_thread *thread)
     return time + LONGEST_WAIT;
 }
 
-enum model_verdict order_await_cause(struct go_thread *thread)
+/* Whether the slice that starts now does anything that another thread could be waiting for, before
+ * the next timestamp. */
+static bool acts_soon(struct go_thread *thread)
 {
+    uint64_t time = thread->flow->run->next->time;
+    struct lookahead lookahead = threads_look_ahead(threads_of(thread), thread->flow);
+    for (const struct flow_event *event;
+         (event = lookahead_next(&lookahead)) && !is_later(event, time);)
+        if (scheduler_role_entered(thread->process->scheduler, event) >= ROLE_SCHEDULER_INIT)
+            return true;
+    return false;
+}
+
+enum model_verdict order_await_cause(struct go_thread *thread, bool can_settle)
+{
+    thread->can_settle = can_settle;
     threads_wait(threads_of(thread), thread->flow, deadline(thread));
     return MODEL_WAIT;
 }
 
-bool order_awaits_turn(struct go_thread *thread)
+bool order_awaits_turn(struct go_thread *thread, const struct flow_event *sequel)
 {
     if (!thread->process->has_rough_time || thread->turn == TURN_TAKEN)
         return false;
@@ -83,40 +107,81 @@ bool order_awaits_turn(struct go_thread *thread)
         thread->turn = TURN_TAKEN;
         return false;
     }
-    thread->turn = TURN_AWAITED;
-    threads_wait(threads_of(thread), thread->flow,
-                 GREATER(likely_time(thread), hindsight_delay(thread)));
+    if (thread->turn == TURN_NONE) {
+        const struct flow_event *present = thread->flow->run->next;
+        bool is_idle = present->detail == SITE_GOGO && !acts_soon(thread);
+        thread->turn = is_idle ? TURN_PUT_OFF : TURN_AWAITED;
+        /* A claim that would keep a goroutine from others beyond this timestamp goes last. */
+        thread->turn_time = is_idle || (sequel && is_later(sequel, present->time))
+                                ? deadline(thread) - CLOCK_SKEW
+                                : GREATER(likely_time(thread), hindsight_delay(thread));
+    }
+    threads_wait(threads_of(thread), thread->flow, thread->turn_time);
     return true;
+}
+
+/* Of the waiting threads that could go on, the one that is due first; or NULL. */
+static struct go_thread *first_due(const struct go_thread *thread, bool by_settling)
+{
+    struct go_thread *first = NULL;
+    VECTOR_EACH (flow, &threads_of(thread)->waiting) {
+        struct go_thread *other = (*flow)->model_state;
+        if (other && (by_settling ? other->can_settle : other->turn == TURN_AWAITED) &&
+            (!first || (*flow)->deadline < first->flow->deadline))
+            first = other;
+    }
+    return first;
 }
 
 bool order_gives_way(struct go_thread *thread, const struct flow_event *event)
 {
     note_time(thread, event);
-    if (!thread->flow->has_waited_out || thread->turn == TURN_AWAITED)
+    if (!thread->flow->has_waited_out || thread->turn == TURN_AWAITED ||
+        thread->turn == TURN_PUT_OFF)
         return false;
-    struct go_thread *next = NULL;
-    VECTOR_EACH (flow, &threads_of(thread)->waiting) {
-        struct go_thread *other = (*flow)->model_state;
-        if (other && other->turn == TURN_AWAITED &&
-            (!next || (*flow)->deadline < next->flow->deadline))
-            next = other;
-    }
-    if (!next)
+    struct go_thread *next = first_due(thread, false);
+    if (next)
+        next->turn = TURN_TAKEN;
+    else if (!thread->can_settle && (next = first_due(thread, true)))
+        next->must_settle = true;
+    else
         return false;
-    next->turn = TURN_TAKEN;
     thread->flow->has_waited_out = false;
     threads_retry(threads_of(thread));
-    order_await_cause(thread);
+    order_await_cause(thread, thread->can_settle);
     return true;
+}
+
+bool order_awaits_stop(struct go_thread *thread, struct go_thread *holder)
+{
+    uint64_t limit = thread->flow->run->next->time + LONGEST_DELAY;
+    if (!thread->process->is_complete || !thread->process->has_rough_time || holder == thread ||
+        (thread->goroutine && thread->must_settle) ||
+        (thread->flow->has_waited_out && thread->flow->deadline >= limit))
+        return false;
+    if (holder->flow->is_waiting && !holder->must_settle) {
+        holder->turn = TURN_TAKEN;
+        holder->must_settle = true;
+        threads_retry(threads_of(thread));
+    }
+    thread->can_settle = false;
+    thread->flow->has_waited_out = false;
+    threads_wait(threads_of(thread), thread->flow, limit);
+    return true;
+}
+
+void order_blame(struct go_thread *thread, const struct claim *claim)
+{
+    if (claim->thread != thread->flow->id && claim->deadline > thread->flow->run->next->time)
+        hindsight_hold_back(thread->process, claim, LESSER(claim->deadline, deadline(thread)));
 }
 
 void order_claim(struct go_thread *thread, struct claim *claim, bool is_ready)
 {
     if (!thread->process->has_rough_time)
         return;
-    const struct flow_event *event = thread->flow->run->next;
-    uint64_t latest = deadline(thread);
-    if (!is_ready && claim->thread != thread->flow->id && claim->deadline > event->time)
-        hindsight_hold_back(thread->process, claim, LESSER(claim->deadline, latest));
-    *claim = (struct claim){thread->flow->id, hindsight_moment(event), latest};
+    if (!is_ready)
+        order_blame(thread, claim);
+    *claim = (struct claim){thread->flow->id, hindsight_moment(thread->flow->run->next),
+                            deadline(thread)};
 }

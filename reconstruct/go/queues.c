@@ -5,8 +5,7 @@
 #include "reconstruct/go/groups.h"
 
 enum {
-    RING_SIZE = 256,
-    MAX_WAKER_DEPTH = 8,
+    RING_SIZE = 256
 };
 
 static void move_all(struct list *from, struct list *to)
@@ -32,38 +31,6 @@ void queues_offer(struct go_thread *thread, struct goroutine *goroutine)
         queues_bind(add_token(thread), goroutine);
 }
 
-/* The function that called for the wake says which waits it can end. */
-static void classify_wake(struct go_thread *thread, struct token *token)
-{
-    const struct call_stack *stack = thread->flow->stack;
-    token->kinds = WAIT_OTHER;
-    for (size_t i = stack->frames.count;
-         i-- > 0 && stack->frames.count - i < MAX_WAKER_DEPTH && token->kinds == WAIT_OTHER;)
-        switch (scheduler_role(thread->process->scheduler, stack->frames.items[i].function)) {
-        case ROLE_SEND:
-            token->kinds = WAIT_RECEIVE | WAIT_SELECT;
-            break;
-        case ROLE_RECEIVE:
-            token->kinds = WAIT_SEND | WAIT_SELECT;
-            break;
-        case ROLE_CLOSE:
-            token->kinds = WAIT_SEND | WAIT_RECEIVE | WAIT_SELECT;
-            token->is_newest_first = true;
-            break;
-        case ROLE_RELEASE_SEMAPHORE:
-            token->kinds = WAIT_SYNC;
-            break;
-        case ROLE_NOTIFY:
-            token->kinds = WAIT_COND;
-            break;
-        case ROLE_TIMER:
-            token->kinds = WAIT_SLEEP;
-            break;
-        default:
-            break;
-        }
-}
-
 struct token *queues_offer_wake(struct go_thread *thread, uint64_t address)
 {
     struct ledger *ledger = thread->process->scheduler->ledger;
@@ -78,7 +45,7 @@ struct token *queues_offer_wake(struct go_thread *thread, uint64_t address)
         .stack = actor ? goroutine_acting_stack(thread, address)
                        : call_stack_intern(ledger, thread->flow->stack, address),
     };
-    classify_wake(thread, token);
+    token->reason = reason_of_wake(thread);
     list_append(&thread->process->unbound_tokens, &token->in_unbound);
     return token;
 }
@@ -101,8 +68,8 @@ void queues_unbind(struct go_process *process, struct token *token)
     goroutine->token = NULL;
     list_prepend(&process->unbound_tokens, &token->in_unbound);
     if (goroutine->group)
-        (token->is_newest_first ? list_append : list_prepend)(&goroutine->group->waiting,
-                                                              &goroutine->in_group);
+        (token->reason.is_newest_first ? list_append : list_prepend)(&goroutine->group->waiting,
+                                                                     &goroutine->in_group);
 }
 
 void queues_drop(struct go_process *process, struct token *token)
@@ -233,7 +200,7 @@ void queues_pass_site(struct go_thread *thread, enum site site, uint64_t address
         break;
     case SITE_WAKE_TO_RUN:
         /* The pool of GC workers is a stack. */
-        queues_offer_wake(thread, address)->is_newest_first = true;
+        queues_offer_wake(thread, address)->reason.is_newest_first = true;
         take(thread, &thread->pending, CHOICE_DIRECT);
         thread->held_from = &process->loose;
         break;
@@ -308,6 +275,11 @@ static void learn_from(struct go_thread *thread, struct token *token)
         move_all(&owner->queue.next, &thread->queue.next);
         move_all(&owner->queue.ring, &thread->queue.ring);
     }
+}
+
+void queues_disown(struct go_thread *thread)
+{
+    thread->held_from = &thread->process->loose;
 }
 
 void queues_consume(struct go_thread *thread, struct token *token)

@@ -4,14 +4,13 @@
 #ifndef RECONSTRUCT_GO_QUEUES_H
 #define RECONSTRUCT_GO_QUEUES_H
 
-#include "reconstruct/go/scheduler.h"
+#include "reconstruct/go/reasons.h"
 
 struct token {
     struct link in_process, in_unbound, in_queue;
     struct goroutine *goroutine;
-    bool is_wake;               /* `goroutine`, if set, is then only a guess */
-    bool is_newest_first;       /* it wakes the last of the waiters */
-    unsigned kinds;             /* of wait that it can end */
+    bool is_wake; /* `goroutine`, if set, is then only a guess */
+    struct wake_reason reason;
     struct timeline_event wake; /* all but whom it woke */
     uint64_t position;          /* of the slot that is kept for it */
     uint64_t id;                /* of the woken goroutine, in a marked binary */
@@ -39,6 +38,8 @@ void queues_keep_batch(struct go_thread *thread);
 void queues_run_dry(struct go_thread *thread);
 /* The thread starts to look for a goroutine. */
 void queues_begin_search(struct go_thread *thread);
+/* The token that the thread has taken is not to go back to its queue. */
+void queues_disown(struct go_thread *thread);
 /* The thread has resumed the goroutine of `token`, which may be NULL. Frees it. */
 void queues_consume(struct go_thread *thread, struct token *token);
 

@@ -4,6 +4,11 @@
 #include "base/text.h"
 #include "reconstruct/go/sites.h"
 
+enum {
+    MAX_WAKER_DEPTH = 8
+};
+
+const struct reason reason_of_coroutine = {"coroutine", WAIT_COROUTINE};
 static const struct reason forever = {"forever", WAIT_OTHER};
 static const struct reason system_wait = {"system goroutine wait", WAIT_OTHER};
 static const struct reason unknown = {"unspecified", (enum wait_kind)0xff};
@@ -69,4 +74,27 @@ const struct reason *reason_of_park(const struct goroutine *goroutine)
         map_set_pointer(cache, (uintptr_t)process->image, address, reason);
     }
     return reason;
+}
+
+struct wake_reason reason_of_wake(const struct go_thread *thread)
+{
+    const struct call_stack *stack = thread->flow->stack;
+    for (size_t i = stack->frames.count; i-- > 0 && stack->frames.count - i < MAX_WAKER_DEPTH;)
+        switch (scheduler_role(thread->process->scheduler, stack->frames.items[i].function)) {
+        case ROLE_SEND:
+            return (struct wake_reason){WAIT_RECEIVE | WAIT_SELECT, false};
+        case ROLE_RECEIVE:
+            return (struct wake_reason){WAIT_SEND | WAIT_SELECT, false};
+        case ROLE_CLOSE:
+            return (struct wake_reason){WAIT_SEND | WAIT_RECEIVE | WAIT_SELECT, true};
+        case ROLE_RELEASE_SEMAPHORE:
+            return (struct wake_reason){WAIT_SYNC, false};
+        case ROLE_NOTIFY:
+            return (struct wake_reason){WAIT_COND, false};
+        case ROLE_TIMER:
+            return (struct wake_reason){WAIT_SLEEP, false};
+        default:
+            break;
+        }
+    return (struct wake_reason){WAIT_OTHER, false};
 }

@@ -1,4 +1,4 @@
-/* Why a goroutine parks, in the words of the runtime's own trace. */
+/* Why a goroutine parks, in the words of the runtime's own trace, and why one is woken. */
 #ifndef RECONSTRUCT_GO_REASONS_H
 #define RECONSTRUCT_GO_REASONS_H
 
@@ -9,7 +9,17 @@ struct reason {
     enum wait_kind kind;
 };
 
+extern const struct reason reason_of_coroutine;
+
 /* For a goroutine whose stack ends in gopark's call of mcall. */
 const struct reason *reason_of_park(const struct goroutine *goroutine);
+
+struct wake_reason {
+    unsigned kinds;       /* of wait that it can end */
+    bool is_newest_first; /* it wakes the last of the waiters */
+};
+
+/* For a thread that is waking a goroutine now. The function that called for it tells. */
+struct wake_reason reason_of_wake(const struct go_thread *thread);
 
 #endif

@@ -48,8 +48,9 @@ struct goroutine {
     struct group *group; /* while it is stopped */
     struct token *token; /* that is thought to stand for it */
     uint64_t slices;
-    struct claim wake, resume; /* only kept where time is rough */
-    struct guesses *guesses;   /* the last ones that chose it; belongs to hindsight.c */
+    struct claim wake, resume;    /* only kept where time is rough */
+    const struct go_thread *heir; /* the thread that woke it, if that one will also run it */
+    struct guesses *guesses;      /* the last ones that chose it; belongs to hindsight.c */
     uint64_t assist_start, assist_position;
 };
 
@@ -71,10 +72,11 @@ enum choice {
     CHOICE_PREVIOUS, /* the one that has just stopped here */
 };
 
-/* Where the present event stands with order_awaits_turn. */
+/* Where the present event stands with order.h. */
 enum turn {
     TURN_NONE,
     TURN_AWAITED,
+    TURN_PUT_OFF, /* awaited too, but no other thread can be waiting for it */
     TURN_TAKEN,
 };
 
@@ -90,10 +92,11 @@ struct go_thread {
     bool is_lost;                /* whether it runs a goroutine is unknown */
     bool is_foreign;             /* C started it, and its callbacks borrow a goroutine */
     bool has_switched, is_recovering;
-    uint64_t last_switch;
     /* For placing events between two timestamps. Counts are of the present span. */
-    uint64_t stamp, stamp_instructions, last_instructions;
+    uint64_t stamp, stamp_instructions, first_instructions, last_instructions;
     enum turn turn;
+    uint64_t turn_time;
+    bool can_settle, must_settle; /* for less than the cause that it waits for */
 
     uint32_t proc; /* its P plus one, or 0 */
     uint64_t proc_since, proc_position;
@@ -109,6 +112,7 @@ struct go_thread {
     struct flow_event stub_entry; /* the branch that entered a marked binary's stub */
     struct marking_speller speller;
     bool has_spelled;
+    bool runs_woken; /* it will itself run the goroutine that it is waking */
     uint64_t spelled_id;
 };
 
@@ -127,7 +131,7 @@ struct go_process {
     char *marking_problem;
     bool is_followed;    /* its runtime has the anchors */
     bool is_complete;    /* every goroutine's every switch has been seen */
-    bool has_rough_time; /* several switches of a thread have shared one time */
+    bool has_rough_time; /* a thread has run a long way with no timestamp */
     VECTOR(struct go_thread *) threads;
 
     struct list goroutines, unseen;
@@ -162,6 +166,7 @@ struct scheduler {
     VECTOR(uint8_t) roles; /* by function; plus one */
     struct map reasons, started_functions, start_names;
     VECTOR(uint64_t) evidence, scratch;
+    VECTOR(uint32_t) evidence_functions;
     VECTOR(struct group *) fits;
 };
 
@@ -173,6 +178,15 @@ static inline enum role scheduler_role(struct scheduler *scheduler, uint32_t fun
         *role =
             1 + anchors_role_of(functions_get(scheduler->ledger->timeline->functions, function));
     return *role - 1;
+}
+
+/* The role of the watched function that the event enters. */
+static inline enum role scheduler_role_entered(struct scheduler *scheduler,
+                                               const struct flow_event *event)
+{
+    return event->flags & FLOW_PINNED && event->flags & FLOW_TO_ENTRY
+               ? scheduler_role(scheduler, event->to_function)
+               : ROLE_NONE;
 }
 
 /* NULL once it has exited. */

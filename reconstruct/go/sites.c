@@ -159,7 +159,7 @@ static void declare_in(const struct image *image, const char *name, uint64_t lin
         return;
     for (struct scan scan = scan_from(image, function->start, function->end); scan_next(&scan);) {
         enum site site = site_of(&scan, link_offset);
-        if (site == SITE_REGAIN_PROC || (site && wants_queues))
+        if (site == SITE_REGAIN_PROC || site == SITE_GET_GLOBAL || (site && wants_queues))
             watch_list_add(list, WATCH_BRANCHES, scan.address, scan.address + 1, site);
     }
 }

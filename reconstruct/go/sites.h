@@ -5,7 +5,8 @@
 #include "decode/watch.h"
 #include "image/go/go_image.h"
 
-/* Watches the instructions of enum site; those of the run queues only if they are wanted. */
+/* Watches the instructions of enum site; of the run queues' only the taking from the global one,
+ * unless all are wanted. */
 void sites_declare(const struct image *image, bool wants_queues, struct watch_list *list);
 
 /* The function that the go statement which returns to `address` starts, or NULL if it is data. */

@@ -3,12 +3,13 @@
 #include "base/memory.h"
 #include "reconstruct/go/goroutines.h"
 #include "reconstruct/go/groups.h"
-#include "reconstruct/go/identity.h"
+#include "reconstruct/go/hindsight.h"
 #include "reconstruct/go/order.h"
 #include "reconstruct/go/process.h"
 #include "reconstruct/go/procs.h"
 #include "reconstruct/go/queues.h"
 #include "reconstruct/go/reasons.h"
+#include "reconstruct/go/spelled.h"
 
 enum {
     MAX_MUTEX_DEPTH = 8,
@@ -109,7 +110,7 @@ void switches_stop(struct go_thread *thread, enum role role, enum role caller)
         }
         break;
     case ROLE_SWITCH_COROUTINE:
-        suspend(goroutine, TIMELINE_GO_BLOCK, (struct reason){"coroutine", WAIT_COROUTINE}, 0);
+        suspend(goroutine, TIMELINE_GO_BLOCK, reason_of_coroutine, 0);
         break;
     default:
         goroutine_free(goroutine, true);
@@ -138,7 +139,7 @@ static void leave_own_stack(struct go_thread *thread)
 static void recover(struct go_thread *thread, struct call_stack *stack,
                     const struct flow_event *landing)
 {
-    struct evidence evidence = evidence_gather(thread, 0);
+    struct evidence evidence = evidence_gather(thread, NULL);
     size_t depth = 0, tried = 0;
     for (size_t i = stack->frames.count;
          stack->frames.items && i > call_stack_base(stack) && tried < MAX_RECOVERY_CANDIDATES;
@@ -172,6 +173,22 @@ static void return_to(struct go_thread *thread, const struct flow_event *landing
     stack->is_off = false;
 }
 
+/* Puts the frames that the slice will return through in place of those that it will not. Returns
+ * false if they have no frame in common. */
+static bool rebuild_top(struct go_thread *thread, const struct flow_event *landing)
+{
+    struct call_stack *stack = &thread->goroutine->stack;
+    struct evidence evidence = evidence_gather(thread, landing);
+    struct junction junction = evidence_find_junction(&evidence, stack);
+    if (!junction.depth || stack->gap)
+        return false;
+    call_stack_unwind(ledger_of(thread), stack, junction.depth);
+    for (size_t i = evidence.count - junction.frames; i > 0; i--)
+        call_stack_push(ledger_of(thread), stack, evidence.functions[i - 1], evidence.addresses[i],
+                        FRAME_RESUMED);
+    return true;
+}
+
 /* The goroutine never stopped: its stack grew, it recovered, or it changed its mind. */
 static void carry_on(struct go_thread *thread, const struct flow_event *landing)
 {
@@ -186,6 +203,7 @@ static void carry_on(struct go_thread *thread, const struct flow_event *landing)
         recover(thread, &goroutine->stack, landing);
     else
         return_to(thread, landing, false);
+    hindsight_count_slice(goroutine);
     const char *what = thread->is_recovering ? "recover"
                        : has_grown           ? "stack growth"
                                              : "yield declined";
@@ -232,14 +250,12 @@ static void resume(struct go_thread *thread, const struct flow_event *landing,
     uint64_t position = goroutine->state_position;
     if (is_new)
         goroutine_begin_stack(goroutine, landing);
-    else
+    else if (!resumption->is_misfit || !rebuild_top(thread, landing))
         return_to(thread, landing, resumption->is_stale);
     goroutine->is_new = false;
     timeline_log_set_stack(ledger->log, position,
                            call_stack_intern(ledger, &goroutine->stack, landing->to));
-    goroutine->slices++;
-    if (ledger->options->hindsight)
-        ledger->options->hindsight->slices++;
+    hindsight_count_slice(goroutine);
     process->links += !is_new;
     process->guessed_links += !is_new && resumption->certainty == CERTAINTY_GUESSED;
 }
@@ -267,13 +283,11 @@ enum model_verdict switches_land(struct go_thread *thread, const struct flow_eve
                 scheduler_role(process->scheduler, top[-1].function) == ROLE_DESTROY)) {
         /* A goroutine has exited while locked to its thread, which goes to end. */
         leave_own_stack(thread);
-    } else if ((process->marking && thread->has_spelled ? identity_look_up : identity_infer)(
+    } else if ((process->marking && thread->has_spelled ? spelled_look_up : identity_infer)(
                    thread, event, &resumption)) {
-        process->has_rough_time |= event->time == thread->last_switch;
-        thread->last_switch = event->time;
         resume(thread, event, &resumption);
     } else {
-        return order_await_cause(thread);
+        return MODEL_WAIT;
     }
     thread->has_spelled = thread->is_recovering = thread->is_lost = false;
     return MODEL_DONE;
@@ -285,7 +299,8 @@ void switches_find_bearings(struct go_thread *thread, const struct flow_event *a
     uint64_t anchor;
     bool runs_goroutine = evidence_shows_goroutine(thread, arrival->to_function, &anchor);
     runs_goroutine = anchor && process_meet_go(thread->process, anchor) && runs_goroutine;
-    struct evidence evidence = runs_goroutine ? evidence_gather(thread, 0) : (struct evidence){0};
+    struct evidence evidence =
+        runs_goroutine ? evidence_gather(thread, NULL) : (struct evidence){0};
     struct goroutine *goroutine = thread->goroutine;
     /* Flow that returns into the old stack, or stays in one of its functions, is the same one's. */
     bool goes_on = goroutine && runs_goroutine &&

@@ -1,0 +1,168 @@
+#include "reconstruct/go/spelled.h"
+
+#include "base/memory.h"
+#include "reconstruct/go/goroutines.h"
+#include "reconstruct/go/groups.h"
+#include "reconstruct/go/order.h"
+#include "reconstruct/go/queues.h"
+#include "reconstruct/go/reasons.h"
+
+/* A search stops here, so that time stays linear in the number of goroutines. */
+enum {
+    MAX_SEARCHED = 256
+};
+
+/* A send cannot end a wait to send, so such a wake is for a later wait of that goroutine. */
+static bool can_wake(const struct go_thread *thread, const struct goroutine *goroutine)
+{
+    if (goroutine->state != GOROUTINE_WAITING)
+        return false;
+    return !thread->process->has_rough_time || !goroutine->group ||
+           reason_of_wake(thread).kinds & goroutine->group->kind;
+}
+
+static enum model_verdict hear_wake(struct go_thread *thread, uint64_t id)
+{
+    struct go_process *process = thread->process;
+    struct ledger *ledger = process->scheduler->ledger;
+    struct goroutine *goroutine = map_get_pointer(&process->by_id, id, 0);
+    const struct flow_event *own_run = NULL;
+    if (process->has_rough_time && thread->turn == TURN_NONE)
+        thread->runs_woken = (own_run = evidence_find_own_run(thread, id)) != NULL;
+    if (order_awaits_turn(thread, own_run))
+        return MODEL_WAIT;
+    bool is_ready = goroutine && can_wake(thread, goroutine);
+    if (!is_ready && !order_is_last_chance(thread))
+        return order_await_cause(thread, !goroutine);
+    if (goroutine && goroutine->thread && order_awaits_stop(thread, goroutine->thread)) {
+        order_blame(thread, &goroutine->wake);
+        return MODEL_WAIT;
+    }
+    if (goroutine && process->has_rough_time) {
+        order_claim(thread, &goroutine->wake, is_ready);
+        goroutine->heir = thread->runs_woken ? thread : NULL;
+    }
+    struct goroutine *actor = go_thread_actor(thread);
+    uint64_t address = thread->stub_entry.from + thread->stub_entry.size;
+    if (goroutine &&
+        (goroutine->state == GOROUTINE_WAITING || goroutine->state == GOROUTINE_UNSEEN)) {
+        goroutine->is_stale |= goroutine->state == GOROUTINE_UNSEEN;
+        ledger->now = thread->flow->now = GREATER(ledger->now, goroutine->since);
+        goroutine_change(goroutine, GOROUTINE_RUNNABLE,
+                         (struct timeline_event){.kind = TIMELINE_GO_WAKE,
+                                                 .other = actor ? actor->stack.track : 0,
+                                                 .stack = goroutine_acting_stack(thread, address)});
+    } else if (!goroutine && !map_get(&process->early_wakes, id, 0)) {
+        struct token *token = queues_offer_wake(thread, address);
+        token->id = id;
+        list_remove(&token->in_queue);
+        list_remove(&token->in_unbound);
+        map_set_pointer(&process->early_wakes, id, 0, token);
+    }
+    return MODEL_DONE;
+}
+
+static void hear_creation(struct go_thread *thread, uint64_t id)
+{
+    struct goroutine *created = scheduler_goroutine(thread->process->scheduler, thread->created);
+    if (created && created->is_new) {
+        goroutine_identify(created, id, CERTAINTY_EXACT);
+        thread->created = 0;
+    } else {
+        thread->created_id = id;
+    }
+}
+
+enum model_verdict spelled_hear(struct go_thread *thread, enum marking_event event, uint64_t id)
+{
+    if (event == MARKING_WAKE) {
+        if (hear_wake(thread, id) == MODEL_WAIT)
+            return MODEL_WAIT;
+    } else if (event == MARKING_CREATE) {
+        hear_creation(thread, id);
+    } else {
+        thread->spelled_id = id;
+        thread->has_spelled = true;
+    }
+    threads_retry(thread->process->scheduler->threads);
+    return MODEL_DONE;
+}
+
+/* The one stopped goroutine that has not spelled an id yet and could be this one. */
+static struct goroutine *nameless_goroutine(struct go_thread *thread,
+                                            const struct evidence *evidence)
+{
+    struct go_process *process = thread->process;
+    struct goroutine *found = NULL;
+    size_t count = process->nameless.count;
+    for (size_t i = count; i-- > 0 && count - i < MAX_SEARCHED;) {
+        uint32_t track = process->nameless.items[i];
+        struct goroutine *goroutine = scheduler_goroutine(process->scheduler, track);
+        if (!goroutine || goroutine->thread || scheduler_track(process->scheduler, track)->id)
+            continue;
+        if (evidence ? evidence_compare(evidence, &goroutine->stack).fit != FIT_NONE
+                     : goroutine->is_new) {
+            if (found && evidence)
+                return NULL;
+            found = goroutine;
+        }
+    }
+    return found;
+}
+
+bool spelled_look_up(struct go_thread *thread, const struct flow_event *landing,
+                     struct resumption *resumption)
+{
+    struct go_process *process = thread->process;
+    uint64_t id = thread->spelled_id;
+    struct goroutine *goroutine = map_get_pointer(&process->by_id, id, 0);
+    struct token *token = map_get_pointer(&process->early_wakes, id, 0);
+    bool needs_no_wake = thread->choice == CHOICE_COROUTINE;
+    bool is_ready = goroutine ? goroutine->state == GOROUTINE_RUNNABLE ||
+                                    (needs_no_wake && goroutine->state == GOROUTINE_WAITING)
+                              : token != NULL;
+    bool is_new = landing->flags & FLOW_TO_ENTRY;
+    struct evidence evidence = {0};
+    if (!is_new && (!process->is_complete || process->has_rough_time))
+        evidence = evidence_gather(thread, landing);
+    /* If the stack does not fit, another thread may have to run it first. */
+    bool fits =
+        !goroutine || (is_new ? goroutine->is_new
+                              : evidence_compare(&evidence, &goroutine->stack).fit != FIT_NONE);
+    bool is_spoken_for = goroutine && goroutine->heir && goroutine->heir != thread;
+    if ((!is_ready || !fits || is_spoken_for) && !order_is_last_chance(thread)) {
+        order_await_cause(thread, !goroutine);
+        return false;
+    }
+    if (goroutine && goroutine->thread && order_awaits_stop(thread, goroutine->thread)) {
+        order_blame(thread, &goroutine->resume);
+        return false;
+    }
+
+    if (goroutine) {
+        order_claim(thread, &goroutine->resume, is_ready && fits);
+        goroutine->heir = NULL;
+    }
+    if (!goroutine) {
+        goroutine = nameless_goroutine(thread, is_new ? NULL : &evidence);
+        bool is_guess = goroutine && !is_new;
+        if (!goroutine)
+            goroutine = goroutine_discover(process);
+        goroutine->is_new = is_new;
+        goroutine_identify(goroutine, id, is_guess ? CERTAINTY_GUESSED : CERTAINTY_EXACT);
+    } else if (goroutine->thread) {
+        goroutine_lose(goroutine);
+    }
+    map_set(&process->early_wakes, id, 0, 0);
+    /* With nothing unseen, a misfit is two slices in the wrong order, and the outer frames hold. */
+    *resumption = (struct resumption){
+        .goroutine = goroutine,
+        .token = token,
+        .certainty = CERTAINTY_EXACT,
+        .waker_certainty = CERTAINTY_EXACT,
+        .is_stale = !process->is_complete &&
+                    (goroutine->state == GOROUTINE_UNSEEN || goroutine->is_stale || !fits),
+        .is_misfit = process->is_complete && !fits,
+    };
+    return true;
+}

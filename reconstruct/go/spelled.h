@@ -1,0 +1,13 @@
+/* What the ids that a marked binary spells say of its goroutines. */
+#ifndef RECONSTRUCT_GO_SPELLED_H
+#define RECONSTRUCT_GO_SPELLED_H
+
+#include "reconstruct/go/identity.h"
+
+/* The thread has spelled a whole id. */
+enum model_verdict spelled_hear(struct go_thread *thread, enum marking_event event, uint64_t id);
+/* As identity_infer, for a thread that has spelled whom it resumes. */
+bool spelled_look_up(struct go_thread *thread, const struct flow_event *landing,
+                     struct resumption *resumption);
+
+#endif

@@ -1,0 +1,36 @@
+#include "reconstruct/go/stubs.h"
+
+#include "reconstruct/go/spelled.h"
+
+static enum model_verdict hear(struct go_thread *thread, struct marking_byte byte)
+{
+    struct marking_speller speller = thread->speller;
+    if (marking_spell(&speller, byte) &&
+        spelled_hear(thread, speller.event, speller.id) == MODEL_WAIT)
+        return MODEL_WAIT;
+    thread->speller = speller;
+    return MODEL_DONE;
+}
+
+enum model_verdict stubs_follow(struct go_thread *thread, const struct flow_event *event)
+{
+    struct go_process *process = thread->process;
+    const struct marking *marking = process->marking;
+    uint64_t target = event->to - process->bias;
+    struct marking_byte byte;
+    if (event->detail != SITE_STUB)
+        thread->stub_entry = *event;
+    else if (marking_byte_at(marking, target, &byte))
+        return hear(thread, byte);
+    if (target >= marking->start && target < marking->end)
+        return MODEL_DONE;
+    struct flow_event direct = thread->stub_entry;
+    if (!direct.from)
+        direct.kind = FLOW_JUMP;
+    thread->stub_entry.from = 0;
+    direct.to = event->to;
+    direct.to_function = event->to_function;
+    direct.flags = event->flags & FLOW_TO_ENTRY;
+    unwind_apply(process->scheduler->ledger, thread->flow->stack, &direct);
+    return MODEL_DONE;
+}
