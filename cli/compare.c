@@ -118,7 +118,7 @@ static bool write_timelines(struct compare_job *job, struct warnings *warnings, 
     bool fits = side_by_side(&job->comparison, error) &&
                 view_plan(timeline, view, &analysis->plan, error) &&
                 budget_fit_rows(timeline, view, &analysis->plan, &rows, error) &&
-                budget_fit_slices(timeline, view, &analysis->plan, &rows, error);
+                budget_fit_slices(timeline, view, &analysis->plan, &rows, true, error);
     char *thinning = analysis->plan.thinned ? detail_thinning_caveat(analysis, "slice") : NULL;
     struct export_settings settings = {
         .timeline = timeline,

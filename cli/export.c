@@ -183,9 +183,8 @@ static bool fit_and_write_pass(struct export_job *job, enum export_need pass, co
     bool fits =
         pass != EXPORT_NEEDS_SLICES ||
         (budget_fit_rows(analysis->timeline, &analysis->view, &analysis->plan, &rows, error) &&
-         (budget_surely_holds(analysis->timeline, &analysis->view, &analysis->plan,
-                              job->detail.show_runtime) ||
-          budget_fit_slices(analysis->timeline, &analysis->view, &analysis->plan, &rows, error)));
+         budget_fit_slices(analysis->timeline, &analysis->view, &analysis->plan, &rows,
+                           job->detail.show_runtime, error));
     char *thinning = note_thinning(job, pass), *crowding = note_crowding(job, &rows);
     struct export_settings settings = {
         analysis->timeline,        &analysis->plan, thinning, crowding, rows.rowless, regions,
@@ -222,12 +221,12 @@ static int run_pass(struct export_job *job, enum export_need pass)
     analysis->wanted.want_frames = pass != EXPORT_NEEDS_STATES || regions;
     analysis->wanted.want_bundles = pass == EXPORT_NEEDS_SLICES;
     analysis->wanted.only_function = regions && strcmp(regions, "*") != 0 ? regions : NULL;
-    uint64_t budget = pass == EXPORT_NEEDS_SLICES ? job->detail.max_slices
-                      : regions                   ? job->options.max_regions
-                                                  : 0;
-    analysis->view.max_slices = pass == EXPORT_NEEDS_SLICES ? budget_for_frames(budget) : budget;
+    struct view *view = &analysis->view;
+    view->max_slices = pass == EXPORT_NEEDS_SLICES ? job->detail.max_slices
+                       : regions                   ? job->options.max_regions
+                                                   : 0;
+    view->max_reserve = pass == EXPORT_NEEDS_SLICES ? budget_max_reserve(view->max_slices) : 0;
     int exit_code = analyse(job, pass);
-    analysis->view.max_slices = budget;
     if (exit_code)
         return exit_code;
     struct error error;

@@ -151,27 +151,26 @@ static bool try_plan(struct timeline *timeline, const struct view *view, struct 
     return played;
 }
 
-uint64_t budget_for_frames(uint64_t max_slices)
+uint64_t budget_max_reserve(uint64_t max_slices)
 {
-    return max_slices < LARGE_BUDGET ? max_slices : max_slices - max_slices / 32;
+    return max_slices < LARGE_BUDGET ? 0 : max_slices / 12;
 }
 
-bool budget_surely_holds(const struct timeline *timeline, const struct view *view,
+static bool surely_holds(const struct timeline *timeline, const struct view *view,
                          const struct view_plan *plan, bool shows_runtime)
 {
-    /* A frame of a scheduler or a handler can split the slice of the goroutine on its thread. A
-     * state can bring such a slice, or the start of an arrow. */
+    /* A frame of a scheduler or a handler can split the slice of the goroutine on its thread. */
     bool splits = false;
     VECTOR_EACH (track, &timeline->tracks)
         splits |= track->kind == TRACK_TASK || (track->kind == TRACK_GOROUTINE && shows_runtime);
-    uint64_t most = (1 + splits) * plan->slices + 2 * plan->other_events;
-    return !view->max_slices || most + timeline->caveats.count + 2 <= view->max_slices;
+    return !view->max_slices ||
+           (1 + splits) * plan->slices + plan->other_slices <= view->max_slices;
 }
 
 bool budget_fit_slices(struct timeline *timeline, const struct view *view, struct view_plan *plan,
-                       const struct row_budget *rows, struct error *error)
+                       const struct row_budget *rows, bool shows_runtime, struct error *error)
 {
-    if (budget_surely_holds(timeline, view, plan, true))
+    if (surely_holds(timeline, view, plan, shows_runtime))
         return true;
     for (;;) {
         uint64_t threshold;

@@ -14,17 +14,15 @@ struct row_budget {
 bool budget_fit_rows(struct timeline *timeline, const struct view *view,
                      const struct view_plan *plan, struct row_budget *rows, struct error *error);
 
-/* The share of a budget to plan frames for. What is left usually holds the other slices. */
-uint64_t budget_for_frames(uint64_t max_slices);
-/* Whether the plan fits by its counts alone. `shows_runtime` is as in struct reconstruct_options.
- */
-bool budget_surely_holds(const struct timeline *timeline, const struct view *view,
-                         const struct view_plan *plan, bool shows_runtime);
+/* For a view's `max_reserve`. With it, a large plan usually fits by its counts alone. */
+uint64_t budget_max_reserve(uint64_t max_slices);
 
-/* A drawing has more slices than a plan counts: a goroutine's run is also drawn on its thread, and
+/* `shows_runtime` is as in struct reconstruct_options.
+ *
+ * A drawing has more slices than a plan counts: a goroutine's run is also drawn on its thread, and
  * an arrow starts at a slice of its own. This thins the plan until they all fit the view's budget,
  * or only caveats, gaps and notes are left. */
 bool budget_fit_slices(struct timeline *timeline, const struct view *view, struct view_plan *plan,
-                       const struct row_budget *rows, struct error *error);
+                       const struct row_budget *rows, bool shows_runtime, struct error *error);
 
 #endif

@@ -363,10 +363,12 @@ bool view_plan(struct timeline *timeline, const struct view *view, struct view_p
     struct slice_counter counter = {{count_slices}, timeline, view, {0}, 0};
     struct timeline_sink *sink = &counter.sink;
     bool succeeded = view_play(timeline, view, plan, &sink, 1, error);
-    uint64_t threshold =
-        view->max_slices ? histogram_threshold(&counter.durations, view->max_slices) : 0;
+    /* A state can bring a slice on its thread, or the start of an arrow. An export can add two
+     * caveats of its own. */
+    plan->other_slices = 2 * counter.other_events + timeline->caveats.count + 2;
+    uint64_t budget = view->max_slices - LESSER(plan->other_slices, view->max_reserve);
+    uint64_t threshold = view->max_slices ? histogram_threshold(&counter.durations, budget) : 0;
     plan->min_duration = GREATER(plan->min_duration, threshold);
-    plan->other_events = counter.other_events;
     plan->thinned = plan->min_duration > view->min_duration;
     for (uint32_t i = 0; i < counter.durations.length; i++)
         if (histogram_bucket_start(counter.durations.first + i) >= threshold)

@@ -16,6 +16,8 @@ struct view {
     uint64_t min_duration;
     uint64_t max_depth;  /* 0 for no limit */
     uint64_t max_slices; /* the same */
+    /* Frames give up as many of those as other events may need, but no more than this. */
+    uint64_t max_reserve;
 };
 
 static inline bool view_has_ids(const struct view *view)
@@ -41,7 +43,7 @@ struct view_plan {
     uint64_t min_duration; /* raised above the view's if the budget needed it */
     bool thinned;          /* it was */
     uint64_t slices;       /* frames */
-    uint64_t other_events; /* all but ENTER, LEAVE and BUNDLE */
+    uint64_t other_slices; /* the most that other events and caveats can add to a drawing */
 };
 
 /* Sets each track's `selected`, and fits the view to its budget. */

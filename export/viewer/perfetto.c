@@ -67,6 +67,7 @@ enum {
     MAX_SEQUENCES = 16,
     NEAR = 16383, /* a step forward that takes two bytes, and is not worth a change of sequence */
     MAX_PLAIN_EVENT = 64,
+    PREFETCH_BYTES = 512, /* a compressor on another core had the chunk last */
 };
 
 /* How a sequence has used a label so far. */
@@ -277,6 +278,17 @@ static void put_slice_event(struct perfetto *perfetto, const struct row *row, ui
     end_event(perfetto, event);
 }
 
+/* The one or two bytes of a value up to NEAR. */
+static inline uint64_t short_varint(uint64_t value)
+{
+    return (value & 0x7f) | (uint64_t)(value > 0x7f) << 7 | value >> 7 << 8;
+}
+
+static inline void put_word(uint8_t *at, uint64_t word)
+{
+    memcpy(at, &word, sizeof word);
+}
+
 /* Nearly every stroke is near the last on its sequence, and needs nothing interned. This writes
  * those up to the first that is not so, and returns that one. All lengths fit a byte. */
 static const struct stroke *put_plain_strokes(struct perfetto *perfetto, const struct row *row,
@@ -285,12 +297,17 @@ static const struct stroke *put_plain_strokes(struct perfetto *perfetto, const s
     struct sequence *sequence = &perfetto->sequences[perfetto->current];
     vector_cover(&sequence->uses, perfetto->labels.count);
     sequence->uses.items[0] = USED_AS_NAME;
-    uint8_t middle[16] = {PACKET_SEQUENCE << 3 | PROTOBUF_VARINT, (uint8_t)(perfetto->current + 1),
-                          PACKET_TRACK_EVENT << 3 | PROTOBUF_BYTES};
-    size_t middle_size = (size_t)(put_small_field(middle + 4, EVENT_TRACK, row->number) - middle);
+    if (row->number > NEAR)
+        return stroke;
+    /* From the sequence to the track, with the event's size left out. */
+    size_t middle_size = 6 + (row->number > 0x7f);
+    uint64_t middle = (PACKET_SEQUENCE << 3 | PROTOBUF_VARINT) | (perfetto->current + 1) << 8 |
+                      (PACKET_TRACK_EVENT << 3 | PROTOBUF_BYTES) << 16 |
+                      (uint64_t)(EVENT_TRACK << 3 | PROTOBUF_VARINT) << 32 |
+                      short_varint(row->number) << 40;
 
     struct buffer *out = &perfetto->stream->chunk;
-    uint8_t *packet = buffer_room(out, (size_t)(end - stroke) * MAX_PLAIN_EVENT);
+    uint8_t *packet = buffer_room(out, (size_t)(end - stroke) * MAX_PLAIN_EVENT + PREFETCH_BYTES);
     const uint8_t *uses = sequence->uses.items;
     const struct event_tail *tails = perfetto->tails.items;
     uint64_t time = sequence->time;
@@ -300,16 +317,14 @@ static const struct stroke *put_plain_strokes(struct perfetto *perfetto, const s
         if (step > NEAR || !(uses[label] & USED_AS_NAME))
             break;
         time = stroke->time;
-        size_t is_long = step > 0x7f, tail_size = tails[label].size;
-        size_t size = 4 + is_long + middle_size + tail_size;
-        uint64_t head = (TRACE_PACKET << 3 | PROTOBUF_BYTES) | (size - 2) << 8 |
-                        (PACKET_TIMESTAMP << 3 | PROTOBUF_VARINT) << 16 |
-                        ((step & 0x7f) | is_long << 7 | step >> 7 << 8) << 24;
-        uint8_t *at = packet + 4 + is_long;
-        memcpy(packet, &head, sizeof head);
-        memcpy(at, middle, sizeof middle);
-        at[3] = (uint8_t)(middle_size - 4 + tail_size);
-        memcpy(at + middle_size, &tails[label], sizeof *tails);
+        size_t head_size = 4 + (step > 0x7f), tail_size = tails[label].size;
+        size_t size = head_size + middle_size + tail_size;
+        put_word(packet, (TRACE_PACKET << 3 | PROTOBUF_BYTES) | (size - 2) << 8 |
+                             (PACKET_TIMESTAMP << 3 | PROTOBUF_VARINT) << 16 |
+                             short_varint(step) << 24);
+        put_word(packet + head_size, middle | (middle_size - 4 + tail_size) << 24);
+        memcpy(packet + head_size + middle_size, &tails[label], sizeof *tails);
+        __builtin_prefetch(packet + PREFETCH_BYTES, 1);
         packet += size;
     }
     sequence->time = time;
