@@ -26,12 +26,6 @@ static inline bool activity_has_thread(enum activity activity)
     return activity == ACTIVITY_RUNNING || activity == ACTIVITY_SYSCALL;
 }
 
-/* A goroutine or an RTOS task, which runs on a thread or a core. */
-static inline bool track_is_scheduled(const struct track *track)
-{
-    return track->kind == TRACK_GOROUTINE || track->kind == TRACK_TASK;
-}
-
 enum activity activity_after(const struct timeline_event *event);
 const char *track_kind_name(enum track_kind kind);
 const char *certainty_name(enum certainty certainty);

@@ -1,10 +1,7 @@
 #include "reconstruct/bundle_store.h"
 
-#include "base/file.h"
 #include "base/memory.h"
-
-#include <errno.h>
-#include <unistd.h>
+#include "reconstruct/spill_file.h"
 
 enum {
     SEGMENT_CALLS = 1 << 16
@@ -20,19 +17,16 @@ struct segment {
 struct bundle_store {
     VECTOR(struct segment) segments;
     size_t memory_left;
-    int descriptor;
+    struct spill_file file;
     uint64_t file_size;
     VECTOR(struct bundled_call) loaded;
     size_t loaded_segment; /* its index plus one */
-    bool failed;
-    struct error failure;
 };
 
 struct bundle_store *bundle_store_new(size_t memory)
 {
     struct bundle_store *store = xcalloc(1, sizeof *store);
     store->memory_left = memory;
-    store->descriptor = -1;
     return store;
 }
 
@@ -40,26 +34,12 @@ void bundle_store_free(struct bundle_store *store)
 {
     if (!store)
         return;
-    if (store->descriptor >= 0)
-        close(store->descriptor);
+    spill_file_close(&store->file);
     VECTOR_EACH (segment, &store->segments)
         free(segment->calls);
     vector_free(&store->segments);
     vector_free(&store->loaded);
     free(store);
-}
-
-static void spill(struct bundle_store *store, struct segment *segment)
-{
-    size_t size = segment->count * sizeof *segment->calls;
-    if (store->descriptor < 0 && !store->failed) {
-        store->descriptor = file_open_scratch(&store->failure);
-        store->failed = store->descriptor < 0;
-    }
-    if (!store->failed && !file_write_all(store->descriptor, segment->calls, size))
-        store->failed = !file_scratch_failed(&store->failure);
-    segment->offset = store->file_size;
-    store->file_size += size;
 }
 
 static void add_segment(struct bundle_store *store, size_t capacity)
@@ -68,7 +48,9 @@ static void add_segment(struct bundle_store *store, size_t capacity)
     size_t size = last ? last->count * sizeof *last->calls : 0;
     struct bundled_call *calls = NULL;
     if (size > store->memory_left) {
-        spill(store, last);
+        spill_file_write(&store->file, last->calls, size, store->file_size);
+        last->offset = store->file_size;
+        store->file_size += size;
         calls = last->calls;
         last->calls = NULL;
     }
@@ -100,24 +82,19 @@ static void load(struct bundle_store *store, size_t index)
     size_t size = segment->count * sizeof *segment->calls;
     vector_reserve(&store->loaded, segment->count);
     store->loaded_segment = index + 1;
-    errno = EIO;
-    if (pread(store->descriptor, store->loaded.items, size, (off_t)segment->offset) !=
-        (ssize_t)size)
-        store->failed = !file_scratch_failed(&store->failure);
+    spill_file_read(&store->file, store->loaded.items, size, segment->offset);
 }
 
 const struct bundled_call *bundle_store_read(struct bundle_store *store, uint64_t place)
 {
     size_t index = place >> 32;
     const struct bundled_call *calls = store->segments.items[index].calls;
-    if (!calls && store->loaded_segment != index + 1 && !store->failed)
+    if (!calls && store->loaded_segment != index + 1)
         load(store, index);
-    return store->failed ? NULL : (calls ? calls : store->loaded.items) + (uint32_t)place;
+    return store->file.failed ? NULL : (calls ? calls : store->loaded.items) + (uint32_t)place;
 }
 
 bool bundle_store_check(const struct bundle_store *store, struct error *error)
 {
-    if (store->failed)
-        *error = store->failure;
-    return !store->failed;
+    return spill_file_check(&store->file, error);
 }

@@ -2,8 +2,6 @@
 
 #include "base/memory.h"
 
-#include <string.h>
-
 #define INLINE static inline __attribute__((always_inline))
 
 enum {
@@ -35,7 +33,9 @@ struct fold_cursor {
 struct fold {
     struct flow_buffer buffer; /* first, so that `drain` finds the rest */
     struct folded_span span;
-    unsigned mode;
+    bool wants_totals, bundles;
+    unsigned mode;  /* for this span */
+    uint64_t limit; /* shorter calls are folded */
     struct fold_cursor cursor;
     size_t barrier;
     uint64_t barrier_time;
@@ -126,13 +126,11 @@ INLINE void add_to_totals(struct fold *fold, uint32_t function, uint64_t duratio
 
 /* Whether the last open call can end at `event`. The times of a bundle must fit 32 bits. */
 INLINE bool can_close(const struct fold *fold, const struct fold_cursor *cursor,
-                      const struct flow_event *event, unsigned mode)
+                      const struct flow_event *event)
 {
     const struct flow_event *open = cursor->next - 1;
     return cursor->next != cursor->floor && !(event->flags & FLOW_PINNED) &&
-           event->time - fold->barrier_time <= UINT32_MAX &&
-           (mode & MAKES_BUNDLES ? event->time >= open->time
-                                 : event->time - open->time < fold->span.min_duration);
+           event->time - fold->barrier_time <= UINT32_MAX && event->time - open->time < fold->limit;
 }
 
 INLINE void close_call(struct fold *fold, struct fold_cursor *cursor, uint64_t time, unsigned mode)
@@ -165,7 +163,7 @@ INLINE bool fold_return(struct fold *fold, struct fold_cursor *cursor,
                         const struct flow_event *event, unsigned mode)
 {
     const struct flow_event *open = cursor->next - 1;
-    if (!can_close(fold, cursor, event, mode) || open->kind != FLOW_CALL ||
+    if (!can_close(fold, cursor, event) || open->kind != FLOW_CALL ||
         open->from + open->size != event->to)
         return false;
     close_call(fold, cursor, event->time, mode);
@@ -179,8 +177,8 @@ INLINE bool fold_jump(struct fold *fold, struct fold_cursor *cursor, const struc
     if (!event->to)
         return !(event->flags & FLOW_PINNED);
     const struct flow_event *open = cursor->next - 1;
-    if (fold->holds_off || !(event->flags & FLOW_TO_ENTRY) ||
-        !can_close(fold, cursor, event, mode) || open->kind != FLOW_CALL)
+    if (fold->holds_off || !(event->flags & FLOW_TO_ENTRY) || !can_close(fold, cursor, event) ||
+        open->kind != FLOW_CALL)
         return false;
     uint64_t from = open->from;
     uint32_t from_function = open->from_function;
@@ -212,7 +210,7 @@ INLINE bool fold_arrival(struct fold *fold, struct fold_cursor *cursor,
 {
     const struct flow_event *open = cursor->next - 1;
     fold->is_on = true;
-    if (!fold->holds_off || !can_close(fold, cursor, event, mode) ||
+    if (!fold->holds_off || !can_close(fold, cursor, event) ||
         event->to != open->from + (open->kind == FLOW_CALL ? open->size : 0))
         return false;
     fold->holds_off = false;
@@ -318,17 +316,9 @@ struct fold *fold_new(bool wants_totals, bool bundles)
     struct fold *fold = xcalloc(1, sizeof *fold);
     fold->buffer =
         (struct flow_buffer){fold->batch, fold->batch, fold->batch + BATCH_EVENTS, drain};
-    fold->mode = (wants_totals ? MAKES_TOTALS : 0) | (bundles ? MAKES_BUNDLES : 0);
+    fold->wants_totals = wants_totals;
+    fold->bundles = bundles;
     return fold;
-}
-
-static void release(struct folded_span *span)
-{
-    vector_free(&span->events);
-    vector_free(&span->run_ends);
-    vector_free(&span->totals);
-    vector_free(&span->bundled);
-    vector_free(&span->entries);
 }
 
 void fold_finish(struct fold *fold, struct totals *totals)
@@ -342,7 +332,7 @@ void fold_finish(struct fold *fold, struct totals *totals)
             totals_add_function(totals, id, folded);
         histogram_free(&folded->durations);
     }
-    release(&fold->span);
+    folded_span_release(&fold->span);
     vector_free(&fold->functions);
     vector_free(&fold->touched);
     free(fold);
@@ -354,44 +344,15 @@ struct flow_buffer *fold_begin(struct fold *fold, uint64_t min_duration)
     span->events.count = span->run_ends.count = span->totals.count = span->bundled.count = 0;
     span->calls = span->returns = span->exceptions = span->end_time = 0;
     span->min_duration = min_duration;
+    fold->limit = LESSER(fold->bundles ? UINT64_MAX : min_duration, (uint64_t)UINT32_MAX + 1);
+    fold->mode = (fold->wants_totals ? MAKES_TOTALS : 0) |
+                 (fold->bundles && min_duration <= UINT32_MAX ? MAKES_BUNDLES : 0);
     fold->cursor = (struct fold_cursor){0};
     fold->barrier = 0;
     return &fold->buffer;
 }
 
-/* Gives a vector that shares another's items a copy of its own, with no room to spare: thousands of
- * threads can each have a short span waiting. */
-#define DETACH(vector)                                                                             \
-    ((vector)->capacity = (vector)->count,                                                         \
-     (vector)->items = copy_of((vector)->items, (vector)->count * sizeof *(vector)->items))
-
-static void *copy_of(const void *items, size_t size)
-{
-    return size ? memcpy(xmalloc(size), items, size) : NULL;
-}
-
 struct folded_span *fold_end(struct fold *fold)
 {
-    struct folded_span *span = xmalloc(sizeof *span);
-    *span = fold->span;
-    DETACH(&span->events);
-    DETACH(&span->run_ends);
-    DETACH(&span->totals);
-    DETACH(&span->bundled);
-    DETACH(&span->entries);
-    return span;
-}
-
-size_t folded_span_size(const struct folded_span *span)
-{
-    return sizeof *span + span->events.count * sizeof *span->events.items +
-           span->totals.count * sizeof *span->totals.items +
-           span->bundled.count * sizeof *span->bundled.items +
-           (span->run_ends.count + span->entries.count) * sizeof(uint32_t);
-}
-
-void folded_span_free(struct folded_span *span)
-{
-    release(span);
-    free(span);
+    return folded_span_copy(&fold->span);
 }

@@ -5,31 +5,8 @@
 #ifndef RECONSTRUCT_FOLD_H
 #define RECONSTRUCT_FOLD_H
 
-#include "reconstruct/bundle.h"
+#include "reconstruct/folded_span.h"
 #include "reconstruct/totals.h"
-
-/* Time in folded calls of a function. It adds to the function's total unless that function is
- * already on the stack, which only the stack builder knows. */
-struct folded_total {
-    uint32_t before; /* the index of the event that the calls came before */
-    uint32_t function;
-    uint64_t time;
-};
-
-/* In `events`, each run is FLOW_THREAD, some flow, and FLOW_END; `folded` is the time that folded
- * calls took since the event before. */
-struct folded_span {
-    VECTOR(struct flow_event) events;
-    VECTOR(uint32_t) run_ends; /* the index after each FLOW_END */
-    VECTOR(struct folded_total) totals;
-    /* With bundles, each event has an entry in `bundled` whose start is its time. The bundle that
-     * follows the event lies between that entry and the next event's. */
-    VECTOR(struct bundled_call) bundled;
-    VECTOR(uint32_t) entries;            /* by event */
-    uint64_t min_duration;               /* shorter calls were dropped */
-    uint64_t calls, returns, exceptions; /* that were folded */
-    uint64_t end_time, clamped_times;
-};
 
 struct fold;
 
@@ -42,7 +19,5 @@ void fold_finish(struct fold *fold, struct totals *totals);
 struct flow_buffer *fold_begin(struct fold *fold, uint64_t min_duration);
 /* The caller owns the result. */
 struct folded_span *fold_end(struct fold *fold);
-size_t folded_span_size(const struct folded_span *span);
-void folded_span_free(struct folded_span *span);
 
 #endif

@@ -37,6 +37,12 @@ struct track {
     bool selected;           /* the view that is being played shows it */
 };
 
+/* A goroutine or an RTOS task, which runs on a thread or a core. */
+static inline bool track_is_scheduled(const struct track *track)
+{
+    return track->kind == TRACK_GOROUTINE || track->kind == TRACK_TASK;
+}
+
 /* `name` is a string unless it says otherwise. `thread` is the track of the thread it ran on. */
 enum timeline_kind {
     TIMELINE_ENTER, /* `name` is a function; `other` is its CPU plus one, or 0 */

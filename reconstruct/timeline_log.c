@@ -1,10 +1,7 @@
 #include "reconstruct/timeline_log.h"
 
-#include "base/file.h"
 #include "base/memory.h"
-
-#include <errno.h>
-#include <unistd.h>
+#include "reconstruct/spill_file.h"
 
 /* The newest events stay in a ring, which is made a segment at a time. */
 enum {
@@ -26,16 +23,13 @@ struct timeline_log {
     size_t segment_count;
     struct timeline_event *next, *page_end; /* where `count` falls; equal when it must be found */
     uint64_t count, spilled;                /* records below `spilled` are in the file only */
-    int descriptor;
-    bool failed;
-    struct error failure;
+    struct spill_file file;
 };
 
 struct timeline_log *timeline_log_new(struct timeline *timeline)
 {
     struct timeline_log *log = xcalloc(1, sizeof *log);
     log->segment_count = timeline->logs.count ? SMALL_RING_SEGMENTS : RING_SEGMENTS;
-    log->descriptor = -1;
     timeline_log_reserve(log); /* takes position 0 */
     vector_push(&timeline->logs, log);
     return log;
@@ -43,21 +37,10 @@ struct timeline_log *timeline_log_new(struct timeline *timeline)
 
 void timeline_log_free(struct timeline_log *log)
 {
-    if (log->descriptor >= 0)
-        close(log->descriptor);
+    spill_file_close(&log->file);
     for (size_t i = 0; i < RING_SEGMENTS; i++)
         free(log->segments[i]);
     free(log);
-}
-
-static void write_file(struct timeline_log *log, const void *bytes, size_t size, uint64_t offset)
-{
-    if (log->descriptor < 0 && !log->failed) {
-        log->descriptor = file_open_scratch(&log->failure);
-        log->failed = log->descriptor < 0;
-    }
-    if (!log->failed && !file_write_all_at(log->descriptor, bytes, size, offset))
-        log->failed = !file_scratch_failed(&log->failure);
 }
 
 static struct timeline_event *in_ring(const struct timeline_log *log, uint64_t position)
@@ -69,8 +52,8 @@ static struct timeline_event *in_ring(const struct timeline_log *log, uint64_t p
 static void turn_page(struct timeline_log *log)
 {
     if (log->count - log->spilled == log->segment_count * SEGMENT_EVENTS) {
-        write_file(log, in_ring(log, log->spilled), PAGE_EVENTS * sizeof *log->next,
-                   log->spilled * sizeof *log->next);
+        spill_file_write(&log->file, in_ring(log, log->spilled), PAGE_EVENTS * sizeof *log->next,
+                         log->spilled * sizeof *log->next);
         log->spilled += PAGE_EVENTS;
     }
     struct timeline_event **segment =
@@ -112,7 +95,7 @@ static inline void amend(struct timeline_log *log, uint64_t position, size_t fie
     if (position >= log->spilled)
         memcpy((uint8_t *)in_ring(log, position) + field, bytes, size);
     else
-        write_file(log, bytes, size, position * sizeof *log->next + field);
+        spill_file_write(&log->file, bytes, size, position * sizeof *log->next + field);
 }
 
 void timeline_log_replace(struct timeline_log *log, uint64_t position,
@@ -150,16 +133,14 @@ uint64_t timeline_log_insert(struct timeline_log *log, struct timeline_slot *slo
 
 bool timeline_log_check(const struct timeline_log *log, struct error *error)
 {
-    if (log->failed)
-        *error = log->failure;
-    return !log->failed;
+    return spill_file_check(&log->file, error);
 }
 
 struct timeline_reader {
     const struct timeline_log *log;
+    struct spill_file file; /* a copy of the log's, for failures of its own */
     uint64_t position;
     uint64_t link; /* the next inserted event to give, or 0 */
-    int failure;
     const struct timeline_event *page;
     uint64_t page_start, page_end;
     struct timeline_event inserted, from_file[PAGE_EVENTS];
@@ -169,17 +150,14 @@ struct timeline_reader *timeline_reader_new(const struct timeline_log *log)
 {
     struct timeline_reader *reader = xcalloc(1, sizeof *reader);
     reader->log = log;
+    reader->file = log->file;
     return reader;
 }
 
 static void read_file(struct timeline_reader *reader, struct timeline_event *events, size_t count,
                       uint64_t position)
 {
-    size_t size = count * sizeof *events;
-    errno = EIO;
-    if (pread(reader->log->descriptor, events, size, (off_t)(position * sizeof *events)) !=
-        (ssize_t)size)
-        reader->failure = errno;
+    spill_file_read(&reader->file, events, count * sizeof *events, position * sizeof *events);
 }
 
 static struct timeline_event record_at(struct timeline_reader *reader, uint64_t position)
@@ -207,12 +185,12 @@ static void load_page(struct timeline_reader *reader)
 
 size_t timeline_reader_next(struct timeline_reader *reader, const struct timeline_event **events)
 {
-    while (!reader->failure && !reader->log->failed) {
+    while (!reader->file.failed) {
         if (reader->link) {
             reader->inserted = record_at(reader, reader->link + 1);
             reader->link = record_at(reader, reader->link).value;
             *events = &reader->inserted;
-            return !reader->failure;
+            return !reader->file.failed;
         }
         if (reader->position >= reader->log->count)
             break;
@@ -237,9 +215,17 @@ size_t timeline_reader_next(struct timeline_reader *reader, const struct timelin
 
 bool timeline_reader_close(struct timeline_reader *reader, struct error *error)
 {
-    const struct timeline_log *log = reader->log;
-    int failure = reader->failure;
+    bool succeeded = spill_file_check(&reader->file, error);
     free(reader);
-    errno = failure;
-    return failure ? file_scratch_failed(error) : timeline_log_check(log, error);
+    return succeeded;
+}
+
+bool timeline_log_play(const struct timeline_log *log, struct timeline_sink *sink,
+                       struct error *error)
+{
+    struct timeline_reader *reader = timeline_reader_new(log);
+    const struct timeline_event *events;
+    for (size_t count; (count = timeline_reader_next(reader, &events));)
+        sink->events(sink, events, count);
+    return timeline_reader_close(reader, error);
 }

@@ -38,6 +38,11 @@ uint64_t timeline_log_insert(struct timeline_log *log, struct timeline_slot *slo
 /* Reports whether every write has succeeded. */
 bool timeline_log_check(const struct timeline_log *log, struct error *error);
 
+/* Sends every event to `sink`, as it was written. */
+bool timeline_log_play(const struct timeline_log *log, struct timeline_sink *sink,
+                       struct error *error);
+
+/* The log must not change while it is read. */
 struct timeline_reader *timeline_reader_new(const struct timeline_log *log);
 /* Gives the next events, valid until the next call. Returns how many; 0 at the end. */
 size_t timeline_reader_next(struct timeline_reader *reader, const struct timeline_event **events);

@@ -1,7 +1,7 @@
 #include "reconstruct/gotrace/import.h"
 
 #include "base/memory.h"
-#include "reconstruct/gotrace/playing.h"
+#include "reconstruct/timeline_log.h"
 
 struct importer {
     struct timeline_sink sink;

@@ -3,7 +3,7 @@
 #include "base/list.h"
 #include "base/memory.h"
 #include "reconstruct/gotrace/import.h"
-#include "reconstruct/gotrace/playing.h"
+#include "reconstruct/timeline_log.h"
 
 #include <inttypes.h>
 

@@ -2,7 +2,7 @@
 
 #include "base/file.h"
 #include "base/memory.h"
-#include "reconstruct/gotrace/playing.h"
+#include "reconstruct/timeline_log.h"
 
 #include <errno.h>
 #include <fcntl.h>
