@@ -119,6 +119,7 @@ test_depth_of_a_stack() {
     { printf '%b' "$PSB\x02\x23\x51\0\x10\0\0" && head -c 200000 /dev/zero | tr '\0' '\200'; } >trace.pt
     expect_exit 0 confined report -j1 --json trace.pt --image code@0x1000
     expect_json stdout '.calls >= 1199999 and .calls - .repairs == 1048575'
+    expect_match stderr 'more than 1,048,576 calls deep'
 }
 
 test_loops_that_consume_no_intel_pt() {

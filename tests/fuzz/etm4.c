@@ -1,5 +1,6 @@
 /* Decodes ETMv4 and ETE over a fixed random program, and holds the tuned loop equal to OpenCSD. The
  * first byte chooses the unit's features. It needs no seeds. */
+#include "tests/fuzz/library_leaks.h"
 #include "tests/support/etm_compare.h"
 #include "tests/support/etm_random.h"
 

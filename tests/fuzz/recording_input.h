@@ -8,6 +8,7 @@
 #include "export/listing.h"
 #include "export/report/report.h"
 #include "reconstruct/reconstruct.h"
+#include "tests/fuzz/library_leaks.h"
 
 #include <stdio.h>
 #include <sys/mman.h>

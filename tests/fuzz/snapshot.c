@@ -2,6 +2,7 @@
  * "%%" between them; any that it lacks keep their defaults. A trace alone is also read as a raw
  * dump, which is far slower. */
 #include "base/memory.h"
+#include "tests/fuzz/library_leaks.h"
 #include "tests/support/etm_compare.h"
 
 #include <stdio.h>
