@@ -3,6 +3,7 @@
 #include "base/memory.h"
 #include "decode/spans.h"
 
+#include <malloc.h>
 #include <stdatomic.h>
 
 /* Spans are weighed by their bytes, within bounds: one CoreSight fragment can be a few packets. */
@@ -180,8 +181,12 @@ static void remember(struct survey *survey, struct surveyed_span *span)
     vector_push(&survey->remembered, span);
     survey->remembered_size += folded_span_size(span->folded);
     bool is_likely = survey->options.may_rewind(survey->options.context);
-    if (survey->remembered_size > (is_likely ? MAX_REMEMBERED : MAX_REMEMBERED_IN_VAIN))
-        forget_spans(survey);
+    if (survey->remembered_size <= (is_likely ? MAX_REMEMBERED : MAX_REMEMBERED_IN_VAIN))
+        return;
+    forget_spans(survey);
+    /* They lay in the workers' arenas, where the growing timeline cannot use their memory. */
+    if (is_likely)
+        malloc_trim(0);
 }
 
 /* Workers cannot know where a window falls on a clock that counts. They fold as the last span

@@ -4,7 +4,7 @@
 #include "reconstruct/timeline_log.h"
 
 enum {
-    BUNDLE_MEMORY = 96 << 20 /* holds a default export whole */
+    BUNDLE_MEMORY = 72 << 20 /* holds a default export whole */
 };
 
 struct timeline *timeline_new(const struct recording *recording)

@@ -7,7 +7,7 @@
 enum {
     PAGE_EVENTS = 4096,
     SEGMENT_EVENTS = PAGE_EVENTS * 32,
-    RING_SEGMENTS = 20,
+    RING_SEGMENTS = 12,
     /* For the logs that are added to a timeline, which have no frames. */
     SMALL_RING_SEGMENTS = 2,
 };
