@@ -15,7 +15,7 @@ struct track_end {
     uint64_t abort_depth;    /* of the call of abort that it is in, or 0 */
     bool is_aborting;        /* that call was open when the thread last ran */
     bool is_interrupted;     /* nothing has run since an interrupt began */
-    bool is_on_cpu;          /* by the kernel's records */
+    bool was_not_preempted;  /* by the kernel's records; one that crashes may sleep, to dump core */
 };
 
 /* How much the end of a thread looks like a crash, least first. */
@@ -117,7 +117,7 @@ static void search_events(struct timeline_sink *sink, const struct timeline_even
         } else if (event->kind == TIMELINE_GAP) {
             end->live_events = end->events + 1;
         } else if (event->kind == TIMELINE_THREAD_STATE && event->detail != THREAD_EXITED) {
-            end->is_on_cpu = event->detail == THREAD_RUNNING;
+            end->was_not_preempted = event->detail != THREAD_PREEMPTED;
         } else if (is_goroutine_state(event)) {
             search->ends[event->thread].guest =
                 activity_has_thread(activity_after(event)) ? event->track : 0;
@@ -132,7 +132,7 @@ static enum ending ending_of(const struct track_end *end)
 {
     if (end->is_aborting)
         return ENDING_ABORT;
-    return end->is_interrupted && end->is_on_cpu ? ENDING_INTERRUPT : ENDING_PLAIN;
+    return end->is_interrupted && end->was_not_preempted ? ENDING_INTERRUPT : ENDING_PLAIN;
 }
 
 static bool is_better_end(const struct track_end *end, const struct track_end *best)
