@@ -85,7 +85,8 @@ static inline struct run *runs_at(const struct runs *runs, size_t offset)
 static inline size_t runs_home(const struct runs *runs, uint64_t place, unsigned tag,
                                uint64_t payload)
 {
-    return (place + tag + payload * 0x2545f491u) * 0x9e3779b97f4a7c15u >> 39 & runs->offset_mask;
+    return ((place + tag) * 0x9e3779b97f4a7c15u + payload * 0xd6e8feb86659fd93u) >> 39 &
+           runs->offset_mask;
 }
 
 /* Finds or learns a run that is not at its home. */

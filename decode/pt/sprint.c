@@ -122,14 +122,14 @@ INLINE uint64_t load_word(const uint8_t *at)
     return word;
 }
 
-/* Takes a CYC of up to four bytes, and returns its size; or 0 for a longer one. */
+/* Takes a CYC of up to four bytes, and returns its size in bits; or 0 for a longer one. */
 INLINE unsigned take_cycles(struct follower *follower, uint32_t bytes)
 {
     uint32_t ends = ~bytes & 0x01010104;
     if (!ends)
         return 0;
-    unsigned size = (unsigned)__builtin_ctz(ends) / 8 + 1;
-    bytes &= UINT32_MAX >> (32 - 8 * size);
+    unsigned size = ((unsigned)__builtin_ctz(ends) & 24) + 8;
+    bytes &= UINT32_MAX >> (32 - size);
     pt_clock_add_cycles(&follower->clock, (bytes >> 3 & 0x1f) | (bytes >> 4 & 0x7f << 5) |
                                               (bytes >> 5 & 0x7f << 12) |
                                               (bytes >> 6 & 0x7f << 19));
@@ -155,17 +155,18 @@ unsigned sprint_through_packets(struct follower *follower, struct runs *runs,
     const uint8_t *at = reader->bytes.at, *stop = at + reader->bytes.left - MARGIN;
     unsigned bits = 1;
     while (at < stop) {
-        uint64_t word = load_word(at);
+        /* The next header is found within one word, since loading another takes longer. */
+        uint64_t word = load_word(at), rest = word;
         if ((word & 3) == 3) {
-            unsigned size = take_cycles(follower, (uint32_t)word);
-            if (!size)
+            unsigned cycle_bits = take_cycles(follower, (uint32_t)word);
+            if (!cycle_bits)
                 break;
-            at += size;
-            word = load_word(at);
+            rest &= UINT64_MAX << cycle_bits;
         }
         /* Padding is too irregular to branch on. */
-        at += (unsigned)__builtin_ctzll(word | UINT64_C(1) << 63) / 8;
-        unsigned header = *at, form = header >> 5;
+        unsigned skipped_bits = (unsigned)__builtin_ctzll(rest | UINT64_C(1) << 63) & 56;
+        unsigned header = (uint8_t)(word >> skipped_bits), form = header >> 5;
+        at += skipped_bits / 8;
         if (!(header & 1) && header > 2) {
             at++;
             if ((bits = take_bits(&sprint, header >> 1)) > 1)
