@@ -152,11 +152,11 @@ void qemu_free(struct qemu *qemu)
 static void wait_for(pid_t child, const sigset_t *signals, struct journal *journal,
                      struct qemu_run *run)
 {
-    enum {
-        GRACE = 2000000000
-    }; /* nanoseconds from SIGTERM to SIGKILL */
+    const uint64_t second = 1000000000, grace = 2 * second, longest_start = 30 * second;
+    /* The duration counts from the program's first block, since QEMU can be slow to start. */
+    uint64_t duration = LESSER(run->duration, UINT64_MAX / 2);
     uint64_t deadline =
-        run->duration ? clock_nanoseconds(CLOCK_MONOTONIC) + run->duration : UINT64_MAX;
+        duration ? clock_nanoseconds(CLOCK_MONOTONIC) + longest_start + duration : UINT64_MAX;
     struct timespec pause = {.tv_nsec = run->poll || run->duration ? 1000000 : 500000000};
     int sent = 0;
     while (waitpid(child, &run->wait_status, WNOHANG) == 0) {
@@ -167,10 +167,13 @@ static void wait_for(pid_t child, const sigset_t *signals, struct journal *journ
             kill(child, signal.si_signo);
         if (run->poll)
             run->poll(run->context);
-        if (clock_nanoseconds(CLOCK_MONOTONIC) >= deadline) {
+        uint64_t now = clock_nanoseconds(CLOCK_MONOTONIC);
+        if (duration && !sent && journal->header->block_count)
+            deadline = LESSER(deadline, now + duration);
+        if (now >= deadline) {
             journal->header->is_closed = true;
             journal->end_time = LESSER(journal->end_time, deadline);
-            deadline += GRACE;
+            deadline += grace;
             sent = sent ? SIGKILL : SIGTERM;
             kill(child, sent);
         }
