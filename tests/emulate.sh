@@ -75,6 +75,17 @@ test_bad_settings_run_nothing() {
     expect_equal "$(ls -A)" $'stderr\nstdout' files
 }
 
+test_no_output_replaces_the_command() {
+    need qemu-x86_64
+    cp /bin/true program
+    local setting
+    for setting in also=program truth=program; do
+        record 1 --emulate $setting -- ./program
+        expect_match stderr 'cannot write program: it is the command'
+    done
+    cmp program /bin/true
+}
+
 test_termination_keeps_the_trace() {
     need qemu-x86_64
     scenes gcc

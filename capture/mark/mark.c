@@ -9,7 +9,6 @@
 #define STUB_SECTION ".backtrail.stubs"
 
 enum {
-    NEWEST_TESTED_GO = 26,
     STUB_ROOM = 128, /* for each; the tables follow the last */
     PACKER_HEADER_SIZE = 4096,
 };
@@ -156,10 +155,10 @@ bool mark_image(const struct image *image, struct marked_copy *marked, struct wa
         unsigned version = go_image_version(image_go(image));
         *marked = (struct marked_copy){copy.file, version, sites.list.count};
         copy.file = (struct buffer){0};
-        if (version > NEWEST_TESTED_GO)
+        if (version > GO_NEWEST_TESTED)
             warnings_add(warnings, "its runtime has the expected instructions; test the copy",
                          "%s is from Go 1.%u, and mark was tested up to 1.%d", image_path(image),
-                         version, NEWEST_TESTED_GO);
+                         version, GO_NEWEST_TESTED);
     }
     vector_free(&sites.list);
     elf_copy_free(&copy);

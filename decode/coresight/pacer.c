@@ -80,8 +80,8 @@ static const struct flow_event *find_resumption(const struct flow_buffer *held)
     return NULL;
 }
 
-/* A runtime's model orders threads by cause, and needs times that are never late. */
-static bool holds_scheduler_event(const struct flow_buffer *held)
+/* A model orders threads by their watched branches, so it needs those never to be dated late. */
+static bool holds_watched_branch(const struct flow_buffer *held)
 {
     for (const struct flow_event *event = held->start; event < held->next; event++)
         if (event->kind <= FLOW_BRANCH && event->detail)
@@ -109,7 +109,7 @@ void pacer_stamp(struct pacer *pacer, uint64_t instructions, uint64_t time)
         pacer->pace = pace;
     else if (usual > 0)
         pace = LESSER(pace, usual);
-    if (pacer->trace->conversion.mult && holds_scheduler_event(&pacer->held))
+    if (pacer->trace->conversion.mult && holds_watched_branch(&pacer->held))
         pace = 0;
 
     for (const struct flow_event *event = pacer->held.start; event < pacer->held.next; event++) {

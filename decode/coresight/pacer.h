@@ -1,5 +1,6 @@
 /* Dates flow events. A timestamp follows the code that it dates, so events are held until the next
- * one, and then spread between the two by their instruction counts. */
+ * one, and then spread between the two by their instruction counts. On perf's clock, a stretch with
+ * a watched branch keeps the earlier time, as with Intel PT. */
 #ifndef DECODE_CORESIGHT_PACER_H
 #define DECODE_CORESIGHT_PACER_H
 

@@ -4,6 +4,10 @@
 
 #include "image/source.h"
 
+enum {
+    GO_NEWEST_TESTED = 26
+};
+
 struct go_function {
     uint64_t start, end; /* with the padding that follows it */
     const char *name;    /* has no .abi0 suffix, so a wrapper and its target can share it */

@@ -6,10 +6,6 @@
 #include "decode/watch.h"
 #include "image/functions.h"
 
-enum {
-    GO_NEWEST_TESTED = 26
-};
-
 enum role {
     ROLE_NONE,
 

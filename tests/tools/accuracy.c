@@ -325,7 +325,6 @@ int main(int argc, char **argv)
     if (recording)
         judge.timeline = reconstruct(recording, options, &totals, &warnings, &error);
     bool succeeded = judge.timeline && truth_open(&truth, argv[2], &error) &&
-
                      view_plan(judge.timeline, &view, &plan, &error) &&
                      view_play(judge.timeline, &view, &plan, &sink, 1, &error);
     if (succeeded) {
