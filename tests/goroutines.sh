@@ -11,12 +11,6 @@ run_program() {
     expect_exit 0 timeout 300 backtrail record --source=emulate --emulate "truth=truth${1:+,$1}" -o perf.data -- "${@:2}"
 }
 
-# Replaces WORKLOADS by a marked copy.
-mark_workloads() {
-    [ -x "$WORKLOADS.marked" ] || backtrail mark "$WORKLOADS" -o "$WORKLOADS.marked" 2>/dev/null
-    WORKLOADS=$WORKLOADS.marked
-}
-
 # expect_scores RECORDING SCORE=PERCENT...: also, every resume must have been found.
 expect_scores() {
     accuracy "$1" truth -v >scores 2>misses
@@ -92,6 +86,10 @@ test_panics_faults_and_coroutines() {
         expect_scores perf.data ids=100 stacks=99.9
         expect_valid_go_trace perf.data
     done
+    # A coroutine is born blocked, so it is woken once for each of its 150 values, and once to end.
+    local id
+    id=$(backtrail report --json | jq 'first(.goroutines[] | select(.start == "runtime.corostart")).id')
+    expect_equal "$(grep -c "GoID=$id Waiting->Runnable" parsed)" 151 wakes
 }
 
 test_gc_has_cycles_and_pauses() {

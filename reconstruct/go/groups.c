@@ -76,3 +76,25 @@ bool groups_find_junctions(struct go_process *process, const struct evidence *ev
     }
     return best;
 }
+
+/* The depth in `group` of the innermost frame that `rival` lacks. */
+static size_t parting_depth(const struct group *group, const struct group *rival)
+{
+    const struct frame_list *ours = &group_first(group)->stack.frames;
+    const struct frame_list *theirs = &group_first(rival)->stack.frames;
+    size_t depth = ours->count, other = theirs->count;
+    while (depth && other && ours->items[depth - 1].resume == theirs->items[--other].resume)
+        depth--;
+    return depth;
+}
+
+void groups_note_guess(struct scheduler *scheduler)
+{
+    size_t count = scheduler->fits.count;
+    for (size_t i = 0; i < count; i++) {
+        struct group *group = scheduler->fits.items[i];
+        group->guesses++;
+        if (count > 1)
+            group->doubt = parting_depth(group, scheduler->fits.items[(i + 1) % count]);
+    }
+}

@@ -12,6 +12,7 @@ struct group {
     struct list waiting; /* in the order in which they would be woken */
     struct list claimed; /* those that a token stands for */
     uint64_t guesses; /* each may have taken the wrong member, and left this one's in its place */
+    size_t doubt;     /* where its stack parts from that of a rival in such a guess */
 };
 
 /* `is_urgent` puts it ahead of the other waiters. */
@@ -26,6 +27,8 @@ enum fit groups_find_fits(struct go_process *process, const struct evidence *evi
 /* The same for the groups whose stacks the evidence meets further down. Returns false, and leaves
  * `fits` alone, if there are none. */
 bool groups_find_junctions(struct go_process *process, const struct evidence *evidence);
+/* One of `fits` has been chosen by a guess. */
+void groups_note_guess(struct scheduler *scheduler);
 
 static inline struct goroutine *group_member(struct link *link)
 {

@@ -81,6 +81,12 @@ void hindsight_note_guess(struct go_thread *thread, const struct flow_event *lan
         guess->rivals[i] = scheduler->fits.items[i]->stack;
 }
 
+void hindsight_forget_guesses(struct goroutine *goroutine)
+{
+    if (goroutine->guesses)
+        goroutine->guesses->count = 0;
+}
+
 /* Whether `rival` has the frames that `chosen` has above `wrong`, and then those of `rest`. */
 static bool explains(const struct go_process *process, uint32_t chosen, uint32_t rival,
                      uint32_t wrong, struct evidence rest)

@@ -13,6 +13,8 @@ bool hindsight_apply(struct go_thread *thread, const struct flow_event *landing)
 /* Remembers that `goroutine` was chosen over the other `fits`. */
 void hindsight_note_guess(struct go_thread *thread, const struct flow_event *landing,
                           struct goroutine *goroutine);
+/* Its returns have gone past the frames that its guesses were about. */
+void hindsight_forget_guesses(struct goroutine *goroutine);
 /* If the evidence contradicts the goroutine that the thread took from a queue, or every one of
  * `fits`, looks for a guess that explains why. */
 void hindsight_learn(struct go_thread *thread, const struct evidence *evidence, enum fit fit);

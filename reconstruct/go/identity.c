@@ -215,7 +215,7 @@ static bool is_only_fit(const struct inquiry *inquiry, const struct goroutine *g
     const struct scheduler *scheduler = inquiry->scheduler;
     const struct group *group = goroutine->group;
     return scheduler->fits.count == 1 && group->waiting.count + group->claimed.count == 1 &&
-           goroutine->guesses_before == group->guesses &&
+           goroutine->guesses_before == group->guesses && !goroutine->doubt &&
            !(inquiry->process->has_rough_time && has_running_twin(inquiry, goroutine));
 }
 
@@ -229,10 +229,17 @@ static bool start_alone(struct go_process *process, uint64_t entry)
     return waiting == 1 && !before;
 }
 
-static void note_guess(const struct inquiry *inquiry)
+/* Two that a guess has swapped are swapped back when a slice returns to where their stacks part.
+ * That link is as wrong as the guess, although only one goroutine fits. */
+static void update_doubt(struct goroutine *goroutine, const struct evidence *evidence)
 {
-    VECTOR_EACH (fit, &inquiry->scheduler->fits)
-        (*fit)->guesses++;
+    const struct group *group = goroutine->group;
+    if (group && goroutine->guesses_before != group->guesses)
+        goroutine->doubt = GREATER(goroutine->doubt, group->doubt);
+    if (goroutine->doubt && goroutine->stack.frames.count < goroutine->doubt + evidence->count) {
+        goroutine->doubt = 0;
+        hindsight_forget_guesses(goroutine);
+    }
 }
 
 /* One that a gap took out of sight, and whose stack the evidence returns into; or else a new one.
@@ -345,7 +352,7 @@ bool identity_infer(struct go_thread *thread, const struct flow_event *landing,
         }
         bool is_sure = !is_switch || (process->is_complete && is_only_fit(&inquiry, goroutine));
         if (!is_sure)
-            note_guess(&inquiry);
+            groups_note_guess(inquiry.scheduler);
         resume_known(&inquiry, goroutine, resumption);
         resumption->certainty = is_sure ? CERTAINTY_CERTAIN : CERTAINTY_GUESSED;
         return true;
@@ -367,9 +374,11 @@ bool identity_infer(struct go_thread *thread, const struct flow_event *landing,
                                                 : process->is_complete && fit == FIT_FULLY &&
                                                       is_only_fit(&inquiry, goroutine));
     if (!is_sure)
-        note_guess(&inquiry);
-    if (goroutine)
+        groups_note_guess(inquiry.scheduler);
+    if (goroutine) {
         hindsight_note_guess(thread, landing, goroutine);
+        update_doubt(goroutine, &evidence);
+    }
     *resumption = (struct resumption){
         .goroutine = goroutine ? goroutine : unseen_goroutine(&inquiry, &evidence),
         .token = goroutine ? goroutine->token : NULL,

@@ -38,7 +38,8 @@ struct goroutine {
     struct go_process *process;
     enum goroutine_state state;
     uint64_t since, state_position;
-    uint64_t guesses_before;  /* its group's count of them when it joined */
+    uint64_t guesses_before; /* its group's count of them when it joined */
+    size_t doubt; /* the depth of a frame that a guess may have taken from another; 0 if none */
     struct go_thread *thread; /* while it has one */
     bool is_new;              /* it has not run yet */
     bool is_stale;            /* it ran unseen since its stack was last known */
@@ -92,7 +93,7 @@ struct go_thread {
     bool is_lost;                /* whether it runs a goroutine is unknown */
     bool is_foreign;             /* C started it, and its callbacks borrow a goroutine */
     bool has_switched, is_recovering;
-    /* For placing events between two timestamps. Counts are of the present span. */
+    /* For order.c, which places events between two timestamps. Counts are of the present span. */
     uint64_t stamp, stamp_instructions, first_instructions, last_instructions;
     enum turn turn;
     uint64_t turn_time;

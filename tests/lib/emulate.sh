@@ -24,6 +24,12 @@ workloads() {
     [ -x "$WORKLOADS" ] || GOARCH=$2 go_build "$1" tests/programs/workloads "$WORKLOADS" "${@:3}"
 }
 
+# Replaces WORKLOADS by a marked copy.
+mark_workloads() {
+    [ -x "$WORKLOADS.marked" ] || backtrail mark "$WORKLOADS" -o "$WORKLOADS.marked" 2>/dev/null
+    WORKLOADS=$WORKLOADS.marked
+}
+
 # emulate SETTINGS COMMAND...: records to perf.data and run.truth, and to any also=FILE.
 emulate() {
     local settings=$1
