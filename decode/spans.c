@@ -1,8 +1,7 @@
 #include "decode/spans.h"
 
 #include "base/memory.h"
-
-#include <pthread.h>
+#include "base/thread.h"
 
 enum {
     AHEAD_PER_JOB = 8
@@ -135,7 +134,7 @@ static void start_workers(struct span_pool *pool)
     for (unsigned i = 1; i < pool->job.jobs && i < pool->list.spans.count; i++) {
         struct worker *worker = &pool->workers[i];
         worker->pool = pool;
-        worker->started = pthread_create(&worker->thread, NULL, work, worker) == 0;
+        worker->started = thread_start(&worker->thread, work, worker);
     }
 }
 

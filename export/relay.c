@@ -1,8 +1,7 @@
 #include "export/relay.h"
 
 #include "base/memory.h"
-
-#include <pthread.h>
+#include "base/thread.h"
 
 enum {
     BATCH_EVENTS = 8192,
@@ -88,7 +87,7 @@ struct timeline_sink *relay_start(struct timeline_sink *target)
     relay->target = target;
     pthread_mutex_init(&relay->lock, NULL);
     pthread_cond_init(&relay->changed, NULL);
-    if (pthread_create(&relay->thread, NULL, pass_on, relay) == 0)
+    if (thread_start(&relay->thread, pass_on, relay))
         return &relay->sink;
     relay_free(relay);
     return NULL;

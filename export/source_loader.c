@@ -2,9 +2,8 @@
 
 #include "base/map.h"
 #include "base/memory.h"
+#include "base/thread.h"
 #include "export/names.h"
-
-#include <pthread.h>
 
 struct source_loader {
     struct map images; /* that were asked for; only the caller's thread uses it */
@@ -47,7 +46,7 @@ struct source_loader *source_loader_start(void)
     struct source_loader *loader = xcalloc(1, sizeof *loader);
     pthread_mutex_init(&loader->lock, NULL);
     pthread_cond_init(&loader->changed, NULL);
-    if (pthread_create(&loader->thread, NULL, load, loader) == 0)
+    if (thread_start(&loader->thread, load, loader))
         return loader;
     loader_free(loader);
     return NULL;

@@ -2,10 +2,10 @@
 
 #include "base/fatal.h"
 #include "base/memory.h"
+#include "base/thread.h"
 #include "export/protobuf.h"
 
 #include <libdeflate.h>
-#include <pthread.h>
 #include <zlib.h>
 
 enum {
@@ -172,7 +172,7 @@ void stream_open(struct stream *stream, struct output *output, enum stream_encod
     pthread_cond_init(&queue->changed, NULL);
     unsigned wanted = jobs < 2 ? 0 : encoding == STREAM_PLAIN ? 1 : LESSER(jobs, MAX_WORKERS);
     while (queue->worker_count < wanted &&
-           pthread_create(&queue->workers[queue->worker_count], NULL, work, queue) == 0)
+           thread_start(&queue->workers[queue->worker_count], work, queue))
         queue->worker_count++;
     if (!queue->worker_count)
         queue->own_encoder = encoder_new();
