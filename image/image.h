@@ -67,6 +67,12 @@ struct cursor image_bytes_at(const struct image *image, uint64_t address);
 /* A section's bytes and address; empty if it is absent. */
 struct cursor image_section(const struct image *image, const char *name, uint64_t *address);
 
+static inline bool image_has_section(const struct image *image, const char *name)
+{
+    uint64_t address;
+    return image_section(image, name, &address).left > 0;
+}
+
 struct image_segment {
     uint64_t address, offset, size; /* `size` counts the bytes in the file */
     bool executable;

@@ -1,5 +1,6 @@
 #include "capture/emulate/replay.h"
 
+#include "base/heap.h"
 #include "base/memory.h"
 #include "capture/emulate/random.h"
 
@@ -24,6 +25,7 @@ struct entry {
 };
 
 struct thread {
+    struct heap_node turn; /* at the time of its next entry */
     const struct journal_thread *log;
     size_t part;
     const uint32_t *at, *end;
@@ -38,7 +40,7 @@ struct thread {
 struct player {
     const struct journal *journal;
     const struct replay_options *options;
-    VECTOR(struct thread *) heap; /* by the time of the next entry */
+    struct heap turns;
     VECTOR(uint64_t) cpu_free_at; /* UINT64_MAX while in use */
     uint64_t random, unexplained;
 };
@@ -278,34 +280,10 @@ static void play_turn(struct player *player, struct thread *thread, uint64_t lim
              thread->next.time < limit + REPLAY_SLACK);
 }
 
-static bool comes_before(const struct thread *thread, const struct thread *other)
+static void queue_turn(struct player *player, struct thread *thread)
 {
-    return thread->next.time != other->next.time ? thread->next.time < other->next.time
-                                                 : thread < other;
-}
-
-static void heap_push(struct player *player, struct thread *thread)
-{
-    vector_push(&player->heap, thread);
-    struct thread **heap = player->heap.items;
-    size_t at = player->heap.count - 1;
-    for (; at && comes_before(thread, heap[(at - 1) / 2]); at = (at - 1) / 2)
-        heap[at] = heap[(at - 1) / 2];
-    heap[at] = thread;
-}
-
-static struct thread *heap_pop(struct player *player)
-{
-    struct thread **heap = player->heap.items, *first = heap[0];
-    size_t count = --player->heap.count, at = 0;
-    for (size_t child; (child = 2 * at + 1) < count; at = child) {
-        child += child + 1 < count && comes_before(heap[child + 1], heap[child]);
-        if (!comes_before(heap[child], heap[count]))
-            break;
-        heap[at] = heap[child];
-    }
-    heap[at] = heap[count];
-    return first;
+    thread->turn.key = thread->next.time;
+    heap_place(&player->turns, &thread->turn);
 }
 
 struct replay_result replay(const struct journal *journal, const struct replay_options *options)
@@ -314,26 +292,27 @@ struct replay_result replay(const struct journal *journal, const struct replay_o
     vector_cover(&player.cpu_free_at, options->cpus - 1);
     struct thread *threads = xcalloc(journal->threads.count, sizeof *threads);
     for (size_t i = 0; i < journal->threads.count; i++) {
+        threads[i].turn.tie = i;
         threads[i].log = &journal->threads.items[i];
         threads[i].cpu = (uint32_t)(i % options->cpus);
         if (threads[i].log->start) {
             read_entry(&player, &threads[i]);
-            heap_push(&player, &threads[i]);
+            queue_turn(&player, &threads[i]);
         }
     }
-    while (player.heap.count) {
-        struct thread *thread = heap_pop(&player);
+    for (struct thread *thread; (thread = (struct thread *)heap_first(&player.turns));) {
+        heap_remove(&player.turns, &thread->turn);
         if (thread->next.kind == ENTRY_END) {
             emit(&player, thread, STEP_EXIT, thread->next.time, 0);
             continue;
         }
-        play_turn(&player, thread,
-                  player.heap.count ? player.heap.items[0]->next.time : UINT64_MAX - REPLAY_SLACK);
-        heap_push(&player, thread);
+        const struct heap_node *rival = heap_first(&player.turns);
+        play_turn(&player, thread, rival ? rival->key : UINT64_MAX - REPLAY_SLACK);
+        queue_turn(&player, thread);
     }
     struct replay_result result = {(uint32_t)player.cpu_free_at.count, player.unexplained};
     free(threads);
-    vector_free(&player.heap);
+    vector_free(&player.turns.nodes);
     vector_free(&player.cpu_free_at);
     return result;
 }

@@ -19,16 +19,10 @@ static bool is_packed(const struct image *image)
     return file.left && memmem(file.at, LESSER(file.left, PACKER_HEADER_SIZE), "UPX!", 4);
 }
 
-static bool has_section(const struct image *image, const char *name)
-{
-    uint64_t address;
-    return image_section(image, name, &address).left > 0;
-}
-
 static bool check_input(const struct image *image, struct error *error)
 {
     const char *path = image_path(image);
-    if (has_section(image, MARKING_NOTE_SECTION) || has_section(image, STUB_SECTION)) {
+    if (image_has_section(image, MARKING_NOTE_SECTION) || image_has_section(image, STUB_SECTION)) {
         error_format(error, "%s: is already marked", path);
         return error_hint(error, "record it as it is, or mark the original");
     }

@@ -31,8 +31,10 @@ static bool unrecognised(struct search *search, const char *function, const char
 {
     error_format(search->error, "%s: cannot mark this Go runtime: %s %s", image_path(search->image),
                  function, cause);
-    return error_hint(search->error, "mark knows the standard runtime of Go 1.18 to 1.26; an "
-                                     "unmarked binary can still be traced, with inferred ids");
+    return error_hint(search->error,
+                      "mark knows the standard runtime of Go 1.18 to 1.%d; an "
+                      "unmarked binary can still be traced, with inferred ids",
+                      GO_NEWEST_TESTED);
 }
 
 static bool was_inlined(struct search *search, const char *function, const char *caller)

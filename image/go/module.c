@@ -20,18 +20,12 @@ enum {
     MAX_HEADERS_TRIED = 64
 };
 
-static bool has_section(const struct image *image, const char *name)
-{
-    uint64_t address;
-    return image_section(image, name, &address).left > 0;
-}
-
 static struct cursor find_build_info(const struct image *image)
 {
     static const char magic[] = "\xff Go buildinf:\x08\x02";
     uint64_t address;
     struct cursor info = image_section(image, ".go.buildinfo", &address);
-    if (info.left || has_section(image, ".text"))
+    if (info.left || image_has_section(image, ".text"))
         return info;
     size_t count;
     const struct image_segment *segments = image_segments(image, &count);
