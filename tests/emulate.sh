@@ -103,6 +103,14 @@ test_duration_stops_the_command() {
     backtrail report --strict >report.txt
 }
 
+test_one_thread_never_needs_a_second_cpu() {
+    need gcc jq
+    gcc -O2 -pthread -o load "$ROOT/tests/programs/load/load.c"
+    record 0 --emulate cpus=1 -- ./load sort 5000
+    backtrail info --json >info.json
+    expect_json info.json '.streams | length == 1'
+}
+
 test_a_full_scratch_disk_keeps_the_start() {
     ulimit -f 1024
     # shellcheck disable=SC2016 # for the inner shell

@@ -119,6 +119,9 @@ static uint32_t choose_cpu(struct player *player, const struct thread *thread, u
     for (size_t i = 0; i < count; i++)
         if (player->cpu_free_at.items[(first + i) % count] <= time)
             return (uint32_t)((first + i) % count);
+    /* A CPU needs no rest between two slices of one thread. */
+    if (player->cpu_free_at.items[thread->cpu] == thread->time + CPU_REST)
+        return thread->cpu;
     vector_push(&player->cpu_free_at, 0);
     return (uint32_t)count;
 }
