@@ -61,7 +61,8 @@ static void read_build_id(struct image *image, struct cursor notes)
         const uint8_t *name = cursor_bytes(&notes, (name_size + 3) & ~UINT64_C(3));
         const uint8_t *id = cursor_bytes(&notes, size);
         cursor_bytes(&notes, -size & 3);
-        if (name && id && type == NT_GNU_BUILD_ID && name_size == 4 && memcmp(name, "GNU", 4) == 0) {
+        if (name && id && type == NT_GNU_BUILD_ID && name_size == 4 &&
+            memcmp(name, "GNU", 4) == 0) {
             image->build_id.size = (uint8_t)LESSER(size, sizeof image->build_id.bytes);
             memcpy(image->build_id.bytes, id, image->build_id.size);
         }
