@@ -14,7 +14,8 @@ enum {
     WORTH_IN_SLACK = 30,
     WORTH_NEARNESS = 24,
     WORTH_AGREEMENT = 2,
-    MOST_ROOM = 50000, /* nanoseconds: a lonely step is no nearer for it */
+    WORTH_ID_IN_ROUGH_TIME = 28, /* where nearness says less than an exact id does */
+    MOST_ROOM = 50000,           /* nanoseconds: a lonely step is no nearer for it */
 };
 
 struct stretch {
@@ -49,7 +50,8 @@ static uint32_t worth_of(const struct join *join, const struct step *ours,
     bool is_in_time = time + join->blur >= ours->earliest && time <= ours->latest + join->blur;
     return (is_in_time ? WORTH_IN_TIME : WORTH_IN_SLACK) +
            (uint32_t)(WORTH_NEARNESS * room / (room + (double)distance)) +
-           WORTH_AGREEMENT * (has_same_id + has_same_reason);
+           WORTH_AGREEMENT * (has_same_id + has_same_reason) +
+           (has_same_id && join->blur ? WORTH_ID_IN_ROUGH_TIME : 0);
 }
 
 /* Moves `*ours` and `*theirs` past what it has settled. */
