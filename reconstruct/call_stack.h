@@ -19,7 +19,7 @@ enum frame_flag {
     FRAME_UNSEEN = 16,      /* open since its level began; logged when it closes */
     FRAME_RESTORER = 32,    /* a signal handler returned to it, and it will call sigreturn */
     FRAME_CALLED_BACK = 64, /* entered from outside the traced range */
-    FRAME_SUSPENDED = 128,  /* for a model: its stack has stopped with it near the top */
+    FRAME_HAS_WAITED = 128, /* for a model: it has asked for a lock */
     FRAME_RESUMED = 256,    /* flow is back in it, and no call led there */
     FRAME_SET_JUMP = 512,   /* it has called setjmp */
     FRAME_RETPOLINE = 1024, /* its next return is a jump */

@@ -102,14 +102,29 @@ static void write_slot(struct assembly *assembly, uint64_t target)
     EMIT(assembly, 0xcc, 0xcc, 0xcc); /* int3 */
 }
 
-/* Shifts a byte out of R12, and jumps to its slot in `table`, or in the next if it is the last. */
-static void emit_spelling(struct assembly *assembly, uint64_t table)
+/* Points R13 at slot SI of `table`. */
+static void emit_look_up(struct assembly *assembly, uint64_t table)
 {
     EMIT(assembly, 0x4c, 0x8d, 0x2d); /* lea r13, [table] */
     emit_distance(assembly, table);
-    EMIT(assembly, 0x41, 0x0f, 0xb6, 0xf4);       /* movzx esi, r12b */
     EMIT(assembly, 0x4d, 0x8d, 0x6c, 0xf5, 0x00); /* lea r13, [r13 + rsi * 8] */
-    EMIT(assembly, 0x49, 0x8d, 0xbd);             /* lea rdi, [r13 + TABLE_SIZE] */
+}
+
+/* Jumps to the slot in `table` of the byte at `offset` from register `g`. */
+static void emit_field(struct assembly *assembly, uint8_t g, uint64_t offset, uint64_t table)
+{
+    EMIT(assembly, 0x0f, 0xb6, 0xb0 | g); /* movzx esi, byte [g + offset] */
+    buffer_u32(&assembly->code, (uint32_t)offset);
+    emit_look_up(assembly, table);
+    EMIT(assembly, 0x41, 0xff, 0xe5); /* jmp r13 */
+}
+
+/* Shifts a byte out of R12, and jumps to its slot in `table`, or in the next if it is the last. */
+static void emit_spelling(struct assembly *assembly, uint64_t table)
+{
+    EMIT(assembly, 0x41, 0x0f, 0xb6, 0xf4); /* movzx esi, r12b */
+    emit_look_up(assembly, table);
+    EMIT(assembly, 0x49, 0x8d, 0xbd); /* lea rdi, [r13 + TABLE_SIZE] */
     buffer_u32(&assembly->code, MARKING_TABLE_LAST * TABLE_SIZE);
     EMIT(assembly, 0x49, 0xc1, 0xec, 0x08); /* shr r12, 8 */
     EMIT(assembly, 0x4c, 0x0f, 0x44, 0xef); /* cmovz r13, rdi */
@@ -117,7 +132,7 @@ static void emit_spelling(struct assembly *assembly, uint64_t table)
 }
 
 static uint64_t write_stub(struct assembly *assembly, const struct stub_plan *plan,
-                           uint64_t id_offset, uint64_t tables)
+                           struct g_fields fields, uint64_t tables)
 {
     size_t skips[MAX_CONDITIONS];
     for (size_t i = 0; i < plan->condition_count; i++) {
@@ -126,9 +141,12 @@ static uint64_t write_stub(struct assembly *assembly, const struct stub_plan *pl
         EMIT(assembly, 0x75, 0); /* jne to the end */
         skips[i] = assembly->code.size;
     }
-    EMIT(assembly, 0x4c, 0x8b, 0xa0 | plan->g); /* mov r12, [g + id_offset] */
-    buffer_u32(&assembly->code, (uint32_t)id_offset);
-    emit_spelling(assembly, tables);
+    EMIT(assembly, 0x4c, 0x8b, 0xa0 | plan->g); /* mov r12, [g + id] */
+    buffer_u32(&assembly->code, (uint32_t)fields.id);
+    if (fields.stop_count)
+        emit_field(assembly, plan->g, fields.stop_count, tables);
+    else
+        emit_spelling(assembly, tables);
     uint64_t later = assembly_here(assembly);
     emit_spelling(assembly, tables + (uint64_t)MARKING_TABLE_LATER * TABLE_SIZE);
     for (size_t i = 0; i < plan->condition_count; i++)

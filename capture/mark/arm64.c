@@ -87,16 +87,31 @@ static void write_slot(struct assembly *assembly, uint64_t target)
 }
 
 enum {
-    SPELLING_INSTRUCTIONS = 8
+    FIELD_INSTRUCTIONS = 4,
+    SPELLING_INSTRUCTIONS = 8,
 };
+
+/* Points SLOT at slot SCRATCH of `table`. */
+static void emit_look_up(struct assembly *assembly, uint64_t table)
+{
+    uint32_t distance = distance_of(assembly_here(assembly), table) & 0x7ffff;
+    emit(assembly, 0x10000000 | distance << 5, SLOT, 0);    /* adr slot, table */
+    emit(assembly, 0x8b000800 | SCRATCH << 16, SLOT, SLOT); /* add slot, scratch, lsl 2 */
+}
+
+/* Jumps to the slot in `table` of the byte at `offset` from register `g`. */
+static void emit_field(struct assembly *assembly, uint8_t g, uint64_t offset, uint64_t table)
+{
+    emit(assembly, 0x39400000 | (uint32_t)offset << 10, SCRATCH, g); /* ldrb */
+    emit_look_up(assembly, table);
+    emit(assembly, 0xd61f0000, 0, SLOT); /* br slot */
+}
 
 /* Shifts a byte out of ID, and jumps to its slot in `table`, or in the next if it is the last. */
 static void emit_spelling(struct assembly *assembly, uint64_t table)
 {
-    uint32_t distance = distance_of(assembly_here(assembly), table) & 0x7ffff;
-    emit(assembly, 0x10000000 | distance << 5, SLOT, 0);          /* adr slot, table */
-    emit(assembly, 0x92401c00, SCRATCH, ID);                      /* and scratch, id, 0xff */
-    emit(assembly, 0x8b000800 | SCRATCH << 16, SLOT, SLOT);       /* add slot, scratch, lsl 2 */
+    emit(assembly, 0x92401c00, SCRATCH, ID); /* and scratch, id, 0xff */
+    emit_look_up(assembly, table);
     emit(assembly, 0x91000000 | TABLE_SIZE << 10, SCRATCH, SLOT); /* add scratch, slot, size */
     emit(assembly, 0xd348fc00, ID, ID);                           /* lsr id, id, 8 */
     emit(assembly, 0xf1000000, ZERO_OR_SP, ID);                   /* cmp id, 0 */
@@ -105,16 +120,21 @@ static void emit_spelling(struct assembly *assembly, uint64_t table)
 }
 
 static uint64_t write_stub(struct assembly *assembly, const struct stub_plan *plan,
-                           uint64_t id_offset, uint64_t tables)
+                           struct g_fields fields, uint64_t tables)
 {
+    uint32_t spelling =
+        (fields.stop_count ? FIELD_INSTRUCTIONS : SPELLING_INSTRUCTIONS) + SPELLING_INSTRUCTIONS;
     for (size_t i = 0; i < plan->condition_count; i++) {
         uint32_t value = plan->conditions[i].value;
-        uint32_t to_end = 2 * (uint32_t)(plan->condition_count - i + SPELLING_INSTRUCTIONS);
+        uint32_t to_end = 2 * (uint32_t)(plan->condition_count - i) + spelling;
         emit(assembly, 0x71000000 | value << 10, ZERO_OR_SP, plan->conditions[i].in_register);
         emit(assembly, 0x54000001 | to_end << 5, 0, 0); /* after that cmp, b.ne */
     }
-    emit(assembly, 0xf9400000 | (uint32_t)(id_offset / 8) << 10, ID, plan->g); /* ldr */
-    emit_spelling(assembly, tables);
+    emit(assembly, 0xf9400000 | (uint32_t)(fields.id / 8) << 10, ID, plan->g); /* ldr */
+    if (fields.stop_count)
+        emit_field(assembly, plan->g, fields.stop_count, tables);
+    else
+        emit_spelling(assembly, tables);
     uint64_t later = assembly_here(assembly);
     emit_spelling(assembly, tables + (uint64_t)MARKING_TABLE_LATER * TABLE_SIZE);
     write_slot(assembly, plan->target);

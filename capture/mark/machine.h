@@ -36,6 +36,12 @@ struct stub_plan {
     } conditions[MAX_CONDITIONS];
 };
 
+/* Offsets in runtime.g. */
+struct g_fields {
+    uint64_t id;
+    uint64_t stop_count; /* 0 if this runtime keeps none */
+};
+
 /* Code being written, to run at `address`. */
 struct assembly {
     uint64_t address;
@@ -65,7 +71,7 @@ struct mark_machine {
     void (*retarget)(uint8_t *bytes, uint64_t address, uint64_t target);
     /* Writes a stub that uses the tables at `tables`. Returns where it reads a later byte. */
     uint64_t (*write_stub)(struct assembly *assembly, const struct stub_plan *plan,
-                           uint64_t id_offset, uint64_t tables);
+                           struct g_fields fields, uint64_t tables);
     /* Writes one slot of a table: a jump to `target`. */
     void (*write_slot)(struct assembly *assembly, uint64_t target);
 };

@@ -64,13 +64,15 @@ static struct code_request request_for(const struct sites *sites,
 static struct marking assemble(struct assembly *assembly, const struct sites *sites,
                                const struct mark_machine *machine)
 {
-    struct marking marking = {.start = assembly->address, .slot_size = machine->slot_size};
+    struct marking marking = {.start = assembly->address,
+                              .slot_size = machine->slot_size,
+                              .spells_stop_counts = sites->fields.stop_count};
     uint64_t later_byte[MARKING_EVENTS];
     uint64_t tables = assembly->address + (uint64_t)MARKING_EVENTS * STUB_ROOM;
     for (size_t i = 0; i < MARKING_EVENTS; i++, tables += tables_size(machine)) {
         const struct stub_plan *plan = &sites->plans[i];
         marking.stubs[i] = (struct marking_stub){assembly_here(assembly), plan->target, tables};
-        later_byte[i] = machine->write_stub(assembly, plan, sites->id_offset, tables);
+        later_byte[i] = machine->write_stub(assembly, plan, sites->fields, tables);
         if (assembly->code.size > (i + 1) * STUB_ROOM)
             BUG("a stub outgrew its room");
         buffer_align(&assembly->code, STUB_ROOM);

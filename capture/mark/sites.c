@@ -11,7 +11,7 @@ enum {
 };
 
 enum {
-    MAX_ID_OFFSET = 4096,
+    MAX_FIELD_OFFSET = 4095,
     MAX_FUNCTION_SIZE = 1 << 20,
     ARGUMENT_WINDOW = 6,      /* instructions before a call in which its constants are loaded */
     ID_BEFORE_STATUS_GO = 24, /* from this release, newproc1 stores the id before the status */
@@ -120,8 +120,8 @@ static bool changes_status(const struct search *search, uint64_t from, uint64_t 
 /* The type data gives the offset, and the code that numbers a new goroutine must agree. */
 static bool find_id(struct search *search)
 {
-    uint64_t *offset = &search->sites->id_offset;
-    if (!go_image_g_word(search->go, "goid", offset) || *offset > MAX_ID_OFFSET)
+    uint64_t *offset = &search->sites->fields.id;
+    if (!go_image_g_word(search->go, "goid", offset) || *offset > MAX_FIELD_OFFSET)
         return unrecognised(search, "runtime.g", "has no 64-bit field goid");
     if (!read_steps(search, find(search, "runtime.newproc1")))
         return false;
@@ -130,6 +130,14 @@ static bool find_id(struct search *search)
             step->base != search->machine->stack_pointer)
             return true;
     return unrecognised(search, "runtime.newproc1", "stores no id where the type data puts it");
+}
+
+/* Reading it is harmless, and a decoder only trusts it once it has seen casgstatus raise it. */
+static uint64_t find_stop_count(const struct go_image *go)
+{
+    uint64_t offset;
+    bool is_found = go_image_g_field(go, MARKING_STOP_COUNT_FIELD, &offset);
+    return is_found && offset <= MAX_FIELD_OFFSET ? offset : 0;
 }
 
 /* runtime.gogo loads the buffer, then its goroutine, reads through that, and jumps. */
@@ -248,6 +256,7 @@ bool sites_find(struct sites *sites, const struct image *image, const struct mar
     *sites = (struct sites){0};
     struct search search = {
         .image = image, .go = image_go(image), .machine = machine, .sites = sites, .error = error};
+    sites->fields.stop_count = find_stop_count(search.go);
     bool by_status = go_image_version(search.go) >= ID_BEFORE_STATUS_GO;
     search.casgstatus = find(&search, "runtime.casgstatus");
     bool found = search.casgstatus && check_not_inlined(&search) && find_id(&search) &&

@@ -12,7 +12,7 @@ struct site {
 
 struct sites {
     VECTOR(struct site) list;
-    uint64_t id_offset; /* in runtime.g */
+    struct g_fields fields;
     struct stub_plan plans[MARKING_EVENTS];
 };
 

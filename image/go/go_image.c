@@ -4,8 +4,16 @@
 #include "image/go/types.h"
 
 enum {
+    PCDATA_UNSAFE_POINT = 0,
     PCDATA_INLINE_INDEX = 2,
     FUNCDATA_INLINE_TREE = 3,
+};
+
+/* Values of PCDATA_UNSAFE_POINT. The first two alternate between adjacent sequences. */
+enum {
+    RESTART_SEQUENCE = -3,
+    RESTART_OTHER_SEQUENCE = -4,
+    RESTART_AT_ENTRY = -5,
 };
 
 enum {
@@ -269,6 +277,25 @@ bool go_image_frame_size_at(const struct go_image *go, uint64_t address, uint64_
     int32_t value = value_at(&go->module, record.frame_size_table, address - function->start);
     *size = (uint32_t)value;
     return value >= 0;
+}
+
+uint64_t go_image_restart_address(const struct go_image *go, uint64_t address)
+{
+    const struct go_module *module = &go->module;
+    const struct go_function *function = go_image_function_at(go, address);
+    struct function_record record;
+    if (!function || !read_record(module, (size_t)(function - go->functions), &record))
+        return address;
+    struct value_run run = runs_of(module, entry_of(record.pc_tables, PCDATA_UNSAFE_POINT));
+    for (uint64_t start = 0; next_run(module, &run); start = run.end) {
+        if (address - function->start >= run.end)
+            continue;
+        int32_t value = (int32_t)run.value;
+        if (value == RESTART_SEQUENCE || value == RESTART_OTHER_SEQUENCE)
+            return function->start + start;
+        return value == RESTART_AT_ENTRY ? function->start : address;
+    }
+    return address;
 }
 
 static bool inlines(const struct go_module *module, const struct function_record *record,

@@ -34,6 +34,8 @@ size_t go_image_frames_at(const struct go_image *go, uint64_t address, struct so
 /* Gives how far the stack pointer is below its value at the function's entry, just before the
  * instruction at `address` runs: 0 where the function has no frame. */
 bool go_image_frame_size_at(const struct go_image *go, uint64_t address, uint64_t *size);
+/* Where code that a signal preempts at `address` goes on. Some sequences start again. */
+uint64_t go_image_restart_address(const struct go_image *go, uint64_t address);
 /* The first function into which the one with this name was inlined, or NULL. It reads every
  * function's tables. */
 const struct go_function *go_image_inliner_of(const struct go_image *go, const char *name);

@@ -6,7 +6,8 @@
 
 enum {
     NOTE_TYPE = 0x4b52414d, /* "MARK" */
-    NOTE_VERSION = 1,
+    VERSION_OF_IDS = 1,
+    VERSION_OF_STOP_COUNTS = 2,
     NOTE_SIZE = 24 + 24 * MARKING_EVENTS,
     STUB_SLOTS = MARKING_TABLES * MARKING_TABLE_SLOTS,
 };
@@ -20,7 +21,7 @@ void marking_append_note(const struct marking *marking, struct buffer *note)
     buffer_u32(note, NOTE_TYPE);
     buffer_append(note, note_owner, sizeof note_owner);
     buffer_zeros(note, -sizeof note_owner % 4);
-    buffer_u32(note, NOTE_VERSION);
+    buffer_u32(note, marking->spells_stop_counts ? VERSION_OF_STOP_COUNTS : VERSION_OF_IDS);
     buffer_u32(note, marking->slot_size);
     buffer_u64(note, marking->start);
     buffer_u64(note, marking->end);
@@ -74,14 +75,15 @@ struct marking *marking_open(const struct image *image, struct error *problem)
         return NULL;
     struct cursor fields = description_of(note);
     uint32_t version = cursor_u32(&fields);
-    if (!fields.overrun && version != NOTE_VERSION) {
+    if (!fields.overrun && version != VERSION_OF_IDS && version != VERSION_OF_STOP_COUNTS) {
         error_format(problem,
-                     "%s: marked in format %" PRIu32 ", and this backtrail reads format %d",
-                     image_path(image), version, NOTE_VERSION);
+                     "%s: marked in format %" PRIu32 ", and this backtrail reads formats %d to %d",
+                     image_path(image), version, VERSION_OF_IDS, VERSION_OF_STOP_COUNTS);
         error_add_hint(problem, "decode with the backtrail that marked it, or a newer one");
         return NULL;
     }
     struct marking *marking = xcalloc(1, sizeof *marking);
+    marking->spells_stop_counts = version == VERSION_OF_STOP_COUNTS;
     if (read_marking(image, fields, marking))
         return marking;
     free(marking);
@@ -106,7 +108,8 @@ bool marking_byte_at(const struct marking *marking, uint64_t target, struct mark
             continue;
         uint64_t slot = offset / marking->slot_size, table = slot / MARKING_TABLE_SLOTS;
         *byte = (struct marking_byte){event, (uint8_t)slot, !(table & MARKING_TABLE_LATER),
-                                      table & MARKING_TABLE_LAST};
+                                      table & MARKING_TABLE_LAST,
+                                      marking->spells_stop_counts && !table};
         return true;
     }
     return false;
@@ -116,12 +119,15 @@ bool marking_spell(struct marking_speller *speller, struct marking_byte byte)
 {
     if (byte.is_first) {
         *speller = (struct marking_speller){.event = byte.event};
-    } else if (!speller->length || speller->length == sizeof speller->id ||
+    } else if (!speller->is_open || speller->length == sizeof speller->id ||
                speller->event != byte.event) {
-        speller->length = 0;
+        speller->is_open = false;
         return false;
     }
-    speller->id |= (uint64_t)byte.value << 8 * speller->length;
-    speller->length = byte.is_last ? 0 : speller->length + 1;
+    if (byte.is_stop_count)
+        speller->stop_count = byte.value;
+    else
+        speller->id |= (uint64_t)byte.value << 8 * speller->length++;
+    speller->is_open = !byte.is_last;
     return byte.is_last;
 }

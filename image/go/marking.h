@@ -1,7 +1,7 @@
 /* What `backtrail mark` added to a Go binary, as its note describes it (docs/mark.md). A few calls
- * and one jump of the runtime go to stubs. A stub makes one indirect jump for each byte of a
- * goroutine's id, and leaves by a direct jump to the original target; it never calls or returns.
- * Addresses are link addresses. A marking is immutable. */
+ * and one jump of the runtime go to stubs. A stub makes one indirect jump for a goroutine's stop
+ * count and one for each byte of its id, and leaves by a direct jump to the original target; it
+ * never calls or returns. Addresses are link addresses. A marking is immutable. */
 #ifndef IMAGE_GO_MARKING_H
 #define IMAGE_GO_MARKING_H
 
@@ -9,6 +9,9 @@
 #include "image/image.h"
 
 #define MARKING_NOTE_SECTION ".note.backtrail"
+/* The byte of runtime.g that casgstatus raises when a goroutine stops running. It puts that
+ * goroutine's wakes and resumes in order, whatever their timestamps. */
+#define MARKING_STOP_COUNT_FIELD "trackingSeq"
 
 enum marking_event {
     /* Just before `gogo`. Stack growth and recovery pass here too, so a repeated id need not be a
@@ -42,6 +45,7 @@ struct marking_stub {
 struct marking {
     uint64_t start, end; /* of all the stubs and tables */
     uint32_t slot_size;
+    bool spells_stop_counts; /* in table 0, before the id. Format 1 does not */
     struct marking_stub stubs[MARKING_EVENTS];
 };
 
@@ -59,7 +63,7 @@ uint64_t marking_original_target(const struct marking *marking, uint64_t address
 struct marking_byte {
     enum marking_event event;
     uint8_t value;
-    bool is_first, is_last;
+    bool is_first, is_last, is_stop_count;
 };
 
 /* Says what a branch to `target` spells. Returns false if nothing. Only the stubs' indirect jumps
@@ -71,10 +75,12 @@ struct marking_speller {
     uint64_t id;
     unsigned length;
     enum marking_event event;
+    uint8_t stop_count;
+    bool is_open;
 };
 
-/* Adds a byte. Returns true when it completes an id whose every byte was seen; `id` and `event`
- * then hold the result. */
+/* Adds a byte. Returns true when it completes an id whose every byte was seen; `id`, `event` and
+ * `stop_count` then hold the result. */
 bool marking_spell(struct marking_speller *speller, struct marking_byte byte);
 
 #endif

@@ -21,6 +21,7 @@ static const struct anchor {
     {"runtime.gcAssistAlloc", ROLE_ASSIST},
     {"runtime.gcAssistAlloc1", ROLE_ASSIST_WORK},
     {"runtime.gcBgMarkStartWorkers", ROLE_GC_BEGIN},
+    {"runtime.semacquire1", ROLE_ACQUIRE_SEMAPHORE},
     {"runtime.schedinit", ROLE_SCHEDULER_INIT},
     {"runtime.mstart1", ROLE_THREAD_START},
     {"runtime.schedule", ROLE_SCHEDULE},
@@ -41,6 +42,9 @@ static const struct anchor {
     {"runtime.dropm", ROLE_DROP_THREAD},
     {"runtime.cgocallbackg", ROLE_CALLBACK},
     {"runtime.newproc1", ROLE_CREATE},
+    {"runtime.send", ROLE_SEND},
+    {"runtime.recv", ROLE_RECEIVE},
+    {"runtime.(*semaRoot).dequeue", ROLE_DEQUEUE_WAITER},
     {"runtime.ready", ROLE_READY},
     {"runtime.runqputslow", ROLE_QUEUE_OVERFLOW},
     {"runtime.runqputbatch", ROLE_QUEUE_BATCH},
@@ -57,8 +61,6 @@ static const struct anchor {
     {"runtime.systemstack", ROLE_SYSTEM_STACK},
     {"runtime.entersyscall", ROLE_SYSCALL_PROLOGUE},
     {"runtime.newcoro.func1", ROLE_NEW_COROUTINE},
-    {"runtime.send", ROLE_SEND},
-    {"runtime.recv", ROLE_RECEIVE},
     {"runtime.closechan", ROLE_CLOSE},
     {"runtime.semrelease1", ROLE_RELEASE_SEMAPHORE},
     {"sync.runtime_notifyListNotifyOne", ROLE_NOTIFY},
@@ -66,6 +68,10 @@ static const struct anchor {
     {"runtime.goroutineReady", ROLE_TIMER},
     {"sync.(*Mutex).lockSlow", ROLE_MUTEX_LOOP},
     {"internal/sync.(*Mutex).lockSlow", ROLE_MUTEX_LOOP},
+    {"sync.(*Mutex).unlockSlow", ROLE_MUTEX_HAND_OVER},
+    {"internal/sync.(*Mutex).unlockSlow", ROLE_MUTEX_HAND_OVER},
+    {"sync.(*WaitGroup).Add", ROLE_WAIT_GROUP},
+    {"sync.(*WaitGroup).Wait", ROLE_WAIT_GROUP},
 };
 
 bool anchors_are_present(const struct image *image)
@@ -98,7 +104,7 @@ void anchors_declare(const struct image *image, struct watch_list *list)
         watch_list_add(list, WATCH_BRANCHES, marking->start, marking->end, SITE_STUB);
         watch_list_add(list, WATCH_ARRIVALS, marking->start, marking->end, 0);
     }
-    sites_declare(image, !marking, list);
+    sites_declare(image, marking, list);
     free(marking);
 }
 

@@ -20,6 +20,7 @@ enum role {
     ROLE_ASSIST,
     ROLE_ASSIST_WORK,
     ROLE_GC_BEGIN,
+    ROLE_ACQUIRE_SEMAPHORE,
     /* The second only on a thread's own stack. */
     ROLE_SCHEDULER_INIT,
     ROLE_THREAD_START,
@@ -41,6 +42,9 @@ enum role {
     /* The third on either. */
     ROLE_CALLBACK,
     ROLE_CREATE,
+    ROLE_SEND,
+    ROLE_RECEIVE,
+    ROLE_DEQUEUE_WAITER,
     ROLE_READY,
     ROLE_QUEUE_OVERFLOW,
     ROLE_QUEUE_BATCH,
@@ -55,13 +59,13 @@ enum role {
     ROLE_GOSCHED_CALLER,
     ROLE_SYSTEM_STACK,
     ROLE_SYSCALL_PROLOGUE,
-    ROLE_SEND,
-    ROLE_RECEIVE,
     ROLE_CLOSE,
     ROLE_RELEASE_SEMAPHORE,
     ROLE_NOTIFY,
     ROLE_TIMER,
     ROLE_MUTEX_LOOP,
+    ROLE_MUTEX_HAND_OVER,
+    ROLE_WAIT_GROUP,
     ROLE_NEW_COROUTINE,
 };
 
@@ -71,6 +75,9 @@ enum site {
     SITE_GOGO,
     SITE_STUB,        /* of a marked binary */
     SITE_REGAIN_PROC, /* after a system call, its old P has been another thread's meanwhile */
+    SITE_COUNT_STOP,  /* the runtime raises the count that a marked binary spells */
+    SITE_UNWIND,      /* a panic steps out by one frame, in search of deferred calls */
+    /* The rest are steps of the run queues. */
     SITE_PUT_NEXT,
     SITE_PUT_RING,
     SITE_PUT_GLOBAL,

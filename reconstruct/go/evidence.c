@@ -7,18 +7,12 @@
 enum {
     MAX_EVIDENCE = 4096,
     MAX_SEARCHED_FRAMES = 256,
-    MAX_VICTIM_SITES = 256,
     MAX_SPELLED_IDS = 8,
 };
 
 static struct lookahead look_ahead(const struct go_thread *thread)
 {
     return threads_look_ahead(thread->process->scheduler->threads, thread->flow);
-}
-
-static enum site site_passed(const struct flow_event *event)
-{
-    return event->kind <= FLOW_BRANCH ? event->detail : SITE_NONE;
 }
 
 /* Closes the innermost call that resumes at `address`, and those above it. */
@@ -46,16 +40,55 @@ static void add_evidence(struct scheduler *scheduler, const struct flow_event *e
     vector_push(&scheduler->evidence_functions, event->to_function);
 }
 
-struct evidence evidence_gather(struct go_thread *thread, const struct flow_event *landing)
+/* The function in which the mcall just read recovers from a panic, or 0. */
+static uint32_t find_recoverer(struct scheduler *scheduler, struct lookahead *lookahead)
 {
-    struct scheduler *scheduler = thread->process->scheduler;
+    bool is_recovering = false;
+    for (const struct flow_event *event;
+         (event = lookahead_next(lookahead)) && event->kind != FLOW_GAP;) {
+        enum role role = scheduler_role_entered(scheduler, event);
+        if (role && role != ROLE_RECOVERY)
+            break;
+        is_recovering |= role == ROLE_RECOVERY;
+        if (evidence_site(event) == SITE_GOGO && event->flags & FLOW_INDIRECT)
+            return is_recovering ? event->to_function : 0;
+    }
+    return 0;
+}
+
+/* Heights count the calls that the slice has open. */
+struct panic_count {
+    size_t exception_height; /* of the outermost that is open; 0 if none is */
+    size_t height;           /* of gopanic; 0 if unknown */
+    size_t unwound;
+};
+
+static void count_panic(struct scheduler *scheduler, const struct flow_event *event,
+                        struct panic_count *panic)
+{
+    size_t height = scheduler->scratch.count;
+    if (height < panic->exception_height)
+        panic->exception_height = 0;
+    if (event->kind == FLOW_EXCEPTION && !panic->exception_height)
+        panic->exception_height = height;
+    /* A fault leaves its handler among the open calls. */
+    if (scheduler_role_entered(scheduler, event) == ROLE_PANIC) {
+        panic->height = panic->exception_height ? 0 : height;
+        panic->unwound = 0;
+    }
+    panic->unwound += evidence_site(event) == SITE_UNWIND;
+}
+
+static struct evidence gather(struct scheduler *scheduler, const struct flow_event *landing,
+                              struct lookahead lookahead)
+{
     scheduler->evidence.count = scheduler->evidence_functions.count = scheduler->scratch.count = 0;
     if (landing)
         add_evidence(scheduler, landing);
-    struct lookahead lookahead = look_ahead(thread);
-    for (const struct flow_event *event; scheduler->evidence.count < MAX_EVIDENCE &&
-                                         (event = lookahead_next(&lookahead)) &&
-                                         !ends_slice(scheduler, event);) {
+    struct panic_count panic = {0};
+    const struct flow_event *event = NULL;
+    while (scheduler->evidence.count < MAX_EVIDENCE && (event = lookahead_next(&lookahead)) &&
+           !ends_slice(scheduler, event)) {
         if (event->kind == FLOW_CALL && !(event->flags & FLOW_NO_FRAME))
             vector_push(&scheduler->scratch, event->from + event->size);
         else if (event->kind == FLOW_EXCEPTION)
@@ -64,9 +97,54 @@ struct evidence evidence_gather(struct go_thread *thread, const struct flow_even
             add_evidence(scheduler, event);
         else if (event->kind != FLOW_BRANCH && event->kind <= FLOW_ON)
             close_calls(scheduler, event->to);
+        if (event->flags & FLOW_PINNED || event->kind == FLOW_EXCEPTION || panic.exception_height)
+            count_panic(scheduler, event, &panic);
     }
-    return (struct evidence){scheduler->evidence.items, scheduler->evidence.count,
-                             scheduler->evidence_functions.items};
+    struct evidence evidence = {.addresses = scheduler->evidence.items,
+                                .count = scheduler->evidence.count,
+                                .functions = scheduler->evidence_functions.items};
+    if (panic.height && panic.unwound > panic.height && event &&
+        scheduler_role_entered(scheduler, event) == ROLE_MCALL) {
+        evidence.recoverer = find_recoverer(scheduler, &lookahead);
+        evidence.recoverer_distance = panic.unwound - panic.height;
+    }
+    return evidence;
+}
+
+struct evidence evidence_gather(struct go_thread *thread, const struct flow_event *landing)
+{
+    return gather(thread->process->scheduler, landing, look_ahead(thread));
+}
+
+const struct flow_event *evidence_foresee(struct go_thread *thread, struct evidence *evidence)
+{
+    struct scheduler *scheduler = thread->process->scheduler;
+    struct lookahead lookahead = look_ahead(thread);
+    for (const struct flow_event *event;
+         (event = lookahead_next(&lookahead)) && event->kind != FLOW_GAP;) {
+        enum role role = scheduler_role_entered(scheduler, event);
+        if (role && role != ROLE_EXECUTE)
+            break;
+        if (evidence_site(event) == SITE_GOGO && event->flags & FLOW_INDIRECT) {
+            *evidence = gather(scheduler, event, lookahead);
+            return event;
+        }
+    }
+    return NULL;
+}
+
+/* `depth` frames are left after the evidence's returns. */
+static enum fit compare_recoverer(const struct evidence *evidence, const struct call_stack *stack,
+                                  size_t depth)
+{
+    if (!evidence->recoverer)
+        return FIT_FULLY;
+    if (depth <= call_stack_base(stack) + evidence->recoverer_distance)
+        return stack->levels.count ? FIT_PARTLY : FIT_NONE;
+    return stack->frames.items[depth - 1 - evidence->recoverer_distance].function ==
+                   evidence->recoverer
+               ? FIT_FULLY
+               : FIT_NONE;
 }
 
 struct agreement evidence_compare_at(const struct evidence *evidence,
@@ -78,7 +156,7 @@ struct agreement evidence_compare_at(const struct evidence *evidence,
         if (resume != evidence->addresses[agreed])
             return (struct agreement){!resume && agreed ? FIT_PARTLY : FIT_NONE, agreed};
     }
-    return (struct agreement){agreed == evidence->count ? FIT_FULLY
+    return (struct agreement){agreed == evidence->count ? compare_recoverer(evidence, stack, depth)
                               : agreed                  ? FIT_PARTLY
                                                         : FIT_NONE,
                               agreed};
@@ -137,11 +215,22 @@ bool evidence_shows_goroutine(struct go_thread *thread, uint32_t function, uint6
             *anchor = event->to;
             return role < ROLE_SCHEDULER_INIT;
         }
-        if (site_passed(event) == SITE_GOGO ||
+        if (evidence_site(event) == SITE_GOGO ||
             (event->kind == FLOW_GAP && event->detail != GAP_NO_CODE))
             return event->kind == FLOW_GAP && is_go && !is_runtime(scheduler, function);
     }
     return is_go && !is_runtime(scheduler, function);
+}
+
+bool evidence_may_wake(struct go_thread *thread)
+{
+    struct lookahead lookahead = look_ahead(thread);
+    for (const struct flow_event *event; (event = lookahead_next(&lookahead));) {
+        enum role role = scheduler_role_entered(thread->process->scheduler, event);
+        if (role)
+            return role == ROLE_READY;
+    }
+    return true;
 }
 
 bool evidence_misses_next(struct go_thread *thread, const struct go_thread *victim)
@@ -152,7 +241,7 @@ bool evidence_misses_next(struct go_thread *thread, const struct go_thread *vict
         return false;
     enum site last = SITE_NONE;
     for (const struct flow_event *event; (event = lookahead_next(&lookahead));) {
-        enum site site = site_passed(event);
+        enum site site = evidence_site(event);
         enum role role = scheduler_role_entered(scheduler, event);
         if (last == SITE_PUT_NEXT && site != SITE_PUT_NEXT && (site || role))
             return site != SITE_PUT_RING;
@@ -166,35 +255,11 @@ bool evidence_misses_next(struct go_thread *thread, const struct go_thread *vict
     return false;
 }
 
-bool evidence_misses_ring(struct go_thread *thread, const struct go_thread *victim, size_t count)
+bool evidence_shows_success(struct scheduler *scheduler, struct lookahead lookahead)
 {
-    struct scheduler *scheduler = thread->process->scheduler;
-    struct lookahead lookahead;
-    if (!threads_look_across(scheduler->threads, thread->flow, victim->flow, &lookahead))
-        return true;
-    size_t put = victim->queue.ring.count, taken = 0, sites = 0;
-    bool is_taking = false;
-    for (const struct flow_event *event;
-         sites < MAX_VICTIM_SITES && (event = lookahead_next(&lookahead));) {
-        enum site site = site_passed(event);
-        enum role role = scheduler_role_entered(scheduler, event);
-        if (role == ROLE_STEAL_WORK || role == ROLE_RELEASE_PROC)
-            return taken + count <= put;
-        taken += is_taking && (role == ROLE_EXECUTE || role == ROLE_START_LOCKED);
-        is_taking = site == SITE_GET_RING || (is_taking && !site && !role);
-        put += site == SITE_PUT_RING;
-        sites += site != SITE_NONE;
-    }
-    return true;
-}
-
-bool evidence_shows_success(struct go_thread *thread)
-{
-    struct scheduler *scheduler = thread->process->scheduler;
-    struct lookahead lookahead = look_ahead(thread);
     size_t copies = 0;
     for (const struct flow_event *event; (event = lookahead_next(&lookahead));) {
-        enum site site = site_passed(event);
+        enum site site = evidence_site(event);
         enum role role = scheduler_role_entered(scheduler, event);
         /* A steal of runnext copies what it took afterwards. */
         if (role || (site && (site != SITE_STEAL_COPY || copies++)))
@@ -211,7 +276,7 @@ const struct flow_event *evidence_find_own_run(struct go_thread *thread, uint64_
     size_t ids = 0;
     for (const struct flow_event *event;
          ids < MAX_SPELLED_IDS && (event = lookahead_next(&lookahead));) {
-        enum site site = site_passed(event);
+        enum site site = evidence_site(event);
         enum role role = scheduler_role_entered(process->scheduler, event);
         if (role == ROLE_STEAL_WORK || role == ROLE_RELEASE_PROC || role == ROLE_ACQUIRE_PROC ||
             site == SITE_GET_GLOBAL || event->kind == FLOW_GAP)

@@ -10,10 +10,23 @@ struct evidence {
     const uint64_t *addresses; /* innermost first */
     size_t count;
     const uint32_t *functions; /* that hold them */
+    /* A panic returns nowhere, but the runtime steps out through the frames one by one. If the
+     * slice ends in a recovery: that function, and how many frames lie between it and the last
+     * address. */
+    uint32_t recoverer;
+    size_t recoverer_distance;
 };
 
 /* Reads on to the end of the slice. The target of `landing` comes first, unless that is NULL. */
 struct evidence evidence_gather(struct go_thread *thread, const struct flow_event *landing);
+/* The same for the goroutine that the thread has just taken from a queue. Returns its landing, or
+ * NULL if none is in sight. */
+const struct flow_event *evidence_foresee(struct go_thread *thread, struct evidence *evidence);
+
+static inline enum site evidence_site(const struct flow_event *event)
+{
+    return event->kind <= FLOW_BRANCH ? event->detail : SITE_NONE;
+}
 
 enum fit {
     FIT_NONE,
@@ -51,14 +64,15 @@ bool evidence_reaches(struct scheduler *scheduler, const struct evidence *eviden
 /* Whether a thread whose past is unknown is running a goroutine. `function` is where it is. */
 bool evidence_shows_goroutine(struct go_thread *thread, uint32_t function, uint64_t *anchor);
 
+/* Whether the thread can be about to call `ready`. */
+bool evidence_may_wake(struct go_thread *thread);
+
 /* Whether `victim` is about to find its runnext slot empty. */
 bool evidence_misses_next(struct go_thread *thread, const struct go_thread *victim);
 
-/* Whether at least `count` of those in its ring now are taken by others before it runs dry. */
-bool evidence_misses_ring(struct go_thread *thread, const struct go_thread *victim, size_t count);
-/* Whether the present compare-and-swap on a run queue succeeds, so that the thread runs what it
- * took. */
-bool evidence_shows_success(struct go_thread *thread);
+/* Whether the compare-and-swap on a run queue that `lookahead` has just passed succeeds, so that
+ * its thread runs what it took. */
+bool evidence_shows_success(struct scheduler *scheduler, struct lookahead lookahead);
 
 /* In a marked binary, for a thread that is waking goroutine `id`: the event at which it soon takes
  * that from its own queue, or NULL. No other thread can then run it first. */

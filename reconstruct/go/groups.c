@@ -23,6 +23,7 @@ void groups_add(struct goroutine *goroutine, uint32_t stack, enum wait_kind kind
     }
     list_prepend(&process->groups, &group->in_process);
     goroutine->group = group;
+    goroutine->stopped_at = ++process->steps;
     goroutine->guesses_before = group->guesses;
     struct list *members = goroutine->token ? &group->claimed : &group->waiting;
     (is_urgent ? list_prepend : list_append)(members, &goroutine->in_group);

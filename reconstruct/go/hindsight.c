@@ -126,8 +126,8 @@ static bool correct(struct go_process *process, const struct goroutine *goroutin
     uint32_t wrong = goroutine->group->stack;
     for (size_t i = 0; wrong && i < agreed; i++)
         wrong = node_of(process, wrong)->caller;
-    struct evidence rest = {evidence->addresses + agreed, evidence->count - agreed,
-                            evidence->functions + agreed};
+    struct evidence rest = {.addresses = evidence->addresses + agreed,
+                            .count = evidence->count - agreed};
     const struct guess *last_doubt = NULL;
     size_t count = wrong && goroutine->guesses ? goroutine->guesses->count : 0;
     for (size_t age = 1; age <= LESSER(count, KEPT_GUESSES); age++) {

@@ -6,10 +6,16 @@
 #include "reconstruct/go/hindsight.h"
 #include "reconstruct/go/order.h"
 #include "reconstruct/go/queues.h"
+#include "reconstruct/go/thefts.h"
 
 /* Searches stop here, so that time stays linear in the number of goroutines. */
 enum {
     MAX_SEARCHED = 256
+};
+
+enum {
+    RAREST_USUAL = 8, /* one wake in so many */
+    ANY_PLACE = 0,
 };
 
 struct inquiry {
@@ -34,17 +40,25 @@ static struct goroutine *first_in_line(const struct group *group, const struct t
     struct link *first = token->reason.is_newest_first ? group->waiting.last : group->waiting.first;
     struct link *link = first;
     for (size_t i = 0; link && i < MAX_SEARCHED; i++) {
-        if (group_member(link)->state_position < token->position)
+        if (group_member(link)->stopped_at < token->picked_at)
             return group_member(link);
         link = token->reason.is_newest_first ? link->previous : link->next;
     }
     return group_member(group->waiting.first);
 }
 
+/* One wrong guess must not make a place usual. */
 static bool has_woken_before(const struct inquiry *inquiry, const struct token *token,
                              const struct group *group)
 {
-    return map_get(&inquiry->process->woken_places, token->wake.stack, group->place);
+    const struct map *places = &inquiry->process->woken_places;
+    return map_get(places, token->origin, group->place) * RAREST_USUAL >
+           map_get(places, token->origin, ANY_PLACE);
+}
+
+static void count_wake(struct map *places, uint32_t origin, uint64_t place)
+{
+    map_set(places, origin, place, map_get(places, origin, place) + 1);
 }
 
 /* Of all the waiters that fit, the one that this wake is likeliest for, or NULL. */
@@ -58,9 +72,9 @@ static struct goroutine *waiter_woken_by(const struct inquiry *inquiry, const st
         bool is_usual = waiter && has_woken_before(inquiry, token, *fit);
         if (!waiter || is_usual < is_best_usual)
             continue;
-        bool is_newer = best && waiter->state_position > best->state_position;
+        bool is_newer = best && waiter->stopped_at > best->stopped_at;
         bool were_both_there =
-            best && GREATER(waiter->state_position, best->state_position) < token->position;
+            best && GREATER(waiter->stopped_at, best->stopped_at) < token->picked_at;
         if (!best || is_usual > is_best_usual ||
             is_newer == (token->reason.is_newest_first && were_both_there))
             best = waiter;
@@ -101,23 +115,40 @@ static struct token *first_fitting(const struct inquiry *inquiry, const struct l
     return NULL;
 }
 
+static bool loot_fits(const void *inquiry, const struct token *token)
+{
+    return !inquiry || token_fits(inquiry, token);
+}
+
+void identity_find_loot(struct go_thread *thief)
+{
+    struct go_process *process = thief->process;
+    struct scheduler *scheduler = process->scheduler;
+    size_t victims = thefts_count_victims(thief);
+    if (!victims ||
+        !evidence_shows_success(scheduler, threads_look_ahead(scheduler->threads, thief->flow)))
+        return;
+    struct evidence evidence;
+    struct inquiry inquiry = {thief, process, scheduler,
+                              victims > 1 ? evidence_foresee(thief, &evidence) : NULL, false};
+    inquiry.is_new = inquiry.landing && inquiry.landing->flags & FLOW_TO_ENTRY;
+    if (inquiry.landing && (inquiry.is_new || groups_find_fits(process, &evidence) == FIT_NONE))
+        scheduler->fits.count = 0;
+    struct token *loot = thefts_find_loot(
+        thief, (struct loot_filter){loot_fits, inquiry.landing ? &inquiry : NULL}, false);
+    if (loot)
+        queues_take_loot(thief, loot);
+}
+
 static struct token *stolen_token(const struct inquiry *inquiry)
 {
-    struct go_thread *thief = inquiry->thread;
-    /* A victim may have missed its token before the thief got to run it. */
-    struct token *best = first_fitting(inquiry, &inquiry->process->loose);
-    /* With rough time, the wake that made the loot may be yet to come. */
-    bool is_wary = inquiry->process->has_rough_time && !order_is_last_chance(thief);
-    unsigned best_score = best || is_wary ? 2 : 0;
-    VECTOR_EACH (victim, &inquiry->process->threads) {
-        struct token *token = queues_steal_candidate(thief, *victim);
-        unsigned score = token_fits(inquiry, token) ? queues_theft_score(thief, *victim) : 0;
-        if (score > best_score) {
-            best = token;
-            best_score = score;
-        }
-    }
-    return best;
+    /* A victim may have missed its token before the thief got to run it. With rough time, the wake
+     * that made the loot may be yet to come. */
+    struct token *loose = first_fitting(inquiry, &inquiry->process->loose);
+    bool is_wary = inquiry->process->has_rough_time && !order_is_last_chance(inquiry->thread);
+    struct token *loot = thefts_find_loot(inquiry->thread, (struct loot_filter){loot_fits, inquiry},
+                                          !loose && !is_wary);
+    return loot ? loot : loose;
 }
 
 /* The token that the replayed queues point to, if it fits. */
@@ -170,12 +201,12 @@ static void bind_earlier_wakes(const struct inquiry *inquiry, const struct token
     for (size_t i = 0; link && i < MAX_SEARCHED && waiters > 1; i++) {
         struct token *earlier = LIST_OWNER(link, struct token, in_unbound);
         link = link->next;
-        bool is_alike = earlier->wake.stack == token->wake.stack ||
-                        has_woken_before(inquiry, earlier, likeliest);
-        struct goroutine *waiter = earlier->position < token->position && is_alike
+        bool is_alike =
+            earlier->origin == token->origin || has_woken_before(inquiry, earlier, likeliest);
+        struct goroutine *waiter = earlier->picked_at < token->picked_at && is_alike
                                        ? waiter_woken_by(inquiry, earlier)
                                        : NULL;
-        if (waiter && waiter->state_position < earlier->position) {
+        if (waiter && waiter->stopped_at < earlier->picked_at) {
             queues_bind(earlier, waiter);
             waiters--;
         }
@@ -192,8 +223,10 @@ static struct goroutine *goroutine_of(const struct inquiry *inquiry, struct toke
         queues_unbind(process, claimed_waiter(inquiry, token)->token);
     bind_earlier_wakes(inquiry, token);
     queues_bind(token, waiter_woken_by(inquiry, token));
-    if (inquiry->scheduler->fits.count == 1)
-        map_set(&process->woken_places, token->wake.stack, token->goroutine->group->place, true);
+    if (inquiry->scheduler->fits.count == 1) {
+        count_wake(&process->woken_places, token->origin, token->goroutine->group->place);
+        count_wake(&process->woken_places, token->origin, ANY_PLACE);
+    }
     return token->goroutine;
 }
 
@@ -262,7 +295,7 @@ static struct goroutine *unclaimed_goroutine(const struct inquiry *inquiry)
     struct goroutine *best = NULL;
     VECTOR_EACH (fit, &inquiry->scheduler->fits) {
         struct goroutine *member = group_first(*fit);
-        if (!best || member->state_position < best->state_position)
+        if (!best || member->stopped_at < best->stopped_at)
             best = member;
     }
     return best;
@@ -314,6 +347,13 @@ static bool awaits_stop(const struct inquiry *inquiry, const struct evidence *ev
     return false;
 }
 
+/* The thread had its goroutine before the recording began, so no other can have run that since. */
+static bool was_chosen_unseen(const struct go_thread *thread)
+{
+    return !thread->process->is_complete && !thread->has_switched &&
+           thread->choice == CHOICE_UNKNOWN;
+}
+
 bool identity_infer(struct go_thread *thread, const struct flow_event *landing,
                     struct resumption *resumption)
 {
@@ -327,7 +367,7 @@ bool identity_infer(struct go_thread *thread, const struct flow_event *landing,
     if (!inquiry.is_new) {
         evidence = evidence_gather(thread, landing);
         fit = groups_find_fits(process, &evidence);
-        is_stranger = !hindsight_apply(thread, landing);
+        is_stranger = was_chosen_unseen(thread) || !hindsight_apply(thread, landing);
     }
     if (is_stranger)
         fit = FIT_NONE;

@@ -16,5 +16,8 @@ struct resumption {
 /* `landing` is gogo's jump. Returns false if it has held the thread back, to wait for others. */
 bool identity_infer(struct go_thread *thread, const struct flow_event *landing,
                     struct resumption *resumption);
+/* The thread has just tried to steal. If it succeeds and one victim stands out, that is robbed now,
+ * before another thread can take the same token. */
+void identity_find_loot(struct go_thread *thief);
 
 #endif

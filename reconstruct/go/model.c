@@ -1,11 +1,14 @@
 /* Go's scheduler, as control flow: what each watched call and instruction means. */
 #include "base/memory.h"
+#include "image/go/go_image.h"
+#include "reconstruct/go/evidence.h"
 #include "reconstruct/go/goroutines.h"
 #include "reconstruct/go/order.h"
 #include "reconstruct/go/phases.h"
 #include "reconstruct/go/process.h"
 #include "reconstruct/go/procs.h"
 #include "reconstruct/go/queues.h"
+#include "reconstruct/go/spelled.h"
 #include "reconstruct/go/stubs.h"
 #include "reconstruct/go/switches.h"
 
@@ -94,7 +97,8 @@ static void switch_coroutine(struct go_thread *thread)
 /* A signal handler has made the interrupted code seem to call this function. */
 static void inject_call(struct go_thread *thread, const struct flow_event *event, enum role role)
 {
-    struct ledger *ledger = thread->process->scheduler->ledger;
+    const struct go_process *process = thread->process;
+    struct ledger *ledger = process->scheduler->ledger;
     struct call_stack *stack = thread->flow->stack;
     call_stack_end_gap(ledger, stack);
     size_t handler = stack->frames.count;
@@ -111,6 +115,9 @@ static void inject_call(struct go_thread *thread, const struct flow_event *event
     stack->is_off = false;
     if (role == ROLE_SIGPANIC)
         note(thread, "fault", interrupted + 1, TIMELINE_FAULT);
+    else if (interrupted)
+        interrupted = process->bias + go_image_restart_address(image_go(process->image),
+                                                               interrupted - process->bias);
     call_stack_push(ledger, stack, event->to_function, interrupted,
                     role == ROLE_SIGPANIC ? FRAME_FAULT : 0);
 }
@@ -184,6 +191,10 @@ static enum model_verdict follow_call(struct go_thread *thread, const struct flo
         if (go_thread_actor(thread))
             phases_begin_assist(thread->goroutine);
         break;
+    case ROLE_ACQUIRE_SEMAPHORE:
+        if (go_thread_actor(thread))
+            switches_ask_semaphore(thread->goroutine);
+        break;
     case ROLE_GC_BEGIN:
         phases_begin_cycle(thread);
         break;
@@ -196,6 +207,12 @@ static enum model_verdict follow_call(struct go_thread *thread, const struct flo
     case ROLE_CREATE:
         thread->created = 0;
         thread->created_id = 0;
+        break;
+    case ROLE_SEND:
+    case ROLE_RECEIVE:
+    case ROLE_DEQUEUE_WAITER:
+        if (!process->marking && (role != ROLE_DEQUEUE_WAITER || evidence_may_wake(thread)))
+            queues_pick_waiter(thread, role, return_address(event));
         break;
     case ROLE_READY:
         if (!process->marking)
@@ -269,12 +286,16 @@ static enum model_verdict follow_branch(struct go_thread *thread, const struct f
     }
     if (site == SITE_REGAIN_PROC) {
         leave_syscall(thread, true);
-    } else if (site > SITE_STUB && !thread->process->marking) {
+    } else if (site == SITE_COUNT_STOP) {
+        spelled_count_stop(thread);
+    } else if (site >= SITE_PUT_NEXT && !thread->process->marking) {
         if ((site == SITE_PUT_GLOBAL || site == SITE_GET_GLOBAL) && order_awaits_turn(thread, NULL))
             return MODEL_WAIT;
         if (queues_would_starve(thread, site) && !order_is_last_chance(thread))
             return order_await_cause(thread, true);
         queues_pass_site(thread, site, return_address(event));
+        if (site == SITE_STEAL_NEXT || site == SITE_STEAL_RING)
+            identity_find_loot(thread);
         threads_retry(scheduler->threads);
     }
     return event->kind != FLOW_BRANCH && event->flags & FLOW_TO_ENTRY

@@ -100,7 +100,7 @@ enum model_verdict order_await_cause(struct go_thread *thread, bool can_settle)
 
 bool order_awaits_turn(struct go_thread *thread, const struct flow_event *sequel)
 {
-    if (!thread->process->has_rough_time || thread->turn == TURN_TAKEN)
+    if (!order_is_guessed(thread->process) || thread->turn == TURN_TAKEN)
         return false;
     if (thread->flow->has_waited_out) {
         thread->flow->has_waited_out = false;
@@ -172,13 +172,14 @@ bool order_awaits_stop(struct go_thread *thread, struct go_thread *holder)
 
 void order_blame(struct go_thread *thread, const struct claim *claim)
 {
-    if (claim->thread != thread->flow->id && claim->deadline > thread->flow->run->next->time)
+    if (order_is_guessed(thread->process) && claim->thread != thread->flow->id &&
+        claim->deadline > thread->flow->run->next->time)
         hindsight_hold_back(thread->process, claim, LESSER(claim->deadline, deadline(thread)));
 }
 
 void order_claim(struct go_thread *thread, struct claim *claim, bool is_ready)
 {
-    if (!thread->process->has_rough_time)
+    if (!order_is_guessed(thread->process))
         return;
     if (!is_ready)
         order_blame(thread, claim);

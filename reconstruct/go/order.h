@@ -5,6 +5,12 @@
 
 #include "reconstruct/go/scheduler.h"
 
+/* Whether two threads can each seem first to wake or resume one goroutine. */
+static inline bool order_is_guessed(const struct go_process *process)
+{
+    return process->has_rough_time && !process->counts_stops;
+}
+
 /* Holds the thread back until another has caught up, or until the latest time that the present
  * event can have. `can_settle`: going on without the cause would spoil no stack. */
 enum model_verdict order_await_cause(struct go_thread *thread, bool can_settle);
@@ -13,8 +19,8 @@ static inline bool order_is_last_chance(const struct go_thread *thread)
 {
     return thread->flow->has_waited_out || thread->must_settle;
 }
-/* Where time is rough, holds the thread back until the event's likeliest time. Returns whether it
- * did. `sequel`, unless NULL, is where the thread runs the goroutine that it now wakes. */
+/* Where order is guessed, holds the thread back until the event's likeliest time. Returns whether
+ * it did. `sequel`, unless NULL, is where the thread runs the goroutine that it now wakes. */
 bool order_awaits_turn(struct go_thread *thread, const struct flow_event *sequel);
 /* Call it first, on every watched branch. A thread that has waited in vain may be waiting for one
  * that only awaits its turn, or that can settle; that one then goes first, and this returns true.

@@ -77,6 +77,8 @@ void process_end(struct go_process *process)
         ledger->now = GREATER(ledger->now, (*thread)->flow->now);
     log_early_wakes(process);
     phases_finish(process);
+    VECTOR_EACH (thread, &process->threads)
+        queues_begin_search(*thread);
     while (process->tokens.first)
         queues_drop(process, LIST_OWNER(process->tokens.first, struct token, in_process));
     while (process->goroutines.first)

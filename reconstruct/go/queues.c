@@ -4,22 +4,17 @@
 #include "reconstruct/go/goroutines.h"
 #include "reconstruct/go/groups.h"
 
-enum {
-    RING_SIZE = 256
-};
-
 static void move_all(struct list *from, struct list *to)
 {
     while (from->first)
         list_append(to, from->first);
 }
 
-static struct token *add_token(struct go_thread *thread)
+static struct token *add_token(struct go_thread *thread, struct token *token)
 {
     struct go_process *process = thread->process;
     move_all(&thread->pending, &process->loose);
     move_all(&thread->displaced, &process->loose);
-    struct token *token = xcalloc(1, sizeof *token);
     list_append(&process->tokens, &token->in_process);
     list_append(&thread->pending, &token->in_queue);
     return token;
@@ -28,25 +23,48 @@ static struct token *add_token(struct go_thread *thread)
 void queues_offer(struct go_thread *thread, struct goroutine *goroutine)
 {
     if (!thread->process->marking)
-        queues_bind(add_token(thread), goroutine);
+        queues_bind(add_token(thread, xcalloc(1, sizeof(struct token))), goroutine);
+}
+
+static struct token *new_wake(struct go_thread *thread, struct wake_reason reason, uint32_t origin)
+{
+    struct token *token = xcalloc(1, sizeof *token);
+    token->is_wake = true;
+    token->reason = reason;
+    token->origin = origin;
+    token->picked_at = ++thread->process->steps;
+    list_append(&thread->process->unbound_tokens, &token->in_unbound);
+    return token;
+}
+
+static void forget_pick(struct go_thread *thread)
+{
+    if (thread->picked.first)
+        queues_drop(thread->process, queued_token(thread->picked.first));
+}
+
+void queues_pick_waiter(struct go_thread *thread, enum role role, uint64_t address)
+{
+    struct ledger *ledger = thread->process->scheduler->ledger;
+    forget_pick(thread);
+    struct token *token = new_wake(thread, reason_of_wake_by(thread, role),
+                                   call_stack_intern(ledger, thread->flow->stack, address));
+    list_append(&thread->picked, &token->in_queue);
 }
 
 struct token *queues_offer_wake(struct go_thread *thread, uint64_t address)
 {
     struct ledger *ledger = thread->process->scheduler->ledger;
     const struct goroutine *actor = go_thread_actor(thread);
-    struct token *token = add_token(thread);
-    token->is_wake = true;
+    uint32_t stack = actor ? goroutine_acting_stack(thread, address)
+                           : call_stack_intern(ledger, thread->flow->stack, address);
+    struct token *token = queued_token(thread->picked.first);
+    token = add_token(thread, token ? token : new_wake(thread, reason_of_wake(thread), stack));
     token->position = timeline_log_reserve(ledger->log).position;
-    token->wake = (struct timeline_event){
-        .time = ledger->now,
-        .thread = ledger->thread,
-        .other = actor ? actor->stack.track : 0,
-        .stack = actor ? goroutine_acting_stack(thread, address)
-                       : call_stack_intern(ledger, thread->flow->stack, address),
-    };
-    token->reason = reason_of_wake(thread);
-    list_append(&thread->process->unbound_tokens, &token->in_unbound);
+    token->wake = (struct timeline_event){.time = ledger->now,
+                                          .thread = ledger->thread,
+                                          .other = actor ? actor->stack.track : 0,
+                                          .stack = stack};
     return token;
 }
 
@@ -100,33 +118,7 @@ static void take(struct go_thread *thread, struct list *from, enum choice choice
         list_append(&thread->held, from->first);
 }
 
-struct token *queues_steal_candidate(const struct go_thread *thief, const struct go_thread *victim)
-{
-    if (victim == thief)
-        return NULL;
-    if (thief->choice == CHOICE_STOLEN_NEXT)
-        return queued_token(victim->displaced.first ? victim->displaced.first
-                                                    : victim->queue.next.first);
-    /* A thief runs the last of those that it takes. */
-    struct link *link = victim->queue.ring.first;
-    for (size_t i = 1; link && i < thief->stolen; i++)
-        link = link->next;
-    return queued_token(link);
-}
-
-unsigned queues_theft_score(struct go_thread *thief, const struct go_thread *victim)
-{
-    size_t length = victim->queue.ring.count;
-    if (!queues_steal_candidate(thief, victim))
-        return 0;
-    /* It takes half of a ring, rounded up; and runnext only when the ring is empty. */
-    if (thief->choice == CHOICE_STOLEN_RING)
-        return 1 + (length - length / 2 == thief->stolen) +
-               2 * evidence_misses_ring(thief, victim, thief->stolen);
-    return victim->displaced.first ? 1 : 1 + !length + 2 * evidence_misses_next(thief, victim);
-}
-
-static void take_loot(struct go_thread *thief, struct token *token)
+void queues_take_loot(struct go_thread *thief, struct token *token)
 {
     struct list *from = token->in_queue.list;
     while (thief->choice == CHOICE_STOLEN_RING && from->first != &token->in_queue)
@@ -135,24 +127,11 @@ static void take_loot(struct go_thread *thief, struct token *token)
     thief->held_from = &thief->process->loose;
 }
 
-/* The victim is random. Where one stands out it is robbed now; otherwise the stack decides. */
 static void steal(struct go_thread *thread, enum choice choice)
 {
     take(thread, NULL, choice);
     thread->stolen = GREATER(thread->copied, 1);
     thread->copied = 0;
-    if (!evidence_shows_success(thread))
-        return;
-    const struct go_thread *likeliest = NULL;
-    unsigned best = 1;
-    VECTOR_EACH (victim, &thread->process->threads) {
-        unsigned score = queues_theft_score(thread, *victim);
-        if (score >= best)
-            likeliest = score > best ? *victim : NULL;
-        best = GREATER(best, score);
-    }
-    if (likeliest && (best > 2 || !thread->process->loose.count))
-        take_loot(thread, queues_steal_candidate(thread, likeliest));
 }
 
 bool queues_would_starve(const struct go_thread *thread, enum site site)
@@ -240,6 +219,7 @@ void queues_run_dry(struct go_thread *thread)
 void queues_begin_search(struct go_thread *thread)
 {
     struct list *loose = &thread->process->loose;
+    forget_pick(thread);
     move_all(&thread->pending, loose);
     move_all(&thread->displaced, loose);
     move_all(&thread->held, loose);

@@ -6,18 +6,27 @@
 
 #include "reconstruct/go/reasons.h"
 
+enum {
+    RING_SIZE = 256
+};
+
 struct token {
     struct link in_process, in_unbound, in_queue;
     struct goroutine *goroutine;
     bool is_wake; /* `goroutine`, if set, is then only a guess */
     struct wake_reason reason;
     struct timeline_event wake; /* all but whom it woke */
+    uint32_t origin;            /* the waker's stack when it picked the waiter */
+    uint64_t picked_at;         /* the process's `steps` then */
     uint64_t position;          /* of the slot that is kept for it */
     uint64_t id;                /* of the woken goroutine, in a marked binary */
 };
 
 /* A token for a goroutine that is runnable now, on its way to a queue. */
 void queues_offer(struct go_thread *thread, struct goroutine *goroutine);
+/* The thread takes the first waiter out of a line, by calling a function with this role. It may
+ * stall before it wakes that one, and other wakers then get the next in line. */
+void queues_pick_waiter(struct go_thread *thread, enum role role, uint64_t address);
 /* A token for a wake at `address`, on its way to a queue. */
 struct token *queues_offer_wake(struct go_thread *thread, uint64_t address);
 /* Frees a token. */
@@ -43,10 +52,8 @@ void queues_disown(struct go_thread *thread);
 /* The thread has resumed the goroutine of `token`, which may be NULL. Frees it. */
 void queues_consume(struct go_thread *thread, struct token *token);
 
-/* The token that the thief would run if its last steal was from this victim, or NULL. */
-struct token *queues_steal_candidate(const struct go_thread *thief, const struct go_thread *victim);
-/* How well that fits; higher is likelier, and 0 is impossible. */
-unsigned queues_theft_score(struct go_thread *thief, const struct go_thread *victim);
+/* The thief's last steal took this token, and those before it in its ring. */
+void queues_take_loot(struct go_thread *thief, struct token *token);
 
 static inline struct token *queued_token(struct link *link)
 {

@@ -5,13 +5,14 @@
 #include "reconstruct/go/sites.h"
 
 enum {
-    MAX_WAKER_DEPTH = 8
+    MAX_WAKER_DEPTH = 8,
+    MAX_SEMAPHORE_DEPTH = 10,
 };
 
 const struct reason reason_of_coroutine = {"coroutine", WAIT_COROUTINE};
 static const struct reason forever = {"forever", WAIT_OTHER};
 static const struct reason system_wait = {"system goroutine wait", WAIT_OTHER};
-static const struct reason unknown = {"unspecified", (enum wait_kind)0xff};
+static const struct reason unknown = {"unspecified", WAIT_ANY};
 
 /* By gopark's caller, once inlining is spelled out. */
 static const struct {
@@ -51,7 +52,7 @@ static const struct reason *look_up(const struct image *image, uint64_t address)
     return &system_wait;
 }
 
-const struct reason *reason_of_park(const struct goroutine *goroutine)
+static const struct reason *parker_reason(const struct goroutine *goroutine)
 {
     struct go_process *process = goroutine->process;
     const struct call_stack *stack = &goroutine->stack;
@@ -76,25 +77,57 @@ const struct reason *reason_of_park(const struct goroutine *goroutine)
     return reason;
 }
 
+/* What the semaphore that the top of the stack uses belongs to. */
+static enum wait_kind semaphore_kind(struct scheduler *scheduler, const struct call_stack *stack)
+{
+    size_t depth = stack->frames.count;
+    for (size_t i = depth; i-- > 0 && depth - i < MAX_SEMAPHORE_DEPTH;) {
+        enum role role = scheduler_role(scheduler, stack->frames.items[i].function);
+        if (role == ROLE_MUTEX_LOOP || role == ROLE_MUTEX_HAND_OVER)
+            return WAIT_MUTEX;
+        if (role == ROLE_WAIT_GROUP)
+            return WAIT_GROUP;
+    }
+    return WAIT_SYNC;
+}
+
+struct reason reason_of_park(const struct goroutine *goroutine)
+{
+    struct reason reason = *parker_reason(goroutine);
+    if (reason.kind == WAIT_SYNC)
+        reason.kind = semaphore_kind(goroutine->process->scheduler, &goroutine->stack);
+    return reason;
+}
+
+struct wake_reason reason_of_wake_by(const struct go_thread *thread, enum role role)
+{
+    switch (role) {
+    case ROLE_SEND:
+        return (struct wake_reason){WAIT_RECEIVE | WAIT_SELECT, false};
+    case ROLE_RECEIVE:
+        return (struct wake_reason){WAIT_SEND | WAIT_SELECT, false};
+    case ROLE_CLOSE:
+        return (struct wake_reason){WAIT_SEND | WAIT_RECEIVE | WAIT_SELECT, true};
+    case ROLE_DEQUEUE_WAITER:
+    case ROLE_RELEASE_SEMAPHORE:
+        return (struct wake_reason){semaphore_kind(thread->process->scheduler, thread->flow->stack),
+                                    false};
+    case ROLE_NOTIFY:
+        return (struct wake_reason){WAIT_COND, false};
+    case ROLE_TIMER:
+        return (struct wake_reason){WAIT_SLEEP, false};
+    default:
+        return (struct wake_reason){WAIT_OTHER, false};
+    }
+}
+
 struct wake_reason reason_of_wake(const struct go_thread *thread)
 {
     const struct call_stack *stack = thread->flow->stack;
-    for (size_t i = stack->frames.count; i-- > 0 && stack->frames.count - i < MAX_WAKER_DEPTH;)
-        switch (scheduler_role(thread->process->scheduler, stack->frames.items[i].function)) {
-        case ROLE_SEND:
-            return (struct wake_reason){WAIT_RECEIVE | WAIT_SELECT, false};
-        case ROLE_RECEIVE:
-            return (struct wake_reason){WAIT_SEND | WAIT_SELECT, false};
-        case ROLE_CLOSE:
-            return (struct wake_reason){WAIT_SEND | WAIT_RECEIVE | WAIT_SELECT, true};
-        case ROLE_RELEASE_SEMAPHORE:
-            return (struct wake_reason){WAIT_SYNC, false};
-        case ROLE_NOTIFY:
-            return (struct wake_reason){WAIT_COND, false};
-        case ROLE_TIMER:
-            return (struct wake_reason){WAIT_SLEEP, false};
-        default:
-            break;
-        }
-    return (struct wake_reason){WAIT_OTHER, false};
+    struct wake_reason reason = {WAIT_OTHER, false};
+    for (size_t i = stack->frames.count;
+         reason.kinds == WAIT_OTHER && i-- > 0 && stack->frames.count - i < MAX_WAKER_DEPTH;)
+        reason = reason_of_wake_by(
+            thread, scheduler_role(thread->process->scheduler, stack->frames.items[i].function));
+    return reason;
 }

@@ -12,7 +12,7 @@ struct reason {
 extern const struct reason reason_of_coroutine;
 
 /* For a goroutine whose stack ends in gopark's call of mcall. */
-const struct reason *reason_of_park(const struct goroutine *goroutine);
+struct reason reason_of_park(const struct goroutine *goroutine);
 
 struct wake_reason {
     unsigned kinds;       /* of wait that it can end */
@@ -21,5 +21,7 @@ struct wake_reason {
 
 /* For a thread that is waking a goroutine now. The function that called for it tells. */
 struct wake_reason reason_of_wake(const struct go_thread *thread);
+/* The same, for a thread that is calling a function with this role. */
+struct wake_reason reason_of_wake_by(const struct go_thread *thread, enum role role);
 
 #endif

@@ -20,11 +20,14 @@ enum wait_kind {
     WAIT_SEND = 1,
     WAIT_RECEIVE = 2,
     WAIT_SELECT = 4,
-    WAIT_SYNC = 8,
-    WAIT_COND = 16,
-    WAIT_SLEEP = 32,
-    WAIT_COROUTINE = 64,
-    WAIT_OTHER = 128,
+    WAIT_MUTEX = 8,
+    WAIT_GROUP = 16,
+    WAIT_SYNC = WAIT_MUTEX | WAIT_GROUP, /* a semaphore that is not known to be either */
+    WAIT_COND = 32,
+    WAIT_SLEEP = 64,
+    WAIT_COROUTINE = 128,
+    WAIT_OTHER = 256,
+    WAIT_ANY = 511,
 };
 
 /* The event that last woke a goroutine, or last resumed it. */
@@ -38,18 +41,22 @@ struct goroutine {
     struct go_process *process;
     enum goroutine_state state;
     uint64_t since, state_position;
+    uint64_t stopped_at;     /* its process's `steps` when it joined its group */
     uint64_t guesses_before; /* its group's count of them when it joined */
     size_t doubt; /* the depth of a frame that a guess may have taken from another; 0 if none */
     struct go_thread *thread; /* while it has one */
     bool is_new;              /* it has not run yet */
     bool is_stale;            /* it ran unseen since its stack was last known */
     bool is_named_after_wrapper;
+    bool is_urgent;      /* its semaphore will put it ahead of the other waiters */
     uint64_t entry;      /* where a new one starts; 0 if unknown */
     uint32_t partner;    /* the track of the coroutine that it last took over from */
     struct group *group; /* while it is stopped */
     struct token *token; /* that is thought to stand for it */
     uint64_t slices;
-    struct claim wake, resume;    /* only kept where time is rough */
+    bool has_stop_count;
+    uint8_t stop_count;           /* as a marked binary would spell it now */
+    struct claim wake, resume;    /* only kept where order is guessed */
     const struct go_thread *heir; /* the thread that woke it, if that one will also run it */
     struct guesses *guesses;      /* the last ones that chose it; belongs to hindsight.c */
     uint64_t assist_start, assist_position;
@@ -107,6 +114,7 @@ struct go_thread {
     struct list displaced;     /* from `queue.next`, unless it was stolen */
     struct list batch;         /* woken together, and not yet dealt out */
     struct list *held_from;
+    struct list picked; /* the token for a waiter that it is about to wake */
     enum choice choice;
     size_t copied, stolen; /* by a steal in progress, and by the last from a ring */
 
@@ -115,6 +123,7 @@ struct go_thread {
     bool has_spelled;
     bool runs_woken; /* it will itself run the goroutine that it is waking */
     uint64_t spelled_id;
+    uint8_t spelled_stop_count;
 };
 
 struct open_range {
@@ -133,6 +142,7 @@ struct go_process {
     bool is_followed;    /* its runtime has the anchors */
     bool is_complete;    /* every goroutine's every switch has been seen */
     bool has_rough_time; /* a thread has run a long way with no timestamp */
+    bool counts_stops;   /* stop counts are spelled, and have been seen to rise */
     VECTOR(struct go_thread *) threads;
 
     struct list goroutines, unseen;
@@ -144,6 +154,7 @@ struct go_process {
     VECTOR(uint32_t) nameless; /* tracks that lacked an id when they were made */
     uint64_t links, guessed_links;
 
+    uint64_t steps;     /* counts stops and wakes, to say which came first */
     struct list groups; /* that have members; the last used first */
     struct map group_of_stack;
     struct list tokens, unbound_tokens; /* oldest first */

@@ -53,10 +53,17 @@ enum operation {
     OPERATION_STORE_LINK,
     OPERATION_STORE_COUNT,   /* a plain one, of 32 bits */
     OPERATION_STORE_ELEMENT, /* of an array of pointers */
+    OPERATION_STORE_STOP_COUNT,
     OPERATION_CHANGE_STATUS, /* a call of casgstatus */
+    OPERATION_UNWIND,        /* a call that moves the runtime's unwinder to a frame */
 };
 
-static enum operation x86_operation(struct cursor bytes, uint64_t link_offset)
+/* Offsets in runtime.g; UINT64_MAX if unknown. */
+struct fields {
+    uint64_t link, stop_count;
+};
+
+static enum operation x86_operation(struct cursor bytes, struct fields fields)
 {
     uint8_t opcode = cursor_u8(&bytes);
     bool is_locked = opcode == 0xf0;
@@ -75,14 +82,19 @@ static enum operation x86_operation(struct cursor bytes, uint64_t link_offset)
     uint8_t index = (modrm & 7) == 4 && modrm >> 6 != 3 ? cursor_u8(&bytes) : 0x24;
     if (opcode == 0x89 && is_wide && index >> 6 == 3)
         return OPERATION_STORE_ELEMENT;
-    if (!is_wide || modrm >> 6 != 2 || index != 0x24 || cursor_u32(&bytes) != link_offset)
+    if (modrm >> 6 != 2 || index != 0x24)
+        return OPERATION_OTHER;
+    uint32_t offset = cursor_u32(&bytes);
+    if (offset == fields.stop_count && (opcode == 0x88 || opcode == 0xfe))
+        return OPERATION_STORE_STOP_COUNT;
+    if (!is_wide || offset != fields.link)
         return OPERATION_OTHER;
     return opcode == 0x8b                     ? OPERATION_LOAD_LINK
            : opcode == 0xc7 || opcode == 0x89 ? OPERATION_STORE_LINK
                                               : OPERATION_OTHER;
 }
 
-static enum operation arm_operation(struct cursor bytes, uint64_t link_offset)
+static enum operation arm_operation(struct cursor bytes, struct fields fields)
 {
     uint32_t word = cursor_u32(&bytes);
     bool is_casal = (word & 0xbfe0fc00) == 0x88e0fc00, is_stlxr = (word & 0xbfe0fc00) == 0x8800fc00;
@@ -94,7 +106,9 @@ static enum operation arm_operation(struct cursor bytes, uint64_t link_offset)
         return OPERATION_STORE_COUNT;
     if ((word & 0xffe0fc00) == 0xf8207800)
         return OPERATION_STORE_ELEMENT;
-    if ((word & 0xff800000) == 0xf9000000 && (word >> 10 & 0xfff) * 8 == link_offset)
+    if ((word & 0xffc00000) == 0x39000000 && (word >> 10 & 0xfff) == fields.stop_count)
+        return OPERATION_STORE_STOP_COUNT;
+    if ((word & 0xff800000) == 0xf9000000 && (word >> 10 & 0xfff) * 8 == fields.link)
         return word >> 22 & 1 ? OPERATION_LOAD_LINK : OPERATION_STORE_LINK;
     return OPERATION_OTHER;
 }
@@ -106,6 +120,8 @@ static const struct rule {
     const char *within;
 } rules[] = {
     {OPERATION_STORE_COUNT, SITE_REGAIN_PROC, "runtime.exitsyscallfast_reacquired"},
+    {OPERATION_STORE_STOP_COUNT, SITE_COUNT_STOP, "runtime.casgstatus"},
+    {OPERATION_UNWIND, SITE_UNWIND, "runtime.(*_panic).nextFrame.func1"},
     {OPERATION_SWAP_POINTER, SITE_PUT_NEXT, "runtime.runqput"},
     {OPERATION_STORE_INDEX, SITE_PUT_RING, "runtime.runqput"},
     {OPERATION_SWAP_POINTER, SITE_GET_NEXT, "runtime.runqget"},
@@ -130,13 +146,21 @@ static const char *const hosts[] = {"runtime.goschedImpl", "runtime.exitsyscall0
                                     "runtime.exitsyscallNoP", "runtime.stealWork",
                                     "runtime.exitsyscallfast"};
 
-static enum site site_of(const struct scan *scan, uint64_t link_offset)
+static enum operation operation_of(const struct scan *scan, struct fields fields)
 {
     const struct go_function *callee = callee_of(scan);
-    enum operation operation =
-        callee && strcmp(callee->name, "runtime.casgstatus") == 0
-            ? OPERATION_CHANGE_STATUS
-            : (scan->is_arm ? arm_operation : x86_operation)(scan->bytes, link_offset);
+    if (!callee)
+        return (scan->is_arm ? arm_operation : x86_operation)(scan->bytes, fields);
+    if (strcmp(callee->name, "runtime.(*unwinder).initAt") == 0 ||
+        strcmp(callee->name, "runtime.(*unwinder).next") == 0)
+        return OPERATION_UNWIND;
+    return strcmp(callee->name, "runtime.casgstatus") == 0 ? OPERATION_CHANGE_STATUS
+                                                           : OPERATION_OTHER;
+}
+
+static enum site site_of(const struct scan *scan, struct fields fields)
+{
+    enum operation operation = operation_of(scan, fields);
     if (operation == OPERATION_OTHER)
         return SITE_NONE;
     struct source_frame frames[MAX_INLINED];
@@ -151,29 +175,36 @@ static enum site site_of(const struct scan *scan, uint64_t link_offset)
     return SITE_NONE;
 }
 
-static void declare_in(const struct image *image, const char *name, uint64_t link_offset,
+static void declare_in(const struct image *image, const char *name, struct fields fields,
                        bool wants_queues, struct watch_list *list)
 {
     const struct go_function *function = go_image_function_named(image_go(image), name);
     if (!function)
         return;
     for (struct scan scan = scan_from(image, function->start, function->end); scan_next(&scan);) {
-        enum site site = site_of(&scan, link_offset);
-        if (site == SITE_REGAIN_PROC || site == SITE_GET_GLOBAL || (site && wants_queues))
+        enum site site = site_of(&scan, fields);
+        if (site && (site < SITE_PUT_NEXT || site == SITE_GET_GLOBAL || wants_queues))
             watch_list_add(list, WATCH_BRANCHES, scan.address, scan.address + 1, site);
     }
 }
 
-void sites_declare(const struct image *image, bool wants_queues, struct watch_list *list)
+static uint64_t offset_of(const struct image *image, const char *field)
 {
-    uint64_t link_offset;
-    if (!go_image_g_field(image_go(image), "schedlink", &link_offset))
-        link_offset = UINT64_MAX;
+    uint64_t offset;
+    return go_image_g_field(image_go(image), field, &offset) ? offset : UINT64_MAX;
+}
+
+void sites_declare(const struct image *image, const struct marking *marking,
+                   struct watch_list *list)
+{
+    struct fields fields = {offset_of(image, "schedlink"), UINT64_MAX};
+    if (marking && marking->spells_stop_counts)
+        fields.stop_count = offset_of(image, MARKING_STOP_COUNT_FIELD);
     for (size_t i = 0; i < COUNT_OF(rules); i++)
         if (i == 0 || strcmp(rules[i].within, rules[i - 1].within) != 0)
-            declare_in(image, rules[i].within, link_offset, wants_queues, list);
+            declare_in(image, rules[i].within, fields, !marking, list);
     for (size_t i = 0; i < COUNT_OF(hosts); i++)
-        declare_in(image, hosts[i], link_offset, wants_queues, list);
+        declare_in(image, hosts[i], fields, !marking, list);
 }
 
 /* The address that the instruction forms, or 0. `page` carries arm64's ADRP to the ADD after it. */

@@ -4,10 +4,12 @@
 
 #include "decode/watch.h"
 #include "image/go/go_image.h"
+#include "image/go/marking.h"
 
 /* Watches the instructions of enum site; of the run queues' only the taking from the global one,
- * unless all are wanted. */
-void sites_declare(const struct image *image, bool wants_queues, struct watch_list *list);
+ * if the image has a `marking`. */
+void sites_declare(const struct image *image, const struct marking *marking,
+                   struct watch_list *list);
 
 /* The function that the go statement which returns to `address` starts, or NULL if it is data. */
 const struct go_function *sites_started_function(const struct image *image, uint64_t address);

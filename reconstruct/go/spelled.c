@@ -12,6 +12,25 @@ enum {
     MAX_SEARCHED = 256
 };
 
+/* Otherwise the event is for a later stop of that goroutine. */
+static bool is_due(const struct goroutine *goroutine, uint8_t stop_count)
+{
+    return !goroutine->process->counts_stops || !goroutine->has_stop_count ||
+           goroutine->stop_count == stop_count;
+}
+
+void spelled_count_stop(struct go_thread *thread)
+{
+    struct scheduler *scheduler = thread->process->scheduler;
+    /* The model stops a goroutine a little before the runtime counts it. */
+    struct goroutine *goroutine =
+        thread->goroutine ? thread->goroutine : scheduler_goroutine(scheduler, thread->previous);
+    if (goroutine && (!goroutine->thread || goroutine->thread == thread))
+        goroutine->stop_count++;
+    thread->process->counts_stops = true;
+    threads_retry(scheduler->threads);
+}
+
 /* A send cannot end a wait to send, so such a wake is for a later wait of that goroutine. */
 static bool can_wake(const struct go_thread *thread, const struct goroutine *goroutine)
 {
@@ -21,24 +40,24 @@ static bool can_wake(const struct go_thread *thread, const struct goroutine *gor
            reason_of_wake(thread).kinds & goroutine->group->kind;
 }
 
-static enum model_verdict hear_wake(struct go_thread *thread, uint64_t id)
+static enum model_verdict hear_wake(struct go_thread *thread, uint64_t id, uint8_t stop_count)
 {
     struct go_process *process = thread->process;
     struct ledger *ledger = process->scheduler->ledger;
     struct goroutine *goroutine = map_get_pointer(&process->by_id, id, 0);
     const struct flow_event *own_run = NULL;
-    if (process->has_rough_time && thread->turn == TURN_NONE)
+    if (order_is_guessed(process) && thread->turn == TURN_NONE)
         thread->runs_woken = (own_run = evidence_find_own_run(thread, id)) != NULL;
     if (order_awaits_turn(thread, own_run))
         return MODEL_WAIT;
-    bool is_ready = goroutine && can_wake(thread, goroutine);
+    bool is_ready = goroutine && can_wake(thread, goroutine) && is_due(goroutine, stop_count);
     if (!is_ready && !order_is_last_chance(thread))
         return order_await_cause(thread, !goroutine);
     if (goroutine && goroutine->thread && order_awaits_stop(thread, goroutine->thread)) {
         order_blame(thread, &goroutine->wake);
         return MODEL_WAIT;
     }
-    if (goroutine && process->has_rough_time) {
+    if (goroutine && order_is_guessed(process)) {
         order_claim(thread, &goroutine->wake, is_ready);
         goroutine->heir = thread->runs_woken ? thread : NULL;
     }
@@ -46,6 +65,7 @@ static enum model_verdict hear_wake(struct go_thread *thread, uint64_t id)
     uint64_t address = thread->stub_entry.from + thread->stub_entry.size;
     if (goroutine &&
         (goroutine->state == GOROUTINE_WAITING || goroutine->state == GOROUTINE_UNSEEN)) {
+        goroutine->stop_count = stop_count;
         goroutine->is_stale |= goroutine->state == GOROUTINE_UNSEEN;
         ledger->now = thread->flow->now = GREATER(ledger->now, goroutine->since);
         goroutine_change(goroutine, GOROUTINE_RUNNABLE,
@@ -73,15 +93,16 @@ static void hear_creation(struct go_thread *thread, uint64_t id)
     }
 }
 
-enum model_verdict spelled_hear(struct go_thread *thread, enum marking_event event, uint64_t id)
+enum model_verdict spelled_hear(struct go_thread *thread, const struct marking_speller *word)
 {
-    if (event == MARKING_WAKE) {
-        if (hear_wake(thread, id) == MODEL_WAIT)
+    if (word->event == MARKING_WAKE) {
+        if (hear_wake(thread, word->id, word->stop_count) == MODEL_WAIT)
             return MODEL_WAIT;
-    } else if (event == MARKING_CREATE) {
-        hear_creation(thread, id);
+    } else if (word->event == MARKING_CREATE) {
+        hear_creation(thread, word->id);
     } else {
-        thread->spelled_id = id;
+        thread->spelled_id = word->id;
+        thread->spelled_stop_count = word->stop_count;
         thread->has_spelled = true;
     }
     threads_retry(thread->process->scheduler->threads);
@@ -121,6 +142,8 @@ bool spelled_look_up(struct go_thread *thread, const struct flow_event *landing,
     bool is_ready = goroutine ? goroutine->state == GOROUTINE_RUNNABLE ||
                                     (needs_no_wake && goroutine->state == GOROUTINE_WAITING)
                               : token != NULL;
+    if (goroutine && !is_due(goroutine, thread->spelled_stop_count))
+        is_ready = false;
     bool is_new = landing->flags & FLOW_TO_ENTRY;
     struct evidence evidence = {0};
     if (!is_new && (!process->is_complete || process->has_rough_time))

@@ -5,7 +5,9 @@
 #include "reconstruct/go/identity.h"
 
 /* The thread has spelled a whole id. */
-enum model_verdict spelled_hear(struct go_thread *thread, enum marking_event event, uint64_t id);
+enum model_verdict spelled_hear(struct go_thread *thread, const struct marking_speller *word);
+/* The runtime has raised the stop count of the goroutine that the thread runs, or last ran. */
+void spelled_count_stop(struct go_thread *thread);
 /* As identity_infer, for a thread that has spelled whom it resumes. */
 bool spelled_look_up(struct go_thread *thread, const struct flow_event *landing,
                      struct resumption *resumption);

@@ -5,8 +5,7 @@
 static enum model_verdict hear(struct go_thread *thread, struct marking_byte byte)
 {
     struct marking_speller speller = thread->speller;
-    if (marking_spell(&speller, byte) &&
-        spelled_hear(thread, speller.event, speller.id) == MODEL_WAIT)
+    if (marking_spell(&speller, byte) && spelled_hear(thread, &speller) == MODEL_WAIT)
         return MODEL_WAIT;
     thread->speller = speller;
     return MODEL_DONE;

@@ -12,7 +12,7 @@
 #include "reconstruct/go/spelled.h"
 
 enum {
-    MAX_MUTEX_DEPTH = 8,
+    MAX_MUTEX_DEPTH = 3,
     MAX_RECOVERY_CANDIDATES = 1024,
 };
 
@@ -49,15 +49,17 @@ void switches_leave(struct go_thread *thread, const struct flow_event *event)
     thread->flow->stack = &thread->flow->own;
 }
 
-/* A mutex's waiter that has been woken once already goes to the front of the line. */
-static bool waits_again(const struct goroutine *goroutine)
+/* A mutex sends a waiter that has asked before to the front of the line. */
+void switches_ask_semaphore(struct goroutine *goroutine)
 {
-    const struct call_stack *stack = &goroutine->stack;
-    for (size_t i = stack->frames.count; i-- > 0 && stack->frames.count - i < MAX_MUTEX_DEPTH;)
-        if (scheduler_role(goroutine->process->scheduler, stack->frames.items[i].function) ==
-            ROLE_MUTEX_LOOP)
-            return stack->frames.items[i].flags & FRAME_SUSPENDED;
-    return false;
+    struct frame_list *frames = &goroutine->stack.frames;
+    goroutine->is_urgent = false;
+    for (size_t i = frames->count; i-- > 0 && frames->count - i <= MAX_MUTEX_DEPTH;)
+        if (scheduler_role(goroutine->process->scheduler, frames->items[i].function) ==
+            ROLE_MUTEX_LOOP) {
+            goroutine->is_urgent = frames->items[i].flags & FRAME_HAS_WAITED;
+            frames->items[i].flags |= FRAME_HAS_WAITED;
+        }
 }
 
 static void suspend(struct goroutine *goroutine, enum timeline_kind kind, struct reason reason,
@@ -68,9 +70,6 @@ static void suspend(struct goroutine *goroutine, enum timeline_kind kind, struct
     struct call_stack *stack = &goroutine->stack;
     uint32_t interned = call_stack_intern(ledger, stack, 0);
     goroutine_name_from_stack(goroutine);
-    bool is_urgent = reason.kind == WAIT_SYNC && waits_again(goroutine);
-    for (size_t i = stack->frames.count; i-- > 0 && stack->frames.count - i < MAX_MUTEX_DEPTH;)
-        stack->frames.items[i].flags |= FRAME_SUSPENDED;
     goroutine_change(goroutine, kind == TIMELINE_GO_BLOCK ? GOROUTINE_WAITING : GOROUTINE_RUNNABLE,
                      (struct timeline_event){.kind = kind,
                                              .name = ledger_string(ledger, reason.text),
@@ -79,7 +78,7 @@ static void suspend(struct goroutine *goroutine, enum timeline_kind kind, struct
     goroutine_detach(goroutine);
     if (kind != TIMELINE_GO_BLOCK)
         queues_offer(thread, goroutine);
-    groups_add(goroutine, interned, reason.kind, is_urgent);
+    groups_add(goroutine, interned, reason.kind, reason.kind == WAIT_MUTEX && goroutine->is_urgent);
 }
 
 void switches_stop(struct go_thread *thread, enum role role, enum role caller)
@@ -89,7 +88,7 @@ void switches_stop(struct go_thread *thread, enum role role, enum role caller)
         return;
     switch (role) {
     case ROLE_PARK:
-        suspend(goroutine, TIMELINE_GO_BLOCK, *reason_of_park(goroutine), 0);
+        suspend(goroutine, TIMELINE_GO_BLOCK, reason_of_park(goroutine), 0);
         break;
     case ROLE_PREEMPT_PARK:
         suspend(goroutine, TIMELINE_GO_BLOCK, (struct reason){"preempted", WAIT_OTHER}, 0);
@@ -288,6 +287,10 @@ enum model_verdict switches_land(struct go_thread *thread, const struct flow_eve
         resume(thread, event, &resumption);
     } else {
         return MODEL_WAIT;
+    }
+    if (thread->has_spelled && thread->goroutine) {
+        thread->goroutine->stop_count = thread->spelled_stop_count;
+        thread->goroutine->has_stop_count = true;
     }
     thread->has_spelled = thread->is_recovering = thread->is_lost = false;
     return MODEL_DONE;

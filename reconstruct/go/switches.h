@@ -19,5 +19,7 @@ struct goroutine *switches_need_goroutine(struct go_thread *thread, const struct
 /* A thread that Go did not start calls into Go, and returns from there. */
 void switches_begin_callback(struct go_thread *thread);
 void switches_end_callback(struct go_thread *thread);
+/* It is calling semacquire1. */
+void switches_ask_semaphore(struct goroutine *goroutine);
 
 #endif

@@ -95,13 +95,19 @@ static bool stands_for_gogo(const struct judge *judge, const struct timeline_eve
            !strcmp(name, "yield declined");
 }
 
+/* arm64's gogo calls save_g. */
+static bool is_part_of_gogo(const char *function)
+{
+    return !strcmp(function, "gogo") || !strcmp(function, "runtime.save_g");
+}
+
 static void take_events(struct timeline_sink *sink, const struct timeline_event *events,
                         size_t count)
 {
     struct judge *judge = (struct judge *)sink;
     for (const struct timeline_event *event = events; event < events + count; event++) {
         if (event->kind == TIMELINE_ENTER && !(event->flags & TIMELINE_UNSEEN_ENTRY) &&
-            strcmp(functions_get(judge->timeline->functions, event->name)->name, "gogo") != 0) {
+            !is_part_of_gogo(functions_get(judge->timeline->functions, event->name)->name)) {
             struct thread *thread =
                 thread_of(judge, judge->timeline->tracks.items[event->thread].id);
             thread->first_call = thread->first_call ? thread->first_call : event->time;

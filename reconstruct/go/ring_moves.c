@@ -1,0 +1,105 @@
+#include "reconstruct/go/ring_moves.h"
+
+#include "base/memory.h"
+#include "reconstruct/go/evidence.h"
+#include "reconstruct/go/queues.h"
+
+/* Of watched events, so that time stays linear. */
+enum {
+    MAX_READ = 1024
+};
+
+void ring_moves_begin(struct ring_moves *moves, const struct go_thread *thread)
+{
+    moves->threads[0] = thread;
+    moves->thread_count = 1;
+    moves->events_read = 0;
+    for (unsigned rank = 0; rank < 3; rank++)
+        VECTOR_EACH (other, &thread->process->threads)
+            if (*other != thread && moves->thread_count < RING_MOVES_MAX_THREADS &&
+                rank == ((*other)->queue.ring.count ? 0
+                         : (*other)->proc           ? 1
+                                                    : 2))
+                moves->threads[moves->thread_count++] = *other;
+}
+
+static void read_on(struct ring_reader *reader)
+{
+    while ((reader->next = lookahead_next(&reader->lookahead)) &&
+           !(reader->next->flags & FLOW_PINNED))
+        continue;
+}
+
+static void open_readers(struct ring_moves *moves)
+{
+    const struct go_thread *first = moves->threads[0];
+    struct threads *threads = first->process->scheduler->threads;
+    for (size_t i = 0; i < moves->thread_count; i++) {
+        const struct go_thread *thread = moves->threads[i];
+        struct ring_reader *reader = &moves->readers[i];
+        *reader = (struct ring_reader){.lookahead = threads_look_ahead(threads, first->flow),
+                                       .copied = thread->copied,
+                                       .batch = thread->batch.count,
+                                       .has_fetched = thread->choice == CHOICE_GLOBAL};
+        if (i == 0 || threads_look_across(threads, first->flow, thread->flow, &reader->lookahead))
+            read_on(reader);
+    }
+}
+
+/* Returns whether the reader's next event is a move. */
+static bool interpret(struct scheduler *scheduler, struct ring_reader *reader,
+                      struct ring_move *move)
+{
+    enum site site = evidence_site(reader->next);
+    enum role role = scheduler_role_entered(scheduler, reader->next);
+    size_t count = 1;
+    if (site == SITE_PUT_RING) {
+        /* Up to Go 1.24, a batch from the global queue goes in one by one. */
+        reader->batch = 0;
+        move->kind = RING_PUT;
+    } else if (role == ROLE_QUEUE_BATCH) {
+        count = reader->batch;
+        move->kind = RING_PUT;
+    } else if (site == SITE_GET_RING || site == SITE_STEAL_RING) {
+        count =
+            evidence_shows_success(scheduler, reader->lookahead) ? GREATER(reader->copied, 1) : 0;
+        reader->copied = 0;
+        move->kind = site == SITE_GET_RING ? RING_GET : RING_STEAL;
+    } else if (role == ROLE_STEAL_WORK) {
+        move->kind = RING_EMPTY;
+    } else {
+        count = 0;
+        reader->copied += site == SITE_STEAL_COPY;
+        reader->batch +=
+            site == SITE_WAKE_TO_BATCH || (site == SITE_GET_GLOBAL && reader->has_fetched);
+        reader->batch -= site == SITE_BATCH_TO_GLOBAL && reader->batch;
+        reader->has_fetched |= site == SITE_GET_GLOBAL;
+    }
+    if (role == ROLE_EXECUTE || role == ROLE_QUEUE_BATCH) {
+        reader->copied = reader->batch = 0;
+        reader->has_fetched = false;
+    }
+    move->count = (uint16_t)LESSER(count, RING_SIZE);
+    return count > 0;
+}
+
+bool ring_moves_next(struct ring_moves *moves, struct ring_move *move)
+{
+    if (!moves->events_read)
+        open_readers(moves);
+    while (moves->events_read++ < MAX_READ) {
+        struct ring_reader *first = NULL;
+        for (struct ring_reader *reader = moves->readers;
+             reader < moves->readers + moves->thread_count; reader++)
+            if (reader->next && (!first || reader->next->time < first->next->time))
+                first = reader;
+        if (!first)
+            break;
+        move->thread = (size_t)(first - moves->readers);
+        bool is_move = interpret(moves->threads[0]->process->scheduler, first, move);
+        read_on(first);
+        if (is_move)
+            return true;
+    }
+    return false;
+}
