@@ -63,6 +63,8 @@ static const struct anchor {
     {"runtime.newcoro.func1", ROLE_NEW_COROUTINE},
     {"runtime.closechan", ROLE_CLOSE},
     {"runtime.semrelease1", ROLE_RELEASE_SEMAPHORE},
+    {"runtime.gcFlushBgCredit", ROLE_RELEASE_ASSISTS},
+    {"runtime.gcWakeAllAssists", ROLE_RELEASE_ASSISTS},
     {"sync.runtime_notifyListNotifyOne", ROLE_NOTIFY},
     {"sync.runtime_notifyListNotifyAll", ROLE_NOTIFY},
     {"runtime.goroutineReady", ROLE_TIMER},

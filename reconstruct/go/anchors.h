@@ -61,6 +61,7 @@ enum role {
     ROLE_SYSCALL_PROLOGUE,
     ROLE_CLOSE,
     ROLE_RELEASE_SEMAPHORE,
+    ROLE_RELEASE_ASSISTS,
     ROLE_NOTIFY,
     ROLE_TIMER,
     ROLE_MUTEX_LOOP,
@@ -90,6 +91,8 @@ enum site {
     SITE_WAKE_TO_RUN, /* a wake that bypasses `ready`, for this thread to run */
     SITE_WAKE_TO_BATCH,
     SITE_BATCH_TO_GLOBAL,
+    SITE_GET_ASSIST, /* from the line of those that wait for GC credit */
+    SITE_PUT_ASSIST, /* back at its end, for want of enough */
 };
 
 /* Whether the image is Go, and has what the model cannot do without. */

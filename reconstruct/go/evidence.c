@@ -1,7 +1,6 @@
 #include "reconstruct/go/evidence.h"
 
 #include "base/memory.h"
-#include "base/text.h"
 #include "image/go/go_image.h"
 
 enum {
@@ -34,10 +33,17 @@ static bool ends_slice(struct scheduler *scheduler, const struct flow_event *eve
            (event->kind == FLOW_GAP && event->detail != GAP_NO_CODE);
 }
 
-static void add_evidence(struct scheduler *scheduler, const struct flow_event *event)
+static void add_evidence(struct scheduler *scheduler, uint64_t address, uint32_t function)
 {
-    vector_push(&scheduler->evidence, event->to);
-    vector_push(&scheduler->evidence_functions, event->to_function);
+    vector_push(&scheduler->evidence, address);
+    vector_push(&scheduler->evidence_functions, function);
+}
+
+static struct evidence gathered(const struct scheduler *scheduler)
+{
+    return (struct evidence){.addresses = scheduler->evidence.items,
+                             .count = scheduler->evidence.count,
+                             .functions = scheduler->evidence_functions.items};
 }
 
 /* The function in which the mcall just read recovers from a panic, or 0. */
@@ -84,7 +90,7 @@ static struct evidence gather(struct scheduler *scheduler, const struct flow_eve
 {
     scheduler->evidence.count = scheduler->evidence_functions.count = scheduler->scratch.count = 0;
     if (landing)
-        add_evidence(scheduler, landing);
+        add_evidence(scheduler, landing->to, landing->to_function);
     struct panic_count panic = {0};
     const struct flow_event *event = NULL;
     while (scheduler->evidence.count < MAX_EVIDENCE && (event = lookahead_next(&lookahead)) &&
@@ -94,15 +100,13 @@ static struct evidence gather(struct scheduler *scheduler, const struct flow_eve
         else if (event->kind == FLOW_EXCEPTION)
             vector_push(&scheduler->scratch, event->from);
         else if (event->kind == FLOW_RETURN && !scheduler->scratch.count)
-            add_evidence(scheduler, event);
+            add_evidence(scheduler, event->to, event->to_function);
         else if (event->kind != FLOW_BRANCH && event->kind <= FLOW_ON)
             close_calls(scheduler, event->to);
         if (event->flags & FLOW_PINNED || event->kind == FLOW_EXCEPTION || panic.exception_height)
             count_panic(scheduler, event, &panic);
     }
-    struct evidence evidence = {.addresses = scheduler->evidence.items,
-                                .count = scheduler->evidence.count,
-                                .functions = scheduler->evidence_functions.items};
+    struct evidence evidence = gathered(scheduler);
     if (panic.height && panic.unwound > panic.height && event &&
         scheduler_role_entered(scheduler, event) == ROLE_MCALL) {
         evidence.recoverer = find_recoverer(scheduler, &lookahead);
@@ -162,6 +166,32 @@ struct agreement evidence_compare_at(const struct evidence *evidence,
                               agreed};
 }
 
+bool evidence_continue(struct go_process *process, struct evidence *evidence, uint32_t stack)
+{
+    struct scheduler *scheduler = process->scheduler;
+    const struct timeline *timeline = scheduler->ledger->timeline;
+    size_t known = evidence->count + (evidence->recoverer ? evidence->recoverer_distance : 0);
+    size_t depth = 0;
+    uint32_t rest = 0;
+    for (; stack && depth < MAX_EVIDENCE; depth++) {
+        const struct stack_node *node = stack_table_node(&timeline->stacks, stack);
+        if (functions_get(timeline->functions, node->function)->image != process->image ||
+            (depth < evidence->count ? node->address + process->bias != evidence->addresses[depth]
+                                     : depth + 1 == known && node->function != evidence->recoverer))
+            return false;
+        rest = depth == evidence->count ? stack : rest;
+        stack = node->caller;
+    }
+    if (!rest || stack || depth < known)
+        return false;
+    for (; rest; rest = stack_table_node(&timeline->stacks, rest)->caller) {
+        const struct stack_node *node = stack_table_node(&timeline->stacks, rest);
+        add_evidence(scheduler, node->address + process->bias, node->function);
+    }
+    *evidence = gathered(scheduler);
+    return true;
+}
+
 struct junction evidence_find_junction(const struct evidence *evidence,
                                        const struct call_stack *stack)
 {
@@ -182,12 +212,6 @@ struct junction evidence_find_junction(const struct evidence *evidence,
     return (struct junction){depth, evidence->count - left};
 }
 
-static bool is_runtime(const struct scheduler *scheduler, uint32_t function)
-{
-    return text_starts_with(functions_get(scheduler->ledger->timeline->functions, function)->name,
-                            "runtime.");
-}
-
 bool evidence_reaches(struct scheduler *scheduler, const struct evidence *evidence,
                       const struct call_stack *stack)
 {
@@ -195,7 +219,7 @@ bool evidence_reaches(struct scheduler *scheduler, const struct evidence *eviden
     for (size_t i = count; i-- > 1 && count - i < MAX_SEARCHED_FRAMES;)
         for (size_t j = 0; j < LESSER(evidence->count, MAX_SEARCHED_FRAMES); j++)
             if (stack->frames.items[i].resume == evidence->addresses[j] &&
-                !is_runtime(scheduler, stack->frames.items[i - 1].function))
+                !scheduler_is_runtime(scheduler, stack->frames.items[i - 1].function))
                 return true;
     return false;
 }
@@ -217,9 +241,9 @@ bool evidence_shows_goroutine(struct go_thread *thread, uint32_t function, uint6
         }
         if (evidence_site(event) == SITE_GOGO ||
             (event->kind == FLOW_GAP && event->detail != GAP_NO_CODE))
-            return event->kind == FLOW_GAP && is_go && !is_runtime(scheduler, function);
+            return event->kind == FLOW_GAP && is_go && !scheduler_is_runtime(scheduler, function);
     }
-    return is_go && !is_runtime(scheduler, function);
+    return is_go && !scheduler_is_runtime(scheduler, function);
 }
 
 bool evidence_may_wake(struct go_thread *thread)

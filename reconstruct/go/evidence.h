@@ -48,6 +48,9 @@ static inline struct agreement evidence_compare(const struct evidence *evidence,
     return evidence_compare_at(evidence, stack, stack->frames.count);
 }
 
+/* If the evidence fits this interned stack, gives it the rest of that stack and returns true. */
+bool evidence_continue(struct go_process *process, struct evidence *evidence, uint32_t stack);
+
 /* Where evidence that does not fit a stack's top meets that stack further down. */
 struct junction {
     size_t depth;  /* frames of the stack that hold; 0 if they never meet */

@@ -229,6 +229,8 @@ void goroutine_begin_stack(struct goroutine *goroutine, const struct flow_event 
     if (function)
         name_after(goroutine, function);
     goroutine->is_new = false;
+    goroutine->entry = landing->to;
+    map_set(&process->living, landing->to, 0, map_get(&process->living, landing->to, 0) + 1);
 
     /* The runtime makes it look as if goexit had called it. */
     uint64_t goexit = process->goexit;
@@ -273,6 +275,9 @@ void goroutine_free(struct goroutine *goroutine, bool has_exited)
         queues_drop(process, goroutine->token);
     groups_remove(goroutine);
     list_remove(&goroutine->in_process);
+    uint64_t twins = goroutine->is_new ? 0 : map_get(&process->living, goroutine->entry, 0);
+    if (twins)
+        map_set(&process->living, goroutine->entry, 0, twins - 1);
     if (map_get_pointer(&process->by_id, track_of(goroutine)->id, 0) == goroutine)
         map_set(&process->by_id, track_of(goroutine)->id, 0, 0);
     process->scheduler->by_track.items[goroutine->stack.track] = NULL;

@@ -8,6 +8,19 @@ enum {
     MAX_SEARCHED_GROUPS = 2048,
 };
 
+/* Steps through the groups that a search covers. Start with `search` zeroed. */
+struct search {
+    struct link *link;
+    size_t steps;
+};
+
+static struct group *next_group(const struct go_process *process, struct search *search)
+{
+    search->link = search->steps++ ? search->link->next : process->groups.first;
+    return search->steps > MAX_SEARCHED_GROUPS ? NULL
+                                               : LIST_OWNER(search->link, struct group, in_process);
+}
+
 void groups_add(struct goroutine *goroutine, uint32_t stack, enum wait_kind kind, bool is_urgent)
 {
     struct go_process *process = goroutine->process;
@@ -16,6 +29,7 @@ void groups_add(struct goroutine *goroutine, uint32_t stack, enum wait_kind kind
         group = xcalloc(1, sizeof *group);
         group->stack = stack;
         group->kind = kind;
+        group->oldest_stop = process->steps;
         const struct call_stack *frames = &goroutine->stack;
         for (size_t i = frames->frames.count; i-- > 0 && frames->frames.count - i <= PLACE_FRAMES;)
             group->place = group->place * 0x9e3779b97f4a7c15u + frames->frames.items[i].resume;
@@ -37,8 +51,37 @@ void groups_remove(struct goroutine *goroutine)
     if (group && !group->waiting.count && !group->claimed.count) {
         list_remove(&group->in_process);
         map_set(&goroutine->process->group_of_stack, group->stack, group->kind, 0);
+        goroutine->process->past_stacks[group->stack % PAST_STACKS] = group->stack;
         free(group);
     }
+}
+
+struct goroutine *groups_first_waiter(const struct go_process *process, enum wait_kind kind)
+{
+    struct goroutine *first = NULL;
+    struct search search = {0};
+    for (struct group *group; (group = next_group(process, &search));) {
+        struct goroutine *waiter = group_member(group->waiting.first);
+        if (group->kind == kind && waiter && (!first || waiter->stopped_at < first->stopped_at))
+            first = waiter;
+    }
+    return first;
+}
+
+void groups_send_back(struct goroutine *goroutine)
+{
+    goroutine->stopped_at = ++goroutine->process->steps;
+    list_append(&goroutine->group->waiting, &goroutine->in_group);
+}
+
+void groups_find_line(struct go_process *process, uint64_t place)
+{
+    struct group_list *line = &process->scheduler->line;
+    line->count = 0;
+    struct search search = {0};
+    for (struct group *group; (group = next_group(process, &search));)
+        if (group->place == place)
+            vector_push(line, group);
 }
 
 enum fit groups_find_fits(struct go_process *process, const struct evidence *evidence)
@@ -46,10 +89,8 @@ enum fit groups_find_fits(struct go_process *process, const struct evidence *evi
     struct scheduler *scheduler = process->scheduler;
     scheduler->fits.count = 0;
     struct agreement best = {FIT_NONE, 1};
-    size_t searched = 0;
-    for (struct link *link = process->groups.first; link && searched++ < MAX_SEARCHED_GROUPS;
-         link = link->next) {
-        struct group *group = LIST_OWNER(link, struct group, in_process);
+    struct search search = {0};
+    for (struct group *group; (group = next_group(process, &search));) {
         struct agreement found = evidence_compare(evidence, &group_first(group)->stack);
         if (found.fit < best.fit || (found.fit == best.fit && found.frames < best.frames))
             continue;
@@ -64,10 +105,9 @@ enum fit groups_find_fits(struct go_process *process, const struct evidence *evi
 bool groups_find_junctions(struct go_process *process, const struct evidence *evidence)
 {
     struct scheduler *scheduler = process->scheduler;
-    size_t best = 0, searched = 0;
-    for (struct link *link = process->groups.first; link && searched++ < MAX_SEARCHED_GROUPS;
-         link = link->next) {
-        struct group *group = LIST_OWNER(link, struct group, in_process);
+    size_t best = 0;
+    struct search search = {0};
+    for (struct group *group; (group = next_group(process, &search));) {
         size_t frames = evidence_find_junction(evidence, &group_first(group)->stack).frames;
         if (frames > best)
             scheduler->fits.count = 0;
@@ -76,6 +116,13 @@ bool groups_find_junctions(struct go_process *process, const struct evidence *ev
             vector_push(&scheduler->fits, group);
     }
     return best;
+}
+
+void groups_recall_stack(struct go_process *process, struct evidence *evidence)
+{
+    for (size_t i = 0; i < PAST_STACKS; i++)
+        if (evidence_continue(process, evidence, process->past_stacks[i]))
+            return;
 }
 
 /* The depth in `group` of the innermost frame that `rival` lacks. */

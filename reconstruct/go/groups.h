@@ -9,8 +9,9 @@ struct group {
     uint32_t stack;
     uint64_t place; /* a hash of the stack's top, which says what it waits on */
     enum wait_kind kind;
-    struct list waiting; /* in the order in which they would be woken */
-    struct list claimed; /* those that a token stands for */
+    uint64_t oldest_stop; /* no member has an earlier `stopped_at` */
+    struct list waiting;  /* in the order in which they would be woken */
+    struct list claimed;  /* those that a token stands for */
     uint64_t guesses; /* each may have taken the wrong member, and left this one's in its place */
     size_t doubt;     /* where its stack parts from that of a rival in such a guess */
 };
@@ -20,6 +21,13 @@ void groups_add(struct goroutine *goroutine, uint32_t stack, enum wait_kind kind
 /* Takes it out of its group, or out of the unseen. */
 void groups_remove(struct goroutine *goroutine);
 
+/* The one that has waited longest in this way, and that no token stands for; or NULL. */
+struct goroutine *groups_first_waiter(const struct go_process *process, enum wait_kind kind);
+/* Makes a waiter the last to be woken. */
+void groups_send_back(struct goroutine *goroutine);
+/* Fills the scheduler's `line` with the groups that wait at this place. */
+void groups_find_line(struct go_process *process, uint64_t place);
+
 /* Fills the scheduler's `fits` with the groups that agree best with the evidence, and says how
  * well. */
 enum fit groups_find_fits(struct go_process *process, const struct evidence *evidence);
@@ -27,6 +35,8 @@ enum fit groups_find_fits(struct go_process *process, const struct evidence *evi
 /* The same for the groups whose stacks the evidence meets further down. Returns false, and leaves
  * `fits` alone, if there are none. */
 bool groups_find_junctions(struct go_process *process, const struct evidence *evidence);
+/* Continues the evidence with a stack that fits it, if a goroutine has stopped with one before. */
+void groups_recall_stack(struct go_process *process, struct evidence *evidence);
 /* One of `fits` has been chosen by a guess. */
 void groups_note_guess(struct scheduler *scheduler);
 

@@ -3,21 +3,19 @@
 #ifndef RECONSTRUCT_GO_IDENTITY_H
 #define RECONSTRUCT_GO_IDENTITY_H
 
-#include "reconstruct/go/scheduler.h"
+#include "reconstruct/go/evidence.h"
 
 struct resumption {
     struct goroutine *goroutine;
     struct token *token; /* NULL if none led here */
     enum certainty certainty, waker_certainty;
-    bool is_stale;  /* its stack has changed unseen */
-    bool is_misfit; /* the top of its stack is of another slice */
+    bool is_stale;            /* its stack has changed unseen */
+    bool is_misfit;           /* the top of its stack is of another slice */
+    struct evidence evidence; /* to rebuild a misfit from */
 };
 
 /* `landing` is gogo's jump. Returns false if it has held the thread back, to wait for others. */
 bool identity_infer(struct go_thread *thread, const struct flow_event *landing,
                     struct resumption *resumption);
-/* The thread has just tried to steal. If it succeeds and one victim stands out, that is robbed now,
- * before another thread can take the same token. */
-void identity_find_loot(struct go_thread *thief);
 
 #endif

@@ -1,6 +1,7 @@
 /* Go's scheduler, as control flow: what each watched call and instruction means. */
 #include "base/memory.h"
 #include "image/go/go_image.h"
+#include "reconstruct/go/candidates.h"
 #include "reconstruct/go/evidence.h"
 #include "reconstruct/go/goroutines.h"
 #include "reconstruct/go/order.h"
@@ -295,7 +296,7 @@ static enum model_verdict follow_branch(struct go_thread *thread, const struct f
             return order_await_cause(thread, true);
         queues_pass_site(thread, site, return_address(event));
         if (site == SITE_STEAL_NEXT || site == SITE_STEAL_RING)
-            identity_find_loot(thread);
+            candidates_find_loot(thread);
         threads_retry(scheduler->threads);
     }
     return event->kind != FLOW_BRANCH && event->flags & FLOW_TO_ENTRY
@@ -378,6 +379,7 @@ static void finish(void *model, struct warnings *warnings)
     vector_free(&scheduler->evidence_functions);
     vector_free(&scheduler->scratch);
     vector_free(&scheduler->fits);
+    vector_free(&scheduler->line);
     map_free(&scheduler->process_of_pid);
     map_free(&scheduler->reasons);
     map_free(&scheduler->started_functions);

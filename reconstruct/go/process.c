@@ -133,6 +133,7 @@ void process_free(struct go_process *process, struct warnings *warnings)
     map_free(&process->by_id);
     map_free(&process->unstarted);
     map_free(&process->started);
+    map_free(&process->living);
     map_free(&process->group_of_stack);
     map_free(&process->woken_places);
     map_free(&process->early_wakes);

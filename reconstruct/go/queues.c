@@ -34,6 +34,11 @@ static struct token *new_wake(struct go_thread *thread, struct wake_reason reaso
     token->origin = origin;
     token->picked_at = ++thread->process->steps;
     list_append(&thread->process->unbound_tokens, &token->in_unbound);
+    /* There is only one line of assists, so nothing needs to be guessed. */
+    struct goroutine *assist =
+        reason.kinds == WAIT_ASSIST ? groups_first_waiter(thread->process, WAIT_ASSIST) : NULL;
+    if (assist)
+        queues_bind(token, assist);
     return token;
 }
 
@@ -50,6 +55,16 @@ void queues_pick_waiter(struct go_thread *thread, enum role role, uint64_t addre
     struct token *token = new_wake(thread, reason_of_wake_by(thread, role),
                                    call_stack_intern(ledger, thread->flow->stack, address));
     list_append(&thread->picked, &token->in_queue);
+}
+
+/* The waiter that the thread has picked goes to the end of its line. */
+static void pass_over_pick(struct go_thread *thread)
+{
+    const struct token *token = queued_token(thread->picked.first);
+    struct goroutine *waiter = token ? token->goroutine : NULL;
+    forget_pick(thread);
+    if (waiter)
+        groups_send_back(waiter);
 }
 
 struct token *queues_offer_wake(struct go_thread *thread, uint64_t address)
@@ -127,6 +142,12 @@ void queues_take_loot(struct go_thread *thief, struct token *token)
     thief->held_from = &thief->process->loose;
 }
 
+void queues_exchange_held(struct go_thread *thread, struct token *token)
+{
+    list_insert(token->in_queue.list, thread->held.first, &token->in_queue);
+    list_append(&thread->held, &token->in_queue);
+}
+
 static void steal(struct go_thread *thread, enum choice choice)
 {
     take(thread, NULL, choice);
@@ -190,6 +211,12 @@ void queues_pass_site(struct go_thread *thread, enum site site, uint64_t address
     case SITE_BATCH_TO_GLOBAL:
         if (thread->batch.first)
             list_append(&process->global_queue, thread->batch.first);
+        break;
+    case SITE_GET_ASSIST:
+        queues_pick_waiter(thread, ROLE_RELEASE_ASSISTS, address);
+        break;
+    case SITE_PUT_ASSIST:
+        pass_over_pick(thread);
         break;
     default:
         break;

@@ -54,6 +54,8 @@ void queues_consume(struct go_thread *thread, struct token *token);
 
 /* The thief's last steal took this token, and those before it in its ring. */
 void queues_take_loot(struct go_thread *thief, struct token *token);
+/* The thread's held token takes the place of this one in its queue, and it holds this instead. */
+void queues_exchange_held(struct go_thread *thread, struct token *token);
 
 static inline struct token *queued_token(struct link *link)
 {

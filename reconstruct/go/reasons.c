@@ -24,13 +24,13 @@ static const struct {
     {"runtime.selectgo", {"select", WAIT_SELECT}},
     {"runtime.block", {"forever", WAIT_OTHER}},
     {"runtime.main", {"forever", WAIT_OTHER}},
-    {"runtime.semacquire1", {"sync", WAIT_SYNC}},
+    {"runtime.semacquire1", {"sync", WAIT_SEMAPHORE}},
     {"sync.runtime_notifyListWait", {"sync.(*Cond).Wait", WAIT_COND}},
     {"runtime.netpollblock", {"network", WAIT_OTHER}},
     {"time.Sleep", {"sleep", WAIT_SLEEP}},
     {"runtime.(*scavengerState).sleep", {"sleep", WAIT_OTHER}},
     {"runtime.(*wakeableSleep).sleep", {"chan receive", WAIT_RECEIVE}},
-    {"runtime.gcParkAssist", {"GC mark assist wait for work", WAIT_OTHER}},
+    {"runtime.gcParkAssist", {"GC mark assist wait for work", WAIT_ASSIST}},
     {"runtime.bgsweep", {"GC background sweeper wait", WAIT_OTHER}},
     {"runtime.gcWaitOnMark", {"wait until GC ends", WAIT_OTHER}},
     {"runtime.gcParkStrongFromWeak", {"GC weak to strong wait", WAIT_OTHER}},
@@ -77,24 +77,31 @@ static const struct reason *parker_reason(const struct goroutine *goroutine)
     return reason;
 }
 
-/* What the semaphore that the top of the stack uses belongs to. */
+/* Who owns the semaphore that the top of the stack uses. */
 static enum wait_kind semaphore_kind(struct scheduler *scheduler, const struct call_stack *stack)
 {
-    size_t depth = stack->frames.count;
-    for (size_t i = depth; i-- > 0 && depth - i < MAX_SEMAPHORE_DEPTH;) {
-        enum role role = scheduler_role(scheduler, stack->frames.items[i].function);
+    const struct frame *frames = stack->frames.items;
+    size_t count = stack->frames.count, base = call_stack_base(stack);
+    enum wait_kind kind = WAIT_SEMAPHORE;
+    for (size_t i = count; i-- > base && count - i < MAX_SEMAPHORE_DEPTH;) {
+        enum role role = scheduler_role(scheduler, frames[i].function);
         if (role == ROLE_MUTEX_LOOP || role == ROLE_MUTEX_HAND_OVER)
             return WAIT_MUTEX;
         if (role == ROLE_WAIT_GROUP)
             return WAIT_GROUP;
+        if (i == base || (role != ROLE_ACQUIRE_SEMAPHORE && role != ROLE_RELEASE_SEMAPHORE))
+            continue;
+        if (scheduler_is_runtime(scheduler, frames[i - 1].function))
+            return WAIT_RUNTIME_SEMAPHORE;
+        kind = WAIT_SYNC;
     }
-    return WAIT_SYNC;
+    return kind;
 }
 
 struct reason reason_of_park(const struct goroutine *goroutine)
 {
     struct reason reason = *parker_reason(goroutine);
-    if (reason.kind == WAIT_SYNC)
+    if (reason.kind == WAIT_SEMAPHORE)
         reason.kind = semaphore_kind(goroutine->process->scheduler, &goroutine->stack);
     return reason;
 }
@@ -112,6 +119,8 @@ struct wake_reason reason_of_wake_by(const struct go_thread *thread, enum role r
     case ROLE_RELEASE_SEMAPHORE:
         return (struct wake_reason){semaphore_kind(thread->process->scheduler, thread->flow->stack),
                                     false};
+    case ROLE_RELEASE_ASSISTS:
+        return (struct wake_reason){WAIT_ASSIST, false};
     case ROLE_NOTIFY:
         return (struct wake_reason){WAIT_COND, false};
     case ROLE_TIMER:

@@ -4,16 +4,19 @@
 #include "reconstruct/go/evidence.h"
 #include "reconstruct/go/queues.h"
 
-/* Of watched events, so that time stays linear. */
+/* Watched events that may be read. More are earned with each stop and wake, so that time stays
+ * linear. They are needed where a victim stalls. */
 enum {
-    MAX_READ = 1024
+    LEAST_READ = 512,
+    READ_PER_STEP = 32,
+    MOST_READ = 1 << 16,
 };
 
 void ring_moves_begin(struct ring_moves *moves, const struct go_thread *thread)
 {
     moves->threads[0] = thread;
     moves->thread_count = 1;
-    moves->events_read = 0;
+    moves->is_open = false;
     for (unsigned rank = 0; rank < 3; rank++)
         VECTOR_EACH (other, &thread->process->threads)
             if (*other != thread && moves->thread_count < RING_MOVES_MAX_THREADS &&
@@ -33,7 +36,13 @@ static void read_on(struct ring_reader *reader)
 static void open_readers(struct ring_moves *moves)
 {
     const struct go_thread *first = moves->threads[0];
-    struct threads *threads = first->process->scheduler->threads;
+    struct go_process *process = first->process;
+    struct threads *threads = process->scheduler->threads;
+    uint64_t earned = (process->steps - process->steps_at_ring_read) * READ_PER_STEP;
+    process->ring_read_credit =
+        GREATER(LESSER(process->ring_read_credit + earned, MOST_READ), LEAST_READ);
+    process->steps_at_ring_read = process->steps;
+    moves->is_open = true;
     for (size_t i = 0; i < moves->thread_count; i++) {
         const struct go_thread *thread = moves->threads[i];
         struct ring_reader *reader = &moves->readers[i];
@@ -85,9 +94,11 @@ static bool interpret(struct scheduler *scheduler, struct ring_reader *reader,
 
 bool ring_moves_next(struct ring_moves *moves, struct ring_move *move)
 {
-    if (!moves->events_read)
+    struct go_process *process = moves->threads[0]->process;
+    if (!moves->is_open)
         open_readers(moves);
-    while (moves->events_read++ < MAX_READ) {
+    while (process->ring_read_credit) {
+        process->ring_read_credit--;
         struct ring_reader *first = NULL;
         for (struct ring_reader *reader = moves->readers;
              reader < moves->readers + moves->thread_count; reader++)
@@ -96,7 +107,7 @@ bool ring_moves_next(struct ring_moves *moves, struct ring_move *move)
         if (!first)
             break;
         move->thread = (size_t)(first - moves->readers);
-        bool is_move = interpret(moves->threads[0]->process->scheduler, first, move);
+        bool is_move = interpret(process->scheduler, first, move);
         read_on(first);
         if (is_move)
             return true;

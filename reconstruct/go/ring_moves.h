@@ -21,7 +21,8 @@ struct ring_move {
 };
 
 struct ring_moves {
-    size_t thread_count, events_read;
+    bool is_open;
+    size_t thread_count;
     const struct go_thread *threads[RING_MOVES_MAX_THREADS];
     struct ring_reader {
         struct lookahead lookahead;

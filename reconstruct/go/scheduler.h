@@ -3,6 +3,7 @@
 #define RECONSTRUCT_GO_SCHEDULER_H
 
 #include "base/list.h"
+#include "base/text.h"
 #include "image/go/marking.h"
 #include "reconstruct/go/anchors.h"
 #include "reconstruct/model.h"
@@ -17,17 +18,20 @@ enum goroutine_state {
 
 /* What a goroutine waits for, as bits, so that a wake can name the kinds that it ends. */
 enum wait_kind {
-    WAIT_SEND = 1,
-    WAIT_RECEIVE = 2,
-    WAIT_SELECT = 4,
-    WAIT_MUTEX = 8,
-    WAIT_GROUP = 16,
-    WAIT_SYNC = WAIT_MUTEX | WAIT_GROUP, /* a semaphore that is not known to be either */
-    WAIT_COND = 32,
-    WAIT_SLEEP = 64,
-    WAIT_COROUTINE = 128,
-    WAIT_OTHER = 256,
-    WAIT_ANY = 511,
+    WAIT_SEND = 1 << 0,
+    WAIT_RECEIVE = 1 << 1,
+    WAIT_SELECT = 1 << 2,
+    WAIT_MUTEX = 1 << 3,
+    WAIT_GROUP = 1 << 4,
+    WAIT_RUNTIME_SEMAPHORE = 1 << 5,
+    WAIT_COND = 1 << 6,
+    WAIT_SLEEP = 1 << 7,
+    WAIT_COROUTINE = 1 << 8,
+    WAIT_ASSIST = 1 << 9,
+    WAIT_OTHER = 1 << 10,
+    WAIT_SYNC = WAIT_MUTEX | WAIT_GROUP, /* package sync's, and not known to be either */
+    WAIT_SEMAPHORE = WAIT_SYNC | WAIT_RUNTIME_SEMAPHORE,
+    WAIT_ANY = 2 * WAIT_OTHER - 1,
 };
 
 /* The event that last woke a goroutine, or last resumed it. */
@@ -49,7 +53,7 @@ struct goroutine {
     bool is_stale;            /* it ran unseen since its stack was last known */
     bool is_named_after_wrapper;
     bool is_urgent;      /* its semaphore will put it ahead of the other waiters */
-    uint64_t entry;      /* where a new one starts; 0 if unknown */
+    uint64_t entry;      /* where it starts; 0 if unknown */
     uint32_t partner;    /* the track of the coroutine that it last took over from */
     struct group *group; /* while it is stopped */
     struct token *token; /* that is thought to stand for it */
@@ -93,6 +97,7 @@ struct go_thread {
     struct go_process *process;
     struct goroutine *goroutine; /* also while the thread is on its own stack on its behalf */
     uint32_t previous;           /* the track of the last that stopped here */
+    uint64_t previous_stop;      /* that one's `stopped_at` then */
     uint32_t partner;            /* the track of the coroutine that it is likely to switch to */
     uint32_t created;            /* the track of one that awaits its id */
     uint64_t created_id;         /* an id that awaits its goroutine */
@@ -131,6 +136,10 @@ struct open_range {
     uint32_t name;
 };
 
+enum {
+    PAST_STACKS = 251
+};
+
 struct go_process {
     struct scheduler *scheduler;
     int32_t pid;
@@ -150,13 +159,16 @@ struct go_process {
     /* By entry: how many have been created there and not started, and how many started since none
      * was waiting. */
     struct map unstarted, started;
+    struct map living; /* by entry: how many have started there and not exited */
     uint64_t last_id;
     VECTOR(uint32_t) nameless; /* tracks that lacked an id when they were made */
     uint64_t links, guessed_links;
 
-    uint64_t steps;     /* counts stops and wakes, to say which came first */
-    struct list groups; /* that have members; the last used first */
+    uint64_t steps; /* counts stops and wakes, to say which came first */
+    uint64_t ring_read_credit, steps_at_ring_read; /* belong to ring_moves.c */
+    struct list groups;                            /* that have members; the last used first */
     struct map group_of_stack;
+    uint32_t past_stacks[PAST_STACKS];  /* of groups that have emptied */
     struct list tokens, unbound_tokens; /* oldest first */
     struct list global_queue, loose;    /* the second for tokens whose queue is unknown */
     struct map woken_places;            /* pairs of a waker's stack and a place that it has woken */
@@ -169,6 +181,11 @@ struct go_process {
     struct open_range cycle, pause;
 };
 
+struct group_list {
+    struct group **items;
+    size_t count, capacity;
+};
+
 struct scheduler {
     struct ledger *ledger;
     struct threads *threads;
@@ -179,7 +196,7 @@ struct scheduler {
     struct map reasons, started_functions, start_names;
     VECTOR(uint64_t) evidence, scratch;
     VECTOR(uint32_t) evidence_functions;
-    VECTOR(struct group *) fits;
+    struct group_list fits, line;
 };
 
 static inline enum role scheduler_role(struct scheduler *scheduler, uint32_t function)
@@ -199,6 +216,12 @@ static inline enum role scheduler_role_entered(struct scheduler *scheduler,
     return event->flags & FLOW_PINNED && event->flags & FLOW_TO_ENTRY
                ? scheduler_role(scheduler, event->to_function)
                : ROLE_NONE;
+}
+
+static inline bool scheduler_is_runtime(const struct scheduler *scheduler, uint32_t function)
+{
+    return text_starts_with(functions_get(scheduler->ledger->timeline->functions, function)->name,
+                            "runtime.");
 }
 
 /* NULL once it has exited. */

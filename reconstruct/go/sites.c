@@ -132,6 +132,8 @@ static const struct rule {
     {OPERATION_STORE_LINK, SITE_PUT_GLOBAL, "runtime.globrunqput"},
     {OPERATION_LOAD_LINK, SITE_GET_GLOBAL, "runtime.globrunqget"},
     {OPERATION_LOAD_LINK, SITE_GET_GLOBAL, "runtime.globrunqgetbatch"},
+    {OPERATION_LOAD_LINK, SITE_GET_ASSIST, "runtime.gcFlushBgCredit"},
+    {OPERATION_STORE_LINK, SITE_PUT_ASSIST, "runtime.gcFlushBgCredit"},
     {OPERATION_CHANGE_STATUS, SITE_WAKE_TO_BATCH, "runtime.injectglist"},
     {OPERATION_LOAD_LINK, SITE_BATCH_TO_GLOBAL, "runtime.injectglist"},
     {OPERATION_CHANGE_STATUS, SITE_WAKE_TO_RUN,

@@ -186,6 +186,7 @@ bool spelled_look_up(struct go_thread *thread, const struct flow_event *landing,
         .is_stale = !process->is_complete &&
                     (goroutine->state == GOROUTINE_UNSEEN || goroutine->is_stale || !fits),
         .is_misfit = process->is_complete && !fits,
+        .evidence = evidence,
     };
     return true;
 }

@@ -79,6 +79,7 @@ static void suspend(struct goroutine *goroutine, enum timeline_kind kind, struct
     if (kind != TIMELINE_GO_BLOCK)
         queues_offer(thread, goroutine);
     groups_add(goroutine, interned, reason.kind, reason.kind == WAIT_MUTEX && goroutine->is_urgent);
+    thread->previous_stop = goroutine->stopped_at;
 }
 
 void switches_stop(struct go_thread *thread, enum role role, enum role caller)
@@ -174,17 +175,16 @@ static void return_to(struct go_thread *thread, const struct flow_event *landing
 
 /* Puts the frames that the slice will return through in place of those that it will not. Returns
  * false if they have no frame in common. */
-static bool rebuild_top(struct go_thread *thread, const struct flow_event *landing)
+static bool rebuild_top(struct go_thread *thread, const struct evidence *evidence)
 {
     struct call_stack *stack = &thread->goroutine->stack;
-    struct evidence evidence = evidence_gather(thread, landing);
-    struct junction junction = evidence_find_junction(&evidence, stack);
+    struct junction junction = evidence_find_junction(evidence, stack);
     if (!junction.depth || stack->gap)
         return false;
     call_stack_unwind(ledger_of(thread), stack, junction.depth);
-    for (size_t i = evidence.count - junction.frames; i > 0; i--)
-        call_stack_push(ledger_of(thread), stack, evidence.functions[i - 1], evidence.addresses[i],
-                        FRAME_RESUMED);
+    for (size_t i = evidence->count - junction.frames; i > 0; i--)
+        call_stack_push(ledger_of(thread), stack, evidence->functions[i - 1],
+                        evidence->addresses[i], FRAME_RESUMED);
     return true;
 }
 
@@ -249,7 +249,7 @@ static void resume(struct go_thread *thread, const struct flow_event *landing,
     uint64_t position = goroutine->state_position;
     if (is_new)
         goroutine_begin_stack(goroutine, landing);
-    else if (!resumption->is_misfit || !rebuild_top(thread, landing))
+    else if (!resumption->is_misfit || !rebuild_top(thread, &resumption->evidence))
         return_to(thread, landing, resumption->is_stale);
     goroutine->is_new = false;
     timeline_log_set_stack(ledger->log, position,
