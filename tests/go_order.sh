@@ -5,10 +5,11 @@
 # shellcheck source=tests/lib/emulate.sh
 . "$ROOT/tests/lib/emulate.sh"
 
-# play plain|marked <SCRIPT: leaves the wakes and starts in the file played, with short names.
+# play plain|marked|uncounted <SCRIPT: leaves the wakes and starts in the file played, with short names.
 play() {
     workloads 1.26 amd64
-    [ "$1" = plain ] || mark_workloads
+    [ "$1" != marked ] || mark_workloads
+    [ "$1" != uncounted ] || mark_workloads_without_counts
     go-script "$WORKLOADS" | sed -E 's/ runtime\.(gopark|goexit)//g; s/(runtime|main)\.//g' >played
 }
 
@@ -23,7 +24,7 @@ CAST='1 0 boot go:3 go:2 go:1 run:3 call:main.square wait:receive
 1 200 run:1 call:main.generate work'
 
 test_a_wake_ends_only_its_kind_of_wait() {
-    play marked <<END
+    play uncounted <<END
 $CAST
 1 2000 send:3
 3 3000 steal:3 wait:send
@@ -34,7 +35,7 @@ END
 }
 
 test_a_thread_keeps_the_goroutine_that_it_queued() {
-    play marked <<END
+    play uncounted <<END
 $CAST
 1 1000 send:3 work work work work work work wait:send run:3 wait:receive
 2 1500 send:3
@@ -48,7 +49,7 @@ END
 }
 
 test_a_slice_that_outlasts_its_timestamp_goes_last() {
-    play marked <<END
+    play uncounted <<END
 1 0 boot go:1 run:1 call:main.square work yield
 1 2000 fetch:1 yield
 1 3000 fetch:1 yield
@@ -60,7 +61,7 @@ END
 }
 
 test_a_running_goroutine_is_not_taken_from_its_thread() {
-    play marked <<END
+    play uncounted <<END
 1 0 boot go:1 run:1 call:main.pipeline call:main.square work yield
 1 2000 fetch:1 yield
 1 3000 go:2
@@ -73,7 +74,7 @@ END
 # Its second slice is dated too early for any order to fit.
 test_a_misfit_is_rebuilt_from_its_returns() {
     local kind
-    for kind in plain marked; do
+    for kind in plain uncounted; do
         play $kind <<END
 1 0 boot go:1 run:1 call:main.pipeline work call:main.square@1 yield
 1 5000 fetch:1 return call:main.scramble@2 yield
@@ -113,6 +114,100 @@ test_a_stranger_is_told_from_a_known_goroutine() {
 END
     expect_no_match played 'ping pipeline'
     expect_match played 'guessed: work pong$'
+}
+
+# Both wakers stall after their timestamps, and the one that seems later was first.
+test_stop_counts_order_wakes_and_resumes() {
+    play marked <<END
+$CAST
+1 3000 work send:3
+3 4000 steal:3 call:main.ping wait:receive
+2 1000 send:3
+4 2000 steal:3 wait:receive
+1 9000 go:4
+2 9000 go:5
+4 9000 go:6
+END
+    expect_played '^G3' 'G3 on 1: square' 'G3 woken by G1' 'G3 on 3: chanrecv square' \
+        'G3 woken by G2' 'G3 on 4: chanrecv ping square'
+}
+
+# Goroutines 1 and 2 are alike, and wait in that order. 3 and 4 are too, and run on threads of those numbers.
+TWINS='1 0 boot go:1 go:2 go:3 go:4
+1 100 run:1 call:main.pool call:main.ping wait:WAY
+1 200 run:2 call:main.pool call:main.ping wait:WAY
+3 300 steal:3 call:main.generate
+4 400 steal:4 call:main.generate'
+
+test_a_waker_that_stalls_keeps_its_waiter() {
+    play plain <<END
+${TWINS//WAY/receive}
+3 1000 call:runtime.send
+4 2000 call:runtime.send ready:2 return yield run:2
+3 3000 ready:1 return yield run:1
+END
+    expect_played woken 'G2 woken by G4' 'G1 woken by G3'
+}
+
+test_an_assist_without_credit_goes_to_the_back() {
+    play plain <<END
+${TWINS//WAY/assist}
+3 1000 credit:0 credit:2 yield run:2
+4 2000 credit:1 yield run:1
+END
+    expect_played woken 'G2 woken by G3' 'G1 woken by G4'
+}
+
+# Both rings hold one. Each is empty in the end, but only one before a second thief has come.
+test_the_victim_is_the_one_that_runs_dry() {
+    local victim other
+    for victim in 3 4; do
+        other=$((7 - victim))
+        play plain <<END
+${TWINS//WAY/receive}
+6 500 call:runtime.schedule
+3 1000 send:1
+4 1100 send:2
+5 2000 steal:$((victim - 2))
+$victim 3000 yield call:runtime.stealWork
+6 4000 steal:$((other - 2))
+$other 5000 yield call:runtime.stealWork
+END
+        expect_match played "^G$((victim - 2)) on 5"
+        expect_match played "^G$((other - 2)) on 6"
+    done
+}
+
+# The queue points to the shallower of two that yield in one function, and neither returns from it.
+test_a_panic_counts_the_frames_that_it_drops() {
+    play plain <<END
+1 0 boot go:1 go:2
+1 100 run:1 call:main.pool call:main.survive call:main.ping yield
+1 200 run:2 call:main.pool call:main.survive call:main.descend call:main.ping@0 yield
+1 300 fetch:2 panic:2 yield
+END
+    expect_equal "$(tail -n 1 played)" 'G2 on 1 guessed: ping descend survive pool'
+}
+
+# The second slice is dated before the first, so no goroutine is there for it, and it never returns.
+test_a_stack_seen_before_completes_the_evidence() {
+    play plain <<END
+1 0 boot go:1
+1 100 run:1 call:main.pool call:main.survive call:main.descend call:main.ping yield
+1 200 fetch:1 panic:2 return yield
+1 5000 fetch:1 call:main.survive call:main.descend call:main.ping yield
+2 1000 fetch:1 panic:2 return yield
+2 2000 go:2
+END
+    expect_match played '^G1 on 2 guessed: ping descend survive pool$'
+}
+
+test_a_span_that_begins_at_a_return_address_closes_no_call() {
+    play plain <<END
+1 0 boot go:1 run:1 call:main.pool call:main.ping yield
+1 100 fetch:1 call:main.descend@1 call:main.descend@2 call:main.descend@2 return split return return return yield
+END
+    expect_played . 'G1 on 1: pool' 'G1 on 1: ping pool'
 }
 
 run_tests

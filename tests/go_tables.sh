@@ -118,6 +118,24 @@ test_frame_sizes() {
     go-tables program frame-sizes <addresses | diff wanted -
 }
 
+# The compiler's listing marks the sequences that a preempted goroutine runs again from their start.
+test_restart_addresses() {
+    GOARCH=arm64 go_build 1.26 tests/programs/introspect program -gcflags=-S 2>listing
+    go-tables program functions >functions
+    local name offset mark start restarts=0
+    while read -r name offset mark; do
+        start=$((0x$(awk -v name="$name" '$2 == name { print $1; exit }' functions) + 10#$offset))
+        if [ "$mark" = -2 ]; then
+            expect_equal "$(go-tables program restarts <<<$((start + 4)))" $((start + 4)) "$name+$offset"
+        else
+            expect_equal "$(go-tables program restarts <<<$((start + 4)))" $start "$name+$offset"
+            restarts=$((restarts + 1))
+        fi
+    done < <(awk '$2 == "STEXT" { name = $1 }
+        name == "main.main" && $4 == "PCDATA" && $5 == "$0," && $6 ~ /^\$-[234]$/ { print name, $2, substr($6, 2) }' listing)
+    ((restarts > 0)) || fail "the listing has no such sequence"
+}
+
 test_other_programs_have_no_tables() {
     expect_exit 1 go-tables "$BUILD/backtrail" version
     expect_match stderr 'no Go tables'

@@ -77,6 +77,27 @@ test_rough_time_is_repaired_by_cause() {
     expect_valid_go_trace coarse.data
 }
 
+test_marked_is_exact_in_rough_time() {
+    workloads 1.26 amd64
+    mark_workloads
+    local name
+    for name in panic mutex pool; do
+        run_program also=coarse.data,coarse=1000 "$WORKLOADS" $name
+        expect_scores coarse.data ids=100 stacks=99.9 wakers=99.9
+    done
+    expect_valid_go_trace coarse.data
+}
+
+test_marking_of_format_1_is_still_read() {
+    local architecture
+    for architecture in amd64 arm64; do
+        workloads 1.26 $architecture
+        mark_workloads_without_counts
+        run_program '' "$WORKLOADS" pool 50
+        expect_scores perf.data ids=100 stacks=99.9 wakers=99.9
+    done
+}
+
 test_panics_faults_and_coroutines() {
     workloads 1.26 amd64
     mark_workloads
@@ -116,6 +137,25 @@ test_every_release() {
     done
 }
 
+# A missing one would only show as worse guesses.
+test_every_release_has_every_site() {
+    local release architecture site
+    for release in 1.18 system 1.22 1.23 1.24 1.25 1.26; do
+        for architecture in amd64 arm64; do
+            GOARCH=$architecture go_build $release tests/programs/introspect program
+            go-sites program >sites
+            for site in gogo {put,get}-{next,ring,global,assist} steal-{next,ring,copy} \
+                wake-to-{run,batch} batch-to-global; do
+                grep -qx "$site" sites || fail "Go $release on $architecture lacks $site"
+            done
+            [[ $release != 1.2* ]] || expect_match sites '^unwind$'
+            rm -f copy
+            backtrail mark program -o copy 2>/dev/null
+            expect_equal "$(go-sites copy | grep -c count-stop)" 1 "Go $release on $architecture"
+        done
+    done
+}
+
 test_cgo_in_a_stripped_pie() {
     CGO_ENABLED=1 go_build 1.26 tests/programs/cgocalls program -buildmode=pie -ldflags='-s -w'
     run_program '' ./program all 40
@@ -133,6 +173,14 @@ test_arm64() {
     run_program '' "$WORKLOADS" pool 50
     expect_scores perf.data ids=100 stacks=99.9 wakers=99.9
     expect_valid_go_trace perf.data
+}
+
+# Its asyncPreempt leaves by a jump.
+test_arm64_before_go_1_25() {
+    workloads 1.24 arm64
+    run_program also=late.data,start=40 "$WORKLOADS" preempt
+    expect_scores perf.data stacks=99
+    expect_scores late.data frames=98
 }
 
 test_holes_still_give_a_valid_trace() {

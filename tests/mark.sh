@@ -372,11 +372,11 @@ test_newer_go_is_tried_with_a_warning() {
 
 test_note_of_another_version_is_not_trusted() {
     use_fixture system
-    LC_ALL=C sed 's/\(MARKbacktrail\x00\x00\x00\)\x01/\1\x02/' copy >later
+    LC_ALL=C sed 's/\(MARKbacktrail\x00\x00\x00\)\x02/\1\x03/' copy >later
     expect_exit 1 spelled-ids later range
-    expect_match stderr 'later: marked in format 2'
+    expect_match stderr 'later: marked in format 3'
     expect_refusal later 'already marked'
-    LC_ALL=C sed 's/\(MARKbacktrail\x00\x00\x00\x01\x00\x00\x00\)\x08/\1\x40/' copy >damaged
+    LC_ALL=C sed 's/\(MARKbacktrail\x00\x00\x00\x02\x00\x00\x00\)\x08/\1\x40/' copy >damaged
     expect_exit 1 spelled-ids damaged range
     expect_match stderr 'damaged: the note .* is damaged'
 }

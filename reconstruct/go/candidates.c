@@ -1,15 +1,9 @@
 #include "reconstruct/go/candidates.h"
 
 #include "base/memory.h"
-#include "reconstruct/go/groups.h"
+#include "reconstruct/go/habits.h"
 #include "reconstruct/go/order.h"
-#include "reconstruct/go/queues.h"
 #include "reconstruct/go/thefts.h"
-
-enum {
-    RAREST_USUAL = 8, /* one wake in so many */
-    ANY_PLACE = 0,
-};
 
 bool candidates_include(const struct inquiry *inquiry, const struct group *group)
 {
@@ -32,20 +26,6 @@ static struct goroutine *first_in_line(const struct group *group, const struct t
     return group_member(group->waiting.first);
 }
 
-/* One wrong guess must not make a place usual. */
-static bool has_woken_before(const struct inquiry *inquiry, const struct token *token,
-                             const struct group *group)
-{
-    const struct map *places = &inquiry->process->woken_places;
-    return map_get(places, token->origin, group->place) * RAREST_USUAL >
-           map_get(places, token->origin, ANY_PLACE);
-}
-
-static void count_wake(struct map *places, uint32_t origin, uint64_t place)
-{
-    map_set(places, origin, place, map_get(places, origin, place) + 1);
-}
-
 /* Of the waiters in `groups`, the one that this wake is likeliest for, or NULL. */
 static struct goroutine *likeliest_waiter(const struct inquiry *inquiry, const struct token *token,
                                           const struct group_list *groups)
@@ -55,7 +35,8 @@ static struct goroutine *likeliest_waiter(const struct inquiry *inquiry, const s
     VECTOR_EACH (fit, groups) {
         struct goroutine *waiter =
             token->reason.kinds & (*fit)->kind ? first_in_line(*fit, token) : NULL;
-        bool is_usual = waiter && has_woken_before(inquiry, token, *fit);
+        bool is_usual =
+            waiter && groups->count > 1 && habits_is_usual(inquiry->process, token, *fit);
         if (!waiter || is_usual < is_best_usual)
             continue;
         bool is_newer = best && waiter->stopped_at > best->stopped_at;
@@ -157,13 +138,12 @@ static struct token *mend_held_wake(const struct inquiry *inquiry, struct token 
     if (process->unbound_tokens.count < 1 + !held->goroutine || is_bound_to_fit(inquiry, held))
         return held;
     const struct goroutine *waiter = waiter_woken_by(inquiry, held);
-    if (!waiter || has_woken_before(inquiry, held, waiter->group) ||
-        map_get(&process->woken_places, held->origin, ANY_PLACE) < RAREST_USUAL)
+    if (!waiter || !habits_is_unusual(process, held, waiter->group))
         return held;
     for (size_t i = 0; link && i < MAX_CANDIDATES; i++, link = link->next) {
         struct token *other = LIST_OWNER(link, struct token, in_unbound);
         if (other->position && other->in_queue.list && other->picked_at > waiter->stopped_at &&
-            has_woken_before(inquiry, other, waiter->group) && token_fits(inquiry, other)) {
+            habits_is_usual(process, other, waiter->group) && token_fits(inquiry, other)) {
             queues_exchange_held(inquiry->thread, other);
             return other;
         }
@@ -223,7 +203,7 @@ static void bind_earlier_wakes(const struct inquiry *inquiry, const struct token
         struct token *earlier = LIST_OWNER(link, struct token, in_unbound);
         link = link->next;
         if (earlier->picked_at >= token->picked_at ||
-            (earlier->origin != token->origin && !has_woken_before(inquiry, earlier, likeliest)))
+            (earlier->origin != token->origin && !habits_is_usual(process, earlier, likeliest)))
             continue;
         /* Those that do not fit this resume may still stand in the same line. */
         if (!has_line)
@@ -247,10 +227,8 @@ struct goroutine *candidates_goroutine_of(const struct inquiry *inquiry, struct 
         queues_unbind(process, claimed_waiter(inquiry, token)->token);
     bind_earlier_wakes(inquiry, token);
     queues_bind(token, waiter_woken_by(inquiry, token));
-    if (inquiry->scheduler->fits.count == 1) {
-        count_wake(&process->woken_places, token->origin, token->goroutine->group->place);
-        count_wake(&process->woken_places, token->origin, ANY_PLACE);
-    }
+    if (inquiry->scheduler->fits.count == 1)
+        habits_learn(process, token, token->goroutine->group);
     return token->goroutine;
 }
 

@@ -33,6 +33,14 @@ static bool ends_slice(struct scheduler *scheduler, const struct flow_event *eve
            (event->kind == FLOW_GAP && event->detail != GAP_NO_CODE);
 }
 
+/* Before Go 1.25, arm64's asyncPreempt leaves by a jump. */
+static bool is_return(struct scheduler *scheduler, const struct flow_event *event)
+{
+    return event->kind == FLOW_RETURN ||
+           (event->kind == FLOW_JUMP && event->flags & FLOW_INDIRECT &&
+            scheduler_role(scheduler, event->from_function) == ROLE_ASYNC_PREEMPT);
+}
+
 static void add_evidence(struct scheduler *scheduler, uint64_t address, uint32_t function)
 {
     vector_push(&scheduler->evidence, address);
@@ -93,16 +101,21 @@ static struct evidence gather(struct scheduler *scheduler, const struct flow_eve
         add_evidence(scheduler, landing->to, landing->to_function);
     struct panic_count panic = {0};
     const struct flow_event *event = NULL;
+    bool has_left = false;
     while (scheduler->evidence.count < MAX_EVIDENCE && (event = lookahead_next(&lookahead)) &&
            !ends_slice(scheduler, event)) {
         if (event->kind == FLOW_CALL && !(event->flags & FLOW_NO_FRAME))
             vector_push(&scheduler->scratch, event->from + event->size);
         else if (event->kind == FLOW_EXCEPTION)
             vector_push(&scheduler->scratch, event->from);
-        else if (event->kind == FLOW_RETURN && !scheduler->scratch.count)
+        else if (!scheduler->scratch.count && is_return(scheduler, event))
             add_evidence(scheduler, event->to, event->to_function);
-        else if (event->kind != FLOW_BRANCH && event->kind <= FLOW_ON)
+        /* A span can begin at a return address, and flow then arrives without having left. */
+        else if (event->kind == FLOW_ON ? has_left
+                                        : event->kind != FLOW_BRANCH && event->kind < FLOW_ON)
             close_calls(scheduler, event->to);
+        if (event->kind <= FLOW_GAP)
+            has_left = event->kind == FLOW_EXCEPTION || event->kind >= FLOW_OFF;
         if (event->flags & FLOW_PINNED || event->kind == FLOW_EXCEPTION || panic.exception_height)
             count_panic(scheduler, event, &panic);
     }
@@ -175,7 +188,9 @@ bool evidence_continue(struct go_process *process, struct evidence *evidence, ui
     uint32_t rest = 0;
     for (; stack && depth < MAX_EVIDENCE; depth++) {
         const struct stack_node *node = stack_table_node(&timeline->stacks, stack);
-        if (functions_get(timeline->functions, node->function)->image != process->image ||
+        const struct image *image = functions_get(timeline->functions, node->function)->image;
+        /* Only Go's own addresses have the process's bias. */
+        if (!image || !image_go(image) ||
             (depth < evidence->count ? node->address + process->bias != evidence->addresses[depth]
                                      : depth + 1 == known && node->function != evidence->recoverer))
             return false;

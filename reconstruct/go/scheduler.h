@@ -171,7 +171,7 @@ struct go_process {
     uint32_t past_stacks[PAST_STACKS];  /* of groups that have emptied */
     struct list tokens, unbound_tokens; /* oldest first */
     struct list global_queue, loose;    /* the second for tokens whose queue is unknown */
-    struct map woken_places;            /* pairs of a waker's stack and a place that it has woken */
+    struct map woken_places;            /* belongs to habits.c */
     struct map early_wakes;             /* by id, for goroutines not yet met */
 
     VECTOR(struct go_thread *) proc_owners;

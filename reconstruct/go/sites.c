@@ -104,7 +104,7 @@ static enum operation arm_operation(struct cursor bytes, struct fields fields)
         return OPERATION_STORE_INDEX;
     if ((word & 0xffc00000) == 0xb9000000)
         return OPERATION_STORE_COUNT;
-    if ((word & 0xffe0fc00) == 0xf8207800)
+    if ((word & 0xffe0ec00) == 0xf8206800) /* the index is scaled here from Go 1.26 */
         return OPERATION_STORE_ELEMENT;
     if ((word & 0xffc00000) == 0x39000000 && (word >> 10 & 0xfff) == fields.stop_count)
         return OPERATION_STORE_STOP_COUNT;

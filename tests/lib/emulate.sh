@@ -30,6 +30,15 @@ mark_workloads() {
     WORKLOADS=$WORKLOADS.marked
 }
 
+# The same in format 1, which mark writes for a runtime that keeps no count of stops.
+mark_workloads_without_counts() {
+    LC_ALL=C sed 's/trackingSeq/renamed_Seq/' "$WORKLOADS" >"$WORKLOADS.uncounted"
+    chmod +x "$WORKLOADS.uncounted"
+    WORKLOADS=$WORKLOADS.uncounted
+    mark_workloads
+    LC_ALL=C grep -qaP 'MARKbacktrail\0{3}\x01' "$WORKLOADS" || fail "$WORKLOADS is not in format 1"
+}
+
 # emulate SETTINGS COMMAND...: records to perf.data and run.truth, and to any also=FILE.
 emulate() {
     local settings=$1

@@ -10,8 +10,12 @@
  *   call:F@N     calls function F, from site N of the caller; a new goroutine starts in its first F
  *   return       returns from that
  *   send:G       wakes G with a send; receive:G with a receive
- *   wait:send    parks to send; wait:receive to receive
+ *   ready:G      wakes it from the present function
+ *   credit:G     wakes the first of the GC's assists; credit:0 sends that to the end of their line
+ *   wait:send    parks to send; wait:receive to receive; wait:assist for GC credit
  *   yield        goes to the global queue
+ *   panic:N      panics, and recovers N frames further out
+ *   split        a span of the trace ends, and the next begins
  *   work         runs many instructions */
 #include "base/fatal.h"
 #include "base/memory.h"
@@ -37,6 +41,7 @@ enum {
 struct stack {
     uint64_t functions[MOST], resumes[MOST];
     size_t depth, parked_frames;
+    uint8_t stop_count;
 };
 
 static struct thread {
@@ -99,21 +104,31 @@ static void go_back(void)
         .kind = FLOW_RETURN, .from = from, .to = thread->stack->resumes[--thread->stack->depth]});
 }
 
+static void jump_to_slot(enum marking_event event, unsigned table, unsigned slot)
+{
+    add((struct flow_event){.kind = FLOW_BRANCH,
+                            .from = marking->stubs[event].entry,
+                            .to =
+                                marking->stubs[event].tables +
+                                (uint64_t)(table * MARKING_TABLE_SLOTS + slot) * marking->slot_size,
+                            .detail = SITE_STUB});
+}
+
 /* A marked binary spells ids, and an unmarked one shows its queues. */
 static void spell(enum marking_event event, unsigned id)
 {
-    if (marking)
-        add((struct flow_event){.kind = FLOW_BRANCH,
-                                .from = marking->stubs[event].entry,
-                                .to = marking->stubs[event].tables +
-                                      (uint64_t)(MARKING_TABLE_LAST * MARKING_TABLE_SLOTS + id) *
-                                          marking->slot_size,
-                                .detail = SITE_STUB});
+    if (!marking)
+        return;
+    if (marking->spells_stop_counts)
+        jump_to_slot(event, 0, goroutines[id].stop_count);
+    jump_to_slot(event,
+                 MARKING_TABLE_LAST | (marking->spells_stop_counts ? MARKING_TABLE_LATER : 0), id);
 }
 
 static void pass(enum site site)
 {
-    if (!marking || site == SITE_GET_GLOBAL)
+    if (site == SITE_COUNT_STOP ? marking && marking->spells_stop_counts
+                                : !marking || site < SITE_PUT_NEXT || site == SITE_GET_GLOBAL)
         add((struct flow_event){
             .kind = FLOW_BRANCH, .from = here() + 1, .to = here() + 2, .detail = site});
 }
@@ -126,23 +141,46 @@ static void create(unsigned id)
     pass(SITE_PUT_RING);
 }
 
-static void wake(const char *how, unsigned id)
+static void ready(unsigned id)
 {
-    call(how);
     call("runtime.ready");
     spell(MARKING_WAKE, id);
     pass(SITE_PUT_RING);
     go_back();
+}
+
+static void wake(const char *how, unsigned id)
+{
+    call(how);
+    ready(id);
     go_back();
+}
+
+static void give_credit(unsigned id)
+{
+    call("runtime.gcFlushBgCredit");
+    pass(SITE_GET_ASSIST);
+    if (id)
+        ready(id);
+    else
+        pass(SITE_PUT_ASSIST);
+    go_back();
+}
+
+static void leave_goroutine(const char *how)
+{
+    call("runtime.mcall");
+    thread->stack = &thread->own;
+    push(entry_of("runtime.mcall"), 0);
+    call(how);
 }
 
 static void stop(const char *how, size_t parked_frames)
 {
-    call("runtime.mcall");
     thread->stack->parked_frames = parked_frames;
-    thread->stack = &thread->own;
-    push(entry_of("runtime.mcall"), 0);
-    call(how);
+    thread->stack->stop_count++;
+    leave_goroutine(how);
+    pass(SITE_COUNT_STOP);
 }
 
 static void land(uint64_t address)
@@ -173,6 +211,26 @@ static void run(unsigned id, enum site source)
         go_back();
 }
 
+static void panic_and_recover(size_t frames)
+{
+    struct stack *stack = thread->stack;
+    size_t depth = stack->depth - LESSER(frames, stack->depth - 1);
+    call("runtime.gopanic");
+    for (size_t i = depth; i < stack->depth; i++)
+        pass(SITE_UNWIND);
+    leave_goroutine("runtime.recovery");
+    spell(MARKING_RESUME, (unsigned)(stack - goroutines));
+    thread->own.depth = 1;
+    thread->stack = stack;
+    stack->depth = depth;
+    land(here() + 1);
+}
+
+static void split_span(void)
+{
+    add((struct flow_event){.kind = FLOW_ON, .to = vector_last(&thread->events)->to});
+}
+
 static void take_call(const char *name, unsigned site)
 {
     if (thread->stack->depth) {
@@ -200,8 +258,18 @@ static void take_step(char *step)
         go_back();
     } else if (!strcmp(verb, "send") || !strcmp(verb, "receive")) {
         wake(*verb == 's' ? "runtime.send" : "runtime.recv", id);
+    } else if (!strcmp(verb, "ready")) {
+        ready(id);
+    } else if (!strcmp(verb, "credit")) {
+        give_credit(id);
+    } else if (!strcmp(verb, "panic")) {
+        panic_and_recover(id);
+    } else if (!strcmp(verb, "split")) {
+        split_span();
     } else if (!strcmp(verb, "wait")) {
-        call(*name == 's' ? "runtime.chansend" : "runtime.chanrecv");
+        call(*name == 's'   ? "runtime.chansend"
+             : *name == 'r' ? "runtime.chanrecv"
+                            : "runtime.gcParkAssist");
         call("runtime.gopark");
         stop("runtime.park_m", 2);
     } else if (!strcmp(verb, "yield")) {

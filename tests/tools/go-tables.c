@@ -37,6 +37,13 @@ static void print_frame_sizes(const struct go_image *go)
             printf("%" PRIu64 "\n", size);
 }
 
+static void print_restarts(const struct go_image *go)
+{
+    char line[64];
+    while (fgets(line, sizeof line, stdin))
+        printf("%" PRIu64 "\n", go_image_restart_address(go, strtoull(line, NULL, 10)));
+}
+
 static bool print(const struct go_image *go, const char *what)
 {
     uint64_t offset;
@@ -48,6 +55,8 @@ static bool print(const struct go_image *go, const char *what)
         print_frames(go);
     else if (strcmp(what, "frame-sizes") == 0)
         print_frame_sizes(go);
+    else if (strcmp(what, "restarts") == 0)
+        print_restarts(go);
     else if (strncmp(what, "g.", 2) == 0 && go_image_g_field(go, what + 2, &offset))
         printf("%" PRIu64 "\n", offset);
     else
@@ -58,7 +67,8 @@ static bool print(const struct go_image *go, const char *what)
 int main(int argc, char **argv)
 {
     if (argc != 3) {
-        fputs("usage: go-tables BINARY (version | functions | frames | frame-sizes | g.FIELD)\n",
+        fputs("usage: go-tables BINARY (version | functions | frames | frame-sizes | restarts | "
+              "g.FIELD)\n",
               stderr);
         return 2;
     }

@@ -11,7 +11,7 @@ enum {
     LAST = MARKING_TABLE_LATER | MARKING_TABLE_LAST,
 };
 
-static const struct marking marking = {
+static struct marking marking = {
     .start = 0x10000,
     .end = 0x20000,
     .slot_size = SLOT,
@@ -75,6 +75,21 @@ static void nine_bytes_are_no_id(void **state)
     assert_false(jump(&speller, MARKING_WAKE, LAST, 1));
 }
 
+static void a_stop_count_comes_before_all_eight_bytes(void **state)
+{
+    (void)state;
+    struct marking_speller speller = {0};
+    marking.spells_stop_counts = true;
+    assert_false(jump(&speller, MARKING_WAKE, LAST, 5));
+    assert_false(jump(&speller, MARKING_WAKE, FIRST, 0xfe));
+    for (int i = 0; i < 7; i++)
+        assert_false(jump(&speller, MARKING_WAKE, MIDDLE, 1));
+    assert_true(jump(&speller, MARKING_WAKE, LAST, 2));
+    marking.spells_stop_counts = false;
+    assert_int_equal(speller.id, 0x0201010101010101);
+    assert_int_equal(speller.stop_count, 0xfe);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -82,6 +97,7 @@ int main(void)
         cmocka_unit_test(an_id_whose_start_was_lost_is_dropped),
         cmocka_unit_test(an_id_whose_end_was_lost_does_not_spoil_the_next),
         cmocka_unit_test(nine_bytes_are_no_id),
+        cmocka_unit_test(a_stop_count_comes_before_all_eight_bytes),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
