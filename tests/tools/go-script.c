@@ -228,7 +228,9 @@ static void panic_and_recover(size_t frames)
 
 static void split_span(void)
 {
-    add((struct flow_event){.kind = FLOW_ON, .to = vector_last(&thread->events)->to});
+    uint64_t address = vector_last(&thread->events)->to;
+    add((struct flow_event){.kind = FLOW_THREAD, .from = 1, .to = (uint64_t)(thread - threads)});
+    add((struct flow_event){.kind = FLOW_ON, .to = address});
 }
 
 static void take_call(const char *name, unsigned site)
