@@ -145,7 +145,7 @@ test_every_release_has_every_site() {
             GOARCH=$architecture go_build $release tests/programs/introspect program
             go-sites program >sites
             for site in gogo {put,get}-{next,ring,global,assist} steal-{next,ring,copy} \
-                wake-to-{run,batch} batch-to-global; do
+                wake-to-{run,batch} batch-to-global put-batch; do
                 grep -qx "$site" sites || fail "Go $release on $architecture lacks $site"
             done
             [[ $release != 1.2* ]] || expect_match sites '^unwind$'

@@ -90,9 +90,10 @@ enum site {
     SITE_STEAL_COPY,  /* once for each that it tries to take */
     SITE_WAKE_TO_RUN, /* a wake that bypasses `ready`, for this thread to run */
     SITE_WAKE_TO_BATCH,
-    SITE_BATCH_TO_GLOBAL,
-    SITE_GET_ASSIST, /* from the line of those that wait for GC credit */
-    SITE_PUT_ASSIST, /* back at its end, for want of enough */
+    SITE_BATCH_TO_GLOBAL, /* one of them is set aside for that queue */
+    SITE_PUT_BATCH,       /* and they join it */
+    SITE_GET_ASSIST,      /* from the line of those that wait for GC credit */
+    SITE_PUT_ASSIST,      /* back at its end, for want of enough */
 };
 
 /* Whether the image is Go, and has what the model cannot do without. */

@@ -2,6 +2,7 @@
 
 #include "base/memory.h"
 #include "reconstruct/go/habits.h"
+#include "reconstruct/go/hindsight.h"
 #include "reconstruct/go/order.h"
 #include "reconstruct/go/thefts.h"
 
@@ -106,6 +107,9 @@ void candidates_find_loot(struct go_thread *thief)
     inquiry.is_new = inquiry.landing && inquiry.landing->flags & FLOW_TO_ENTRY;
     if (inquiry.landing && (inquiry.is_new || groups_find_fits(process, &evidence) == FIT_NONE))
         scheduler->fits.count = 0;
+    if (inquiry.landing)
+        hindsight_apply(thief, inquiry.landing);
+    thief->had_other_victim = victims > 1;
     struct token *loot = thefts_find_loot(
         thief, (struct loot_filter){loot_fits, inquiry.landing ? &inquiry : NULL}, false);
     if (loot)

@@ -20,8 +20,10 @@ enum {
 
 struct guess {
     uint64_t thread, moment;
+    uint64_t step;   /* of the process */
     uint64_t slices; /* that the goroutine had run by then */
     uint32_t chosen, rivals[KEPT_RIVALS];
+    bool is_weak;
 };
 
 struct guesses {
@@ -63,7 +65,7 @@ bool hindsight_apply(struct go_thread *thread, const struct flow_event *landing)
 }
 
 void hindsight_note_guess(struct go_thread *thread, const struct flow_event *landing,
-                          struct goroutine *goroutine)
+                          struct goroutine *goroutine, bool is_weak)
 {
     const struct scheduler *scheduler = thread->process->scheduler;
     bool may_be_stranger = !thread->process->is_complete && goroutine->state == GOROUTINE_WAITING;
@@ -74,9 +76,11 @@ void hindsight_note_guess(struct go_thread *thread, const struct flow_event *lan
     struct guess *guess = &goroutine->guesses->ring[goroutine->guesses->count++ % KEPT_GUESSES];
     *guess = (struct guess){thread->flow->id,
                             hindsight_moment(landing),
+                            thread->process->steps,
                             goroutine->slices,
                             goroutine->group->stack,
-                            {0}};
+                            {0},
+                            is_weak};
     for (size_t i = 0; i < LESSER(scheduler->fits.count, KEPT_RIVALS); i++)
         guess->rivals[i] = scheduler->fits.items[i]->stack;
 }
@@ -118,9 +122,25 @@ static void overrule(const struct goroutine *goroutine, const struct guess *gues
     hindsight->wrong_slices += 1 + goroutine->slices - guess->slices;
 }
 
-/* `is_sure`: the evidence is of this goroutine, so if no rival explains it, a stranger does. */
+/* One wrong guess shows as two contradictions. The second must not overrule an earlier, right one.
+ */
+static bool is_accounted_for(const struct go_process *process, const struct guess *guess,
+                             uint32_t rival)
+{
+    const struct swap *swap = &process->last_swap;
+    return guess->step < swap->step && (rival == swap->stacks[0] || rival == swap->stacks[1]);
+}
+
+/* Several guesses can each explain a contradiction, so the weak ones are blamed first. */
+enum blame {
+    BLAME_WEAK_GUESS,
+    BLAME_ANY_GUESS,
+    BLAME_STRANGER, /* the evidence is surely this goroutine's, so if no rival explains it, one does
+                     */
+};
+
 static bool correct(struct go_process *process, const struct goroutine *goroutine,
-                    const struct evidence *evidence, bool is_sure)
+                    const struct evidence *evidence, enum blame blame)
 {
     size_t agreed = evidence_compare(evidence, &goroutine->stack).frames;
     uint32_t wrong = goroutine->group->stack;
@@ -132,8 +152,12 @@ static bool correct(struct go_process *process, const struct goroutine *goroutin
     size_t count = wrong && goroutine->guesses ? goroutine->guesses->count : 0;
     for (size_t age = 1; age <= LESSER(count, KEPT_GUESSES); age++) {
         const struct guess *guess = &goroutine->guesses->ring[(count - age) % KEPT_GUESSES];
+        if (blame == BLAME_WEAK_GUESS && !guess->is_weak)
+            continue;
         for (size_t i = 0; i < KEPT_RIVALS && guess->rivals[i]; i++) {
-            if (explains(process, guess->chosen, guess->rivals[i], wrong, rest)) {
+            if (!is_accounted_for(process, guess, guess->rivals[i]) &&
+                explains(process, guess->chosen, guess->rivals[i], wrong, rest)) {
+                process->last_swap = (struct swap){guess->step, {guess->chosen, guess->rivals[i]}};
                 overrule(goroutine, guess, fingerprint(process, guess->rivals[i]));
                 return true;
             }
@@ -141,10 +165,26 @@ static bool correct(struct go_process *process, const struct goroutine *goroutin
         if (!last_doubt && includes(process, guess->chosen, wrong))
             last_doubt = guess;
     }
-    if (!last_doubt || !is_sure)
+    if (!last_doubt || blame != BLAME_STRANGER)
         return false;
     overrule(goroutine, last_doubt, STRANGER);
     return true;
+}
+
+/* The same for the members of `fits`, which agree with the evidence furthest. */
+static bool correct_suspect(struct go_process *process, const struct evidence *evidence,
+                            enum blame blame)
+{
+    size_t tried = 0;
+    VECTOR_EACH (group, &process->scheduler->fits) {
+        const struct list *lists[] = {&(*group)->claimed, &(*group)->waiting};
+        for (size_t i = 0; i < COUNT_OF(lists); i++)
+            for (struct link *link = lists[i]->first; link && tried++ < MAX_SUSPECTS;
+                 link = link->next)
+                if (correct(process, group_member(link), evidence, blame))
+                    return true;
+    }
+    return false;
 }
 
 void hindsight_learn(struct go_thread *thread, const struct evidence *evidence, enum fit fit)
@@ -162,20 +202,12 @@ void hindsight_learn(struct go_thread *thread, const struct evidence *evidence, 
         /* Otherwise its token would head the queue for ever. */
         if (is_sure)
             queues_disown(thread);
-        if (correct(process, taken, evidence, is_sure))
+        if (correct(process, taken, evidence, BLAME_WEAK_GUESS) ||
+            correct(process, taken, evidence, is_sure ? BLAME_STRANGER : BLAME_ANY_GUESS))
             return;
     }
-    if (fit != FIT_NONE)
-        return;
-    size_t tried = 0;
-    VECTOR_EACH (group, &process->scheduler->fits) {
-        const struct list *lists[] = {&(*group)->claimed, &(*group)->waiting};
-        for (size_t i = 0; i < COUNT_OF(lists); i++)
-            for (struct link *link = lists[i]->first; link; link = link->next)
-                if (tried++ == MAX_SUSPECTS ||
-                    correct(process, group_member(link), evidence, false))
-                    return;
-    }
+    if (fit == FIT_NONE && !correct_suspect(process, evidence, BLAME_WEAK_GUESS))
+        correct_suspect(process, evidence, BLAME_ANY_GUESS);
 }
 
 void hindsight_hold_back(struct go_process *process, const struct claim *claim, uint64_t until)

@@ -10,9 +10,10 @@
 /* Narrows the scheduler's `fits` to the group that an earlier pass found right for this resume.
  * Returns false if it found that none is. */
 bool hindsight_apply(struct go_thread *thread, const struct flow_event *landing);
-/* Remembers that `goroutine` was chosen over the other `fits`. */
+/* Remembers that `goroutine` was chosen over the other `fits`. `is_weak`: the run queues did not
+ * settle it. */
 void hindsight_note_guess(struct go_thread *thread, const struct flow_event *landing,
-                          struct goroutine *goroutine);
+                          struct goroutine *goroutine, bool is_weak);
 /* Its returns have gone past the frames that its guesses were about. */
 void hindsight_forget_guesses(struct goroutine *goroutine);
 /* If the evidence contradicts the goroutine that the thread took from a queue, or every one of

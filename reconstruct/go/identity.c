@@ -175,7 +175,7 @@ bool identity_infer(struct go_thread *thread, const struct flow_event *landing,
     if (!is_sure)
         groups_note_guess(inquiry.scheduler);
     if (goroutine) {
-        hindsight_note_guess(thread, landing, goroutine);
+        hindsight_note_guess(thread, landing, goroutine, !was_expected || thread->had_other_victim);
         certainty_update_doubt(goroutine, &evidence);
     }
     *resumption = (struct resumption){

@@ -128,6 +128,7 @@ static void take(struct go_thread *thread, struct list *from, enum choice choice
         thread->held_from = &thread->process->loose;
     put_back(thread);
     thread->choice = choice;
+    thread->had_other_victim = false;
     thread->held_from = from;
     if (from && from->first)
         list_append(&thread->held, from->first);
@@ -206,11 +207,14 @@ void queues_pass_site(struct go_thread *thread, enum site site, uint64_t address
         break;
     case SITE_WAKE_TO_BATCH:
         queues_offer_wake(thread, address);
-        move_all(&thread->pending, thread->proc ? &thread->batch : &process->global_queue);
+        move_all(&thread->pending, thread->proc ? &thread->batch : &thread->outbound);
         break;
     case SITE_BATCH_TO_GLOBAL:
         if (thread->batch.first)
-            list_append(&process->global_queue, thread->batch.first);
+            list_append(&thread->outbound, thread->batch.first);
+        break;
+    case SITE_PUT_BATCH:
+        move_all(&thread->outbound, &process->global_queue);
         break;
     case SITE_GET_ASSIST:
         queues_pick_waiter(thread, ROLE_RELEASE_ASSISTS, address);
@@ -250,6 +254,7 @@ void queues_begin_search(struct go_thread *thread)
     move_all(&thread->pending, loose);
     move_all(&thread->displaced, loose);
     move_all(&thread->held, loose);
+    move_all(&thread->outbound, &thread->process->global_queue);
     move_all(&thread->batch, &thread->process->global_queue);
     thread->held_from = NULL;
     thread->choice = CHOICE_UNKNOWN;

@@ -118,9 +118,11 @@ struct go_thread {
     struct list pending, held; /* a token on its way to a queue, and one just taken from it */
     struct list displaced;     /* from `queue.next`, unless it was stolen */
     struct list batch;         /* woken together, and not yet dealt out */
+    struct list outbound;      /* those of them that are for the global queue */
     struct list *held_from;
     struct list picked; /* the token for a waiter that it is about to wake */
     enum choice choice;
+    bool had_other_victim; /* it could have stolen what it holds from another thread */
     size_t copied, stolen; /* by a steal in progress, and by the last from a ring */
 
     struct flow_event stub_entry; /* the branch that entered a marked binary's stub */
@@ -129,6 +131,12 @@ struct go_thread {
     bool runs_woken; /* it will itself run the goroutine that it is waking */
     uint64_t spelled_id;
     uint8_t spelled_stop_count;
+};
+
+/* Two stopped stacks that a guess mistook for each other. */
+struct swap {
+    uint64_t step;
+    uint32_t stacks[2];
 };
 
 struct open_range {
@@ -166,6 +174,7 @@ struct go_process {
 
     uint64_t steps; /* counts stops and wakes, to say which came first */
     uint64_t ring_read_credit, steps_at_ring_read; /* belong to ring_moves.c */
+    struct swap last_swap;                         /* belongs to hindsight.c */
     struct list groups;                            /* that have members; the last used first */
     struct map group_of_stack;
     uint32_t past_stacks[PAST_STACKS];  /* of groups that have emptied */

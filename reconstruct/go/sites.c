@@ -130,6 +130,7 @@ static const struct rule {
     {OPERATION_SWAP_INDEX, SITE_STEAL_RING, "runtime.runqgrab"},
     {OPERATION_STORE_ELEMENT, SITE_STEAL_COPY, "runtime.runqgrab"},
     {OPERATION_STORE_LINK, SITE_PUT_GLOBAL, "runtime.globrunqput"},
+    {OPERATION_STORE_LINK, SITE_PUT_BATCH, "runtime.globrunqputbatch"},
     {OPERATION_LOAD_LINK, SITE_GET_GLOBAL, "runtime.globrunqget"},
     {OPERATION_LOAD_LINK, SITE_GET_GLOBAL, "runtime.globrunqgetbatch"},
     {OPERATION_LOAD_LINK, SITE_GET_ASSIST, "runtime.gcFlushBgCredit"},

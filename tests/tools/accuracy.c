@@ -28,7 +28,7 @@ struct resume {
 struct thread {
     VECTOR(struct resume *) resumes;
     VECTOR(size_t) found;
-    uint64_t first_call; /* other than of gogo; its trace began just before. 0 if it has none */
+    uint64_t first_call; /* not within a switch; its trace began just before. 0 if it has none */
 };
 
 struct judge {
@@ -95,10 +95,11 @@ static bool stands_for_gogo(const struct judge *judge, const struct timeline_eve
            !strcmp(name, "yield declined");
 }
 
-/* arm64's gogo calls save_g. */
-static bool is_part_of_gogo(const char *function)
+/* What a thread can enter between spelling an id and landing: arm64's gogo calls save_g. */
+static bool is_within_switch(const char *function)
 {
-    return !strcmp(function, "gogo") || !strcmp(function, "runtime.save_g");
+    return !strcmp(function, "gogo") || !strcmp(function, "runtime.save_g") ||
+           !strcmp(function, "[interrupt]");
 }
 
 static void take_events(struct timeline_sink *sink, const struct timeline_event *events,
@@ -107,7 +108,7 @@ static void take_events(struct timeline_sink *sink, const struct timeline_event 
     struct judge *judge = (struct judge *)sink;
     for (const struct timeline_event *event = events; event < events + count; event++) {
         if (event->kind == TIMELINE_ENTER && !(event->flags & TIMELINE_UNSEEN_ENTRY) &&
-            !is_part_of_gogo(functions_get(judge->timeline->functions, event->name)->name)) {
+            !is_within_switch(functions_get(judge->timeline->functions, event->name)->name)) {
             struct thread *thread =
                 thread_of(judge, judge->timeline->tracks.items[event->thread].id);
             thread->first_call = thread->first_call ? thread->first_call : event->time;
@@ -257,9 +258,13 @@ static void judge_all(struct judge *judge, struct scores *scores)
                 explain(judge, resume, is_right ? "short stack" : "stack");
         }
         /* If the thread's trace begins inside this switch, the id was spelled before it. */
-        if (resume->found.certainty != CERTAINTY_GUESSED || resume->follows_a_call)
-            count(&scores->ids,
-                  judge->timeline->tracks.items[resume->found.track].id == resume->truth->to);
+        if (resume->found.certainty != CERTAINTY_GUESSED || resume->follows_a_call) {
+            bool is_right =
+                judge->timeline->tracks.items[resume->found.track].id == resume->truth->to;
+            count(&scores->ids, is_right);
+            if (!is_right && scores->ids.right * 2 > scores->ids.all) /* unmarked, most are wrong */
+                explain(judge, resume, "id");
+        }
         const void *before = map_get_pointer(&previous, resume->found.track, 0);
         map_set_pointer(&previous, resume->found.track, 0, resume->truth);
         if (!resume->is_switch || !resume->true_previous)

@@ -21,6 +21,7 @@ static const char *const names[] = {
     [SITE_WAKE_TO_RUN] = "wake-to-run",
     [SITE_WAKE_TO_BATCH] = "wake-to-batch",
     [SITE_BATCH_TO_GLOBAL] = "batch-to-global",
+    [SITE_PUT_BATCH] = "put-batch",
     [SITE_GET_ASSIST] = "get-assist",
     [SITE_PUT_ASSIST] = "put-assist",
 };
