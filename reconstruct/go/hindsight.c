@@ -122,13 +122,13 @@ static void overrule(const struct goroutine *goroutine, const struct guess *gues
     hindsight->wrong_slices += 1 + goroutine->slices - guess->slices;
 }
 
-/* One wrong guess shows as two contradictions. The second must not overrule an earlier, right one.
+/* One wrong guess shows as two contradictions. The second must not overrule a right one before it.
  */
 static bool is_accounted_for(const struct go_process *process, const struct guess *guess,
                              uint32_t rival)
 {
     const struct swap *swap = &process->last_swap;
-    return guess->step < swap->step && (rival == swap->stacks[0] || rival == swap->stacks[1]);
+    return guess->step <= swap->step && (rival == swap->stacks[0] || rival == swap->stacks[1]);
 }
 
 /* Several guesses can each explain a contradiction, so the weak ones are blamed first. */
