@@ -10,7 +10,7 @@ play() {
     workloads 1.26 amd64
     [ "$1" != marked ] || mark_workloads
     [ "$1" != uncounted ] || mark_workloads_without_counts
-    go-script "$WORKLOADS" | sed -E 's/ runtime\.(gopark|goexit)//g; s/(runtime|main)\.//g' >played
+    timeout 60 go-script "$WORKLOADS" | sed -E 's/ runtime\.(gopark|goexit)//g; s/(runtime|main)\.//g' >played
 }
 
 # expect_played PATTERN LINE...: those are the lines that match it.
@@ -208,6 +208,52 @@ test_a_span_that_begins_at_a_return_address_closes_no_call() {
 1 100 fetch:1 call:main.descend@1 call:main.descend@2 call:main.descend@2 return split return return return yield
 END
     expect_played . 'G1 on 1: pool' 'G1 on 1: ping pool'
+}
+
+# random_schedule SEED: six goroutines on four threads, whose timestamps and queues make no sense.
+random_schedule() {
+    awk -v seed="$1" '
+        function any(count) { return int(rand() * count) }
+        function one_of(words, list) { return list[1 + any(split(words, list, " "))] }
+        BEGIN {
+            srand(seed)
+            if (seed % 2) print "1 0 boot go:1 go:2 go:3 go:4 go:5 go:6"
+            for (line = 0; line < 400; line++) {
+                thread = any(5)
+                printf "%d %d", thread, time[thread] += any(3) * any(2000)
+                goroutine = running[thread]
+                if (!goroutine && !taken[goroutine = 1 + any(6)]) {
+                    printf " %s:%d", one_of("run steal fetch"), goroutine
+                    if (!depth[goroutine]) printf " call:main.pool", depth[goroutine]++
+                    taken[running[thread] = goroutine] = 1
+                }
+                if (goroutine = running[thread]) {
+                    step = one_of("send:N receive:N ready:N credit:N credit:0 go:N work call return panic stop stop stop")
+                    if (step == "call" && depth[goroutine] < 6) printf " call:main.ping@%d", any(2) + 0 * depth[goroutine]++
+                    if (step == "return" && depth[goroutine] > 1) printf " return split", depth[goroutine]--
+                    if (step == "panic" && depth[goroutine] > 2) printf " panic:2", depth[goroutine] -= 2
+                    if (step == "stop") {
+                        printf " %s", one_of("yield wait:send wait:receive wait:assist")
+                        taken[goroutine] = running[thread] = 0
+                    }
+                    if (sub(/N/, 1 + any(6), step) || step ~ /:|work/) printf " %s", step
+                }
+                print ""
+            }
+        }'
+}
+
+# SEEDS=N tries more.
+test_senseless_schedules_lose_no_start() {
+    local seed kind
+    for seed in $(seq "${SEEDS:-16}"); do
+        random_schedule "$seed" >script
+        for kind in plain marked uncounted; do
+            play $kind <script
+            (($(grep -c ' on ' played) >= $(grep -Ec '^[1-4] .*(run|steal|fetch):' script))) ||
+                fail "seed $seed, $kind: starts are missing"
+        done
+    done
 }
 
 run_tests

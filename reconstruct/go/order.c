@@ -120,13 +120,16 @@ bool order_awaits_turn(struct go_thread *thread, const struct flow_event *sequel
     return true;
 }
 
-/* Of the waiting threads that could go on, the one that is due first; or NULL. */
+/* Of the waiting threads that could go on, the one that is due first; or NULL. One that has
+ * been told to already is passed over, or two threads could give way for ever. */
 static struct go_thread *first_due(const struct go_thread *thread, bool by_settling)
 {
     struct go_thread *first = NULL;
     VECTOR_EACH (flow, &threads_of(thread)->waiting) {
         struct go_thread *other = (*flow)->model_state;
-        if (other && (by_settling ? other->can_settle : other->turn == TURN_AWAITED) &&
+        if (other &&
+            (by_settling ? other->can_settle && !other->must_settle
+                         : other->turn == TURN_AWAITED) &&
             (!first || (*flow)->deadline < first->flow->deadline))
             first = other;
     }
