@@ -1,6 +1,7 @@
 #include "reconstruct/go/candidates.h"
 
 #include "base/memory.h"
+#include "reconstruct/go/foresight.h"
 #include "reconstruct/go/habits.h"
 #include "reconstruct/go/hindsight.h"
 #include "reconstruct/go/order.h"
@@ -98,8 +99,7 @@ void candidates_find_loot(struct go_thread *thief)
     struct go_process *process = thief->process;
     struct scheduler *scheduler = process->scheduler;
     size_t victims = thefts_count_victims(thief);
-    if (!victims ||
-        !evidence_shows_success(scheduler, threads_look_ahead(scheduler->threads, thief->flow)))
+    if (!victims || !foresight_shows_success(scheduler, go_thread_look_ahead(thief)))
         return;
     struct evidence evidence;
     struct inquiry inquiry = {thief, process, scheduler,

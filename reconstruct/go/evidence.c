@@ -6,24 +6,23 @@
 enum {
     MAX_EVIDENCE = 4096,
     MAX_SEARCHED_FRAMES = 256,
-    MAX_SPELLED_IDS = 8,
 };
 
-static struct lookahead look_ahead(const struct go_thread *thread)
-{
-    return threads_look_ahead(thread->process->scheduler->threads, thread->flow);
-}
-
 /* Closes the innermost call that resumes at `address`, and those above it. */
-static bool close_calls(struct scheduler *scheduler, uint64_t address)
+static void close_calls(struct scheduler *scheduler, uint64_t address)
 {
     size_t count = scheduler->scratch.count;
     for (size_t i = count; i-- > 0 && count - i < MAX_SEARCHED_FRAMES;)
         if (scheduler->scratch.items[i] == address) {
             scheduler->scratch.count = i;
-            return true;
+            return;
         }
-    return false;
+}
+
+/* A span can begin at a return address, and flow then arrives without having left. */
+static bool may_close_calls(const struct flow_event *event, bool has_left)
+{
+    return event->kind == FLOW_ON ? has_left : event->kind != FLOW_BRANCH && event->kind < FLOW_ON;
 }
 
 static bool ends_slice(struct scheduler *scheduler, const struct flow_event *event)
@@ -54,20 +53,20 @@ static struct evidence gathered(const struct scheduler *scheduler)
                              .functions = scheduler->evidence_functions.items};
 }
 
-/* The function in which the mcall just read recovers from a panic, or 0. */
-static uint32_t find_recoverer(struct scheduler *scheduler, struct lookahead *lookahead)
+/* Reads on to gogo's jump. Gives NULL unless the scheduler gets there by way of `role` alone. */
+static const struct flow_event *find_landing(struct scheduler *scheduler,
+                                             struct lookahead *lookahead, enum role role)
 {
-    bool is_recovering = false;
+    enum role last = ROLE_NONE;
     for (const struct flow_event *event;
          (event = lookahead_next(lookahead)) && event->kind != FLOW_GAP;) {
-        enum role role = scheduler_role_entered(scheduler, event);
-        if (role && role != ROLE_RECOVERY)
+        enum role entered = scheduler_role_entered(scheduler, event);
+        if (entered && (last = entered) != role)
             break;
-        is_recovering |= role == ROLE_RECOVERY;
-        if (evidence_site(event) == SITE_GOGO && event->flags & FLOW_INDIRECT)
-            return is_recovering ? event->to_function : 0;
+        if (site_passed(event) == SITE_GOGO && event->flags & FLOW_INDIRECT)
+            return last == role ? event : NULL;
     }
-    return 0;
+    return NULL;
 }
 
 /* Heights count the calls that the slice has open. */
@@ -90,7 +89,7 @@ static void count_panic(struct scheduler *scheduler, const struct flow_event *ev
         panic->height = panic->exception_height ? 0 : height;
         panic->unwound = 0;
     }
-    panic->unwound += evidence_site(event) == SITE_UNWIND;
+    panic->unwound += site_passed(event) == SITE_UNWIND;
 }
 
 static struct evidence gather(struct scheduler *scheduler, const struct flow_event *landing,
@@ -110,9 +109,7 @@ static struct evidence gather(struct scheduler *scheduler, const struct flow_eve
             vector_push(&scheduler->scratch, event->from);
         else if (!scheduler->scratch.count && is_return(scheduler, event))
             add_evidence(scheduler, event->to, event->to_function);
-        /* A span can begin at a return address, and flow then arrives without having left. */
-        else if (event->kind == FLOW_ON ? has_left
-                                        : event->kind != FLOW_BRANCH && event->kind < FLOW_ON)
+        else if (may_close_calls(event, has_left))
             close_calls(scheduler, event->to);
         if (event->kind <= FLOW_GAP)
             has_left = event->kind == FLOW_EXCEPTION || event->kind >= FLOW_OFF;
@@ -122,7 +119,8 @@ static struct evidence gather(struct scheduler *scheduler, const struct flow_eve
     struct evidence evidence = gathered(scheduler);
     if (panic.height && panic.unwound > panic.height && event &&
         scheduler_role_entered(scheduler, event) == ROLE_MCALL) {
-        evidence.recoverer = find_recoverer(scheduler, &lookahead);
+        const struct flow_event *recovery = find_landing(scheduler, &lookahead, ROLE_RECOVERY);
+        evidence.recoverer = recovery ? recovery->to_function : 0;
         evidence.recoverer_distance = panic.unwound - panic.height;
     }
     return evidence;
@@ -130,24 +128,17 @@ static struct evidence gather(struct scheduler *scheduler, const struct flow_eve
 
 struct evidence evidence_gather(struct go_thread *thread, const struct flow_event *landing)
 {
-    return gather(thread->process->scheduler, landing, look_ahead(thread));
+    return gather(thread->process->scheduler, landing, go_thread_look_ahead(thread));
 }
 
 const struct flow_event *evidence_foresee(struct go_thread *thread, struct evidence *evidence)
 {
     struct scheduler *scheduler = thread->process->scheduler;
-    struct lookahead lookahead = look_ahead(thread);
-    for (const struct flow_event *event;
-         (event = lookahead_next(&lookahead)) && event->kind != FLOW_GAP;) {
-        enum role role = scheduler_role_entered(scheduler, event);
-        if (role && role != ROLE_EXECUTE)
-            break;
-        if (evidence_site(event) == SITE_GOGO && event->flags & FLOW_INDIRECT) {
-            *evidence = gather(scheduler, event, lookahead);
-            return event;
-        }
-    }
-    return NULL;
+    struct lookahead lookahead = go_thread_look_ahead(thread);
+    const struct flow_event *landing = find_landing(scheduler, &lookahead, ROLE_EXECUTE);
+    if (landing)
+        *evidence = gather(scheduler, landing, lookahead);
+    return landing;
 }
 
 /* `depth` frames are left after the evidence's returns. */
@@ -156,8 +147,11 @@ static enum fit compare_recoverer(const struct evidence *evidence, const struct 
 {
     if (!evidence->recoverer)
         return FIT_FULLY;
-    if (depth <= call_stack_base(stack) + evidence->recoverer_distance)
-        return stack->levels.count ? FIT_PARTLY : FIT_NONE;
+    size_t base = call_stack_base(stack);
+    if (depth <= base + evidence->recoverer_distance)
+        return base < stack->frames.count && stack->frames.items[base].flags & FRAME_UNSEEN
+                   ? FIT_PARTLY
+                   : FIT_NONE;
     return stack->frames.items[depth - 1 - evidence->recoverer_distance].function ==
                    evidence->recoverer
                ? FIT_FULLY
@@ -237,97 +231,4 @@ bool evidence_reaches(struct scheduler *scheduler, const struct evidence *eviden
                 !scheduler_is_runtime(scheduler, stack->frames.items[i - 1].function))
                 return true;
     return false;
-}
-
-bool evidence_shows_goroutine(struct go_thread *thread, uint32_t function, uint64_t *anchor)
-{
-    struct scheduler *scheduler = thread->process->scheduler;
-    const struct function *here = functions_get(scheduler->ledger->timeline->functions, function);
-    const struct go_image *go = here->image ? image_go(here->image) : NULL;
-    bool is_go = go && go_image_function_at(go, here->address);
-    *anchor = is_go ? thread->flow->run->next->to : 0;
-
-    struct lookahead lookahead = look_ahead(thread);
-    for (const struct flow_event *event; (event = lookahead_next(&lookahead));) {
-        enum role role = scheduler_role_entered(scheduler, event);
-        if (role != ROLE_NONE && role <= ROLE_CALLBACK) {
-            *anchor = event->to;
-            return role < ROLE_SCHEDULER_INIT;
-        }
-        if (evidence_site(event) == SITE_GOGO ||
-            (event->kind == FLOW_GAP && event->detail != GAP_NO_CODE))
-            return event->kind == FLOW_GAP && is_go && !scheduler_is_runtime(scheduler, function);
-    }
-    return is_go && !scheduler_is_runtime(scheduler, function);
-}
-
-bool evidence_may_wake(struct go_thread *thread)
-{
-    struct lookahead lookahead = look_ahead(thread);
-    for (const struct flow_event *event; (event = lookahead_next(&lookahead));) {
-        enum role role = scheduler_role_entered(thread->process->scheduler, event);
-        if (role)
-            return role == ROLE_READY;
-    }
-    return true;
-}
-
-bool evidence_misses_next(struct go_thread *thread, const struct go_thread *victim)
-{
-    struct scheduler *scheduler = thread->process->scheduler;
-    struct lookahead lookahead;
-    if (!threads_look_across(scheduler->threads, thread->flow, victim->flow, &lookahead))
-        return false;
-    enum site last = SITE_NONE;
-    for (const struct flow_event *event; (event = lookahead_next(&lookahead));) {
-        enum site site = evidence_site(event);
-        enum role role = scheduler_role_entered(scheduler, event);
-        if (last == SITE_PUT_NEXT && site != SITE_PUT_NEXT && (site || role))
-            return site != SITE_PUT_RING;
-        if (last == SITE_GET_NEXT && (role == ROLE_EXECUTE || role == ROLE_START_LOCKED))
-            return false;
-        if (site == SITE_GET_RING || role == ROLE_STEAL_WORK)
-            return true;
-        if (site == SITE_PUT_NEXT || site == SITE_GET_NEXT)
-            last = site;
-    }
-    return false;
-}
-
-bool evidence_shows_success(struct scheduler *scheduler, struct lookahead lookahead)
-{
-    size_t copies = 0;
-    for (const struct flow_event *event; (event = lookahead_next(&lookahead));) {
-        enum site site = evidence_site(event);
-        enum role role = scheduler_role_entered(scheduler, event);
-        /* A steal of runnext copies what it took afterwards. */
-        if (role || (site && (site != SITE_STEAL_COPY || copies++)))
-            return role == ROLE_EXECUTE || role == ROLE_START_LOCKED;
-    }
-    return false;
-}
-
-const struct flow_event *evidence_find_own_run(struct go_thread *thread, uint64_t id)
-{
-    const struct go_process *process = thread->process;
-    struct lookahead lookahead = look_ahead(thread);
-    struct marking_speller speller = {0};
-    size_t ids = 0;
-    for (const struct flow_event *event;
-         ids < MAX_SPELLED_IDS && (event = lookahead_next(&lookahead));) {
-        enum site site = evidence_site(event);
-        enum role role = scheduler_role_entered(process->scheduler, event);
-        if (role == ROLE_STEAL_WORK || role == ROLE_RELEASE_PROC || role == ROLE_ACQUIRE_PROC ||
-            site == SITE_GET_GLOBAL || event->kind == FLOW_GAP)
-            return NULL;
-        struct marking_byte byte;
-        if (site != SITE_STUB ||
-            !marking_byte_at(process->marking, event->to - process->bias, &byte) ||
-            !marking_spell(&speller, byte))
-            continue;
-        if (speller.id == id)
-            return speller.event == MARKING_RESUME ? event : NULL;
-        ids++;
-    }
-    return NULL;
 }

@@ -23,11 +23,6 @@ struct evidence evidence_gather(struct go_thread *thread, const struct flow_even
  * NULL if none is in sight. */
 const struct flow_event *evidence_foresee(struct go_thread *thread, struct evidence *evidence);
 
-static inline enum site evidence_site(const struct flow_event *event)
-{
-    return event->kind <= FLOW_BRANCH ? event->detail : SITE_NONE;
-}
-
 enum fit {
     FIT_NONE,
     FIT_PARTLY, /* as far as the stack is known */
@@ -63,22 +58,5 @@ struct junction evidence_find_junction(const struct evidence *evidence,
 /* Whether the evidence returns into the stack's own code, below the runtime's, at any depth. */
 bool evidence_reaches(struct scheduler *scheduler, const struct evidence *evidence,
                       const struct call_stack *stack);
-
-/* Whether a thread whose past is unknown is running a goroutine. `function` is where it is. */
-bool evidence_shows_goroutine(struct go_thread *thread, uint32_t function, uint64_t *anchor);
-
-/* Whether the thread can be about to call `ready`. */
-bool evidence_may_wake(struct go_thread *thread);
-
-/* Whether `victim` is about to find its runnext slot empty. */
-bool evidence_misses_next(struct go_thread *thread, const struct go_thread *victim);
-
-/* Whether the compare-and-swap on a run queue that `lookahead` has just passed succeeds, so that
- * its thread runs what it took. */
-bool evidence_shows_success(struct scheduler *scheduler, struct lookahead lookahead);
-
-/* In a marked binary, for a thread that is waking goroutine `id`: the event at which it soon takes
- * that from its own queue, or NULL. No other thread can then run it first. */
-const struct flow_event *evidence_find_own_run(struct go_thread *thread, uint64_t id);
 
 #endif

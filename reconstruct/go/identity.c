@@ -24,12 +24,12 @@ static struct goroutine *unseen_goroutine(const struct inquiry *inquiry,
 }
 
 /* A goroutine that was never seen to stop can still have been seen to be woken. */
-static struct token *unbound_held_wake(struct go_thread *thread)
+static struct token *unbound_held_wake(const struct inquiry *inquiry)
 {
-    struct token *held = queued_token(thread->held.first);
-    if (!held || !held->is_wake)
+    struct token *held = queued_token(inquiry->thread->held.first);
+    if (!held || !held->is_wake || inquiry->is_new)
         return NULL;
-    queues_unbind(thread->process, held);
+    queues_unbind(inquiry->process, held);
     return held;
 }
 
@@ -46,8 +46,7 @@ static struct goroutine *known_goroutine(const struct inquiry *inquiry)
     return thread->choice >= CHOICE_LOCKED && previous && previous->group ? previous : NULL;
 }
 
-static void resume_known(const struct inquiry *inquiry, struct goroutine *goroutine,
-                         struct resumption *resumption)
+static struct token *token_of_known(const struct inquiry *inquiry, struct goroutine *goroutine)
 {
     struct token *token = goroutine->token;
     if (inquiry->thread->choice == CHOICE_LOCKED && !token) {
@@ -63,8 +62,29 @@ static void resume_known(const struct inquiry *inquiry, struct goroutine *gorout
         queues_unbind(inquiry->process, token);
         token = NULL;
     }
-    *resumption = (struct resumption){
-        .goroutine = goroutine, .token = token, .waker_certainty = CERTAINTY_GUESSED};
+    return token;
+}
+
+static bool resume_known(const struct inquiry *inquiry, struct goroutine *goroutine,
+                         struct resumption *resumption)
+{
+    struct go_thread *thread = inquiry->thread;
+    if (thread->choice == CHOICE_LOCKED && !order_is_last_chance(thread) && !goroutine->token &&
+        !candidates_expected_token(inquiry)) {
+        order_await_cause(thread, true);
+        return false;
+    }
+    /* A guess may have given the thread's own to another meanwhile. */
+    bool is_sure = thread->choice == CHOICE_COROUTINE
+                       ? inquiry->process->is_complete && certainty_is_only_fit(goroutine)
+                       : goroutine->stopped_at == thread->previous_stop;
+    if (!is_sure)
+        groups_note_guess(inquiry->scheduler);
+    *resumption = (struct resumption){.goroutine = goroutine,
+                                      .token = token_of_known(inquiry, goroutine),
+                                      .certainty = is_sure ? CERTAINTY_CERTAIN : CERTAINTY_GUESSED,
+                                      .waker_certainty = CERTAINTY_GUESSED};
+    return true;
 }
 
 /* Holds the thread back if the evidence leads into a goroutine that still seems to be running. */
@@ -105,7 +125,7 @@ static bool holds_older_wake(const struct inquiry *inquiry)
         !held->is_wake || !inquiry->scheduler->fits.count)
         return false;
     VECTOR_EACH (fit, &inquiry->scheduler->fits)
-        if ((*fit)->kind == 0 || (*fit)->oldest_stop < held->picked_at)
+        if ((*fit)->kind == WAIT_NONE || (*fit)->oldest_stop < held->picked_at)
             return false;
     return true;
 }
@@ -140,22 +160,8 @@ bool identity_infer(struct go_thread *thread, const struct flow_event *landing,
         inquiry.scheduler->fits.count = 0;
 
     struct goroutine *goroutine = known_goroutine(&inquiry);
-    if (goroutine) {
-        bool is_switch = thread->choice == CHOICE_COROUTINE;
-        if (thread->choice == CHOICE_LOCKED && !is_last_chance && !goroutine->token &&
-            !candidates_expected_token(&inquiry)) {
-            order_await_cause(thread, true);
-            return false;
-        }
-        /* A guess may have given the thread's own to another meanwhile. */
-        bool is_sure = is_switch ? process->is_complete && certainty_is_only_fit(goroutine)
-                                 : goroutine->stopped_at == thread->previous_stop;
-        if (!is_sure)
-            groups_note_guess(inquiry.scheduler);
-        resume_known(&inquiry, goroutine, resumption);
-        resumption->certainty = is_sure ? CERTAINTY_CERTAIN : CERTAINTY_GUESSED;
-        return true;
-    }
+    if (goroutine)
+        return resume_known(&inquiry, goroutine, resumption);
 
     bool is_switch = thread->choice == CHOICE_COROUTINE && !inquiry.is_new;
     struct token *token = is_switch ? NULL : candidates_expected_token(&inquiry);
@@ -180,7 +186,7 @@ bool identity_infer(struct go_thread *thread, const struct flow_event *landing,
     }
     *resumption = (struct resumption){
         .goroutine = goroutine ? goroutine : unseen_goroutine(&inquiry, &evidence),
-        .token = goroutine ? goroutine->token : unbound_held_wake(thread),
+        .token = goroutine ? goroutine->token : unbound_held_wake(&inquiry),
         .certainty = is_sure ? CERTAINTY_CERTAIN : CERTAINTY_GUESSED,
         .waker_certainty = is_sure && (was_expected || process->tokens.count == 1)
                                ? CERTAINTY_CERTAIN

@@ -3,6 +3,7 @@
 #include "image/go/go_image.h"
 #include "reconstruct/go/candidates.h"
 #include "reconstruct/go/evidence.h"
+#include "reconstruct/go/foresight.h"
 #include "reconstruct/go/goroutines.h"
 #include "reconstruct/go/order.h"
 #include "reconstruct/go/phases.h"
@@ -212,7 +213,7 @@ static enum model_verdict follow_call(struct go_thread *thread, const struct flo
     case ROLE_SEND:
     case ROLE_RECEIVE:
     case ROLE_DEQUEUE_WAITER:
-        if (!process->marking && (role != ROLE_DEQUEUE_WAITER || evidence_may_wake(thread)))
+        if (!process->marking && (role != ROLE_DEQUEUE_WAITER || foresight_may_wake(thread)))
             queues_pick_waiter(thread, role, return_address(event));
         break;
     case ROLE_READY:

@@ -39,7 +39,7 @@ static void note_time(struct go_thread *thread, const struct flow_event *event)
 static uint64_t likely_time(struct go_thread *thread)
 {
     const struct flow_event *present = thread->flow->run->next;
-    struct lookahead lookahead = threads_look_ahead(threads_of(thread), thread->flow);
+    struct lookahead lookahead = go_thread_look_ahead(thread);
     uint64_t last = present->instructions;
     for (const struct flow_event *event;
          (event = lookahead_next(&lookahead)) && event->kind != FLOW_END;) {
@@ -60,7 +60,7 @@ static uint64_t likely_time(struct go_thread *thread)
 static uint64_t deadline(struct go_thread *thread)
 {
     uint64_t time = thread->flow->run->next->time;
-    struct lookahead lookahead = threads_look_ahead(threads_of(thread), thread->flow);
+    struct lookahead lookahead = go_thread_look_ahead(thread);
     /* Only events that are never folded may count. */
     size_t depth = 0;
     for (const struct flow_event *event; (event = lookahead_next(&lookahead));) {
@@ -83,7 +83,7 @@ static uint64_t deadline(struct go_thread *thread)
 static bool acts_soon(struct go_thread *thread)
 {
     uint64_t time = thread->flow->run->next->time;
-    struct lookahead lookahead = threads_look_ahead(threads_of(thread), thread->flow);
+    struct lookahead lookahead = go_thread_look_ahead(thread);
     for (const struct flow_event *event;
          (event = lookahead_next(&lookahead)) && !is_later(event, time);)
         if (scheduler_role_entered(thread->process->scheduler, event) >= ROLE_SCHEDULER_INIT)

@@ -1,7 +1,7 @@
 #include "reconstruct/go/ring_moves.h"
 
 #include "base/memory.h"
-#include "reconstruct/go/evidence.h"
+#include "reconstruct/go/foresight.h"
 #include "reconstruct/go/queues.h"
 
 /* Watched events that may be read. More are earned with each stop and wake, so that time stays
@@ -59,7 +59,7 @@ static void open_readers(struct ring_moves *moves)
 static bool interpret(struct scheduler *scheduler, struct ring_reader *reader,
                       struct ring_move *move)
 {
-    enum site site = evidence_site(reader->next);
+    enum site site = site_passed(reader->next);
     enum role role = scheduler_role_entered(scheduler, reader->next);
     size_t count = 1;
     if (site == SITE_PUT_RING) {
@@ -71,7 +71,7 @@ static bool interpret(struct scheduler *scheduler, struct ring_reader *reader,
         move->kind = RING_PUT;
     } else if (site == SITE_GET_RING || site == SITE_STEAL_RING) {
         count =
-            evidence_shows_success(scheduler, reader->lookahead) ? GREATER(reader->copied, 1) : 0;
+            foresight_shows_success(scheduler, reader->lookahead) ? GREATER(reader->copied, 1) : 0;
         reader->copied = 0;
         move->kind = site == SITE_GET_RING ? RING_GET : RING_STEAL;
     } else if (role == ROLE_STEAL_WORK) {

@@ -18,6 +18,7 @@ enum goroutine_state {
 
 /* What a goroutine waits for, as bits, so that a wake can name the kinds that it ends. */
 enum wait_kind {
+    WAIT_NONE, /* it is runnable */
     WAIT_SEND = 1 << 0,
     WAIT_RECEIVE = 1 << 1,
     WAIT_SELECT = 1 << 2,
@@ -243,6 +244,16 @@ static inline struct goroutine *scheduler_goroutine(const struct scheduler *sche
 static inline struct track *scheduler_track(const struct scheduler *scheduler, uint32_t track)
 {
     return &scheduler->ledger->timeline->tracks.items[track];
+}
+
+static inline enum site site_passed(const struct flow_event *event)
+{
+    return event->kind <= FLOW_BRANCH ? event->detail : SITE_NONE;
+}
+
+static inline struct lookahead go_thread_look_ahead(const struct go_thread *thread)
+{
+    return threads_look_ahead(thread->process->scheduler->threads, thread->flow);
 }
 
 /* The goroutine whose stack the thread is on, or NULL. */

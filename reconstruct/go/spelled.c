@@ -1,6 +1,7 @@
 #include "reconstruct/go/spelled.h"
 
 #include "base/memory.h"
+#include "reconstruct/go/foresight.h"
 #include "reconstruct/go/goroutines.h"
 #include "reconstruct/go/groups.h"
 #include "reconstruct/go/order.h"
@@ -47,7 +48,7 @@ static enum model_verdict hear_wake(struct go_thread *thread, uint64_t id, uint8
     struct goroutine *goroutine = map_get_pointer(&process->by_id, id, 0);
     const struct flow_event *own_run = NULL;
     if (order_is_guessed(process) && thread->turn == TURN_NONE)
-        thread->runs_woken = (own_run = evidence_find_own_run(thread, id)) != NULL;
+        thread->runs_woken = (own_run = foresight_find_own_run(thread, id)) != NULL;
     if (order_awaits_turn(thread, own_run))
         return MODEL_WAIT;
     bool is_ready = goroutine && can_wake(thread, goroutine) && is_due(goroutine, stop_count);

@@ -1,6 +1,7 @@
 #include "reconstruct/go/switches.h"
 
 #include "base/memory.h"
+#include "reconstruct/go/foresight.h"
 #include "reconstruct/go/goroutines.h"
 #include "reconstruct/go/groups.h"
 #include "reconstruct/go/hindsight.h"
@@ -97,15 +98,17 @@ void switches_stop(struct go_thread *thread, enum role role, enum role caller)
     case ROLE_GOSCHED:
     case ROLE_GOYIELD:
         suspend(goroutine, TIMELINE_GO_STOP,
-                (struct reason){caller == ROLE_GOSCHED_CALLER ? "runtime.Gosched" : "preempted", 0},
+                (struct reason){caller == ROLE_GOSCHED_CALLER ? "runtime.Gosched" : "preempted",
+                                WAIT_NONE},
                 0);
         break;
     case ROLE_SYSCALL_WITHOUT_PROC:
         if (goroutine->state == GOROUTINE_IN_SYSCALL) {
             procs_release(thread);
-            suspend(goroutine, TIMELINE_GO_SYSCALL_END, (struct reason){"", 0}, TIMELINE_LOST_PROC);
+            suspend(goroutine, TIMELINE_GO_SYSCALL_END, (struct reason){"", WAIT_NONE},
+                    TIMELINE_LOST_PROC);
         } else {
-            suspend(goroutine, TIMELINE_GO_STOP, (struct reason){"", 0}, 0);
+            suspend(goroutine, TIMELINE_GO_STOP, (struct reason){"", WAIT_NONE}, 0);
             procs_release(thread);
         }
         break;
@@ -300,7 +303,7 @@ void switches_find_bearings(struct go_thread *thread, const struct flow_event *a
 {
     struct scheduler *scheduler = thread->process->scheduler;
     uint64_t anchor;
-    bool runs_goroutine = evidence_shows_goroutine(thread, arrival->to_function, &anchor);
+    bool runs_goroutine = foresight_shows_goroutine(thread, arrival->to_function, &anchor);
     runs_goroutine = anchor && process_meet_go(thread->process, anchor) && runs_goroutine;
     struct evidence evidence =
         runs_goroutine ? evidence_gather(thread, NULL) : (struct evidence){0};

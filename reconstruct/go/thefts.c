@@ -1,7 +1,7 @@
 #include "reconstruct/go/thefts.h"
 
 #include "base/memory.h"
-#include "reconstruct/go/evidence.h"
+#include "reconstruct/go/foresight.h"
 #include "reconstruct/go/ring_moves.h"
 
 enum {
@@ -201,7 +201,7 @@ static struct token *next_loot(struct go_thread *thief, struct loot_filter filte
             continue;
         unsigned score = 1;
         if (!(*victim)->displaced.first)
-            score += !(*victim)->queue.ring.count + 2 * evidence_misses_next(thief, *victim);
+            score += !(*victim)->queue.ring.count + 2 * foresight_misses_next(thief, *victim);
         if (score > best_score) {
             best = loot;
             best_score = score;

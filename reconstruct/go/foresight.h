@@ -1,0 +1,24 @@
+/* What a thread's coming flow shows of the scheduler's next steps. */
+#ifndef RECONSTRUCT_GO_FORESIGHT_H
+#define RECONSTRUCT_GO_FORESIGHT_H
+
+#include "reconstruct/go/scheduler.h"
+
+/* Whether a thread whose past is unknown is running a goroutine. `function` is where it is. */
+bool foresight_shows_goroutine(struct go_thread *thread, uint32_t function, uint64_t *anchor);
+
+/* Whether the thread can be about to call `ready`. */
+bool foresight_may_wake(struct go_thread *thread);
+
+/* Whether `victim` is about to find its runnext slot empty. */
+bool foresight_misses_next(struct go_thread *thread, const struct go_thread *victim);
+
+/* Whether the compare-and-swap on a run queue that `lookahead` has just passed succeeds, so that
+ * its thread runs what it took. */
+bool foresight_shows_success(struct scheduler *scheduler, struct lookahead lookahead);
+
+/* In a marked binary, for a thread that is waking goroutine `id`: the event at which it soon takes
+ * that from its own queue, or NULL. No other thread can then run it first. */
+const struct flow_event *foresight_find_own_run(struct go_thread *thread, uint64_t id);
+
+#endif
