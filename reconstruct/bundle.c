@@ -3,6 +3,7 @@
 
 #include "base/memory.h"
 
+#include "reconstruct/view.h"
 #include <stdbool.h>
 #include <string.h>
 
@@ -24,7 +25,7 @@ filter_calls(const struct bundled_call *calls, size_t count, struct bundle_filte
         if (cuts) {
             uint64_t start = GREATER(filter.time + call.start, filter.floor);
             uint64_t end = GREATER(filter.time + call.start + call.duration, filter.floor);
-            passes = start <= filter.until && (end > filter.from || start >= filter.from);
+            passes = view_overlaps(filter.from, filter.until, start, end);
             start = GREATER(start, filter.from);
             call.start = (uint32_t)(start - filter.floor);
             call.duration = (uint32_t)(LESSER(end, filter.until) - start);

@@ -113,6 +113,15 @@ test_panics_faults_and_coroutines() {
     expect_equal "$(grep -c "GoID=$id Waiting->Runnable" parsed)" 151 wakes
 }
 
+# The workload yields up to 220 calls deep.
+test_a_go_trace_keeps_the_innermost_128_frames() {
+    workloads 1.26 amd64
+    run_program '' "$WORKLOADS" recursion 10
+    expect_valid_go_trace perf.data
+    expect_equal "$(awk '/ @ 0x/ { if (++depth > most) most = depth } /^[A-Z]|^$/ { depth = 0 } END { print most }' parsed)" 128
+    expect_match parsed 'runtime\.Gosched'
+}
+
 test_gc_has_cycles_and_pauses() {
     workloads 1.26 amd64
     mark_workloads

@@ -113,10 +113,21 @@ test_threads_that_wait_in_a_go_trace() {
     expect_refusal run.trace 'more than 256 threads'
 }
 
-# jz over a call of itself: each branch that is not taken makes the stack one deeper.
-test_depth_of_a_stack() {
+# recursion BYTES: jz over a call of itself. Each branch that is not taken makes the stack one deeper,
+# and a byte of trace holds six.
+recursion() {
     printf '\x74\x05\xe8\xf9\xff\xff\xff\xc3' >code
-    { printf '%b' "$PSB\x02\x23\x51\0\x10\0\0" && head -c 200000 /dev/zero | tr '\0' '\200'; } >trace.pt
+    { printf '%b' "$PSB\x02\x23\x51\0\x10\0\0" && head -c "$1" /dev/zero | tr '\0' '\200'; } >trace.pt
+}
+
+test_depth_of_a_profile() {
+    recursion 100
+    expect_exit 0 confined export trace.pt --image code@0x1000 -o out.folded
+    expect_equal "$(awk -F';' 'NF > most { most = NF } END { print most }' out.folded)" 512 frames
+}
+
+test_depth_of_a_stack() {
+    recursion 200000
     expect_exit 0 confined report -j1 --json trace.pt --image code@0x1000
     expect_json stdout '.calls >= 1199999 and .calls - .repairs == 1048575'
     expect_match stderr 'more than 1,048,576 calls deep'

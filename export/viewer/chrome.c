@@ -49,7 +49,9 @@ static inline uint8_t *put_piece(uint8_t *at, const struct chrome *chrome, struc
     return at + piece.size;
 }
 
-#define EVENT_START(phase) ",\n{\"ph\":\"" phase "\",\"name\":"
+#define BEFORE_PHASE ",\n{\"ph\":\""
+#define AFTER_PHASE "\",\"name\":"
+#define EVENT_START(phase) BEFORE_PHASE phase AFTER_PHASE
 #define PUT_LITERAL(at, text) ((uint8_t *)mempcpy(at, text, sizeof(text) - 1))
 
 static inline uint8_t *put_three_digits(uint8_t *at, uint32_t value)
@@ -90,9 +92,9 @@ static inline uint8_t *put_event(struct chrome *chrome, uint8_t phase, const str
     stream_flush_if_full(chrome->stream);
     struct piece place = chrome->rows.items[row->number - 1];
     uint8_t *at = buffer_room(&chrome->stream->chunk, name.size + place.size + 2 * EVENT_ROOM);
-    at = PUT_LITERAL(at, ",\n{\"ph\":\"");
+    at = PUT_LITERAL(at, BEFORE_PHASE);
     *at++ = phase;
-    at = put_piece(PUT_LITERAL(at, "\",\"name\":"), chrome, name);
+    at = put_piece(PUT_LITERAL(at, AFTER_PHASE), chrome, name);
     at = put_number(put_piece(at, chrome, place), row->time / 1000);
     *at++ = '.';
     return put_three_digits(at, (uint32_t)(row->time % 1000));

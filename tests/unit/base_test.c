@@ -5,6 +5,7 @@
 #include "base/memory.h"
 #include "base/temporary.h"
 #include "base/text.h"
+#include "base/warnings.h"
 #include "tests/support/unit.h"
 
 #include <fcntl.h>
@@ -96,6 +97,18 @@ static void a_temporary_folder_goes_with_its_contents_but_not_what_they_link_to(
     free(path);
 }
 
+static void warnings_past_the_limit_are_summed_up(void **state)
+{
+    (void)state;
+    struct warnings warnings = {0};
+    for (int i = 0; i < 300; i++)
+        warnings_add(&warnings, NULL, "record %d is damaged", i);
+    assert_int_equal(warnings.list.count, 201);
+    assert_string_equal(warnings.list.items[199].message, "record 199 is damaged");
+    assert_string_equal(warnings.list.items[200].message, "more warnings are left out");
+    warnings_free(&warnings);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -103,6 +116,7 @@ int main(void)
         cmocka_unit_test(cursor_overrun_sticks),
         cmocka_unit_test(durations_parse_to_the_nanosecond),
         cmocka_unit_test(ranges_are_spelled_out),
+        cmocka_unit_test(warnings_past_the_limit_are_summed_up),
         cmocka_unit_test(any_bytes_stay_harmless_in_json),
         cmocka_unit_test(a_temporary_folder_goes_with_its_contents_but_not_what_they_link_to),
     };
