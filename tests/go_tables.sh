@@ -121,10 +121,10 @@ test_frame_sizes() {
 # The compiler's listing marks the sequences that a preempted goroutine runs again from their start.
 test_restart_addresses() {
     GOARCH=arm64 go_build 1.26 tests/programs/introspect program -gcflags=-S 2>listing
-    go-tables program functions >functions
+    go-tables program functions >listed
     local name offset mark start restarts=0
     while read -r name offset mark; do
-        start=$((0x$(awk -v name="$name" '$2 == name { print $1; exit }' functions) + 10#$offset))
+        start=$((0x$(awk -v name="$name" '$2 == name { print $1; exit }' listed) + 10#$offset))
         if [ "$mark" = -2 ]; then
             expect_equal "$(go-tables program restarts <<<$((start + 4)))" $((start + 4)) "$name+$offset"
         else
