@@ -208,8 +208,7 @@ static void apply_return(struct ledger *ledger, struct call_stack *stack,
     }
     if (!call_stack_top(stack))
         reveal(ledger, stack, event);
-    /* A level that began in a signal handler comes out at a restorer, which no call leads back to.
-     */
+    /* A level that began in a signal handler comes out at its restorer, where no call returns. */
     if (!caller_of_top(stack) && !call_stack_top(stack)->resume &&
         (event->flags & FLOW_TO_ENTRY || !ledger_code_at(ledger, event->to)->image))
         call_stack_top(stack)->flags |= FRAME_RESTORER;
@@ -312,8 +311,7 @@ static void arrive_in_exception(struct ledger *ledger, struct call_stack *stack,
     bool is_sigreturn = caller && caller->flags & FRAME_RESTORER;
     if ((is_sigreturn || !is_entry) && resume_at(ledger, stack, event->to))
         return;
-    if (is_sigreturn && !is_kernel(event->to) &&
-        stack->frames.count == call_stack_base(stack) + 2) {
+    if (is_sigreturn && stack->is_untraced && stack->frames.count == call_stack_base(stack) + 2) {
         call_stack_unwind(ledger, stack, call_stack_base(stack));
         return;
     }

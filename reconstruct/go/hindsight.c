@@ -122,8 +122,7 @@ static void overrule(const struct goroutine *goroutine, const struct guess *gues
     hindsight->wrong_slices += 1 + goroutine->slices - guess->slices;
 }
 
-/* One wrong guess shows as two contradictions. The second must not overrule a right one before it.
- */
+/* One wrong guess shows as two contradictions. The second must not overrule a right guess. */
 static bool is_accounted_for(const struct go_process *process, const struct guess *guess,
                              uint32_t rival)
 {
@@ -135,8 +134,7 @@ static bool is_accounted_for(const struct go_process *process, const struct gues
 enum blame {
     BLAME_WEAK_GUESS,
     BLAME_ANY_GUESS,
-    BLAME_STRANGER, /* the evidence is surely this goroutine's, so if no rival explains it, one does
-                     */
+    BLAME_STRANGER, /* if no rival explains it; the evidence must surely be this goroutine's */
 };
 
 static bool correct(struct go_process *process, const struct goroutine *goroutine,

@@ -2,7 +2,6 @@
 #include "base/memory.h"
 #include "image/go/go_image.h"
 #include "reconstruct/go/candidates.h"
-#include "reconstruct/go/evidence.h"
 #include "reconstruct/go/foresight.h"
 #include "reconstruct/go/goroutines.h"
 #include "reconstruct/go/order.h"

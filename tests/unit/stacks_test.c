@@ -144,6 +144,8 @@ static void test_signal_handlers(void **state)
     expect("@m 1>a 5! . @h 1>l *m9 7>b", "m(a(!(h(l))) b)", 0);
     expect("@h3 <r 3! . @a20 <m2 7>b", "~m(~a(~h r(!)) b)", 0);
     expect("@h3 <r 3! . @a <m2 7>b", "~m(~h r(!) a b)", 0);
+    /* A traced interrupt is no way back from a handler. */
+    expect("@h3 <r 3! @i ^r3 7>b", "~h r(!(i) b)", 0);
 }
 
 static void test_gaps(void **state)
