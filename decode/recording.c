@@ -256,11 +256,19 @@ void recording_close(struct recording *recording)
         vector_free(&stream->switches);
     }
     vector_free(&recording->streams);
+    VECTOR_EACH (caveat, &recording->caveats)
+        free(*caveat);
+    vector_free(&recording->caveats);
     processes_free(recording->processes);
     perfdata_close(recording->perfdata);
     storage_free(recording->storage);
     free(recording->name);
     free(recording);
+}
+
+void recording_add_caveat(struct recording *recording, const char *text)
+{
+    vector_push(&recording->caveats, xstrdup(text));
 }
 
 struct cursor recording_bytes(const struct recording *recording)

@@ -69,6 +69,7 @@ struct recording {
     bool is_monotonic; /* times are CLOCK_MONOTONIC */
     bool has_wall_clock;
     int64_t wall_clock_offset; /* from a time here to nanoseconds since 1970 */
+    VECTOR(char *) caveats;    /* what every output must say of it, such as that it ended early */
     VECTOR(struct trace_stream) streams;
     struct pt_settings pt;
     struct coresight *coresight;   /* decode/coresight/ */
@@ -92,6 +93,8 @@ struct recording *recording_open(const struct input_options *options, struct war
                                  struct error *error);
 /* Takes NULL. */
 void recording_close(struct recording *recording);
+/* For the readers, while the recording is being opened. It copies `text`. */
+void recording_add_caveat(struct recording *recording, const char *text);
 
 /* The code of a process at `time`; for an input with no processes, all its code. Never NULL. */
 const struct address_space *recording_space(const struct recording *recording, int32_t pid,
