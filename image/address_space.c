@@ -226,6 +226,15 @@ struct address_epoch address_space_epoch(const struct address_space *space, uint
     return epoch;
 }
 
+bool address_space_is_32_bit(const struct address_space *space)
+{
+    uint64_t top = 0;
+    for (; space && space->kernel; space = space->parent)
+        if (space->edges.sorted.count)
+            top = GREATER(top, *vector_last(&space->edges.sorted));
+    return top && top - 1 <= UINT32_MAX;
+}
+
 /* A mapping starts at a page's edge, so it can take in the end of the segment before its own. */
 static uint64_t bias_of(const struct mapping *mapping, const struct image *image)
 {

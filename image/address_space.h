@@ -22,6 +22,9 @@ struct address_epoch {
 
 struct address_epoch address_space_epoch(const struct address_space *space, uint64_t time);
 
+/* Whether it is a process with 32-bit addresses. A 64-bit one has at least its vDSO above them. */
+bool address_space_is_32_bit(const struct address_space *space);
+
 /* What a mapping holds. */
 struct mapped_code {
     uint64_t start, end;
