@@ -37,6 +37,7 @@ struct span_pool *span_pool_new(const struct decoder_options *options, const str
         vector_free(&list.spans);
         return NULL;
     }
+    list.is_counted |= options->recording->clock >= TRACE_CLOCK_CYCLES;
     struct span_pool *pool = xmalloc(sizeof *pool);
     *pool = (struct span_pool){.options = *options,
                                .protocol = protocol,

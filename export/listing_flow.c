@@ -326,7 +326,7 @@ static void list_piece(struct flow_lister *lister)
 
 static bool clock_counts(const struct flow_lister *lister)
 {
-    return lister->listing->recording->clock >= TRACE_CLOCK_CYCLES;
+    return span_pool_spans(lister->pool)->is_counted;
 }
 
 static void finish_span(struct flow_lister *lister, struct decoded_span *done)

@@ -3,9 +3,8 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "image/go/go_image.h"
+#include "image/name_match.h"
 #include "reconstruct/go/anchors.h"
-
-#include <fnmatch.h>
 
 enum {
     BUDGET_CHECK_INTERVAL = 4096
@@ -32,6 +31,7 @@ void ledger_release(struct ledger *ledger)
 {
     histogram_free(&ledger->logged);
     vector_free(&ledger->traits);
+    map_free(&ledger->last_guesses);
     vector_free(&ledger->scratch.by_depth);
 }
 
@@ -68,7 +68,8 @@ uint64_t ledger_fold_limit(void *context, uint64_t from, uint64_t until)
     /* A wanted symbol is pinned; code with no symbol can only be found among all calls. */
     bool is_pinned = options->only_function && !strstr(options->only_function, "0x") &&
                      options->only_function[0] != '[';
-    return options->want_frames && !is_pinned ? ledger->min_duration : UINT64_MAX;
+    return options->want_frames && !is_pinned && !options->defers_durations ? ledger->min_duration
+                                                                            : UINT64_MAX;
 }
 
 static bool is_trampoline(const char *name)
@@ -105,8 +106,7 @@ unsigned ledger_learn_traits(struct ledger *ledger, uint32_t id)
 
 bool reconstruct_wants_function(const struct reconstruct_options *options, const char *name)
 {
-    return strcmp(options->only_function, name) == 0 ||
-           fnmatch(options->only_function, name, 0) == 0;
+    return name_fit(options->only_function, name) != NAME_FITS_NOT;
 }
 
 bool ledger_selects_by_id(const struct ledger *ledger, uint32_t track)

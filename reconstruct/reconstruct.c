@@ -96,8 +96,6 @@ struct timeline *reconstruct(const struct recording *recording, struct reconstru
 {
     struct timeline *timeline = timeline_new(recording);
     diagnose_recording(timeline);
-    VECTOR_EACH (caveat, &recording->caveats)
-        timeline_add_caveat(timeline, *caveat);
     if ((recording->source == SOURCE_SAMPLE ? reconstruct_samples
          : recording->source == SOURCE_GO_TRACE
              ? reconstruct_go_trace

@@ -19,11 +19,14 @@ struct reconstruct_options {
 
     bool want_frames;          /* otherwise only states, ranges and gaps are logged */
     bool want_bundles;         /* frames may come as TIMELINE_BUNDLE */
-    const char *only_function; /* log only faults, and frames with this name or glob */
+    const char *only_function; /* log only faults, and frames whose names fit this at all */
     bool want_totals;          /* of functions; the other totals are always made */
     bool show_runtime;         /* keep wrappers and scheduler frames */
     bool show_inlined;
     bool ids_follow; /* a Go trace will supply the goroutines' ids */
+    /* With the last and with `want_frames`: log only the calls that folding leaves, and leave their
+     * durations out of the totals, since the Go trace can pair them with other returns. */
+    bool defers_durations;
     bool reference;  /* use libipt or OpenCSD throughout */
     unsigned jobs;
     struct hindsight *hindsight; /* reconstruct_flow sets it */

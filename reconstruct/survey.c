@@ -90,7 +90,7 @@ struct survey *survey_new(const struct survey_options *options, struct warnings 
             survey->weights[i] +
             LESSER(GREATER(span->end - span->start, MIN_SPAN_WEIGHT), MAX_SPAN_WEIGHT);
     }
-    survey->counts = options->decoder.recording->clock >= TRACE_CLOCK_CYCLES || list->is_counted;
+    survey->counts = list->is_counted;
     survey->fold_limit = options->fold_limit(options->context, 0, 0);
     /* A remembered span that had to be decoded again would be counted twice. */
     survey->remembers = !options->want_function_totals || survey->fold_limit == UINT64_MAX;

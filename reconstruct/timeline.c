@@ -13,6 +13,8 @@ struct timeline *timeline_new(const struct recording *recording)
     timeline->recording = recording;
     timeline->functions = functions_new();
     timeline_clear(timeline);
+    VECTOR_EACH (caveat, &recording->caveats)
+        timeline_add_caveat(timeline, *caveat);
     return timeline;
 }
 

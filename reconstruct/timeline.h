@@ -45,7 +45,9 @@ static inline bool track_is_scheduled(const struct track *track)
 
 /* `name` is a string unless it says otherwise. `thread` is the track of the thread it ran on. */
 enum timeline_kind {
-    TIMELINE_ENTER, /* `name` is a function; `other` is its CPU plus one, or 0 */
+    /* `name` is a function; `other` is its CPU plus one, or 0. `certainty` is CERTAINTY_GUESSED if
+     * the call spans a guessed resume: its LEAVE may then be another call's. */
+    TIMELINE_ENTER,
     TIMELINE_LEAVE,
     TIMELINE_GAP, /* has a duration and nests like a frame; `detail` is an enum gap_cause */
 

@@ -109,6 +109,13 @@ void timeline_log_set_duration(struct timeline_log *log, uint64_t position, uint
     amend(log, position, offsetof(struct timeline_event, duration), &duration, sizeof duration);
 }
 
+void timeline_log_set_certainty(struct timeline_log *log, uint64_t position,
+                                enum certainty certainty)
+{
+    uint8_t byte = certainty;
+    amend(log, position, offsetof(struct timeline_event, certainty), &byte, sizeof byte);
+}
+
 void timeline_log_set_stack(struct timeline_log *log, uint64_t position, uint32_t stack)
 {
     amend(log, position, offsetof(struct timeline_event, stack), &stack, sizeof stack);

@@ -21,6 +21,8 @@ void timeline_log_replace(struct timeline_log *log, uint64_t position,
 /* Gives the event at `position` its duration. */
 void timeline_log_set_duration(struct timeline_log *log, uint64_t position, uint64_t duration);
 
+void timeline_log_set_certainty(struct timeline_log *log, uint64_t position,
+                                enum certainty certainty);
 /* Gives it its stack. */
 void timeline_log_set_stack(struct timeline_log *log, uint64_t position, uint32_t stack);
 

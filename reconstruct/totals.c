@@ -17,6 +17,7 @@ void totals_add_function(struct totals *totals, uint32_t id, const struct functi
     function->total += more->total;
     function->self += more->self;
     function->gaps += more->gaps;
+    function->guessed += more->guessed;
     histogram_merge(&function->durations, &more->durations);
 }
 

@@ -14,6 +14,7 @@ struct function_totals {
     uint64_t self;  /* as the innermost frame of a stack that a thread was on */
     uint64_t gaps;  /* for the synthetic function that describes a gap */
     struct histogram durations;
+    uint64_t guessed; /* frames that span a guessed resume, and so are not among the durations */
 };
 
 struct totals {
