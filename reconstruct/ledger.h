@@ -40,7 +40,7 @@ struct ledger {
     uint64_t min_duration;
     struct histogram logged;
     uint64_t logged_since_check;
-    VECTOR(uint8_t) traits; /* by function */
+    VECTOR(uint8_t) traits;  /* by function */
     struct map last_guesses; /* by function: when a call of it last met a guessed resume, plus 1 */
     const struct image *last_go_image;
     uint32_t traits_known; /* for all functions below this one */

@@ -27,7 +27,7 @@ struct reconstruct_options {
     /* With the last and with `want_frames`: log only the calls that folding leaves, and leave their
      * durations out of the totals, since the Go trace can pair them with other returns. */
     bool defers_durations;
-    bool reference;  /* use libipt or OpenCSD throughout */
+    bool reference; /* use libipt or OpenCSD throughout */
     unsigned jobs;
     struct hindsight *hindsight; /* reconstruct_flow sets it */
 

@@ -33,6 +33,15 @@ static inline struct function_totals *totals_of_function(struct totals *totals, 
     return &totals->functions.items[function];
 }
 
+static inline void totals_add_duration(struct totals *totals, uint32_t function, uint64_t duration,
+                                       bool is_guessed)
+{
+    if (is_guessed)
+        totals_of_function(totals, function)->guessed++;
+    else
+        histogram_add(&totals_of_function(totals, function)->durations, duration);
+}
+
 uint64_t totals_gap_count(const struct totals *totals);
 void totals_add_function(struct totals *totals, uint32_t id, const struct function_totals *more);
 void totals_free(struct totals *totals);
