@@ -13,6 +13,7 @@ struct perf_event {
     struct perf_event_attr attr; /* zero beyond what the file has */
     const char *name;            /* NULL if the file does not say */
     uint64_t samples;
+    bool is_profiled; /* its samples are the ones that are drawn and totalled */
 };
 
 /* A run of records: the data section, or one data.N file of a directory. */
@@ -89,6 +90,11 @@ struct perf_sample {
     int32_t pid, tid, cpu;          /* -1 if unknown */
     uint64_t time, ip, period;      /* 0 if unknown */
     struct cursor chain, raw;
+    struct cursor branches;       /* struct perf_branch_entry, the latest first */
+    struct cursor user_registers; /* 8 bytes for each bit of the event's sample_regs_user */
+    struct cursor user_stack;     /* from the stack pointer up */
+    bool is_32_bit;               /* the code that those registers belong to */
+    bool is_stack_cut;            /* it filled all the room that it had */
 };
 
 /* Returns false if the record is too short for its event. */
