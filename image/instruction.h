@@ -21,7 +21,12 @@ enum branch_kind {
     BRANCH_FAR,     /* x86's far jump, call or return */
     BRANCH_SYSCALL, /* one that the trace shows as a branch, as x86's does */
     BRANCH_EXCEPTION_RETURN,
-    BRANCH_WAYPOINT, /* the trace reports it, but flow goes straight on: Arm's ISB */
+    BRANCH_WAYPOINT, /* the trace can report it, but flow goes straight on: ISB, or MOV to CR3 */
+    BRANCH_VM_ENTRY,
+};
+
+enum {
+    INSTRUCTION_MAX_SIZE = 15
 };
 
 struct instruction {
