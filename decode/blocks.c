@@ -3,6 +3,7 @@
 #include "base/file.h"
 #include "base/map.h"
 #include "base/memory.h"
+#include "image/code_bytes.h"
 
 #include <inttypes.h>
 
@@ -25,7 +26,8 @@ struct block_store {
     uint64_t time;
     VECTOR(struct placement) placements;
     struct map placement_ids, by_address;
-    struct map counts; /* of blocks_count_until plus one, by block and address */
+    struct map straddling; /* blocks, by address and `found_in` */
+    struct map counts;     /* of blocks_count_until plus one, by block and address */
     VECTOR(struct block *) pages;
     size_t count;
 };
@@ -47,6 +49,7 @@ static void forget(struct block_store *store)
     vector_free(&store->placements);
     map_free(&store->placement_ids);
     map_free(&store->by_address);
+    map_free(&store->straddling);
     map_free(&store->counts);
     store->count = 0;
 }
@@ -120,6 +123,19 @@ static void read_instructions(struct block *block, struct cursor code, uint64_t 
         block->flags |= BLOCK_INVALID;
 }
 
+/* Reads an instruction that its mapping cuts short. If the rest is missing, so is the code. */
+static void read_straddling(struct block_store *store, struct block *block)
+{
+    uint8_t bytes[INSTRUCTION_MAX_SIZE] = {0};
+    size_t size = code_bytes_join(store->space, store->time, block->address, bytes, sizeof bytes);
+    block->flags = (block->flags & ~BLOCK_INVALID) | BLOCK_STRADDLES;
+    read_instructions(block, cursor_of(bytes, size), 1);
+    struct instruction padded;
+    if (!block->count &&
+        instruction_decode(block->isa, cursor_of(bytes, sizeof bytes), block->address, &padded))
+        block->flags = BLOCK_NO_CODE | BLOCK_STRADDLES;
+}
+
 static void build(struct block_store *store, struct block *block, uint64_t mapping_end)
 {
     const struct placement *placement = &store->placements.items[block->placement];
@@ -149,8 +165,10 @@ static void build(struct block_store *store, struct block *block, uint64_t mappi
         edge = LESSER(edge, symbol->end);
     }
     block->inlining = watch_list_inlining(placement->watches, block->isa, linked, &edge);
-    read_instructions(block, code,
-                      LESSER(LESSER(edge - linked, mapping_end - block->address), code.left));
+    code.left = LESSER(code.left, mapping_end - block->address);
+    read_instructions(block, code, LESSER(edge - linked, code.left));
+    if (!block->count && code.left < INSTRUCTION_MAX_SIZE)
+        read_straddling(store, block);
 }
 
 struct block *blocks_find(struct blocks *blocks, uint64_t address, enum isa isa)
@@ -159,7 +177,10 @@ struct block *blocks_find(struct blocks *blocks, uint64_t address, enum isa isa)
     uint64_t mapping_end;
     uint32_t placement = placement_at(store, address, &mapping_end);
     uint64_t key = (uint64_t)placement << 3 | isa;
+    uint64_t found_in = blocks->epoch << 3 | isa;
     struct block *block = map_get_pointer(&store->by_address, address, key);
+    if (!block)
+        block = map_get_pointer(&store->straddling, address, found_in);
     if (!block) {
         if (store->count % PAGE_BLOCKS == 0)
             vector_push(&store->pages, xreallocarray(NULL, PAGE_BLOCKS, sizeof *block));
@@ -170,9 +191,12 @@ struct block *blocks_find(struct blocks *blocks, uint64_t address, enum isa isa)
                                 .isa = isa,
                                 .target_isa = isa};
         build(store, block, mapping_end);
-        map_set_pointer(&store->by_address, address, key, block);
+        if (block->flags & BLOCK_STRADDLES)
+            map_set_pointer(&store->straddling, address, found_in, block);
+        else
+            map_set_pointer(&store->by_address, address, key, block);
     }
-    block->found_in = blocks->epoch << 3 | isa;
+    block->found_in = found_in;
     *blocks_shortcut(blocks, address) = block;
     return block;
 }
@@ -181,7 +205,7 @@ struct block *blocks_link(struct blocks *blocks, struct block *block, bool taken
 {
     struct block *next = taken ? blocks_at(blocks, block->target, block->target_isa)
                                : blocks_at(blocks, block->last + block->size, block->isa);
-    if (next->placement == block->placement)
+    if (next->placement == block->placement && !(next->flags & BLOCK_STRADDLES))
         block->next[taken] = next;
     return next;
 }

@@ -14,6 +14,8 @@ enum block_flag {
     BLOCK_NO_CODE = 16, /* the code is missing; `count` is 0 */
     BLOCK_INDIRECT = FLOW_INDIRECT,
     BLOCK_INVALID = 64, /* the bytes here are no instruction; `count` is 0 */
+    /* One instruction that ends in the next mapping, and so holds only for its epoch. */
+    BLOCK_STRADDLES = 128,
 };
 
 /* It ends at a branch; or, with BRANCH_NONE, at the edge of a function or a watch. */
@@ -69,7 +71,7 @@ static inline struct block *blocks_at(struct blocks *blocks, uint64_t address, e
 }
 
 /* The block after a direct branch, or straight on. `block->next` stays NULL for a step into
- * another image, which may not hold in every process. */
+ * another image or a straddling block, which may not hold in every process. */
 static inline struct block *blocks_next(struct blocks *blocks, struct block *block, bool taken)
 {
     return block->next[taken] ? block->next[taken] : blocks_link(blocks, block, taken);
