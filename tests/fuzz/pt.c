@@ -29,7 +29,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
     struct cursor input = cursor_of(bytes, size);
     uint8_t features = cursor_u8(&input);
     struct pt_case test = {.code = code.bytes, .code_size = code.size, .is_timed = features & 1};
-    test.settings = (struct pt_settings){features >> 4, 100, 2, 10, features & 2, features & 4};
+    test.settings = (struct pt_settings){.mtc_period = features >> 4,
+                                         .tsc_ctc_numerator = 100,
+                                         .tsc_ctc_denominator = 2,
+                                         .non_turbo_ratio = 10,
+                                         .no_return_compression = features & 2};
     const struct buffer *start = &starts[!!(features & WITH_GOOD_START)].trace;
     buffer_append(&test.trace, start->bytes, start->size);
     buffer_append(&test.trace, input.at, input.left);

@@ -132,15 +132,16 @@ static void erratum_bdm70_leaves_a_fup_while_tracing_is_off(void **state)
     expect("psb mode:64 fup:1000 psbend pge:1007 pgd", "on 1007, jump 0 @1, off @1, end @1");
 }
 
+static const struct pt_settings settings = {
+    .mtc_period = 2, .tsc_ctc_numerator = 100, .tsc_ctc_denominator = 2, .non_turbo_ratio = 10};
+
 /* An MTC comes every 2^2 crystal ticks, each of 50 TSC ticks. The TMA says that the TSC came 7
  * ticks after crystal tick 0x11, so MTC 5 is at 0x1000 - 7 + 3 * 50. A cycle is half a tick. */
 static void time_comes_from_tsc_mtc_and_cyc(void **state)
 {
     (void)state;
-    struct pt_case test = {.code = program,
-                           .code_size = sizeof program - 1,
-                           .is_timed = true,
-                           .settings = {2, 100, 2, 10, false, false}};
+    struct pt_case test = {
+        .code = program, .code_size = sizeof program - 1, .is_timed = true, .settings = settings};
     pt_case_encode(&test,
                    "psb tsc:1000 tma:70011 cbr:14 psbend pge:1000 cyc:a tip:1005 mtc:5 tnt:T "
                    "cyc:100 tip:1005 tsc:10 tnt:N mtc:7 tsc:2000 pgd");
@@ -161,7 +162,8 @@ static void random_runs_decode_to_what_ran(void **state)
         struct buffer code = {0}, script = {0}, ran = {0};
         pt_random_run(seed, &code, &script, &ran);
         struct pt_case test = {.code = code.bytes, .code_size = code.size, .is_timed = seed % 2};
-        test.settings = (struct pt_settings){2, 100, 2, 10, seed % 3 == 0, false};
+        test.settings = settings;
+        test.settings.no_return_compression = seed % 3 == 0;
         pt_case_encode(&test, buffer_string(&script));
         char *tuned = pt_case_decode(&test, false, false);
         char *reference = pt_case_decode(&test, true, false);
