@@ -27,6 +27,7 @@ struct record_options {
     uint64_t duration;
     bool compress;
     bool no_code_cache;
+    bool mark, no_mark; /* Go programs: by default a command is marked, and `pids` are not */
 
     char *const *command; /* ends with NULL; with `cpus` or `all_cpus`, it only sets the length */
     VECTOR(uint64_t) pids;

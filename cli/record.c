@@ -40,6 +40,14 @@ static const struct option target_options[] = {
     {0},
 };
 
+static const struct option go_options[] = {
+    {"no-mark", 0, OPTION_FLAG, AT(options.no_mark), NULL,
+     "run the command as it is, and infer its goroutine ids"},
+    {"mark", 0, OPTION_FLAG, AT(options.mark), NULL,
+     "with -p: mark it while recording, for real ids"},
+    {0},
+};
+
 static const struct option content_options[] = {
     {"kernel", 0, OPTION_FLAG, AT(options.kernel), NULL, "trace the kernel too"},
     {"sched", 0, OPTION_FLAG, AT(options.sched), NULL,
@@ -108,6 +116,7 @@ static const char *misplaced_option(const struct record_arguments *arguments)
         {"--qemu", !emulated && arguments->qemu},
         {"--emulate", !emulated && arguments->variants},
         {"--freq", !sampled && options->frequency},
+        {"--mark", sampled && options->mark},
         {"--timing", software && arguments->timing},
         {"--filter", software && options->filters.count},
         {"--terms", software && options->terms},
@@ -138,6 +147,10 @@ static const char *contradiction(const struct record_options *options)
         return "-p does not go with -C or -a";
     if ((options->trigger || options->filters.count) && (cpu_wide || options->pids.count > 1))
         return "--trigger and --filter need a command or one process";
+    if (options->mark && options->no_mark)
+        return "--mark does not go with --no-mark";
+    if (options->mark && cpu_wide)
+        return "--mark needs a command or -p";
     if (options->slower_than && !options->trigger)
         return "--slower-than needs --trigger";
     if (options->max_snapshots != NOT_GIVEN && !options->snapshot)
@@ -287,6 +300,7 @@ static int run(const struct command *command, int argc, char **argv)
     const struct option_group groups[] = {
         {"Options", general_options, &arguments},
         {"Instead of a command", target_options, &arguments},
+        {"Go programs", go_options, &arguments},
         {"The kernel", content_options, &arguments},
         {"Flight recorder", flight_options, &arguments},
         {"For one source", source_options, &arguments},
