@@ -12,7 +12,8 @@ const struct option detail_option_table[] = {
     {"call", 0, OPTION_NUMBER, AT(nth_call), "N", "with --around, its Nth call instead"},
     {"min-duration", 0, OPTION_TICKS, AT(min_duration), "TIME",
      "fold shorter calls into their callers"},
-    {"max-depth", 0, OPTION_NUMBER, AT(max_depth), "N", "fold deeper calls into their callers"},
+    {"max-depth", 0, OPTION_NUMBER, AT(max_depth), "N",
+     "fold deeper calls into their callers; with --around, count from that call"},
     {"max-slices", 0, OPTION_NUMBER, AT(max_slices), "N",
      "keep the longest N slices (2000000); 0 keeps all"},
     {"show-runtime", 0, OPTION_FLAG, AT(show_runtime), NULL,
@@ -43,7 +44,7 @@ static int compare_names(const void *a, const void *b)
     return strcmp(*(const char *const *)a, *(const char *const *)b);
 }
 
-/* A name that holds what was typed, such as main.work for work; or else the nearest spelling. */
+/* A name that holds what was typed, such as main.worker for work; or else the nearest spelling. */
 static const char *similar_function(const struct functions *functions, const char *typed)
 {
     VECTOR(const char *) names = {0};
@@ -77,8 +78,8 @@ static int refuse_call(const struct analysis *analysis, const char *function, ui
     return message_error(&error);
 }
 
-int detail_find_call(struct analysis *analysis, const char *function, uint64_t nth,
-                     struct call_finder *finder, struct call *call)
+int detail_find_calls(struct analysis *analysis, const char *function, uint64_t nth,
+                      struct call_finder *finder)
 {
     *finder = (struct call_finder){0};
     analysis->wanted.want_frames = true;
@@ -87,12 +88,34 @@ int detail_find_call(struct analysis *analysis, const char *function, uint64_t n
     analysis->wanted.only_function = NULL;
     if (exit_code)
         return exit_code;
-    call_finder_init(finder, analysis->timeline, function);
+    struct error error;
+    if (!call_finder_init(finder, analysis->timeline, function, &error))
+        return message_error(&error);
     finder->nth = nth;
     exit_code = detail_play(analysis, &finder->sink);
-    if (!exit_code && !call_finder_result(finder, call))
+    if (!exit_code && finder->count < GREATER(nth, 1))
         return refuse_call(analysis, function, finder->count);
     return exit_code;
+}
+
+static int choose_call(struct detail *detail, const struct analysis *analysis,
+                       struct call_finder *finder)
+{
+    if (!call_finder_result(finder, &detail->call)) {
+        struct error error;
+        error_format(&error,
+                     "%s cannot show which call of %s was slowest: each spans a guessed "
+                     "resume, so its duration is unknown",
+                     analysis->recording->name, detail->around);
+        error_add_hint(&error,
+                       "record the program marked, pass --go-trace, or choose with --call N");
+        return message_error(&error);
+    }
+    if (finder->guessed && !finder->nth)
+        message_note(
+            "note: this is the slowest call of known duration; %s of %s span a guessed resume",
+            text_count(finder->guessed).text, counted(finder->count, "call").text);
+    return EXIT_DONE;
 }
 
 void detail_zoom(struct analysis *analysis, const struct call *call)
@@ -111,11 +134,14 @@ int detail_open(struct detail *detail, struct analysis *analysis, const struct c
     int exit_code = analysis_open(analysis, command, operand);
     if (!exit_code && detail->around) {
         struct call_finder finder;
-        exit_code =
-            detail_find_call(analysis, detail->around, detail->nth_call, &finder, &detail->call);
+        exit_code = detail_find_calls(analysis, detail->around, detail->nth_call, &finder);
+        if (!exit_code)
+            exit_code = choose_call(detail, analysis, &finder);
         call_finder_free(&finder);
         detail->until = analysis->view.until;
         detail_zoom(analysis, &detail->call);
+        analysis->view.depth_origin =
+            (struct view_origin){true, detail->call.time, detail->call.duration};
     }
     analysis->view.min_duration = detail->min_duration;
     analysis->view.max_depth = detail->max_depth;

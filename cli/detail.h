@@ -30,9 +30,9 @@ int detail_open(struct detail *detail, struct analysis *analysis, const struct c
                 const char *operand);
 
 /* Runs the analysis for the calls of `function` alone, and plays them to `finder`, which the caller
- * frees. `nth` is as in struct call_finder. It fails if there is no such call. */
-int detail_find_call(struct analysis *analysis, const char *function, uint64_t nth,
-                     struct call_finder *finder, struct call *call);
+ * frees. `nth` is as in struct call_finder. It fails if there are too few calls. */
+int detail_find_calls(struct analysis *analysis, const char *function, uint64_t nth,
+                      struct call_finder *finder);
 /* Narrows the window of the next run to a call. */
 void detail_zoom(struct analysis *analysis, const struct call *call);
 /* Plays the last run to one sink. */

@@ -175,8 +175,8 @@ static bool write_pass(struct export_job *job, enum export_need pass,
     return written;
 }
 
-static bool fit_and_write_pass(struct export_job *job, enum export_need pass, const char *regions,
-                               struct error *error)
+static bool fit_and_write_pass(struct export_job *job, enum export_need pass,
+                               struct pattern *regions, struct error *error)
 {
     struct analysis *analysis = &job->analysis;
     struct row_budget rows = {0};
@@ -219,7 +219,9 @@ static int run_pass(struct export_job *job, enum export_need pass)
     struct analysis *analysis = &job->analysis;
     const char *regions = pass == EXPORT_NEEDS_STATES ? job->options.regions : NULL;
     analysis->wanted.want_frames = pass != EXPORT_NEEDS_STATES || regions;
-    analysis->wanted.want_bundles = pass == EXPORT_NEEDS_SLICES;
+    /* A bundle could hold the call from which depth counts. */
+    analysis->wanted.want_bundles =
+        pass == EXPORT_NEEDS_SLICES && !(job->detail.around && job->detail.max_depth);
     analysis->wanted.only_function = regions && strcmp(regions, "*") != 0 ? regions : NULL;
     struct view *view = &analysis->view;
     view->max_slices = pass == EXPORT_NEEDS_SLICES ? job->detail.max_slices
@@ -230,7 +232,10 @@ static int run_pass(struct export_job *job, enum export_need pass)
     if (exit_code)
         return exit_code;
     struct error error;
-    bool written = fit_and_write_pass(job, pass, regions, &error);
+    struct pattern pattern = {.functions = analysis->timeline->functions, .text = regions};
+    bool written = (!regions || pattern_resolve(&pattern, &error)) &&
+                   fit_and_write_pass(job, pass, regions ? &pattern : NULL, &error);
+    pattern_free(&pattern);
     return written ? EXIT_DONE : message_error(&error);
 }
 

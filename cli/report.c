@@ -2,6 +2,7 @@
 #include "base/memory.h"
 #include "cli/detail.h"
 #include "cli/message.h"
+#include "export/durations.h"
 #include "export/report/frame_totals.h"
 #include "export/report/function_report.h"
 
@@ -36,17 +37,23 @@ static const struct option report_option_table[] = {
 static int report_run(struct analysis *analysis, const struct report_options *options,
                       enum function_column order, struct buffer *out)
 {
-    bool recounts = analysis->go_trace && analysis->recording->source != SOURCE_GO_TRACE &&
-                    (analysis->task || analysis->region || analysis->view.goroutines.ids.count);
+    bool merges = analysis->go_trace && analysis->recording->source != SOURCE_GO_TRACE;
+    bool recounts =
+        merges && (analysis->task || analysis->region || analysis->view.goroutines.ids.count);
     analysis->wanted.want_totals = true;
-    analysis->wanted.want_frames = recounts;
+    analysis->wanted.want_frames = merges;
+    analysis->wanted.defers_durations = merges && !recounts;
     int exit_code = analysis_run(analysis);
     if (exit_code)
         return exit_code;
     struct error error;
-    if (recounts && !frame_totals_recount(&analysis->totals, analysis->timeline, &analysis->view,
-                                          &analysis->plan, &error))
+    if (merges &&
+        !(recounts ? frame_totals_recount : frame_totals_add_durations)(
+            &analysis->totals, analysis->timeline, &analysis->view, &analysis->plan, &error))
         return message_error(&error);
+    VECTOR_EACH (function, &analysis->totals.functions)
+        if (function->guessed)
+            timeline_add_caveat(analysis->timeline, durations_guessed_caveat);
     struct goroutine_times times;
     size_t rows = options->limit == UINT64_MAX ? DEFAULT_ROWS : options->limit;
     goroutine_times_init(&times, analysis->timeline,
@@ -68,9 +75,10 @@ static int find_median(struct analysis *analysis, const struct call_finder *spre
                        struct call *call)
 {
     struct call_finder finder;
-    call_finder_init(&finder, analysis->timeline, spread->pattern.text);
+    struct error error;
+    bool is_clear = call_finder_init(&finder, analysis->timeline, spread->pattern.text, &error);
     finder.target = histogram_percentile(&spread->durations, 50);
-    int exit_code = detail_play(analysis, &finder.sink);
+    int exit_code = is_clear ? detail_play(analysis, &finder.sink) : message_error(&error);
     call_finder_result(&finder, call);
     call_finder_free(&finder);
     return exit_code;
@@ -96,12 +104,17 @@ static int report_function(struct analysis *analysis, const struct report_option
 {
     struct call_finder spread;
     struct function_report report = {.spread = &spread, .limit = options->limit};
-    int exit_code =
-        detail_find_call(analysis, options->function, 0, &spread, &report.calls[SLOWEST_CALL]);
-    if (!exit_code)
+    int exit_code = detail_find_calls(analysis, options->function, 0, &spread);
+    struct durations durations = {analysis->timeline, &spread.durations, spread.guessed};
+    report.has_calls = !exit_code && durations_percentile(durations, 50) != DURATION_UNKNOWN &&
+                       call_finder_result(&spread, &report.calls[SLOWEST_CALL]);
+    if (report.has_calls)
         exit_code = find_median(analysis, &spread, &report.calls[MEDIAN_CALL]);
-    for (enum compared_call which = 0; !exit_code && which < COMPARED_CALLS; which++)
+    for (enum compared_call which = 0; report.has_calls && !exit_code && which < COMPARED_CALLS;
+         which++)
         exit_code = add_callees(analysis, &report, which);
+    if (!exit_code && spread.guessed)
+        timeline_add_caveat(analysis->timeline, durations_guessed_caveat);
     if (!exit_code)
         function_report_append(out, &report, analysis->timeline, options->json);
     function_report_free(&report);

@@ -3,6 +3,7 @@
 #define EXPORT_EXPORTER_H
 
 #include "base/warnings.h"
+#include "export/pattern.h"
 #include "export/stream.h"
 #include "reconstruct/view.h"
 
@@ -13,7 +14,7 @@ struct export_settings {
     const char *thinning;       /* the caveat for what a budget left out, or NULL */
     const char *crowding;       /* the caveat for goroutines that have no rows, or NULL */
     const bool *rowless;        /* by track: which those are; may be NULL */
-    const char *regions;        /* a Go trace has matching functions as regions; may be NULL */
+    struct pattern *regions;    /* a Go trace has matching functions as regions; may be NULL */
     uint64_t generation_events; /* in each generation of a Go trace; 0 for the default */
     struct warnings *warnings;
 };

@@ -1,19 +1,21 @@
-/* Chooses functions by name: the name itself, or a shell pattern. */
+/* Chooses functions by name, and remembers the answer for each. */
 #ifndef EXPORT_PATTERN_H
 #define EXPORT_PATTERN_H
 
-#include "base/vector.h"
 #include "image/functions.h"
+#include "image/name_match.h"
 
-/* Start with the first two fields set. */
+/* With just the first two fields set, it takes the name itself or a shell pattern. */
 struct pattern {
     const struct functions *functions;
     const char *text;
+    struct name_match match;
     VECTOR(int8_t) verdicts; /* by function: 1, -1, or 0 before it is tried */
 };
 
-bool pattern_matches_name(const char *pattern, const char *name);
-/* The same, remembered for each function. */
+/* Reads the text as a person means it (image/name_match.h), among the functions that a run met.
+ * Fails if it is ambiguous. */
+bool pattern_resolve(struct pattern *pattern, struct error *error);
 bool pattern_matches(struct pattern *pattern, uint32_t function);
 void pattern_free(struct pattern *pattern);
 

@@ -29,9 +29,9 @@ uint64_t histogram_count(const struct histogram *histogram)
     return count;
 }
 
-uint64_t histogram_percentile(const struct histogram *histogram, unsigned percent)
+uint64_t histogram_at(const struct histogram *histogram, uint64_t rank)
 {
-    uint64_t rank = (histogram_count(histogram) * percent + 99) / 100, seen = 0;
+    uint64_t seen = 0;
     for (uint32_t i = 0; i < histogram->length; i++) {
         seen += histogram->counts[i];
         if (seen && seen >= rank) {
@@ -41,6 +41,11 @@ uint64_t histogram_percentile(const struct histogram *histogram, unsigned percen
         }
     }
     return 0;
+}
+
+uint64_t histogram_percentile(const struct histogram *histogram, unsigned percent)
+{
+    return histogram_at(histogram, histogram_rank(histogram_count(histogram), percent));
 }
 
 uint64_t histogram_threshold(const struct histogram *histogram, uint64_t count)

@@ -34,7 +34,13 @@ static inline void histogram_add(struct histogram *histogram, uint64_t value)
 }
 
 uint64_t histogram_count(const struct histogram *histogram);
-/* Within 3.2% of the true value; 0 if it is empty. */
+/* The place of a percentile among `count` values, from 1. */
+static inline uint64_t histogram_rank(uint64_t count, unsigned percent)
+{
+    return (count * percent + 99) / 100;
+}
+/* These are within 3.2% of the true value; 0 if there is none. */
+uint64_t histogram_at(const struct histogram *histogram, uint64_t rank);
 uint64_t histogram_percentile(const struct histogram *histogram, unsigned percent);
 /* The lowest bucket start that at most `count` of the values reach; 0 if that is all of them. */
 uint64_t histogram_threshold(const struct histogram *histogram, uint64_t count);

@@ -18,6 +18,7 @@ enum fate {
 
 struct open_frames {
     VECTOR(uint8_t) fates;
+    size_t uncounted; /* how many of the outermost are at depth 0 */
 };
 
 struct player {
@@ -87,13 +88,22 @@ static bool selects_frame(const struct player *player, const struct timeline_eve
             view_selects_place(player->view, &tracks[event->thread], (int32_t)event->other - 1));
 }
 
+static bool is_at_depth_0(const struct view_origin *origin, const struct timeline_event *event)
+{
+    return origin->is_set && (event->time < origin->time ||
+                              (event->time == origin->time && event->duration >= origin->duration));
+}
+
 static void play_enter(struct player *player, const struct timeline_event *event)
 {
     struct open_frames *open = &player->frames[event->track];
     struct timeline_event *copy = cut(player, event);
     uint64_t max_depth = player->view->max_depth;
+    open->uncounted = LESSER(open->uncounted, open->fates.count);
+    open->uncounted +=
+        open->uncounted == open->fates.count && is_at_depth_0(&player->view->depth_origin, event);
     bool fits = copy->duration >= player->plan.min_duration &&
-                (!max_depth || open->fates.count < max_depth);
+                (!max_depth || open->fates.count + 1 - open->uncounted <= max_depth);
     bool is_shown = (fits || event->flags & TIMELINE_FAULT) && overlaps(player, event) &&
                     (!player->has_ids || selects_frame(player, event));
     vector_push(&open->fates, is_shown ? FATE_SHOWN : FATE_DROPPED);

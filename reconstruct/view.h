@@ -8,14 +8,21 @@ struct id_list {
     VECTOR(uint64_t) ids; /* empty selects all */
 };
 
+/* A call from which depth counts. It and every frame that was open before it are at depth 0. */
+struct view_origin {
+    bool is_set;
+    uint64_t time, duration;
+};
+
 /* Zeroed memory shows everything. */
 struct view {
     uint64_t from,
         until; /* the window, inclusive, on the recording's clock; `until` 0 is the end */
     struct id_list pids, tids, cpus, goroutines;
     uint64_t min_duration;
-    uint64_t max_depth;  /* 0 for no limit */
-    uint64_t max_slices; /* the same */
+    uint64_t max_depth; /* 0 for no limit */
+    struct view_origin depth_origin;
+    uint64_t max_slices; /* 0 for no limit */
     /* Frames give up as many of those as other events may need, but no more than this. */
     uint64_t max_reserve;
 };

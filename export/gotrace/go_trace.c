@@ -12,7 +12,7 @@ enum {
 struct go_trace {
     struct exporter exporter;
     struct go_cast cast;
-    struct pattern regions;
+    struct pattern *regions; /* or NULL */
     VECTOR(uint64_t) function_names;
     uint64_t region_count;
     uint64_t open_cycles, gc_sequence, gc_time; /* the processes of a trace share one GC */
@@ -176,13 +176,13 @@ static void put_frame(struct go_trace *trace, struct go_actor *actor,
         return;
     }
     actor->depth++;
-    if (!pattern_matches(&trace->regions, event->name))
+    if (!pattern_matches(trace->regions, event->name))
         return;
     vector_cover(&trace->function_names, event->name);
     uint64_t *name = &trace->function_names.items[event->name];
     if (!*name)
         *name = go_wire_string(cast->scheduler.wire,
-                               functions_get(trace->regions.functions, event->name)->name);
+                               functions_get(trace->regions->functions, event->name)->name);
     uint64_t task = actor->regions.count ? vector_last(&actor->regions)->task : 0;
     begin_region(cast, actor, event, (struct go_region){task, *name, actor->depth});
     trace->region_count++;
@@ -346,7 +346,7 @@ static void take_events(struct timeline_sink *sink, const struct timeline_event 
     struct go_wire *wire = trace->cast.scheduler.wire;
     uint64_t limit = trace->cast.settings->generation_events;
     for (const struct timeline_event *event = events; event < events + count; event++) {
-        if (event->kind <= TIMELINE_LEAVE && !trace->regions.text)
+        if (event->kind <= TIMELINE_LEAVE && !trace->regions)
             continue;
         if (go_wire_event_count(wire) >= (limit ? limit : GENERATION_EVENTS)) {
             if (go_wire_generation(wire) == 1)
@@ -374,10 +374,9 @@ static bool finish(struct exporter *exporter, struct buffer *summary, struct err
     struct go_trace *trace = (struct go_trace *)exporter;
     mark_end(&trace->cast);
     buffer_text(summary, counted(trace->cast.goroutine_count, "goroutine").text);
-    if (trace->regions.text)
+    if (trace->regions)
         buffer_printf(summary, ", %s", counted(trace->region_count, "region").text);
     bool is_whole = go_cast_close(&trace->cast, error);
-    pattern_free(&trace->regions);
     vector_free(&trace->function_names);
     map_free(&trace->pauses);
     map_free(&trace->tasks);
@@ -389,8 +388,7 @@ struct exporter *go_trace_exporter(const struct export_settings *settings, struc
 {
     struct go_trace *trace = xcalloc(1, sizeof *trace);
     trace->exporter = (struct exporter){{take_events}, finish};
-    trace->regions.functions = settings->timeline->functions;
-    trace->regions.text = settings->regions;
+    trace->regions = settings->regions;
     go_cast_init(&trace->cast, settings, stream);
     return &trace->exporter;
 }

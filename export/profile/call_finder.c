@@ -10,8 +10,8 @@ bool call_is(const struct call *call, const struct timeline *timeline,
     return event->time == call->time && event->duration == call->duration &&
            (call->has_unseen_entry || !(event->flags & TIMELINE_UNSEEN_ENTRY)) &&
            track_compare(&call->track, &timeline->tracks.items[event->track]) == 0 &&
-           pattern_matches_name(call->function,
-                                functions_get(timeline->functions, event->name)->name);
+           name_fit(call->function, functions_get(timeline->functions, event->name)->name) ==
+               call->fit;
 }
 
 static int compare_starts(const void *a, const void *b)
@@ -28,12 +28,22 @@ static uint64_t distance(const struct call_finder *finder, uint64_t duration)
 
 static void consider(struct call_finder *finder, const struct timeline_event *event)
 {
+    struct call call = {.function = finder->pattern.text,
+                        .fit = finder->pattern.match.best,
+                        .track = finder->timeline->tracks.items[event->track],
+                        .time = event->time,
+                        .duration = event->duration,
+                        .order = finder->count++,
+                        .has_unseen_entry = event->flags & TIMELINE_UNSEEN_ENTRY};
     finder->sum += event->duration;
-    finder->min = LESSER(finder->min, event->duration);
-    histogram_add(&finder->durations, event->duration);
-    struct call call = {finder->pattern.text, finder->timeline->tracks.items[event->track],
-                        event->time,          event->duration,
-                        finder->count++,      event->flags & TIMELINE_UNSEEN_ENTRY};
+    if (event->certainty != CERTAINTY_GUESSED) {
+        finder->min = LESSER(finder->min, event->duration);
+        histogram_add(&finder->durations, event->duration);
+    } else {
+        finder->guessed++;
+        if (!finder->nth)
+            return;
+    }
     if (!finder->nth && finder->best.count) {
         if (distance(finder, call.duration) < distance(finder, finder->best.items[0].duration))
             finder->best.items[0] = call;
@@ -56,8 +66,8 @@ static void take_events(struct timeline_sink *sink, const struct timeline_event 
             consider(finder, event);
 }
 
-void call_finder_init(struct call_finder *finder, const struct timeline *timeline,
-                      const char *function)
+bool call_finder_init(struct call_finder *finder, const struct timeline *timeline,
+                      const char *function, struct error *error)
 {
     *finder = (struct call_finder){
         .sink = {take_events},
@@ -66,6 +76,7 @@ void call_finder_init(struct call_finder *finder, const struct timeline *timelin
         .timeline = timeline,
         .pattern = {.functions = timeline->functions, .text = function},
     };
+    return pattern_resolve(&finder->pattern, error);
 }
 
 bool call_finder_result(struct call_finder *finder, struct call *call)

@@ -105,6 +105,7 @@ static void enter(struct call_tree *tree, struct track_walk *walk,
     if (!id)
         return;
     struct call_node *node = &tree->nodes.items[id];
+    node->spans_guess |= event->certainty == CERTAINTY_GUESSED;
     if (event->flags & TIMELINE_UNSEEN_ENTRY)
         node->has_unseen_entry = true;
     else

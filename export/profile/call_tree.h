@@ -29,6 +29,7 @@ struct call_node {
     uint32_t what, depth;
     uint8_t kind, detail;
     bool has_unseen_entry; /* it was open when the tree began, and `count` leaves that call out */
+    bool spans_guess;      /* one of its calls spans a guessed resume */
     uint64_t count;
     uint64_t self, instructions;
     uint64_t total; /* with what is under it, but for what it woke */

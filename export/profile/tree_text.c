@@ -1,6 +1,7 @@
 #include "export/profile/tree_text.h"
 
 #include "base/memory.h"
+#include "export/durations.h"
 #include "export/names.h"
 
 #include <inttypes.h>
@@ -13,8 +14,10 @@ static void put_node(struct page *page, const struct call_tree *tree, const stru
     const struct timeline *timeline = tree->timeline;
     int width = amount_width(timeline, false);
     bool has_time = node->kind != NODE_NOTE && (node->first_child || !node_is_link(node));
-    buffer_printf(&page->text, "%*s ", width,
-                  has_time ? amount_text(timeline, node->total).text : "");
+    buffer_printf(
+        &page->text, "%*s ", width,
+        has_time ? duration_text(timeline, node->spans_guess ? DURATION_UNKNOWN : node->total).text
+                 : "");
     page_ink(page, INK_FAINT);
     buffer_printf(&page->text, "%*s", width,
                   node->kind == NODE_CALL ? amount_text(timeline, node->self).text : "");
@@ -27,6 +30,8 @@ static void put_node(struct page *page, const struct call_tree *tree, const stru
         buffer_printf(&page->text, "  x%" PRIu64, node->count);
     if (node->has_unseen_entry)
         buffer_text(&page->text, node->count ? ", and already running" : "  (already running)");
+    if (node->spans_guess)
+        buffer_text(&page->text, "  (spans a guessed resume)");
     page_end_line(page);
 }
 

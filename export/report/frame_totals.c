@@ -16,6 +16,12 @@ struct recount {
     struct map depths; /* by track and function: how many of its calls are open */
 };
 
+static void count_duration(struct totals *totals, const struct timeline_event *enter)
+{
+    totals_add_duration(totals, enter->name, enter->duration,
+                        enter->certainty == CERTAINTY_GUESSED);
+}
+
 static void enter(struct recount *recount, const struct timeline_event *event)
 {
     struct function_totals *totals = totals_of_function(recount->totals, event->name);
@@ -24,7 +30,7 @@ static void enter(struct recount *recount, const struct timeline_event *event)
     vector_push(&recount->tracks[event->track].functions, event->name);
     totals->calls += !(event->flags & TIMELINE_UNSEEN_ENTRY);
     totals->total += depth ? 0 : event->duration;
-    histogram_add(&totals->durations, event->duration);
+    count_duration(recount->totals, event);
 }
 
 static void count_event(struct recount *recount, const struct timeline_event *event)
@@ -75,4 +81,20 @@ bool frame_totals_recount(struct totals *totals, struct timeline *timeline, cons
                         "the counts of instructions, calls and gaps are those of every "
                         "goroutine in this time; the functions are only the chosen ones'");
     return played;
+}
+
+static void take_durations(struct timeline_sink *sink, const struct timeline_event *events,
+                           size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        if (events[i].kind == TIMELINE_ENTER)
+            count_duration(((struct recount *)sink)->totals, &events[i]);
+}
+
+bool frame_totals_add_durations(struct totals *totals, struct timeline *timeline,
+                                const struct view *view, const struct view_plan *plan,
+                                struct error *error)
+{
+    struct recount recount = {.sink = {take_durations}, .totals = totals};
+    return view_play(timeline, view, plan, (struct timeline_sink *[]){&recount.sink}, 1, error);
 }

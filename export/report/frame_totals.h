@@ -10,5 +10,9 @@
  * totals are not narrowed. The timeline must hold every frame. */
 bool frame_totals_recount(struct totals *totals, struct timeline *timeline, const struct view *view,
                           const struct view_plan *plan, struct error *error);
+/* Adds the durations that a run with `defers_durations` left out. */
+bool frame_totals_add_durations(struct totals *totals, struct timeline *timeline,
+                                const struct view *view, const struct view_plan *plan,
+                                struct error *error);
 
 #endif

@@ -2,6 +2,7 @@
 
 #include "base/json.h"
 #include "base/memory.h"
+#include "export/durations.h"
 #include "export/report/report.h"
 
 enum {
@@ -10,7 +11,10 @@ enum {
 };
 
 static const char *const call_names[COMPARED_CALLS] = {"median", "slowest"};
-static const unsigned percents[] = {50, 90, 99};
+static const struct {
+    const char *name;
+    unsigned percent;
+} figures[] = {{"min", 0}, {"p50", 50}, {"p90", 90}, {"p99", 99}, {"max", 100}};
 
 static void add_row(struct differences *table, const char *name, enum compared_call which,
                     uint64_t calls, uint64_t time)
@@ -58,36 +62,54 @@ static uint64_t octave_start(size_t octave)
     return octave ? UINT64_C(1) << (octave - 1) : 0;
 }
 
-static void count_octaves(const struct histogram *histogram, uint64_t counts[OCTAVES])
+static uint64_t figure_of(const struct call_finder *spread, const struct timeline *timeline,
+                          unsigned percent)
 {
-    for (uint32_t i = 0; i < histogram->length; i++) {
+    if (percent)
+        return durations_percentile(
+            (struct durations){timeline, &spread->durations, spread->guessed}, percent);
+    return spread->guessed || !timeline_has_durations(timeline) ? DURATION_UNKNOWN : spread->min;
+}
+
+static void count_octaves(const struct function_report *report, uint64_t counts[OCTAVES])
+{
+    const struct histogram *histogram = &report->spread->durations;
+    for (uint32_t i = 0; report->has_calls && i < histogram->length; i++) {
         uint64_t start = histogram_bucket_start(histogram->first + i);
         if (histogram->counts[i])
             counts[start ? 64 - __builtin_clzll(start) : 0] += histogram->counts[i];
     }
 }
 
-static void put_spread(struct buffer *out, const struct call_finder *spread,
-                       const struct timeline *timeline)
+static void put_figures(struct buffer *out, const struct function_report *report,
+                        const struct timeline *timeline)
 {
-    name_append(out, spread->pattern.text, NAME_LIMIT);
+    const struct call_finder *spread = report->spread;
+    name_append(out, name_match_title(&spread->pattern.match), NAME_LIMIT);
     buffer_printf(out, ": %s, %s in all\n", counted(spread->count, "call").text,
                   amount_text(timeline, spread->sum).text);
     report_append_caveats(out, timeline);
-    buffer_printf(out, "\n  min %s", amount_text(timeline, spread->min).text);
-    for (size_t i = 0; i < COUNT_OF(percents); i++)
+    for (size_t i = 0; i < COUNT_OF(figures); i++)
         buffer_printf(
-            out, "   p%u %s", percents[i],
-            amount_text(timeline, histogram_percentile(&spread->durations, percents[i])).text);
-    buffer_printf(out, "   max %s\n\n", amount_text(timeline, spread->durations.max).text);
+            out, "%s  %s %s", i ? " " : "\n", figures[i].name,
+            duration_text(timeline, figure_of(spread, timeline, figures[i].percent)).text);
+    buffer_u8(out, '\n');
+    if (spread->guessed)
+        buffer_printf(out, "\nThe duration of %s is unknown.%s\n",
+                      counted(spread->guessed, "call").text,
+                      report->has_calls ? " What follows is of the others alone." : "");
+}
 
+static void put_spread(struct buffer *out, const struct function_report *report,
+                       const struct timeline *timeline)
+{
     uint64_t counts[OCTAVES] = {0}, most = 1;
-    count_octaves(&spread->durations, counts);
+    count_octaves(report, counts);
     for (size_t i = 0; i < OCTAVES; i++)
         most = GREATER(most, counts[i]);
-    uint64_t left = spread->count;
+    uint64_t known = histogram_count(&report->spread->durations), left = known;
     for (size_t i = 0; i < OCTAVES && left; i++) {
-        if (!counts[i] && left == spread->count)
+        if (!counts[i] && left == known)
             continue;
         left -= counts[i];
         buffer_printf(out, "  from %*s %11s", amount_width(timeline, false),
@@ -120,7 +142,11 @@ static void put_table(struct buffer *out, const char *title, const struct differ
 static void put_text(struct buffer *out, const struct function_report *report,
                      const struct timeline *timeline)
 {
-    put_spread(out, report->spread, timeline);
+    put_figures(out, report, timeline);
+    if (!report->has_calls)
+        return;
+    buffer_u8(out, '\n');
+    put_spread(out, report, timeline);
     buffer_u8(out, '\n');
     for (size_t which = COMPARED_CALLS; which--;) {
         const struct call *call = &report->calls[which];
@@ -154,18 +180,18 @@ static void put_json_table(struct json *json, const char *key, const struct diff
     json_end_array(json);
 }
 
-static void put_json_spread(struct json *json, const struct call_finder *spread)
+static void put_json_spread(struct json *json, const struct function_report *report,
+                            const struct timeline *timeline)
 {
-    json_string(json, "function", spread->pattern.text);
+    const struct call_finder *spread = report->spread;
+    json_string(json, "function", name_match_title(&spread->pattern.match));
     json_number(json, "calls", spread->count);
+    json_number(json, "guessed_calls", spread->guessed);
     json_number(json, "sum", spread->sum);
-    json_number(json, "min", spread->min);
-    json_number(json, "p50", histogram_percentile(&spread->durations, 50));
-    json_number(json, "p90", histogram_percentile(&spread->durations, 90));
-    json_number(json, "p99", histogram_percentile(&spread->durations, 99));
-    json_number(json, "max", spread->durations.max);
+    for (size_t i = 0; i < COUNT_OF(figures); i++)
+        duration_json(json, figures[i].name, figure_of(spread, timeline, figures[i].percent));
     uint64_t counts[OCTAVES] = {0};
-    count_octaves(&spread->durations, counts);
+    count_octaves(report, counts);
     json_begin_array(json, "spread");
     for (size_t i = 0; i < OCTAVES; i++) {
         if (!counts[i])
@@ -184,9 +210,13 @@ static void put_json(struct buffer *out, const struct function_report *report,
     struct json json = {.out = out};
     json_begin_object(&json, NULL);
     report_json_description(&json, timeline);
-    put_json_spread(&json, report->spread);
+    put_json_spread(&json, report, timeline);
     for (size_t which = 0; which < COMPARED_CALLS; which++) {
         const struct call *call = &report->calls[which];
+        if (!report->has_calls) {
+            json_string(&json, call_names[which], NULL);
+            continue;
+        }
         json_begin_object(&json, call_names[which]);
         json_number(&json, "offset", call->time - timeline->start);
         json_number(&json, "duration", call->duration);

@@ -24,7 +24,8 @@ struct differences {
 /* Start with `spread` and `limit` set. */
 struct function_report {
     const struct call_finder *spread;
-    size_t limit; /* rows in each table of the text */
+    size_t limit;   /* rows in each table of the text */
+    bool has_calls; /* to compare: the median is known */
     struct call calls[COMPARED_CALLS];
     struct differences callees; /* what the function called, and the time of each in all */
     struct differences places;  /* every function below it, and the time of each alone */

@@ -1,6 +1,7 @@
 #include "export/report/report.h"
 
 #include "base/memory.h"
+#include "export/durations.h"
 
 const char *const function_column_names[FUNCTION_COLUMNS] = {"self", "total", "calls",
                                                              "p50",  "p99",   "max"};
@@ -24,14 +25,17 @@ void report_make_rows(struct report *report)
         if (!totals->calls && !totals->total && !totals->self && !totals->gaps)
             continue;
         const struct function *function = functions_get(report->timeline->functions, id);
+        struct durations durations = {report->timeline, &totals->durations, totals->guessed};
         struct function_row row = {
             .name = function->name,
             .file = function->image ? image_path(function->image) : NULL,
             .columns = {totals->self, totals->total, totals->calls,
-                        histogram_percentile(&totals->durations, 50),
-                        histogram_percentile(&totals->durations, 99), totals->durations.max},
+                        durations_percentile(durations, 50), durations_percentile(durations, 99),
+                        durations_percentile(durations, 100)},
+            .guessed = totals->guessed,
         };
-        row.sort_key = totals->gaps ? totals->gaps : row.columns[report->order];
+        uint64_t key = row.columns[report->order];
+        row.sort_key = totals->gaps ? totals->gaps : key == DURATION_UNKNOWN ? 0 : key;
         if (totals->gaps)
             vector_push(&report->gap_places, row);
         else

@@ -21,9 +21,10 @@ extern const char *const function_column_names[FUNCTION_COLUMNS];
 
 struct function_row {
     const char *name;
-    const char *file;  /* NULL if it is not code */
-    uint64_t sort_key; /* a column; or, for a place with gaps, how many */
-    uint64_t columns[FUNCTION_COLUMNS];
+    const char *file;                   /* NULL if it is not code */
+    uint64_t sort_key;                  /* a column; or, for a place with gaps, how many */
+    uint64_t columns[FUNCTION_COLUMNS]; /* the last three can be DURATION_UNKNOWN */
+    uint64_t guessed;                   /* calls that span a guessed resume */
 };
 
 /* Start with all but the rows set. */

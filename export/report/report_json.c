@@ -1,5 +1,6 @@
 #include "base/json.h"
 #include "base/memory.h"
+#include "export/durations.h"
 #include "export/report/report.h"
 #include "export/stack_json.h"
 
@@ -58,7 +59,8 @@ static void put_functions(struct json *json, const struct report *report)
         json_begin_object(json, NULL);
         json_string(json, "name", row->name);
         for (size_t i = 0; i < FUNCTION_COLUMNS; i++)
-            json_number(json, function_column_names[i], row->columns[i]);
+            duration_json(json, function_column_names[i], row->columns[i]);
+        json_number(json, "guessed_calls", row->guessed);
         json_string(json, "file", row->file);
         json_end_object(json);
     }

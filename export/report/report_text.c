@@ -1,4 +1,5 @@
 #include "base/memory.h"
+#include "export/durations.h"
 #include "export/report/report.h"
 
 enum {
@@ -96,7 +97,7 @@ static void put_functions(struct buffer *out, const struct report *report)
             bool is_count = column == COLUMN_CALLS;
             buffer_printf(out, " %*s", amount_width(report->timeline, is_count),
                           is_count ? text_count(value).text
-                                   : amount_text(report->timeline, value).text);
+                                   : duration_text(report->timeline, value).text);
         }
         buffer_text(out, "  ");
         name_append(out, row->name, NAME_LIMIT);

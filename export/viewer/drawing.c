@@ -38,6 +38,7 @@ struct drawing {
     VECTOR(struct bundle_edge) edges;
     struct bundle_scratch scratch;
     uint32_t link_key, thread_key, stack_key, waker_key, text_key, result_key, certainties[3];
+    struct extras guessed_duration;
 };
 
 enum label_kind {
@@ -142,7 +143,8 @@ static void draw_enter(struct drawing *drawing, const struct timeline_event *eve
         close_guest(drawing, event->track, event->time);
     struct row *row = canvas_row(canvas, event->track, ROW_CALLS);
     if (++state->depth <= MAX_DEPTH) {
-        canvas_begin(canvas, row, event->time, canvas_function_label(canvas, event->name), NULL);
+        canvas_begin(canvas, row, event->time, canvas_function_label(canvas, event->name),
+                     event->certainty == CERTAINTY_GUESSED ? &drawing->guessed_duration : NULL);
         return;
     }
     drawing->too_deep++;
@@ -476,6 +478,8 @@ struct drawing *drawing_new(const struct export_settings *settings, struct paint
     drawing->result_key = canvas_label_of(canvas, "result");
     for (size_t i = 0; i < COUNT_OF(drawing->certainties); i++)
         drawing->certainties[i] = canvas_label_of(canvas, certainty_name(i));
+    add_argument(&drawing->guessed_duration, canvas_label_of(canvas, "duration"),
+                 drawing->certainties[CERTAINTY_GUESSED], 0);
     draw_caveats(drawing);
     return drawing;
 }

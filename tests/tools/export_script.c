@@ -175,6 +175,7 @@ int main(int argc, char **argv)
     struct warnings warnings = {0};
     struct view_plan plan = {0};
     struct export_settings settings = {script.timeline, &plan, .warnings = &warnings};
+    struct pattern regions = {.functions = script.timeline->functions};
     unsigned jobs = 1;
     for (int letter; (letter = getopt(argc, argv, "j:g:r:")) != -1;) {
         if (letter == 'j')
@@ -182,8 +183,9 @@ int main(int argc, char **argv)
         else if (letter == 'g')
             settings.generation_events = strtoull(optarg, NULL, 10);
         else
-            settings.regions = optarg;
+            regions.text = optarg;
     }
+    settings.regions = regions.text ? &regions : NULL;
 
     char *line = NULL;
     for (size_t size = 0; getline(&line, &size, stdin) > 0;)
@@ -202,6 +204,7 @@ int main(int argc, char **argv)
     VECTOR_EACH (warning, &warnings.list)
         fprintf(stderr, "warning: %s\n", warning->message);
     warnings_free(&warnings);
+    pattern_free(&regions);
     vector_free(&script.events);
     map_free(&script.tracks);
     timeline_free(script.timeline);
