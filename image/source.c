@@ -1,5 +1,6 @@
 #include "image/source.h"
 
+#include "base/file.h"
 #include "base/memory.h"
 #include "base/sorted.h"
 #include "base/string_table.h"
@@ -272,4 +273,79 @@ size_t source_frames_at(const struct image *image, uint64_t address, struct sour
     count = dwarf_frames_at(index, image, address, frames, capacity);
     pthread_mutex_unlock(&index->lock);
     return count;
+}
+
+struct statement_search {
+    struct source_index *index;
+    const char *base_name;
+    source_line_visitor *visit;
+    void *context;
+};
+
+static bool names_file(struct unit *unit, const char *base_name)
+{
+    Dwarf_Files *files;
+    size_t count;
+    if (dwarf_getsrcfiles(&unit->entry, &files, &count) != 0)
+        return false;
+    for (size_t i = 0; i < count; i++) {
+        const char *file = dwarf_filesrc(files, i, NULL, NULL);
+        if (file && strcmp(file_base_name(file), base_name) == 0)
+            return true;
+    }
+    return false;
+}
+
+/* Code that the linker discarded keeps its lines, at addresses that the unit does not own. */
+static void offer_statement(const struct statement_search *search, const struct unit *unit,
+                            struct source_line line)
+{
+    const struct source_index *index = search->index;
+    size_t started = COUNT_UP_TO(&index->ranges.sorted, start, line.address);
+    const struct range *range = started ? &index->ranges.sorted.items[started - 1] : NULL;
+    if (range && line.address < range->end && &index->units.items[range->owner] == unit &&
+        strcmp(file_base_name(line.file), search->base_name) == 0)
+        search->visit(search->context, &line);
+}
+
+static void visit_statements(const struct statement_search *search, struct unit *unit)
+{
+    Dwarf_Lines *rows;
+    size_t count;
+    if (!names_file(unit, search->base_name) || dwarf_getsrclines(&unit->entry, &rows, &count) != 0)
+        return;
+    for (size_t i = 0; i < count; i++) {
+        Dwarf_Line *row = dwarf_onesrcline(rows, i);
+        bool begins = false, ends = true;
+        Dwarf_Addr address = 0;
+        int line = 0;
+        dwarf_linebeginstatement(row, &begins);
+        dwarf_lineendsequence(row, &ends);
+        if (!begins || ends || dwarf_lineaddr(row, &address) != 0 || dwarf_lineno(row, &line) != 0)
+            continue;
+        const char *file = full_path(search->index, unit, dwarf_linesrc(row, NULL, NULL));
+        offer_statement(search, unit, (struct source_line){file, (uint32_t)line, address, false});
+    }
+    innermost_scope(unit, 0); /* indexes the scopes */
+    VECTOR_EACH (range, &unit->ranges.sorted) {
+        struct scope *scope = &unit->scopes.items[range->owner];
+        if (!scope->caller)
+            continue;
+        struct source_frame call = call_site(search->index, unit, scope);
+        offer_statement(search, unit,
+                        (struct source_line){call.file, call.line, range->start, true});
+    }
+}
+
+void source_each_statement(const struct image *image, const char *base_name,
+                           source_line_visitor *visit, void *context)
+{
+    struct source_index *index = image_part(image, IMAGE_PART_SOURCE, read_index, release_index);
+    if (!index)
+        return;
+    struct statement_search search = {index, base_name, visit, context};
+    pthread_mutex_lock(&index->lock);
+    VECTOR_EACH (unit, &index->units)
+        visit_statements(&search, unit);
+    pthread_mutex_unlock(&index->lock);
 }

@@ -17,4 +17,19 @@ struct source_frame {
 size_t source_frames_at(const struct image *image, uint64_t address, struct source_frame *frames,
                         size_t capacity);
 
+/* A place where the code of a source line begins. The file's name lives as long as the image. */
+struct source_line {
+    const char *file;
+    uint32_t line;
+    uint64_t address;
+    bool is_inlined_call; /* the code is that of a function which the line calls */
+};
+
+typedef void source_line_visitor(void *context, const struct source_line *line);
+
+/* Visits the statements that DWARF has for files with this base name, inlined copies included.
+ * `visit` must not ask the image for source positions. */
+void source_each_statement(const struct image *image, const char *base_name,
+                           source_line_visitor *visit, void *context);
+
 #endif
