@@ -18,7 +18,7 @@ record_go() {
     workloads 1.26 amd64
     [ -f "$FIXTURES/perf.data" ] || (
         cd "$FIXTURES"
-        backtrail record -N --source=emulate -- "$WORKLOADS" -trace run.trace pool
+        backtrail record -N --source=emulate --no-mark -- "$WORKLOADS" -trace run.trace pool
     )
     cp "$FIXTURES"/{perf.data,run.trace} .
     cp "$WORKLOADS" program
