@@ -118,7 +118,8 @@ static inline void describe(struct timeline_event *event, const struct ledger *l
     event->stack = 0;
     event->kind = kind;
     event->flags = frame->flags & FRAME_FAULT ? TIMELINE_FAULT : 0;
-    event->detail = event->certainty = 0;
+    event->detail = 0;
+    event->certainty = frame->flags & FRAME_SPANS_GUESS ? CERTAINTY_GUESSED : 0;
 }
 
 /* Whether the view wants a frame logged and counted. */
@@ -148,6 +149,8 @@ static inline struct frame *open_frame(struct ledger *ledger, struct call_stack 
     if (below && below->functions == functions && list_holds(list, below, function))
         flags |= FRAME_REPEATED | FRAME_RECURSIVE;
     flags |= interest_in(ledger, stack, function, flags & FRAME_FAULT);
+    if (flags & FRAME_UNSEEN && vector_last(&stack->levels)->spans_guess)
+        flags |= FRAME_SPANS_GUESS;
 
     vector_reserve(list, list->count + 1);
     struct frame *frame = &list->items[list->count++];
@@ -215,7 +218,9 @@ static void count_frame(struct ledger *ledger, struct stack_level *level, const 
     uint64_t duration;
     if (!(frame->flags & FRAME_COUNTED) || !ledger_clip(ledger, frame->start, end, &duration))
         return;
-    histogram_add(&totals_of_function(ledger->totals, frame->function)->durations, duration);
+    if (!(ledger->options->defers_durations && frame->flags & FRAME_WANTED))
+        totals_add_duration(ledger->totals, frame->function, duration,
+                            frame->flags & FRAME_SPANS_GUESS);
     /* A frame that was open unseen encloses calls of its function that were counted already. */
     if (frame->flags & FRAME_UNSEEN && level)
         duration -= LESSER(duration, map_get(&level->counted, frame->function, 0));
@@ -492,8 +497,45 @@ void call_stack_begin_level(struct ledger *ledger, struct call_stack *stack)
         forget_level(ledger, stack, 1);
 }
 
+static void doubt_duration(struct ledger *ledger, struct frame *frame)
+{
+    frame->flags |= FRAME_SPANS_GUESS;
+    if (frame->position)
+        timeline_log_set_certainty(ledger->log, frame->position, CERTAINTY_GUESSED);
+}
+
+/* Every frame under one that spans a guess does too, so the search can stop there. */
+static void note_guess_in(struct ledger *ledger, struct frame_list *list)
+{
+    for (size_t i = list->count; i-- && !(list->items[i].flags & FRAME_SPANS_GUESS);) {
+        doubt_duration(ledger, &list->items[i]);
+        map_set(&ledger->last_guesses, list->items[i].function, 0, ledger->now + 1);
+    }
+}
+
+void call_stack_note_guess(struct ledger *ledger, struct call_stack *stack)
+{
+    note_guess_in(ledger, &stack->frames);
+    note_guess_in(ledger, &stack->inlined);
+    VECTOR_EACH (level, &stack->levels)
+        level->spans_guess = true;
+}
+
+/* A call that never returned may have lost its return to another, which was resumed on a guess. */
+static void doubt_unfinished(struct ledger *ledger, struct frame_list *list)
+{
+    VECTOR_EACH (frame, list)
+        if (map_get(&ledger->last_guesses, frame->function, 0) > frame->start)
+            doubt_duration(ledger, frame);
+}
+
 void call_stack_finish(struct ledger *ledger, struct call_stack *stack)
 {
+    if (ledger->last_guesses.count &&
+        track_is_scheduled(&ledger->timeline->tracks.items[stack->track])) {
+        doubt_unfinished(ledger, &stack->frames);
+        doubt_unfinished(ledger, &stack->inlined);
+    }
     if (stack->gap)
         call_stack_begin_level(ledger, stack);
     while (call_stack_top(stack))

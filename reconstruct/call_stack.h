@@ -30,6 +30,7 @@ enum frame_flag {
     FRAME_WANTED = 1 << 19,
     FRAME_COUNTED = 1 << 20,
     FRAME_HAS_CALLERS = 1 << 21,
+    FRAME_SPANS_GUESS = 1 << 22,
 };
 
 enum {
@@ -76,6 +77,7 @@ struct stack_level {
     /* Time with no frame open, in the same two stretches. It is the self time of whichever frame
      * turns out to enclose it. */
     uint64_t unclaimed, unclaimed_before;
+    bool spans_guess;
     bool is_repaired; /* so what lies under its lowest frame may not have enclosed it */
 };
 
@@ -135,6 +137,8 @@ void call_stack_add_bundle(struct ledger *ledger, struct call_stack *stack, uint
 void call_stack_unwind(struct ledger *ledger, struct call_stack *stack, size_t depth);
 /* Closes the frame at `index` and those above it. It was open until now, even if suspended. */
 void call_stack_return_from(struct ledger *ledger, struct call_stack *stack, size_t index);
+/* The stack resumes on a guess, so the returns to come may not be those of its open calls. */
+void call_stack_note_guess(struct ledger *ledger, struct call_stack *stack);
 /* Closes everything, and frees the stack's memory. */
 void call_stack_finish(struct ledger *ledger, struct call_stack *stack);
 
