@@ -92,6 +92,52 @@ test_tail_chain() {
         'main main;work main;work;[IRQ 2];UART_Handler main;work;[PendSV];PendSV_Handler'
 }
 
+# A Cortex-M7 has a speculation depth of 1: each element is committed by the next, or cancelled.
+test_speculation() {
+    plain_firmware
+    {
+        sync_at main
+        not_taken
+        mispredict
+        exception IRQ2 at_load UART_Handler
+        commit
+        tail_chain PendSV PendSV_Handler
+        exception_return at_load
+        jump_to SysTick_Handler
+        cancel
+        jump_to at_after_work
+        taken
+        taken
+        exception HardFault at_load HardFault_Handler
+    } >trace.bin
+    report --etm TRCIDR8=1
+    expect_json report.json '.instructions == 12 and .exceptions == 3 and (.gaps | add) == 0'
+    expect_equal "$(stacks --etm TRCIDR8=1)" \
+        'main main;work main;work;[IRQ 2];UART_Handler main;work;[PendSV];PendSV_Handler'
+}
+
+# OpenCSD 1.3.3 crashes if any of these makes it commit an exception that has no address yet.
+test_wrong_counts_of_speculative_elements() {
+    plain_firmware
+    local depth damage
+    for damage in '1 5 0 3 6 7' '1 5 0 1 6 7' '1 1 0 6 7 0x2d 1' '1 1 0 6 7 0x10' '1 5 0 3 0xaf' \
+        '1 1 0 0x2e 9 6 7' '1 1 0 0x30 6 7'; do
+        {
+            bytes 0 0 0 0 0 0 0 0 0 0 0 0x80
+            # shellcheck disable=SC2086
+            bytes $damage
+            taken
+            sync_at main
+            taken
+            jump_to at_after_work
+        } >trace.bin
+        for depth in 0 1; do
+            report --etm TRCIDR8=$depth
+            expect_json report.json '.instructions == 4'
+        done
+    done
+}
+
 test_cortex_m4() {
     plain_firmware
     {

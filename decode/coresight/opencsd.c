@@ -26,7 +26,9 @@ struct session {
     dcd_tree_handle_t tree;
     uint64_t fed;
     bool stopped;
-    struct speculation speculation;
+    bool has_trace_info, wants_address; /* of an ETMv4 decoder */
+    const struct held_packet *stand_in; /* takes the place of the next packet */
+    bool has_sync;                      /* the library has had one since it was reset */
 };
 
 static enum etm_packet_kind v4_kind(ocsd_etmv4_i_pkt_type type)
@@ -44,6 +46,12 @@ static enum etm_packet_kind v4_kind(ocsd_etmv4_i_pkt_type type)
         return PACKET_EXCEPTION;
     case ETM4_PKT_I_EXCEPT_RTN:
         return PACKET_EXCEPTION_RETURN;
+    case ETM4_PKT_I_CANCEL_F1:
+    case ETM4_PKT_I_CANCEL_F1_MISPRED:
+    case ETM4_PKT_I_MISPREDICT:
+    case ETM4_PKT_I_CANCEL_F2:
+    case ETM4_PKT_I_CANCEL_F3:
+        return PACKET_CANCEL;
     case ETM4_PKT_I_DISCARD:
     case ETM4_PKT_I_OVERFLOW:
         return PACKET_DISCARD;
@@ -141,26 +149,47 @@ static void read_ptm(struct etm_packet *packet, const ocsd_ptm_pkt *raw)
     }
 }
 
+/* The library's ETMv4 decoder reads past the end of its stack if it commits an exception or a Q
+ * element before their address has come. Any count of speculative elements can make it do so. So it
+ * is told that the unit does not speculate, gets no such count, and gets nothing between an
+ * exception and its address. Changing the packet is the only way to withhold it in the C API. */
+static void screen_v4(struct session *session, struct etm_packet *packet, ocsd_etmv4_i_pkt *raw)
+{
+    raw->curr_spec_depth = raw->commit_elements = 0;
+    if (raw->type == ETM4_PKT_I_INCOMPLETE_EOT)
+        return;
+    session->has_trace_info |= packet->kind == PACKET_TRACE_INFO;
+    bool is_out_of_turn =
+        session->wants_address && packet->kind != PACKET_POSITION && packet->kind != PACKET_DISCARD;
+    if (session->has_trace_info &&
+        (is_out_of_turn || packet->kind == PACKET_CANCEL || raw->type == ETM4_PKT_I_COMMIT))
+        packet->kind = PACKET_BAD;
+    if (packet->kind == PACKET_BAD || (!session->has_trace_info && packet->kind != PACKET_SYNC))
+        raw->type = ETM4_PKT_I_BAD_SEQUENCE;
+    session->has_trace_info &= packet->kind < PACKET_DISCARD;
+    session->wants_address =
+        session->has_trace_info &&
+        (opencsd_wants_address(raw) || (session->wants_address && !packet->has_address));
+}
+
 static void monitor(const void *context, ocsd_datapath_op_t op, ocsd_trc_index_t index,
                     const void *raw, uint32_t size, const uint8_t *bytes)
 {
     (void)size, (void)bytes;
     struct session *session = (struct session *)context;
-    if (op != OCSD_OP_DATA || session->stopped)
+    if (op != OCSD_OP_DATA)
         return;
     struct etm_packet packet = {.offset = opencsd_widen(index, session->fed), .raw = raw};
+    if (session->stand_in)
+        *(ocsd_etmv4_i_pkt *)raw = session->stand_in->raw;
     if (unit_is_v4(session->unit))
         read_v4(&packet, raw);
     else if (session->unit->protocol == ETM_V3)
         read_v3(&packet, raw);
     else
         read_ptm(&packet, raw);
-    if (unit_is_v4(session->unit) && session->client->element &&
-        !speculation_admits(&session->speculation, session->unit, &packet)) {
-        /* The decoder gets this very packet next, and the C API has no other way to withhold it. */
-        ((ocsd_etmv4_i_pkt *)raw)->type = ETM4_PKT_I_BAD_SEQUENCE;
-        packet.kind = PACKET_BAD;
-    }
+    if (unit_is_v4(session->unit) && session->client->element)
+        screen_v4(session, &packet, (ocsd_etmv4_i_pkt *)raw);
     session->stopped =
         session->stopped || !session->client->packet(session->client->context, &packet);
 }
@@ -190,7 +219,7 @@ static ocsd_err_t create_decoder(const struct session *session, int flags, unsig
     ocsd_etmv4_cfg v4 = {.reg_idr0 = value[TRCIDR0],
                          .reg_idr1 = (value[TRCIDR1] & ~0xff0U) | unit_version(unit) << 4,
                          .reg_idr2 = value[TRCIDR2],
-                         .reg_idr8 = value[TRCIDR8],
+                         .reg_idr8 = session->client->element ? 0 : value[TRCIDR8],
                          .reg_configr = value[TRCCONFIGR],
                          .reg_traceidr = SOLE_TRACE_ID,
                          .arch_ver = arch,
@@ -261,6 +290,7 @@ static void feed(struct session *session, struct cursor bytes)
             if (session->client->failed)
                 session->client->failed(session->client->context);
             ocsd_dt_process_data(session->tree, OCSD_OP_RESET, 0, 0, NULL, NULL);
+            session->has_sync = false;
         }
         used = LESSER(GREATER(used, 1), size);
         cursor_bytes(&bytes, used);
@@ -268,23 +298,68 @@ static void feed(struct session *session, struct cursor bytes)
     }
 }
 
-void opencsd_decode_bytes(const struct trace_unit *unit, const struct opencsd_client *client,
-                          struct cursor bytes)
+/* Feeds `bytes`, and then all that `reader` has unless it is NULL. */
+static void decode(const struct trace_unit *unit, const struct opencsd_client *client,
+                   struct cursor bytes, struct piece_reader *reader)
 {
     struct session session = {.unit = unit, .client = client};
     open_session(&session);
     feed(&session, bytes);
+    while (reader && !session.stopped && piece_reader_next(reader, 0))
+        feed(&session, cursor_of(reader->window.bytes, reader->window.size));
     close_session(&session);
+}
+
+/* The C API takes only bytes. So the decoder is fed a packet of no consequence, and the monitor
+ * puts the real one in its place. */
+static void decode_committed(void *context, const struct held_packet *packet)
+{
+    static const uint8_t atom = ETM4_PKT_I_ATOM_F1;
+    struct session *session = context;
+    size_t size = 1;
+    const uint8_t *bytes = session->has_sync ? &atom : unit_sync(session->unit, &size);
+    session->has_sync = true;
+    session->fed = packet->offset;
+    session->stand_in = packet;
+    feed(session, cursor_of(bytes, size));
+    session->stand_in = NULL;
+}
+
+static bool hold_packet(void *context, const struct etm_packet *packet)
+{
+    struct speculation *speculation = context;
+    const struct session *decoder = speculation->context;
+    speculation_add(speculation, packet);
+    return !decoder->stopped;
+}
+
+/* One session reads the packets, and another decodes those that are committed. */
+static void decode_speculative(const struct trace_unit *unit, const struct opencsd_client *client,
+                               struct piece_reader *reader)
+{
+    struct session decoder = {.unit = unit, .client = client};
+    struct speculation speculation = {
+        .unit = unit, .release = decode_committed, .context = &decoder};
+    open_session(&decoder);
+    decode(unit, &(struct opencsd_client){.context = &speculation, .packet = hold_packet},
+           (struct cursor){0}, reader);
+    speculation_finish(&speculation);
+    close_session(&decoder);
+}
+
+void opencsd_decode_bytes(const struct trace_unit *unit, const struct opencsd_client *client,
+                          struct cursor bytes)
+{
+    decode(unit, client, bytes, NULL);
 }
 
 void opencsd_decode(const struct trace_unit *unit, const struct opencsd_client *client,
                     struct piece_reader *reader)
 {
-    struct session session = {.unit = unit, .client = client};
-    open_session(&session);
-    while (!session.stopped && piece_reader_next(reader, 0))
-        feed(&session, cursor_of(reader->window.bytes, reader->window.size));
-    close_session(&session);
+    if (unit_is_v4(unit) && unit->registers[TRCIDR8] && client->element)
+        decode_speculative(unit, client, reader);
+    else
+        decode(unit, client, (struct cursor){0}, reader);
 }
 
 void opencsd_packet_text(const struct trace_unit *unit, const struct etm_packet *packet, char *text,

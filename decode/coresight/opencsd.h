@@ -19,6 +19,7 @@ enum etm_packet_kind {
     PACKET_BRANCH,    /* of ETMv3 or PTM, with its target */
     PACKET_EXCEPTION, /* for ETMv3 and PTM, with its handler; otherwise its return address follows
                        */
+    PACKET_CANCEL,    /* or a mispredict, of ETMv4 */
     PACKET_DISCARD,   /* or an overflow */
     PACKET_BAD,
 };
@@ -35,7 +36,8 @@ struct etm_packet {
 
 struct opencsd_client {
     void *context;
-    /* Sees each packet before its elements. Returns false to stop decoding. */
+    /* Sees each packet just before its elements; with `element` set, only once it is no longer
+     * speculative. Returns false to stop decoding. */
     bool (*packet)(void *context, const struct etm_packet *packet);
     /* Both NULL to read packets only. */
     FnTraceElemIn element;
@@ -44,7 +46,7 @@ struct opencsd_client {
     void (*failed)(void *context);
 };
 
-/* Decodes `bytes`, or all that `reader` has. Safe from several threads. */
+/* Reads the packets of `bytes`, or decodes all that `reader` has. Safe from several threads. */
 void opencsd_decode_bytes(const struct trace_unit *unit, const struct opencsd_client *client,
                           struct cursor bytes);
 void opencsd_decode(const struct trace_unit *unit, const struct opencsd_client *client,
@@ -54,6 +56,13 @@ void opencsd_decode(const struct trace_unit *unit, const struct opencsd_client *
 static inline uint64_t opencsd_widen(ocsd_trc_index_t index, uint64_t near)
 {
     return near + (uint64_t)(int64_t)(int32_t)((uint32_t)index - (uint32_t)near);
+}
+
+/* Whether an ETMv4 packet is not complete without the address packet that follows it. */
+static inline bool opencsd_wants_address(const ocsd_etmv4_i_pkt *raw)
+{
+    return raw->type == ETM4_PKT_I_EXCEPT ||
+           (raw->type == ETM4_PKT_I_Q && !raw->Q_pkt.addr_present);
 }
 
 /* The library's own description of a packet. */

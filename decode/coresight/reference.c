@@ -38,17 +38,15 @@ static bool is_stale(const struct reference *reference, uint64_t offset)
 static void watch_v4_packet(struct reference *reference, const struct etm_packet *packet)
 {
     struct tracker *tracker = reference->tracker;
-    bool is_settled = !tracker->unit->registers[TRCIDR8];
     if (packet->has_address && reference->wants_resume) {
         reference->wants_resume = false;
         /* Before 1.4.2, OpenCSD runs on towards an address that lies behind it, or that only marks
          * a tail chain. */
-        if (is_settled)
-            reference->last_address =
-                tracker_is_return_code(tracker, packet->address) ? 0 : packet->address;
-    } else if (packet->has_address && is_settled && !reference->is_muted) {
+        reference->last_address =
+            tracker_is_return_code(tracker, packet->address) ? 0 : packet->address;
+    } else if (packet->has_address && !reference->is_muted) {
         tracker_land(tracker, packet->address, tracker->isa);
-    } else if (packet->kind == PACKET_EXCEPTION_RETURN && is_settled) {
+    } else if (packet->kind == PACKET_EXCEPTION_RETURN) {
         tracker->leaves_exception = tracker->wants_target && tracker->unit->profile == PROFILE_M;
     } else if (packet->kind == PACKET_TRACE_ON || packet->kind >= PACKET_EXCEPTION) {
         reference->is_muted = true;

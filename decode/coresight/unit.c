@@ -17,11 +17,11 @@ static const char *const register_names[ETM_REGISTERS] = {
 static const struct family {
     const char *cores; /* each between spaces */
     enum etm_protocol protocol;
-    uint32_t id[3]; /* ETMIDR and ETMCCER, or TRCIDR0 to TRCIDR2 */
+    uint32_t id[4]; /* ETMIDR and ETMCCER, or TRCIDR0 to TRCIDR2 and TRCIDR8 */
 } families[] = {
     {" m3 m4 ", ETM_V3, {0x4114f250, 0x18541800}},
     {" m23 ", ETM_V3, {0x4114f250, 0x38541800}},
-    {" m7 ", ETM_V4, {0x080006e1, 0x4100f400, 0x00000004}},
+    {" m7 ", ETM_V4, {0x080006e1, 0x4100f401, 0x00000004, 1}},
     {" m33 m35p ", ETM_V4, {0x280006e1, 0x4100f421, 0x00000004}},
     {" m52 m55 m85 ", ETM_V4, {0x280006e1, 0x4100f454, 0x00000004}},
     {" r4 r5 ", ETM_V3, {0x4104f230, 0x000009ba}},
@@ -222,7 +222,7 @@ bool unit_of_core(struct trace_unit *unit, const char *core, struct error *error
     *unit = (struct trace_unit){.protocol = family->protocol, .profile = unit_profile_named(core)};
     if (unit_is_v4(unit)) {
         unit_set(unit, TRCCONFIGR, 1);
-        for (unsigned i = 0; i < 3; i++)
+        for (unsigned i = 0; i < COUNT_OF(family->id); i++)
             unit_set(unit, TRCIDR0 + i, family->id[i]);
     } else {
         unit_set(unit, ETMCR, 0);

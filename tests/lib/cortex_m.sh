@@ -84,6 +84,11 @@ sync_at() {
 taken() { bytes 0xf7; }
 not_taken() { bytes 0xf6; }
 
+# What a unit that speculates says of its last element.
+commit() { bytes 0x2d 1; }
+cancel() { bytes 0x2e 1; }
+mispredict() { bytes 0x30; }
+
 # jump_to SYMBOL: an indirect branch, such as a return.
 jump_to() {
     taken
