@@ -141,6 +141,7 @@ static bool open_on(struct event_set *set, const struct event_request *request, 
                event_explain_failure(errno, request->name, &event->attr, tid, error);
     }
     struct cpu_ring *ring = ring_for(set, request->role, cpu);
+    ring->on_threads += tid >= 0;
     struct perf_event_id id = {.index = ring->index, .cpu = cpu, .tid = tid};
     ioctl(descriptor, PERF_EVENT_IOC_ID, &id.id);
     vector_push(&event->ids, id);
@@ -223,6 +224,14 @@ void event_set_restart_trace(const struct event_set *set, const struct cpu_ring 
     for (size_t i = 0; i < source->ids.count; i++)
         if (source->ids.items[i].cpu == ring->cpu)
             ioctl(source->descriptors.items[i], PERF_EVENT_IOC_ENABLE, 0);
+}
+
+bool event_set_has_no_threads(const struct event_set *set)
+{
+    VECTOR_EACH (ring, &set->rings)
+        if ((*ring)->role == ROLE_TRACKING)
+            return (*ring)->on_threads && (*ring)->finished >= (*ring)->on_threads;
+    return false;
 }
 
 void event_set_wait(struct event_set *set, int other, int milliseconds)

@@ -41,6 +41,7 @@ struct cpu_ring {
     int32_t cpu, index;      /* `index` counts the rings of its role */
     VECTOR(int) descriptors; /* all that write to it */
     size_t finished;         /* how many of them, from the first, have no thread left */
+    size_t on_threads;       /* how many are open on a thread, and not on the whole CPU */
 };
 
 struct event_settings {
@@ -74,6 +75,8 @@ const struct open_event *event_set_event_of(const struct event_set *set, uint64_
 void event_set_enable(const struct event_set *set, enum event_role role, bool enabled);
 /* The kernel disables a trace that fills its AUX ring. This starts it again. */
 void event_set_restart_trace(const struct event_set *set, const struct cpu_ring *ring);
+/* Whether event_set_wait has seen the events of all recorded threads end. */
+bool event_set_has_no_threads(const struct event_set *set);
 /* Waits until a ring wants reading, `other` can be read, or the time is up. */
 void event_set_wait(struct event_set *set, int other, int milliseconds);
 

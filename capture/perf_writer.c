@@ -2,6 +2,7 @@
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/output.h"
+#include "capture/output_claim.h"
 #include "capture/perf_writer_private.h"
 
 #include <errno.h>
@@ -15,6 +16,7 @@ enum {
     FLUSH_SIZE = 1024 * 1024,
     NAME_ALIGNMENT = 64,
     BUILD_ID_HAS_SIZE = 1 << 15,
+    LAST_CAVEAT_SIZE = 160, /* is kept free, to say why the recording ends early */
 };
 
 /* Returns 0, or the errno that creating `path` would give. */
@@ -44,10 +46,23 @@ struct perf_writer *perf_writer_open(const char *path, struct error *error)
         output_explain_failure(path, failure, error);
         return NULL;
     }
+    struct stat status;
+    bool is_device = stat(path, &status) == 0 && S_ISCHR(status.st_mode);
+    int claim = -1;
+    if (!is_device && !output_claim(path, &claim, error))
+        return NULL;
     struct perf_writer *writer = xcalloc(1, sizeof *writer);
     writer->path = xstrdup(path);
     writer->descriptor = -1;
+    writer->claim = claim;
+    memcpy(writer->status.magic, PERF_STATUS_MAGIC, sizeof writer->status.magic);
+    writer->status.version = PERF_STATUS_VERSION;
     return writer;
+}
+
+int perf_writer_extend_claim(const struct perf_writer *writer)
+{
+    return writer->claim < 0 ? -1 : fcntl(writer->claim, F_DUPFD_CLOEXEC, 0);
 }
 
 void perf_writer_discard(struct perf_writer *writer)
@@ -56,6 +71,8 @@ void perf_writer_discard(struct perf_writer *writer)
         return;
     if (writer->descriptor >= 0)
         close(writer->descriptor);
+    if (writer->claim >= 0)
+        close(writer->claim);
     VECTOR_EACH (event, &writer->events) {
         free(event->name);
         vector_free(&event->ids);
@@ -95,7 +112,42 @@ static bool write_at(struct perf_writer *writer, const void *bytes, size_t size,
     return !writer->failure;
 }
 
-/* Writes all that comes before the data: the header, each event's ids, and the attributes. */
+/* It needs no new space, so it is tried after a failure too. */
+static void write_status(struct perf_writer *writer)
+{
+    if (writer->descriptor >= 0 &&
+        !file_write_all_at(writer->descriptor, &writer->status, sizeof writer->status,
+                           sizeof writer->header) &&
+        !writer->failure)
+        writer->failure = errno;
+}
+
+static void add_caveat(struct perf_writer *writer, const char *text, bool is_last)
+{
+    size_t limit = sizeof writer->status.caveats - (is_last ? 1 : LAST_CAVEAT_SIZE);
+    size_t size = strlen(text) + 1;
+    if (writer->caveats_size + size <= limit) {
+        memcpy(writer->status.caveats + writer->caveats_size, text, size);
+        writer->caveats_size += size;
+    }
+    write_status(writer);
+}
+
+void perf_writer_caveat(struct perf_writer *writer, const char *text)
+{
+    add_caveat(writer, text, false);
+}
+
+void perf_writer_ended_early(struct perf_writer *writer, const char *cause)
+{
+    char text[LAST_CAVEAT_SIZE - 1];
+    snprintf(text, sizeof text, "the recording ends early: %s", cause);
+    writer->status.state = PERF_STATE_ENDED_EARLY;
+    add_caveat(writer, text, true);
+}
+
+/* Writes all that comes before the data: the header, the status, and each event's ids and
+ * attribute. */
 static void begin_file(struct perf_writer *writer)
 {
     writer->descriptor = create_file(writer->path);
@@ -106,6 +158,7 @@ static void begin_file(struct perf_writer *writer)
     struct perf_file_header *header = &writer->header;
     struct buffer front = {0}, attrs = {0};
     buffer_zeros(&front, sizeof *header);
+    buffer_append(&front, &writer->status, sizeof writer->status);
     VECTOR_EACH (event, &writer->events) {
         buffer_append(&attrs, &event->attr, sizeof event->attr);
         buffer_u64(&attrs, front.size);
@@ -328,6 +381,9 @@ static void salvage(struct perf_writer *writer)
         ftruncate(writer->descriptor, (off_t)data_end(writer)) != 0)
         failure = errno;
     writer->failure = failure;
+    char cause[LAST_CAVEAT_SIZE];
+    snprintf(cause, sizeof cause, "its file could not be written (%s)", strerror(failure));
+    perf_writer_ended_early(writer, cause);
 }
 
 static bool write_pending(struct perf_writer *writer)
@@ -365,6 +421,10 @@ bool perf_writer_finish(struct perf_writer *writer, struct error *error)
     perf_writer_flush(writer);
     if (!writer->failure && !write_features(writer))
         salvage(writer);
+    if (!writer->failure && writer->status.state == PERF_STATE_UNFINISHED) {
+        writer->status.state = PERF_STATE_FINISHED;
+        write_status(writer);
+    }
     if (writer->descriptor >= 0 && close(writer->descriptor) != 0 && !writer->failure)
         writer->failure = errno;
     writer->descriptor = -1;

@@ -2,9 +2,10 @@
  *
  * The file is created by the first flush, readable by its owner only; an earlier one becomes
  * NAME.old. After each flush it is a whole recording that only lacks its feature sections, so a
- * killed recorder loses nothing that was flushed. On a full disk, the last records make way for the
- * features. The first failure sticks, later records are dropped, and perf_writer_finish reports it.
- * Not safe from several threads. */
+ * killed recorder loses nothing that was flushed. It says that it is unfinished until
+ * perf_writer_finish. On a full disk, the last records make way for the features, and the file says
+ * that it ends early. The first failure sticks, later records are dropped, and perf_writer_finish
+ * reports it. Not safe from several threads. */
 #ifndef CAPTURE_PERF_WRITER_H
 #define CAPTURE_PERF_WRITER_H
 
@@ -14,8 +15,10 @@
 
 struct perf_writer;
 
-/* Checks that `path` can be written, and changes nothing yet. */
+/* Checks that `path` can be written, keeps other writers from it, and changes nothing yet. */
 struct perf_writer *perf_writer_open(const char *path, struct error *error);
+/* Keeps them from it after `writer` is gone, until the result is closed. It may be -1. */
+int perf_writer_extend_claim(const struct perf_writer *writer);
 /* Writes the feature sections and frees `writer`. On failure the file keeps what was flushed. */
 bool perf_writer_finish(struct perf_writer *writer, struct error *error);
 /* Frees `writer` without flushing. If it never flushed, an earlier file is untouched. Takes NULL.
@@ -29,6 +32,11 @@ void perf_writer_checkpoint(struct perf_writer *writer);
 bool perf_writer_has_failed(const struct perf_writer *writer);
 /* The size of the file so far, counting what is not yet flushed. */
 uint64_t perf_writer_size(const struct perf_writer *writer);
+
+/* Adds a text that every output made from the file repeats. There is room for about ten lines. */
+void perf_writer_caveat(struct perf_writer *writer, const char *text);
+/* Marks the file as incomplete. `cause` follows "the recording ends early: ". */
+void perf_writer_ended_early(struct perf_writer *writer, const char *cause);
 
 /* One opened descriptor of an event. */
 struct perf_event_id {

@@ -2,6 +2,7 @@
 #ifndef CAPTURE_PERF_WRITER_PRIVATE_H
 #define CAPTURE_PERF_WRITER_PRIVATE_H
 
+#include "base/perf_status.h"
 #include "base/string_table.h"
 #include "capture/perf_writer.h"
 
@@ -14,8 +15,11 @@ struct event {
 struct perf_writer {
     char *path;
     int descriptor; /* -1 until the first flush */
+    int claim;      /* on the name (capture/output_claim.h); -1 for a device */
     int failure;    /* errno of the first failure */
     struct perf_file_header header;
+    struct perf_status status;
+    size_t caveats_size;
     struct buffer pending;
     VECTOR(struct event) events;
     struct map event_numbers; /* id -> place in `events`, from 1 */

@@ -8,6 +8,7 @@
 #include "capture/source/wakeups.h"
 #include "capture/target/code_store.h"
 #include "capture/target/kernel_text.h"
+#include "capture/target/procfs.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -28,7 +29,9 @@ struct recorder {
     struct target target;
     struct trigger trigger;
     struct code_store *code;
-    struct record_file file; /* a flight recorder has one open only while it saves */
+    struct perf_writer *first_writer; /* until its file is begun */
+    int claim;                        /* on the output's name, until the last file is written */
+    struct record_file file;          /* a flight recorder has one open only while it saves */
     struct flight flight;
     struct losses losses;
     struct wakeup_filter wakeups;
@@ -39,7 +42,7 @@ struct recorder {
     uint64_t deadline, next_tick; /* on CLOCK_MONOTONIC */
     uint64_t saved_files;
     char *path;
-    bool is_done;
+    bool is_done, was_detached;
     bool should_end_command;
 };
 
@@ -177,10 +180,10 @@ static bool prepare(struct recorder *recorder, struct error *error)
 {
     const struct record_options *options = recorder->options;
     struct record_setup *setup = &recorder->setup;
-    struct perf_writer *trial = perf_writer_open(options->output, error);
-    bool is_writable = trial != NULL;
-    perf_writer_discard(trial);
-    return is_writable && take_over_signals(recorder, error) &&
+    if (!(recorder->first_writer = perf_writer_open(options->output, error)))
+        return false;
+    recorder->claim = perf_writer_extend_claim(recorder->first_writer);
+    return take_over_signals(recorder, error) &&
            target_open(&recorder->target, options, &recorder->original_mask, error) &&
            target_check_output(&recorder->target, options->output, error) &&
            source_configure(&setup->source, options,
@@ -190,6 +193,16 @@ static bool prepare(struct recorder *recorder, struct error *error)
            tracefs_events_find(&setup->tracepoints, options, error) &&
            (!source_is_hardware(&setup->source) || record_clock_use_perf(&setup->clock, error)) &&
            attach_events(setup, &recorder->target, &recorder->trigger, recorder->warnings, error);
+}
+
+static bool begin_file(struct recorder *recorder, const char *path, struct error *error)
+{
+    struct perf_writer *writer =
+        recorder->first_writer ? recorder->first_writer : perf_writer_open(path, error);
+    recorder->first_writer = NULL;
+    if (writer)
+        record_file_begin(&recorder->file, writer, &recorder->setup);
+    return writer != NULL;
 }
 
 static bool begin(struct recorder *recorder, struct error *error)
@@ -203,8 +216,7 @@ static bool begin(struct recorder *recorder, struct error *error)
             code_store_hold_root(recorder->code, *pid);
     recorder->wakeups.woken_offset = recorder->setup.tracepoints.woken_offset;
     recorder->flight.limit = attach_history_size(&recorder->setup);
-    if (!options->snapshot &&
-        !record_file_begin(&recorder->file, options->output, &recorder->setup, error))
+    if (!options->snapshot && !begin_file(recorder, options->output, error))
         return false;
     if (options->kernel && !note_kernel(recorder, error))
         return false;
@@ -223,6 +235,9 @@ static bool begin(struct recorder *recorder, struct error *error)
 static void stop_recording(struct recorder *recorder)
 {
     event_set_close(&recorder->setup.events);
+    if (recorder->claim >= 0)
+        close(recorder->claim);
+    recorder->claim = -1;
     recorder->is_done = true;
 }
 
@@ -230,6 +245,7 @@ static void free_recorder(struct recorder *recorder)
 {
     struct record_setup *setup = &recorder->setup;
     stop_recording(recorder);
+    perf_writer_discard(recorder->first_writer);
     record_file_discard(&recorder->file);
     code_store_free(recorder->code);
     flight_free(&recorder->flight);
@@ -258,7 +274,7 @@ struct recorder *recorder_start(const struct record_options *options, struct war
     struct recorder *recorder = xcalloc(1, sizeof *recorder);
     recorder->options = recorder->setup.options = options;
     recorder->warnings = warnings;
-    recorder->signals = -1;
+    recorder->signals = recorder->claim = -1;
     if (prepare(recorder, error) && begin(recorder, error))
         return recorder;
     free_recorder(recorder);
@@ -292,6 +308,19 @@ static enum save_cause read_signals(struct recorder *recorder, bool *child_chang
     return SAVED_NOT_YET;
 }
 
+#define DETACHED "the kernel stopped recording when a set-user-ID or unreadable program began"
+
+/* The kernel then takes a process's events away, as if it had ended. */
+static void check_for_detachment(struct recorder *recorder)
+{
+    if (recorder->was_detached || !event_set_has_no_threads(&recorder->setup.events))
+        return;
+    VECTOR_EACH (pid, &recorder->target.processes.ids)
+        recorder->was_detached |= procfs_is_running(*pid);
+    if (recorder->was_detached)
+        warnings_add(recorder->warnings, "attach to that program with -p, as root", DETACHED);
+}
+
 /* Waits a moment, and either reads the rings or finds a reason to save. */
 static enum save_cause step(struct recorder *recorder, struct trigger_hit *hit)
 {
@@ -303,6 +332,7 @@ static enum save_cause step(struct recorder *recorder, struct trigger_hit *hit)
                    until > now ? (int)((until - now + MILLISECOND - 1) / MILLISECOND) : 0);
     if (trigger_has_fired(&recorder->trigger, &recorder->setup.events, hit))
         return SAVED_ON_TRIGGER;
+    check_for_detachment(recorder);
     bool child_changed = false;
     enum save_cause cause = read_signals(recorder, &child_changed);
     if (cause != SAVED_NOT_YET)
@@ -355,10 +385,12 @@ static bool save(struct recorder *recorder, struct saved_file *saved, struct err
                                 : xstrdup(options->output);
     saved->covers = end - recorder->flight.since;
     if (options->snapshot) {
-        if (!record_file_begin(&recorder->file, saved->path, setup, error))
+        if (!begin_file(recorder, saved->path, error))
             return false;
         saved->covers = flight_write(&recorder->flight, &recorder->file, end);
     }
+    if (recorder->was_detached)
+        perf_writer_ended_early(recorder->file.writer, DETACHED);
     return record_file_finish(&recorder->file, saved, error);
 }
 

@@ -102,13 +102,10 @@ static void begin_compression(struct record_file *file)
                   sizeof fields);
 }
 
-bool record_file_begin(struct record_file *file, const char *path, struct record_setup *setup,
-                       struct error *error)
+void record_file_begin(struct record_file *file, struct perf_writer *writer,
+                       struct record_setup *setup)
 {
-    struct perf_writer *writer = perf_writer_open(path, error);
     *file = (struct record_file){.setup = setup, .writer = writer};
-    if (!writer)
-        return false;
     VECTOR_EACH (event, &setup->events.events)
         if (event->role != ROLE_TRIGGER)
             perf_writer_event(writer, &event->attr, event->name, event->ids.items,
@@ -124,7 +121,6 @@ bool record_file_begin(struct record_file *file, const char *path, struct record
                       formats->size);
     if (setup->options->compress)
         begin_compression(file);
-    return true;
 }
 
 static void compress_batch(struct record_file *file)

@@ -26,9 +26,10 @@ struct record_file {
     uint64_t trace_bytes, samples;
 };
 
-/* Describes the machine and the events. The disk is untouched until the first flush. */
-bool record_file_begin(struct record_file *file, const char *path, struct record_setup *setup,
-                       struct error *error);
+/* Takes over `writer`, and describes the machine and the events. The disk is untouched until the
+ * first flush. */
+void record_file_begin(struct record_file *file, struct perf_writer *writer,
+                       struct record_setup *setup);
 void record_file_add(struct record_file *file, const struct kernel_record *record);
 /* A change_visitor, whose context is the file. */
 void record_file_add_change(void *context, struct process_change *change);

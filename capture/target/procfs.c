@@ -58,6 +58,21 @@ bool procfs_is_alive(int32_t pid)
     return first_thread_runs || status_number((uint64_t)pid, "Threads") > 1;
 }
 
+bool procfs_is_running(int32_t pid)
+{
+    enum {
+        FLAGS_FIELD = 7, /* counted from the name */
+        FLAG_EXITING = 4
+    };
+    char *text = system_file_text("/proc/%d/stat", pid);
+    const char *field = text ? strrchr(text, ')') : NULL;
+    for (int i = 0; i < FLAGS_FIELD && field; i++)
+        field = strchr(field + 1, ' ');
+    bool is_running = field && !(strtoul(field, NULL, 10) & FLAG_EXITING);
+    free(text);
+    return is_running;
+}
+
 uint64_t procfs_entry_point(int32_t pid)
 {
     char path[32];

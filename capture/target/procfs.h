@@ -12,6 +12,8 @@ void procfs_threads(int32_t pid, struct int_list *threads);
 int32_t procfs_process_of(uint64_t tid);
 /* Whether any of its threads is still running. */
 bool procfs_is_alive(int32_t pid);
+/* Whether its first thread has not even begun to exit. */
+bool procfs_is_running(int32_t pid);
 /* The entry point of its program; 0 if it cannot be read. */
 uint64_t procfs_entry_point(int32_t pid);
 

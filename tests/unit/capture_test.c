@@ -1,6 +1,7 @@
 /* The perf.data writer on a disk that fills, PMU terms, and finding code. */
 #include "base/file.h"
 #include "base/memory.h"
+#include "base/perf_status.h"
 #include "base/temporary.h"
 #include "capture/source/pmu.h"
 #include "capture/target/kernel_text.h"
@@ -119,7 +120,8 @@ static void wherever_the_disk_fills_the_features_fit(void **state)
         setrlimit(RLIMIT_FSIZE, &before);
         assert_false(written);
         assert_non_null(strstr(error.hint, "free some space"));
-        assert_in_range(count_whole_records(&has_features) * 1048, limit - 2200, limit);
+        assert_in_range(count_whole_records(&has_features) * 1048 + sizeof(struct perf_status),
+                        limit - 2200, limit);
         assert_true(has_features);
     }
 }
