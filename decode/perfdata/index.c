@@ -311,6 +311,8 @@ bool perfdata_index(struct recording *recording, struct code_files *code,
         .has_switch_records = perfdata_has_switch_records(recording->perfdata),
     };
     read_machine_and_clock(recording);
+    VECTOR_EACH (caveat, &recording->perfdata->caveats)
+        recording_add_caveat(recording, *caveat);
     bool good = read_records(&indexer, error);
     if (good) {
         if (indexer.aux_kind == PERF_AUXTRACE_KIND_PT && !recording->coresight)

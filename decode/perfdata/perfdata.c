@@ -1,6 +1,7 @@
 #include "decode/perfdata/perfdata.h"
 
 #include "base/memory.h"
+#include "base/perf_status.h"
 #include "decode/perfdata/tracepoints.h"
 
 #include <ctype.h>
@@ -121,10 +122,29 @@ static bool read_features(struct opening *opening, struct cursor file,
 
 static void warn_unfinished(struct opening *opening)
 {
+    if (opening->perfdata->is_incomplete)
+        return;
     opening->perfdata->is_incomplete = true;
+    vector_push(&opening->perfdata->caveats,
+                "the recording is unfinished: its recorder was killed, or is still running");
     warnings_add(opening->warnings, "its records are read, but it may lack build IDs",
                  "%s is unfinished: its recorder was killed, or is still running",
                  opening->perfdata->name);
+}
+
+/* `gap` is what lies between the header and the events. */
+static void read_status(struct opening *opening, struct cursor gap)
+{
+    struct cursor status = cursor_take(&gap, sizeof(struct perf_status));
+    if (!starts_with(status, PERF_STATUS_MAGIC))
+        return;
+    status = cursor_from(status, offsetof(struct perf_status, state));
+    uint32_t state = cursor_u32(&status);
+    if (state == PERF_STATE_UNFINISHED)
+        warn_unfinished(opening);
+    opening->perfdata->is_incomplete |= state == PERF_STATE_ENDED_EARLY;
+    for (const char *text; *(text = cursor_string(&status));)
+        vector_push(&opening->perfdata->caveats, text);
 }
 
 static bool read_file_form(struct opening *opening, struct cursor file, uint64_t header_size)
@@ -139,10 +159,12 @@ static bool read_file_form(struct opening *opening, struct cursor file, uint64_t
         return report_bad_header(opening);
     if (!read_events(opening, file, &header))
         return false;
+    read_status(opening, cursor_slice(file, header_size, header.attrs.offset - header_size));
     if (!header.data.size) {
         warn_unfinished(opening);
     } else if (header.data.size > data.left) {
         perfdata->is_incomplete = true;
+        vector_push(&perfdata->caveats, "the recording ends early: its file is cut short");
         warnings_add(opening->warnings, COPY_AGAIN,
                      "%s is cut short: it has %zu of its %" PRIu64 " bytes of records",
                      perfdata->name, data.left, header.data.size);
@@ -187,11 +209,14 @@ static bool is_text(struct cursor bytes)
 
 static void warn_broken(struct opening *opening, const char *what, uint64_t offset)
 {
-    if (!opening->perfdata->is_incomplete)
-        warnings_add(opening->warnings, "all that comes before it is read; " COPY_AGAIN,
-                     "%s is cut short or damaged: %s at byte %" PRIu64 " is broken",
-                     opening->perfdata->name, what, offset);
+    if (opening->perfdata->is_incomplete)
+        return;
     opening->perfdata->is_incomplete = true;
+    vector_push(&opening->perfdata->caveats,
+                "the recording ends early: its file is cut short or damaged");
+    warnings_add(opening->warnings, "all that comes before it is read; " COPY_AGAIN,
+                 "%s is cut short or damaged: %s at byte %" PRIu64 " is broken",
+                 opening->perfdata->name, what, offset);
 }
 
 enum expansion {
@@ -358,8 +383,7 @@ struct perfdata *perfdata_open(const char *name, const struct cursor *files, siz
         return NULL;
     }
     /* A recorder that writes ID_INDEX also writes features, if it gets to its end. */
-    if (!perfdata->is_pipe && !perfdata->is_incomplete && !opening.has_features &&
-        perfdata_count(perfdata, PERF_USER_ID_INDEX))
+    if (!perfdata->is_pipe && !opening.has_features && perfdata_count(perfdata, PERF_USER_ID_INDEX))
         warn_unfinished(&opening);
     name_events(perfdata);
     perfdata->tracepoints = tracepoints_read(perfdata, warnings);
@@ -378,6 +402,7 @@ void perfdata_close(struct perfdata *perfdata)
     vector_free(&perfdata->parts);
     vector_free(&perfdata->events);
     vector_free(&perfdata->counts);
+    vector_free(&perfdata->caveats);
     map_free(&perfdata->events_by_id);
     free(perfdata);
 }

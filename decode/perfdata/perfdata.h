@@ -33,7 +33,8 @@ struct record_count {
 struct perfdata {
     const char *name; /* for messages */
     bool is_pipe;
-    bool is_incomplete; /* cut, damaged, or left by a killed recorder */
+    bool is_incomplete;           /* cut, damaged, or left by a killed recorder */
+    VECTOR(const char *) caveats; /* why it is incomplete, and what else its recorder said */
     VECTOR(struct perf_event) events;
     struct map events_by_id; /* an index, plus 1 */
     struct cursor features[PERF_FEATURE_LIMIT];
