@@ -45,6 +45,8 @@ static int read_setting(void *context, const char *section, const char *key, con
         return text_parse_number(value, &pack->clock_hz);
     else if (strcmp(key, "core") == 0 && !options->core)
         options->core = keep_text(pack, value);
+    else if (strcmp(key, "address-filter") == 0 && !options->address_filter)
+        options->address_filter = keep_text(pack, value);
     else if (strcmp(key, "write-pointer") == 0 && !options->write_pointer)
         options->write_pointer = keep_text(pack, value);
     return true;

@@ -92,6 +92,8 @@ static void add_manifest(struct packer *packer, const struct input_options *opti
     buffer_printf(&text, "[pack]\nversion = %d\n", PACK_VERSION);
     if (options->core)
         buffer_printf(&text, "core = %s\n", options->core);
+    if (options->address_filter)
+        buffer_printf(&text, "address-filter = %s\n", options->address_filter);
     if (options->write_pointer)
         buffer_printf(&text, "write-pointer = %s\n", options->write_pointer);
     if (options->clock_hz)

@@ -7,6 +7,7 @@
 #include "decode/perfdata/index.h"
 #include "decode/perfdata/perfdata.h"
 #include "decode/processes.h"
+#include "decode/pt/errata.h"
 #include "decode/pt/packet.h"
 #include "decode/storage.h"
 
@@ -103,6 +104,7 @@ static void open_raw_pt(struct recording *recording, struct cursor bytes)
     bool is_32_bit =
         storage->images.count && image_machine(storage->images.items->image) == MACHINE_X86;
     recording->source = SOURCE_PT;
+    recording->pt.errata = ERRATA_ALL;
     recording->machine = is_32_bit ? MACHINE_X86 : MACHINE_X86_64;
     recording->clock = has_timestamps(bytes) ? TRACE_CLOCK_TICKS : TRACE_CLOCK_INSTRUCTIONS;
     struct trace_stream stream = {.cpu = -1, .pid = -1, .tid = -1};
@@ -125,7 +127,8 @@ static bool open_bare_file(struct recording *recording, const struct input_optio
         error_format(error, "%s is a program, not a recording", recording->name);
         return error_hint(error, "record it with 'backtrail record', or pass it with --image");
     }
-    if (!options->core && !options->etm.count && packet_find_psb(bytes)) {
+    bool is_intel = options->core && pt_is_processor(options->core);
+    if (is_intel || (!options->etm.count && packet_find_psb(bytes))) {
         storage->form = "raw Intel PT";
         open_raw_pt(recording, bytes);
         return true;
@@ -139,6 +142,23 @@ static bool open_bare_file(struct recording *recording, const struct input_optio
     else
         error_format(error, "%s is not a recording", recording->name);
     return error_hint(error, KINDS_OF_INPUT);
+}
+
+/* What the user says of an Intel processor overrides the recording. */
+static bool describe_pt(struct recording *recording, const struct input_options *options,
+                        struct warnings *warnings, struct error *error)
+{
+    if (recording->source != SOURCE_PT)
+        return true;
+    if (options->core && !pt_is_processor(options->core))
+        warnings_add(warnings, "give the family and model from /proc/cpuinfo, such as 6/85",
+                     "--core %s is no Intel processor, and is ignored", options->core);
+    else if (options->core)
+        recording->pt.errata = pt_errata_of(options->core);
+    if (!options->address_filter || pt_filter_parse(options->address_filter, &recording->pt.filter))
+        return true;
+    error_format(error, "cannot read --address-filter '%s'", options->address_filter);
+    return error_hint(error, "give up to four of 'filter START/SIZE', with commas between them");
 }
 
 static bool open_content(struct recording *recording, const struct input_options *options,
@@ -156,9 +176,10 @@ static bool open_content(struct recording *recording, const struct input_options
         error_format(error, "%s is empty", recording->name);
         return error_hint(error, "its recorder or a copy may have failed: record again");
     }
-    return perfdata_has_magic(recording_bytes(recording))
-               ? open_perfdata(recording, options, warnings, error)
-               : open_bare_file(recording, options, warnings, error);
+    bool good = perfdata_has_magic(recording_bytes(recording))
+                    ? open_perfdata(recording, options, warnings, error)
+                    : open_bare_file(recording, options, warnings, error);
+    return good && describe_pt(recording, options, warnings, error);
 }
 
 static bool open_pack(struct recording *recording, const struct input_options *options,

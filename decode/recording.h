@@ -4,6 +4,7 @@
 
 #include "base/perf_format.h"
 #include "base/warnings.h"
+#include "decode/pt/filter.h"
 #include "image/address_space.h"
 
 enum trace_source {
@@ -55,6 +56,8 @@ struct pt_settings {
     uint32_t non_turbo_ratio;                        /* 0 if unknown */
     bool no_return_compression;
     bool is_filtered; /* by address */
+    unsigned errata;  /* decode/pt/errata.h */
+    struct pt_filter filter;
 };
 
 struct recording {
@@ -85,7 +88,8 @@ struct input_options {
     VECTOR(const char *) etm;
     const char *core;
     const char *write_pointer;
-    uint64_t clock_hz; /* turns ticks or cycles into nanoseconds; 0 if not given */
+    const char *address_filter; /* of Intel PT, in the kernel's syntax */
+    uint64_t clock_hz;          /* turns ticks or cycles into nanoseconds; 0 if not given */
 };
 
 /* Tells the kind of input from its content. */

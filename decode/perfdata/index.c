@@ -6,6 +6,7 @@
 #include "decode/perfdata/tasks.h"
 #include "decode/perfdata/tracepoints.h"
 #include "decode/processes.h"
+#include "decode/pt/errata.h"
 
 #include <time.h>
 
@@ -16,6 +17,7 @@ struct indexer {
     struct task_records tasks;
     uint32_t aux_kind;
     uint64_t pt_info[PERF_PT_INFO_WORDS];
+    const char *pt_filter; /* NULL if there is none */
     bool has_switch_records;
     uint64_t lost_records, lost_samples, partial_aux, malformed;
 };
@@ -82,6 +84,7 @@ static void read_aux_info(struct indexer *indexer, struct cursor body)
     indexer->aux_kind = (uint32_t)cursor_u64(&body);
     for (size_t i = 0; i < PERF_PT_INFO_WORDS; i++)
         indexer->pt_info[i] = cursor_u64(&body);
+    indexer->pt_filter = indexer->pt_info[PERF_PT_FILTER_LENGTH] ? cursor_string(&body) : NULL;
 }
 
 static void read_time_conversion(struct time_conversion *conversion, struct cursor body)
@@ -218,8 +221,10 @@ static void read_pt_settings(struct indexer *indexer)
         .tsc_ctc_denominator = (uint32_t)info[PERF_PT_TSC_CTC_DENOMINATOR],
         .non_turbo_ratio = (uint32_t)info[PERF_PT_NON_TURBO_RATIO],
         .no_return_compression = config & info[PERF_PT_NORETCOMP_BIT],
-        .is_filtered = info[PERF_PT_FILTER_LENGTH] != 0,
+        .errata = pt_errata_of(perfdata_text(indexer->perfdata, PERF_FEATURE_CPUID)),
     };
+    if (indexer->pt_filter)
+        pt_filter_parse(indexer->pt_filter, &recording->pt.filter);
     recording->conversion = (struct time_conversion){0};
     recording->clock =
         config & info[PERF_PT_TSC_BIT] ? TRACE_CLOCK_TICKS : TRACE_CLOCK_INSTRUCTIONS;
