@@ -5,7 +5,7 @@
 #include "base/map.h"
 #include "base/memory.h"
 #include "base/text.h"
-#include "image/instruction.h"
+#include "image/code_bytes.h"
 #include "image/source.h"
 #include "image/symbols.h"
 
@@ -76,11 +76,6 @@ static struct mapped_code code_at(const struct code_moment *moment, uint64_t add
 {
     const struct mapping *mapping = address_space_find(moment->space, address, moment->time);
     return mapping ? mapping_code(mapping) : (struct mapped_code){0};
-}
-
-static struct cursor bytes_at(const struct mapped_code *code, uint64_t address)
-{
-    return code->image ? image_bytes_at(code->image, address - code->bias) : (struct cursor){0};
 }
 
 static void append_place(const struct mapped_code *code, uint64_t address, struct buffer *out)
@@ -179,7 +174,11 @@ static uint64_t try_run(struct code_text *text, const struct code_moment *moment
     for (uint64_t i = 0; i < run->count; i++, address += instruction.size) {
         if (address >= code.end)
             code = code_at(moment, address);
-        struct cursor bytes = bytes_at(&code, address);
+        uint8_t joined[INSTRUCTION_MAX_SIZE];
+        struct cursor bytes = code_bytes_in(&code, address);
+        if (bytes.left < sizeof joined)
+            bytes = cursor_of(joined, code_bytes_join(moment->space, moment->time, address, joined,
+                                                      sizeof joined));
         if (!instruction_decode(isa, bytes, address, &instruction))
             return 0;
         append_line(text, &code, isa, cursor_take(&bytes, instruction.size), address);
