@@ -3,6 +3,7 @@
 #include "base/memory.h"
 #include "decode/coresight/opencsd.h"
 #include "decode/coresight/tracker.h"
+#include "image/code_bytes.h"
 
 struct hint {
     uint64_t address;
@@ -100,7 +101,11 @@ static uint32_t read_code(const void *context, ocsd_vaddr_t address, ocsd_mem_sp
     uint32_t size = (uint32_t)LESSER(code.left, LESSER(wanted, 4));
     if (size)
         memcpy(into, code.at, size);
-    if (size == 2 && wanted >= 4 && into[1] < 0xe8) { /* it wants 4 bytes of a 2-byte instruction */
+    if (size < 4 && wanted >= 4)
+        size = (uint32_t)code_bytes_join(reference->tracker->space, reference->tracker->code_time,
+                                         address, into, 4);
+    /* It wants 4 bytes of a 2-byte instruction. */
+    if (size / 2 == 1 && wanted >= 4 && into[1] < 0xe8) {
         memset(into + 2, 0, 2);
         return 4;
     }
