@@ -1,5 +1,6 @@
 #include "image/go/go_image.h"
 
+#include "base/file.h"
 #include "base/memory.h"
 #include "image/go/types.h"
 
@@ -266,6 +267,37 @@ size_t go_image_frames_at(const struct go_image *go, uint64_t address, struct so
         offset = call.parent_offset;
     }
     return count;
+}
+
+void go_image_each_line(const struct go_image *go, const char *base_name,
+                        void (*visit)(void *context, struct source_frame position,
+                                      uint64_t address),
+                        void *context)
+{
+    const struct go_module *module = &go->module;
+    for (size_t i = 0; i < module->function_count; i++) {
+        const struct go_function *function = &go->functions[i];
+        struct function_record record;
+        if (!read_record(module, i, &record))
+            continue;
+        struct value_run files = runs_of(module, record.file_table);
+        struct value_run lines = runs_of(module, record.line_table);
+        for (uint64_t at = 0; at < function->end - function->start && next_run(module, &files);
+             at = files.end) {
+            const char *file = string_at(
+                module->files, entry_of(module->units, (uint64_t)record.unit + files.value));
+            if (strcmp(file_base_name(file), base_name) != 0)
+                continue;
+            for (; at < files.end; at = lines.end) {
+                while (lines.end <= at && next_run(module, &lines))
+                    continue;
+                if (lines.end <= at)
+                    break;
+                visit(context, (struct source_frame){.file = file, .line = lines.value},
+                      function->start + at);
+            }
+        }
+    }
 }
 
 bool go_image_frame_size_at(const struct go_image *go, uint64_t address, uint64_t *size)

@@ -31,6 +31,12 @@ const struct go_function *go_image_function_named(const struct go_image *go, con
 /* As source_frames_at. */
 size_t go_image_frames_at(const struct go_image *go, uint64_t address, struct source_frame *frames,
                           size_t capacity);
+/* Calls `visit` for each run of instructions of one line, in the files with this base name. The
+ * table does not say which runs begin a statement. */
+void go_image_each_line(const struct go_image *go, const char *base_name,
+                        void (*visit)(void *context, struct source_frame position,
+                                      uint64_t address),
+                        void *context);
 /* Gives how far the stack pointer is below its value at the function's entry, just before the
  * instruction at `address` runs: 0 where the function has no frame. */
 bool go_image_frame_size_at(const struct go_image *go, uint64_t address, uint64_t *size);
