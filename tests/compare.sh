@@ -18,7 +18,7 @@ recorded() {
             [ -x "$program" ] || backtrail mark "$WORKLOADS" -o "$program" 2>/dev/null
         fi
         mkdir recording
-        (cd recording && expect_exit 0 timeout 300 backtrail record --source=emulate -o run.data \
+        (cd recording && expect_exit 0 timeout 300 backtrail record --source=emulate --no-mark -o run.data \
             --emulate also=coarse.data,coarse=1000,also=late.data,start=15,also=gaps.data,overflow=5000 \
             -- "$program" -trace run.trace "$3")
         mv recording "$folder"
@@ -69,7 +69,7 @@ test_text_and_verdict() {
 test_another_run_is_refused() {
     recorded marked 1.26 pool
     workloads 1.26 amd64
-    expect_exit 0 timeout 300 backtrail record --source=emulate -o again.data -- "$WORKLOADS" -trace again.trace pool
+    expect_exit 0 timeout 300 backtrail record --source=emulate --no-mark -o again.data -- "$WORKLOADS" -trace again.trace pool
     expect_exit 1 backtrail compare run.data again.trace
     expect_match stderr 'run.data and again.trace are not of the same run'
     expect_exit 1 backtrail export again.data --go-trace run.trace -o out.json
@@ -159,7 +159,7 @@ kinds_in() {
 test_same_events_with_the_tracer_off() {
     recorded plain 1.22 pipeline
     workloads 1.22 amd64
-    expect_exit 0 timeout 300 backtrail record --source=emulate -o off.data -- "$WORKLOADS" pipeline
+    expect_exit 0 timeout 300 backtrail record --source=emulate --no-mark -o off.data -- "$WORKLOADS" pipeline
     expect_exit 0 backtrail report off.data --json --limit 0
     expect_json stdout 'all(.functions[]; .name | startswith("runtime.traceLocker.Go") | not)'
     kinds_in run.data >on

@@ -8,7 +8,7 @@
 
 # run_program SETTINGS COMMAND...: records it to perf.data and truth.
 run_program() {
-    expect_exit 0 timeout 300 backtrail record --source=emulate --emulate "truth=truth${1:+,$1}" -o perf.data -- "${@:2}"
+    expect_exit 0 timeout 300 backtrail record --source=emulate --no-mark --emulate "truth=truth${1:+,$1}" -o perf.data -- "${@:2}"
 }
 
 # expect_scores RECORDING SCORE=PERCENT...: also, every resume must have been found.
@@ -239,13 +239,13 @@ test_unknown_runtime_falls_back_to_threads() {
     go_build 1.26 examples/orders orders -ldflags=-s
     LC_ALL=C sed 's/runtime\.park_m/runtime.perk_m/' orders >changed
     chmod +x changed
-    expect_exit 0 backtrail record --source=emulate -- ./changed
+    expect_exit 0 backtrail record --source=emulate --no-mark -- ./changed
     expect_exit 0 backtrail report --json
     expect_match stderr 'lacks the scheduler functions'
     expect_json stdout '.goroutines == [] and any(.functions[]; .name == "main.takeOrders")'
 
     LC_ALL=C sed 's/go1\.26/go1.99/g' orders >changed
-    expect_exit 0 backtrail record --source=emulate -- ./changed
+    expect_exit 0 backtrail record --source=emulate --no-mark -- ./changed
     expect_exit 0 backtrail report --json
     expect_match stderr 'built with Go 1.99'
     expect_json stdout 'any(.goroutines[]; .start == "main.takeOrders")'
