@@ -1,63 +1,36 @@
 #include "base/file.h"
 
-#include "base/map.h"
+#include "base/inputs.h"
 #include "base/memory.h"
 
 #include <errno.h>
 #include <fcntl.h>
-#include <pthread.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-/* Global because every stage maps files of its own: code, debug files, the parts of a snapshot. */
-static struct {
-    pthread_mutex_t lock;
-    bool is_tracked;
-    struct map files; /* by device and inode */
-} inputs = {.lock = PTHREAD_MUTEX_INITIALIZER};
-
-void file_track_inputs(void)
-{
-    inputs.is_tracked = true;
-}
-
-static void note_input(const struct stat *status)
-{
-    if (!inputs.is_tracked || !status->st_nlink)
-        return;
-    pthread_mutex_lock(&inputs.lock);
-    map_set(&inputs.files, status->st_dev, status->st_ino, true);
-    pthread_mutex_unlock(&inputs.lock);
-}
-
-bool file_is_input(const char *path)
-{
-    struct stat status;
-    if (stat(path, &status) != 0)
-        return false;
-    pthread_mutex_lock(&inputs.lock);
-    bool is_input = map_get(&inputs.files, status.st_dev, status.st_ino);
-    pthread_mutex_unlock(&inputs.lock);
-    return is_input;
-}
-
-bool file_map_descriptor(struct mapped_file *file, int descriptor, const char *name,
-                         struct error *error)
+/* `has_path`: whether `name` leads to the file. */
+static bool map(struct mapped_file *file, int descriptor, const char *name, bool has_path,
+                struct error *error)
 {
     *file = (struct mapped_file){0};
     struct stat status;
     if (fstat(descriptor, &status) != 0)
         return error_set(error, "cannot read %s: %s", name, strerror(errno));
-    note_input(&status);
-    if (status.st_size == 0)
-        return true;
-    void *bytes = mmap(NULL, (size_t)status.st_size, PROT_READ, MAP_PRIVATE, descriptor, 0);
+    size_t size = (size_t)status.st_size;
+    void *bytes = size ? mmap(NULL, size, PROT_READ, MAP_PRIVATE, descriptor, 0) : NULL;
     if (bytes == MAP_FAILED)
         return error_set(error, "cannot map %s: %s", name, strerror(errno));
-    *file = (struct mapped_file){bytes, (size_t)status.st_size};
+    inputs_add_mapping(bytes, &status, name, has_path ? -1 : descriptor);
+    *file = (struct mapped_file){bytes, size};
     return true;
+}
+
+bool file_map_descriptor(struct mapped_file *file, int descriptor, const char *name,
+                         struct error *error)
+{
+    return map(file, descriptor, name, false, error);
 }
 
 bool file_map(struct mapped_file *file, const char *path, struct error *error)
@@ -69,15 +42,17 @@ bool file_map(struct mapped_file *file, const char *path, struct error *error)
     int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     if (descriptor < 0)
         return error_set(error, "cannot open %s: %s", path, strerror(errno));
-    bool mapped = file_map_descriptor(file, descriptor, path, error);
+    bool mapped = map(file, descriptor, path, true, error);
     close(descriptor);
     return mapped;
 }
 
 void file_unmap(struct mapped_file *file)
 {
-    if (file->bytes)
-        munmap((void *)file->bytes, file->size);
+    if (!file->bytes)
+        return;
+    inputs_remove_mapping(file->bytes);
+    munmap((void *)file->bytes, file->size);
     *file = (struct mapped_file){0};
 }
 

@@ -19,11 +19,6 @@ bool file_map_descriptor(struct mapped_file *file, int descriptor, const char *n
                          struct error *error);
 void file_unmap(struct mapped_file *file);
 
-/* From now on, remembers each file that is mapped. Call it before any thread starts. */
-void file_track_inputs(void);
-/* Whether `path` names one of those, even one that was unmapped since. */
-bool file_is_input(const char *path);
-
 /* $TMPDIR, or /tmp. */
 const char *file_scratch_folder(void);
 /* Opens a nameless file there, which vanishes when closed. Returns -1 on failure. */

@@ -1,6 +1,7 @@
 #include "base/output.h"
 
 #include "base/file.h"
+#include "base/inputs.h"
 #include "base/memory.h"
 #include "base/temporary.h"
 
@@ -14,6 +15,7 @@ struct output {
     char *path;
     char *temporary; /* NULL when writing in place */
     int descriptor;
+    mode_t mode; /* for a new file, less the umask */
     int failure; /* errno of the first failed write */
 };
 
@@ -37,13 +39,27 @@ static int open_temporary(struct output *output, mode_t mode)
     }
     int folder_length = (int)(file_base_name(output->path) - output->path);
     output->temporary = xasprintf("%.*s.backtrail-XXXXXX", folder_length, output->path);
-    int descriptor = temporary_file(output->temporary);
-    if (descriptor >= 0) {
-        mode_t mask = umask(0);
-        umask(mask);
-        fchmod(descriptor, mode & ~mask);
+    mode_t mask = umask(0);
+    umask(mask);
+    output->mode = mode & ~mask;
+    return temporary_file(output->temporary);
+}
+
+/* Until now the file was its owner's alone, since more inputs could be found. */
+static void set_mode(const struct output *output)
+{
+    struct stat own, earlier;
+    if (fstat(output->descriptor, &own) != 0)
+        return;
+    mode_t mode = inputs_limit_mode(output->mode, own.st_gid);
+    if (stat(output->path, &earlier) == 0) {
+        mode = (earlier.st_mode & ACCESSPERMS) | (output->mode & S_IXUSR);
+        /* Only root can keep the owner, and only a member the group. */
+        if (fchown(output->descriptor, earlier.st_uid, earlier.st_gid) != 0 &&
+            fchown(output->descriptor, (uid_t)-1, earlier.st_gid) != 0)
+            mode &= ~(mode_t)S_IRWXG;
     }
-    return descriptor;
+    fchmod(output->descriptor, mode);
 }
 
 static void release(struct output *output)
@@ -94,7 +110,13 @@ bool output_has_failed(const struct output *output)
 
 bool output_commit(struct output *output, struct error *error)
 {
+    if (!inputs_are_unchanged(error)) {
+        output_discard(output);
+        return false;
+    }
     int failure = output->failure;
+    if (output->temporary)
+        set_mode(output);
     if (close(output->descriptor) != 0 && !failure)
         failure = errno;
     if (!failure && output->temporary && rename(output->temporary, output->path) != 0)

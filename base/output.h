@@ -9,7 +9,8 @@
 
 struct output;
 
-/* `mode` is the new file's permissions before the umask. */
+/* A new file gets `mode`, less the umask and what its inputs deny (base/inputs.h). One that
+ * replaces another keeps that one's permissions. */
 struct output *output_open(const char *path, mode_t mode, struct error *error);
 
 /* Unbuffered. The first failure sticks, and output_commit reports it. */
@@ -24,7 +25,8 @@ static inline void output_drain_if_full(struct output *output, struct buffer *bu
 }
 bool output_has_failed(const struct output *output);
 
-/* Puts the file in place and frees `output`. On failure an earlier file is left alone. */
+/* Puts the file in place and frees `output`. On failure, or if an input has changed, an earlier
+ * file is left alone. */
 bool output_commit(struct output *output, struct error *error);
 /* Removes the temporary file and frees `output`. Takes NULL. */
 void output_discard(struct output *output);

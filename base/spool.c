@@ -1,5 +1,7 @@
 #include "base/spool.h"
 
+#include "base/inputs.h"
+
 #include <errno.h>
 #include <unistd.h>
 
@@ -28,6 +30,7 @@ bool spool_append(struct spool *spool, const void *bytes, size_t size, struct er
 bool spool_append_stream(struct spool *spool, int descriptor, const char *name, struct error *error)
 {
     uint8_t block[64 * 1024];
+    inputs_add_stream();
     for (ssize_t size; (size = read(descriptor, block, sizeof block)) != 0;) {
         if (size < 0 && errno != EINTR)
             return error_set(error, "cannot read %s: %s", name, strerror(errno));

@@ -1,6 +1,7 @@
 #include "cli/input.h"
 
 #include "base/file.h"
+#include "base/inputs.h"
 #include "cli/message.h"
 
 #define AT(field) offsetof(struct input_options, field)
@@ -29,7 +30,7 @@ struct recording *input_open(struct input_options *options, const char *operand)
         options->path = operand;
     if (!options->path)
         options->path = "perf.data";
-    file_track_inputs();
+    inputs_track();
     struct warnings warnings = {0};
     struct error error;
     struct recording *recording = recording_open(options, &warnings, &error);
@@ -44,8 +45,8 @@ bool input_check_output(const struct input_options *options, const char *output,
 {
     bool is_standard = strcmp(output, "-") == 0;
     /* A FIFO is read, not mapped. */
-    if (is_standard ? !file_is_input("/dev/stdout")
-                    : !file_is_input(output) && !file_is_same(options->path, output))
+    if (is_standard ? !inputs_include("/dev/stdout")
+                    : !inputs_include(output) && !file_is_same(options->path, output))
         return true;
     error_format(error, "%s is an input, so it cannot be an output",
                  is_standard ? "standard output" : output);

@@ -1,16 +1,13 @@
-#include "base/fatal.h"
 #include "base/memory.h"
-#include "base/temporary.h"
 #include "cli/command.h"
+#include "cli/last_resort.h"
 #include "cli/message.h"
 #include "cli/suggest.h"
 #include "config.h"
 
 #include <malloc.h>
-#include <signal.h>
 #include <stdio.h>
 #include <string.h>
-#include <unistd.h>
 
 enum {
     KEPT_MEMORY = 32 << 20
@@ -28,36 +25,6 @@ static void print_commands(FILE *stream)
     for (const struct command *const *command = first_command; command < commands_end; command++)
         fprintf(stream, "  %-9s %s\n", (*command)->name, (*command)->summary);
     fputs("\n'backtrail COMMAND --help' lists a command's options.\n", stream);
-}
-
-/* It allocates nothing, since memory may be what ran out. */
-static void die(const struct error *error)
-{
-    temporary_remove_all();
-    fprintf(stderr, "backtrail: error: %s\n  hint: %s\n", error->message, error->hint);
-    _exit(EXIT_FAILED);
-}
-
-static void die_of_signal(int number)
-{
-    temporary_remove_all(); // NOLINT(bugprone-signal-handler): it is written for this
-    signal(number, SIG_DFL);
-    raise(number);
-}
-
-/* A handler, unlike SIG_IGN, does not pass to a recorded command. */
-static void let_write_fail(int number)
-{
-    (void)number;
-}
-
-static void clean_up_on_signals(void)
-{
-    static const int numbers[] = {SIGHUP, SIGINT, SIGQUIT, SIGPIPE, SIGTERM};
-    for (size_t i = 0; i < COUNT_OF(numbers); i++)
-        if (signal(numbers[i], die_of_signal) == SIG_IGN)
-            signal(numbers[i], SIG_IGN);
-    signal(SIGXFSZ, let_write_fail);
 }
 
 static int run(int argc, char **argv)
@@ -83,8 +50,7 @@ int main(int argc, char **argv)
     /* Each span's events are freed at once; giving them back would only fault them in again. */
     mallopt(M_MMAP_THRESHOLD, KEPT_MEMORY / 2);
     mallopt(M_TRIM_THRESHOLD, KEPT_MEMORY);
-    fatal_set_handler(die);
-    clean_up_on_signals();
+    last_resort_install();
     if (argc < 2) {
         print_commands(stderr);
         return EXIT_USAGE;

@@ -1,6 +1,7 @@
 #include "cli/message.h"
 
 #include "base/file.h"
+#include "base/inputs.h"
 #include "base/memory.h"
 #include "base/output.h"
 #include "base/text.h"
@@ -32,6 +33,10 @@ static void print_hint(const char *hint)
 
 int message_error(const struct error *error)
 {
+    /* An input that changes under its reader can look damaged in any way. */
+    struct error change;
+    if (!inputs_are_unchanged(&change))
+        error = &change;
     print_line("backtrail: error: ", error->message);
     print_hint(error->hint);
     return EXIT_FAILED;
@@ -59,8 +64,9 @@ void message_note(const char *format, ...)
 int message_result(struct buffer *result)
 {
     struct error error;
-    bool written = file_write_all(STDOUT_FILENO, result->bytes, result->size) ||
-                   output_explain_failure("standard output", errno, &error);
+    bool written = inputs_are_unchanged(&error) &&
+                   (file_write_all(STDOUT_FILENO, result->bytes, result->size) ||
+                    output_explain_failure("standard output", errno, &error));
     buffer_free(result);
     return written ? EXIT_DONE : message_error(&error);
 }
