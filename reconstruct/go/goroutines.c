@@ -189,6 +189,8 @@ void goroutine_start(struct goroutine *goroutine, struct go_thread *thread,
     goroutine->is_stale = false;
     event.kind = TIMELINE_GO_START;
     goroutine_change(goroutine, GOROUTINE_RUNNING, event);
+    if (event.certainty == CERTAINTY_GUESSED)
+        call_stack_note_guess(ledger, &goroutine->stack);
     if (!thread->process->marking)
         track_of(goroutine)->identity = GREATER(track_of(goroutine)->identity, event.certainty);
 }

@@ -31,8 +31,9 @@ struct seat {
     uint64_t instructions, bias;
     struct opened last_state, assist;
     VECTOR(struct opened) frames;
-    uint32_t stack;     /* where it last stopped */
-    struct link in_kin; /* while it is stopped and has no name */
+    size_t guessed_frames; /* how many of the outermost span a guessed resume */
+    uint32_t stack;        /* where it last stopped */
+    struct link in_kin;    /* while it is stopped and has no name */
 };
 
 struct rethreading {
@@ -130,6 +131,7 @@ static void leave_frames(struct rethreading *rethreading, struct seat *seat, siz
         settle(rethreading, frame, leave.time);
         put(rethreading, seat, leave);
     }
+    seat->guessed_frames = LESSER(seat->guessed_frames, depth);
 }
 
 static void end_assist(struct rethreading *rethreading, struct seat *seat, uint64_t time,
@@ -172,6 +174,11 @@ static void change(struct rethreading *rethreading, struct seat *seat, struct ti
                      (struct timeline_event){.time = event.time, .thread = event.thread});
         end_assist(rethreading, seat, event.time, event.thread);
     }
+    if (event.kind == TIMELINE_GO_START && event.certainty == CERTAINTY_GUESSED)
+        while (seat->guessed_frames < seat->frames.count)
+            timeline_log_set_certainty(rethreading->log,
+                                       seat->frames.items[seat->guessed_frames++].position,
+                                       CERTAINTY_GUESSED);
     event.value = seat->instructions;
     event.duration = 0;
     settle(rethreading, &seat->last_state, GREATER(event.time, seat->now));
@@ -234,6 +241,7 @@ static void move_event(struct rethreading *rethreading, struct seat *seat,
         count_instructions(seat, &event);
     if (event.kind == TIMELINE_ENTER) {
         event.value = seat->instructions;
+        event.certainty = CERTAINTY_EXACT; /* until a resume turns out to be a guess still */
         vector_push(&seat->frames, put(rethreading, seat, event));
     } else if (event.kind == TIMELINE_LEAVE) {
         size_t depth = seat->frames.count;
