@@ -75,6 +75,8 @@ static void run(struct tasks *tasks, struct task *task, enum certainty certainty
     track->identity = GREATER(track->identity, certainty);
     log_state(tasks->ledger, task,
               (struct timeline_event){.kind = TIMELINE_GO_START, .certainty = certainty});
+    if (certainty == CERTAINTY_GUESSED)
+        call_stack_note_guess(tasks->ledger, &task->stack);
     task->resume = 0;
     tasks->running = task;
     tasks->core->stack = &task->stack;
