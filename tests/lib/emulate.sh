@@ -43,7 +43,7 @@ mark_workloads_without_counts() {
 emulate() {
     local settings=$1
     shift
-    expect_exit "${STATUS:-0}" timeout 300 backtrail record --source=emulate \
+    expect_exit "${STATUS:-0}" timeout 300 backtrail record --source=emulate --no-mark \
         --emulate "truth=run.truth,branches=1,$settings" -o perf.data -- "$@"
     expect_no_match stderr warning
 }
