@@ -3,6 +3,7 @@
 #include "image/code_cache.h"
 #include "image/code_search.h"
 #include "image/debuginfod.h"
+#include "image/dwarf_file.h"
 #include "image/image_private.h"
 
 #include <stdio.h>
@@ -80,9 +81,7 @@ struct image *search_debug_file(void *context, const struct image *image)
 {
     const struct code_files *files = context;
     const char *link = debug_link_of(image).name;
-    bool has_dwarf =
-        image_section_named(image, ".debug_info") || image_section_named(image, ".zdebug_info");
-    if (has_dwarf || image->kallsyms.left || (!image->build_id.size && !*link))
+    if (dwarf_file_has(image, "info") || image->kallsyms.left || (!image->build_id.size && !*link))
         return NULL;
     struct error error;
     struct cursor archived = archived_piece(files, debug_file_key(image).text, "debug");

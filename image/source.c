@@ -4,14 +4,12 @@
 #include "base/memory.h"
 #include "base/sorted.h"
 #include "base/string_table.h"
+#include "image/dwarf_file.h"
 #include "image/go/go_image.h"
 #include "image/image_private.h"
 #include "image/symbols.h"
 
 #include <dwarf.h>
-#include <elfutils/libdw.h>
-#include <elfutils/libdwelf.h>
-#include <sys/stat.h>
 
 enum {
     MAX_DEPTH = 256 /* of entries within one another */
@@ -43,9 +41,7 @@ struct unit {
 
 struct source_index {
     pthread_mutex_t lock; /* libdw is not thread-safe */
-    void *copy;
-    Elf *elf;
-    Dwarf *dwarf;
+    struct dwarf_file file;
     VECTOR(struct unit) units;
     struct ranges ranges;
     struct string_table texts;
@@ -70,46 +66,22 @@ static int compare_ranges(const void *left, const void *right)
     return a->start != b->start ? COMPARE(a->start, b->start) : COMPARE(a->owner, b->owner);
 }
 
-static bool has_compressed_dwarf(const struct image *image)
-{
-    VECTOR_EACH (section, &image->sections)
-        if (section->header.sh_flags & SHF_COMPRESSED || strncmp(section->name, ".zdebug", 7) == 0)
-            return true;
-    return false;
-}
-
 static bool has_code_at_zero(const struct image *image)
 {
     return image->machine == MACHINE_ARM && symbols_at(image, 0);
 }
 
-/* dwz moves shared DWARF to another file, which libdw would open whatever it is. */
-static bool links_to_special_file(Dwarf *dwarf)
-{
-    const char *path;
-    const void *id;
-    struct stat status;
-    return dwarf && dwelf_dwarf_gnu_debugaltlink(dwarf, &path, &id) > 0 &&
-           stat(path, &status) == 0 && !S_ISREG(status.st_mode);
-}
-
 static void *read_index(const struct image *image)
 {
     const struct image *holder = image_debug_file(image) ? image_debug_file(image) : image;
-    if (!image_section_named(holder, ".debug_info") && !image_section_named(holder, ".zdebug_info"))
+    if (!dwarf_file_has(holder, "info"))
         return NULL;
     struct source_index *index = xcalloc(1, sizeof *index);
     pthread_mutex_init(&index->lock, NULL);
-    /* libelf rewrites a section's header as it decompresses it, and our mapping is read-only. */
-    if (has_compressed_dwarf(holder))
-        index->copy = memcpy(xmalloc(holder->file.left), holder->file.at, holder->file.left);
-    index->elf = elf_memory(index->copy ? index->copy : (char *)holder->file.at, holder->file.left);
-    index->dwarf = dwarf_begin_elf(index->elf, DWARF_C_READ, NULL);
-    if (links_to_special_file(index->dwarf))
-        return index;
+    index->file = dwarf_file_open(holder);
     struct unit unit = {0};
     for (Dwarf_CU *at = NULL;
-         dwarf_get_units(index->dwarf, at, &at, NULL, NULL, &unit.entry, NULL) == 0;)
+         dwarf_get_units(index->file.dwarf, at, &at, NULL, NULL, &unit.entry, NULL) == 0;)
         if (unit.entry.addr &&
             add_ranges(&index->ranges, &unit.entry, index->units.count, has_code_at_zero(image)))
             vector_push(&index->units, unit);
@@ -128,9 +100,7 @@ static void release_index(void *value)
     vector_free(&index->ranges.sorted);
     string_table_free(&index->texts);
     map_free(&index->paths);
-    dwarf_end(index->dwarf);
-    elf_end(index->elf);
-    free(index->copy);
+    dwarf_file_close(&index->file);
     pthread_mutex_destroy(&index->lock);
     free(index);
 }
@@ -153,11 +123,13 @@ static void add_scopes(struct unit *unit, Dwarf_Die *parent, uint32_t caller, un
     } while (dwarf_siblingof(&entry, &entry) == 0);
 }
 
-static uint32_t innermost_scope(struct unit *unit, uint64_t address)
+static uint32_t innermost_scope(const struct source_index *index, struct unit *unit,
+                                uint64_t address)
 {
     if (!unit->scopes.count) {
         vector_cover(&unit->scopes, 0);
-        add_scopes(unit, &unit->entry, 0, 0);
+        Dwarf_Die full = dwarf_file_full_unit(&index->file, &unit->entry);
+        add_scopes(unit, &full, 0, 0);
         vector_sort(&unit->ranges.sorted, compare_ranges);
     }
     for (size_t i = COUNT_UP_TO(&unit->ranges.sorted, start, address); i--;) {
@@ -242,7 +214,7 @@ static size_t dwarf_frames_at(struct source_index *index, const struct image *im
     struct source_frame frame = {.file = full_path(index, unit, dwarf_linesrc(row, NULL, NULL)),
                                  .line = (uint32_t)line};
     size_t count = 0;
-    for (uint32_t number = innermost_scope(unit, address); number && count < capacity;) {
+    for (uint32_t number = innermost_scope(index, unit, address); number && count < capacity;) {
         struct scope *scope = &unit->scopes.items[number];
         frame.function = name_of(index, scope);
         frames[count++] = frame;
@@ -326,7 +298,7 @@ static void visit_statements(const struct statement_search *search, struct unit 
         const char *file = full_path(search->index, unit, dwarf_linesrc(row, NULL, NULL));
         offer_statement(search, unit, (struct source_line){file, (uint32_t)line, address, false});
     }
-    innermost_scope(unit, 0); /* indexes the scopes */
+    innermost_scope(search->index, unit, 0); /* indexes the scopes */
     VECTOR_EACH (range, &unit->ranges.sorted) {
         struct scope *scope = &unit->scopes.items[range->owner];
         if (!scope->caller)
