@@ -20,6 +20,8 @@ struct symbol_claims {
 
 /* From .symtab and .dynsym. */
 void claim_elf_symbols(const struct image *image, struct symbol_claims *claims);
+/* From .gnu_debugdata. */
+void claim_mini_debug_symbols(const struct image *image, struct symbol_claims *claims);
 /* foo@plt. Stubs of indirect functions take their names from the claims already there. */
 void claim_plt_stubs(const struct image *image, struct symbol_claims *claims);
 /* From the kernel's own list, if the image was given one. */

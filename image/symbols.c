@@ -129,8 +129,12 @@ static void *read_table(const struct image *image)
 {
     struct symbol_table *table = xcalloc(1, sizeof *table);
     claim_elf_symbols(image, &table->claims);
-    if (!image_section_named(image, ".symtab") && image_debug_file(image))
-        claim_elf_symbols(image_debug_file(image), &table->claims);
+    if (!image_section_named(image, ".symtab")) {
+        if (image_debug_file(image))
+            claim_elf_symbols(image_debug_file(image), &table->claims);
+        else
+            claim_mini_debug_symbols(image, &table->claims);
+    }
     claim_kallsyms(image, &table->claims);
     claim_plt_stubs(image, &table->claims);
     claim_unwind_ranges(image, &table->claims);

@@ -39,6 +39,17 @@ static bool read_claim(const struct image *image, const struct image_section *ta
     return claim->end > claim->start && *claim->name && !is_marker(claim->name);
 }
 
+/* mold calls its stubs foo$plt and foo$pltgot. */
+static void rename_stub(struct symbol_claim *claim, struct symbol_claims *claims)
+{
+    const char *suffix = strrchr(claim->name, '$');
+    if (!suffix || (strcmp(suffix, "$plt") != 0 && strcmp(suffix, "$pltgot") != 0))
+        return;
+    vector_push(&claims->made_names,
+                xasprintf("%.*s@plt", (int)(suffix - claim->name), claim->name));
+    claim->name = *vector_last(&claims->made_names);
+}
+
 static void claim_table(const struct image *image, size_t index, struct symbol_claims *claims)
 {
     const struct image_section *table = &image->sections.items[index];
@@ -48,8 +59,10 @@ static void claim_table(const struct image *image, size_t index, struct symbol_c
     for (int i = 1; gelf_getsym(data, i, &symbol); i++) {
         unit += GELF_ST_TYPE(symbol.st_info) == STT_FILE;
         struct symbol_claim claim = {.unit = GELF_ST_BIND(symbol.st_info) == STB_LOCAL ? unit : 0};
-        if (read_claim(image, table, &symbol, &claim))
-            vector_push(&claims->list, claim);
+        if (!read_claim(image, table, &symbol, &claim))
+            continue;
+        rename_stub(&claim, claims);
+        vector_push(&claims->list, claim);
     }
 }
 

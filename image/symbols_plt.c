@@ -69,6 +69,9 @@ static uint64_t x86_slot(const struct plt_reader *reader, struct cursor *code, u
     size_t before = code->left;
     if (!skip_if(code, "\xf3\x0f\x1e\xfa")) /* endbr */
         skip_if(code, "\xf3\x0f\x1e\xfb");
+    /* mold loads the number of the relocation first, into %r11d or %ecx. */
+    if (skip_if(code, reader->image->machine == MACHINE_X86 ? "\xb9" : "\x41\xbb"))
+        cursor_u32(code);
     skip_if(code, "\xf2"); /* bnd */
     if (skip_if(code, "\xff\xa3"))
         return (uint32_t)(reader->got + cursor_u32(code));
@@ -97,6 +100,8 @@ static uint64_t arm_slot(struct cursor *code, uint64_t address)
 {
     uint32_t slot = (uint32_t)address + 8;
     uint32_t word = cursor_u32(code);
+    if (word == 0xe59fc004) /* mold's ldr ip, [pc, #4]; add ip, ip, pc; ldr pc, [ip] */
+        return cursor_u64(code) == 0xe59cf000e08cc00f ? slot + 4 + cursor_u32(code) : 0;
     if ((word & 0xfffff000) != 0xe28fc000) /* add ip, pc, #n */
         return 0;
     do {
