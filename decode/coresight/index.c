@@ -114,10 +114,10 @@ static void scan_block(struct indexer *indexer, uint32_t number)
         scan->piece.offset = indexer->block.offset;
         scan->piece.id = indexer->block.id;
     }
-    /* A unit that speculates has unresolved flow at any sync. */
+    /* Flow that is speculative at a sync must be resolved by the first atom after it. */
     if (!scan->has_sync)
         look_for_first_sync(scan, unit);
-    else if (unit->size - scan->piece.start >= PIECE_SIZE && !unit->registers[TRCIDR8])
+    else if (unit->size - scan->piece.start >= PIECE_SIZE && unit->registers[TRCIDR8] <= 1)
         look_for_cut(indexer, scan, unit);
     unit->size += added;
     scan->kept = LESSER(scan->bytes.size, 11);
