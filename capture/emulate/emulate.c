@@ -96,6 +96,11 @@ static bool write_outputs(struct emulation *emulation, struct emulate_result *re
     for (size_t i = 0; i < emulation->writers.count; i++) {
         struct perf_writer *writer = emulation->writers.items[i];
         emulation->writers.items[i] = NULL;
+        uint32_t troubles = emulation->journal->header->troubles;
+        if (troubles & TROUBLE_FULL)
+            perf_writer_ended_early(writer, "the emulator's log of the run filled its disk");
+        if (troubles & TROUBLE_EXEC_NOT_FOLLOWED)
+            perf_writer_caveat(writer, "the command ran a program that is not traced");
         struct encode_result encoded = encode_run(
             emulation->journal, &emulation->variants.outputs.items[i], &emulation->files, writer);
         if (!perf_writer_finish(writer, error))
