@@ -1,0 +1,199 @@
+#include "decode/schedule.h"
+
+#include "base/map.h"
+#include "base/memory.h"
+#include "base/sorted.h"
+
+struct noted_event {
+    struct cpu_event event;
+    size_t order;
+};
+
+void schedule_add(struct schedule *schedule, struct cpu_event event)
+{
+    vector_push(&schedule->noted, (struct noted_event){event, schedule->noted.count});
+}
+
+static int compare_events(const void *left, const void *right)
+{
+    const struct noted_event *a = left, *b = right;
+    if (a->event.cpu != b->event.cpu)
+        return COMPARE(a->event.cpu, b->event.cpu);
+    return a->event.time != b->event.time ? COMPARE(a->event.time, b->event.time)
+                                          : COMPARE(a->order, b->order);
+}
+
+/* Goes through one CPU's events. */
+struct slicer {
+    const struct recording *recording;
+    struct cpu_schedule cpu;
+    uint64_t time; /* of the last event */
+    bool is_cpu_wide;
+    VECTOR(struct cpu_event) stops; /* those with an offset */
+};
+
+/* The slice that has not ended, or NULL. */
+static struct time_slice *open_slice(const struct slicer *slicer)
+{
+    struct time_slice *last = slicer->cpu.slices.count ? vector_last(&slicer->cpu.slices) : NULL;
+    return last && last->end == UINT64_MAX ? last : NULL;
+}
+
+/* Several records can tell of one switch, and only the first counts. */
+static void begin_slice(struct slicer *slicer, uint64_t time, int32_t tid)
+{
+    struct time_slice *open = open_slice(slicer);
+    tid = GREATER(tid, TID_UNKNOWN);
+    if (open && open->tid == tid)
+        return;
+    if (open)
+        open->end = time;
+    int32_t pid = tid == TID_UNKNOWN ? -1 : recording_thread_pid(slicer->recording, tid);
+    vector_push(&slicer->cpu.slices,
+                (struct time_slice){.start = time, .end = UINT64_MAX, .pid = pid, .tid = tid});
+}
+
+static void end_slice(struct slicer *slicer, const struct cpu_event *event)
+{
+    /* Recording may have begun while the thread ran. */
+    if (!open_slice(slicer))
+        begin_slice(slicer, slicer->cpu.slices.count ? slicer->time : 0, event->tid);
+    open_slice(slicer)->end = event->time;
+}
+
+/* Linux stops the trace of a thread before it tells of its exit. */
+static void end_slice_at_exit(struct slicer *slicer, const struct cpu_event *event)
+{
+    struct time_slice *open = open_slice(slicer);
+    if (!open || open->tid != event->tid || slicer->is_cpu_wide)
+        return;
+    uint64_t stop = slicer->stops.count ? vector_last(&slicer->stops)->time : 0;
+    open->end = stop > open->start ? stop : event->time;
+    open->stops_trace = true;
+}
+
+static void apply(struct slicer *slicer, const struct cpu_event *event)
+{
+    bool is_first = !slicer->cpu.slices.count;
+    switch (event->kind) {
+    case CPU_SWITCH_IN:
+        slicer->is_cpu_wide |= event->previous_tid >= 0;
+        if (is_first && event->previous_tid > 0)
+            begin_slice(slicer, 0, event->previous_tid);
+        begin_slice(slicer, event->time, event->tid);
+        break;
+    case CPU_SWITCH_OUT:
+        end_slice(slicer, event);
+        break;
+    case CPU_THREAD_EXIT:
+        end_slice_at_exit(slicer, event);
+        break;
+    case CPU_TRACE_STOP:
+        if (!is_first && !open_slice(slicer))
+            vector_last(&slicer->cpu.slices)->stops_trace = true;
+        if (event->aux_offset)
+            vector_push(&slicer->stops, *event);
+        break;
+    case CPU_RECORDS_LOST:
+        if (is_first)
+            return;
+        begin_slice(slicer, slicer->time, TID_UNKNOWN);
+        begin_slice(slicer, event->time, event->tid);
+        break;
+    }
+    slicer->time = event->time;
+}
+
+static void turn_times_to_offsets(struct slicer *slicer)
+{
+    const struct cpu_event *stops = slicer->stops.items;
+    VECTOR_EACH (slice, &slicer->cpu.slices) {
+        size_t before = COUNT_UP_TO(&slicer->stops, time, slice->start);
+        size_t after = COUNT_UP_TO(&slicer->stops, time, slice->end - 1);
+        slice->start = before ? stops[before - 1].aux_offset : 0;
+        slice->end = after < slicer->stops.count ? stops[after].aux_offset : UINT64_MAX;
+    }
+}
+
+static void note_migrations(struct schedule *schedule)
+{
+    struct map last_cpus = {0}, migrants = {0};
+    VECTOR_EACH (cpu, &schedule->cpus)
+        VECTOR_EACH (slice, &cpu->slices) {
+            const void *last = map_get_pointer(&last_cpus, (uint32_t)slice->tid, 0);
+            if (last && last != cpu && slice->tid > 0)
+                map_set(&migrants, (uint32_t)slice->tid, 0, true);
+            map_set_pointer(&last_cpus, (uint32_t)slice->tid, 0, cpu);
+        }
+    VECTOR_EACH (cpu, &schedule->cpus)
+        VECTOR_EACH (slice, &cpu->slices)
+            slice->migrates = map_get(&migrants, (uint32_t)slice->tid, 0);
+    map_free(&last_cpus);
+    map_free(&migrants);
+}
+
+void schedule_seal(struct schedule *schedule, const struct recording *recording, bool counts_bytes)
+{
+    schedule->counts_bytes = counts_bytes;
+    vector_sort(&schedule->noted, compare_events);
+    const struct noted_event *noted = schedule->noted.items;
+    for (size_t i = 0; i < schedule->noted.count;) {
+        struct slicer slicer = {.recording = recording, .cpu.cpu = noted[i].event.cpu};
+        for (; i < schedule->noted.count && noted[i].event.cpu == slicer.cpu.cpu; i++)
+            apply(&slicer, &noted[i].event);
+        if (counts_bytes)
+            turn_times_to_offsets(&slicer);
+        if (slicer.cpu.slices.count)
+            vector_push(&schedule->cpus, slicer.cpu);
+        vector_free(&slicer.stops);
+    }
+    note_migrations(schedule);
+    vector_free(&schedule->noted);
+}
+
+void schedule_free(struct schedule *schedule)
+{
+    if (!schedule)
+        return;
+    VECTOR_EACH (cpu, &schedule->cpus)
+        vector_free(&cpu->slices);
+    vector_free(&schedule->cpus);
+    vector_free(&schedule->noted);
+    free(schedule);
+}
+
+static int compare_cpu(const void *number, const void *cpu)
+{
+    return COMPARE(*(const int32_t *)number, ((const struct cpu_schedule *)cpu)->cpu);
+}
+
+struct time_slices schedule_of_cpu(const struct schedule *schedule, int32_t cpu)
+{
+    const struct cpu_schedule *found =
+        schedule && schedule->cpus.count
+            ? bsearch(&cpu, schedule->cpus.items, schedule->cpus.count, sizeof *found, compare_cpu)
+            : NULL;
+    if (!found)
+        return (struct time_slices){0};
+    return (struct time_slices){found->slices.items, found->slices.items + found->slices.count};
+}
+
+/* The first slice whose end, or else whose start, is after `time`. */
+static const struct time_slice *first_after(struct time_slices slices, uint64_t time, bool by_end)
+{
+    while (slices.first != slices.end) {
+        const struct time_slice *middle = slices.first + (slices.end - slices.first) / 2;
+        if ((by_end ? middle->end : middle->start) > time)
+            slices.end = middle;
+        else
+            slices.first = middle + 1;
+    }
+    return slices.first;
+}
+
+struct time_slices slices_between(struct time_slices slices, uint64_t from, uint64_t until)
+{
+    slices.first = first_after(slices, from, true);
+    slices.end = first_after(slices, until, false);
+    return slices;
+}
