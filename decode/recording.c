@@ -6,6 +6,7 @@
 #include "decode/pack.h"
 #include "decode/perfdata/index.h"
 #include "decode/perfdata/perfdata.h"
+#include "decode/perfdata/profiled_event.h"
 #include "decode/processes.h"
 #include "decode/pt/errata.h"
 #include "decode/pt/packet.h"
@@ -257,7 +258,8 @@ struct recording *recording_open(const struct input_options *options, struct war
     recording->name = xstrdup(strcmp(options->path, "-") ? options->path : "standard input");
     recording->storage = storage_new(options->symfs);
     recording->processes = processes_new();
-    if (!open_input(recording, options, warnings, error)) {
+    if (!open_input(recording, options, warnings, error) ||
+        !profiled_event_choose(recording, options->event, error)) {
         recording_close(recording);
         return NULL;
     }

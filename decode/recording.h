@@ -84,6 +84,7 @@ struct recording {
 struct input_options {
     const char *path;
     const char *symfs;
+    const char *event;           /* which of the sampled events; NULL for the best */
     VECTOR(const char *) images; /* FILE[@ADDRESS] */
     VECTOR(const char *) etm;
     const char *core;

@@ -31,6 +31,14 @@ bool build_id_equal(const struct build_id *id, const struct build_id *other);
 /* "x86-64" */
 const char *machine_name(enum machine machine);
 
+/* What the 32-bit programs of a machine run as. */
+static inline enum machine machine_32_bit(enum machine machine)
+{
+    return machine == MACHINE_X86_64  ? MACHINE_X86
+           : machine == MACHINE_ARM64 ? MACHINE_ARM
+                                      : machine;
+}
+
 struct image;
 struct go_image;
 

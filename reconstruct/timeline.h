@@ -105,7 +105,9 @@ struct timeline_event {
     uint64_t time;
     uint64_t duration; /* of an ENTER, a GAP, a goroutine's or thread's state, or a RANGE_BEGIN */
     union {
-        uint64_t value; /* ENTER, LEAVE and states: instructions executed on this track so far */
+        /* ENTER, LEAVE and states: the instructions executed on this track so far; or the weight
+         * of its samples so far, within the window. */
+        uint64_t value;
         const struct bundled_call *calls; /* of a BUNDLE, while a sink has the event */
     };
     uint32_t track, thread, other, name, stack; /* 0 for none */
@@ -121,6 +123,7 @@ struct timeline {
     uint64_t start, end;
     uint64_t min_duration;    /* shorter frames were not logged, to keep within a budget */
     VECTOR(uint32_t) caveats; /* strings that every output repeats, such as "emulated" */
+    uint32_t counted_event;   /* a string, if samples weigh in counts of it, and not in time */
     VECTOR(struct timeline_log *) logs;
     struct bundle_store *bundles;
     struct map thread_tracks;
