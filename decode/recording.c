@@ -10,6 +10,7 @@
 #include "decode/processes.h"
 #include "decode/pt/errata.h"
 #include "decode/pt/packet.h"
+#include "decode/schedule.h"
 #include "decode/storage.h"
 
 #include <errno.h>
@@ -279,6 +280,7 @@ void recording_close(struct recording *recording)
         vector_free(&stream->switches);
     }
     vector_free(&recording->streams);
+    schedule_free(recording->schedule);
     VECTOR_EACH (caveat, &recording->caveats)
         free(*caveat);
     vector_free(&recording->caveats);

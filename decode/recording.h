@@ -74,6 +74,7 @@ struct recording {
     int64_t wall_clock_offset; /* from a time here to nanoseconds since 1970 */
     VECTOR(char *) caveats;    /* what every output must say of it, such as that it ended early */
     VECTOR(struct trace_stream) streams;
+    struct schedule *schedule; /* decode/schedule.h; NULL for a container other than perf.data */
     struct pt_settings pt;
     struct coresight *coresight;   /* decode/coresight/ */
     struct perfdata *perfdata;     /* decode/perfdata/; NULL for other containers */

@@ -7,6 +7,7 @@
 #include "decode/perfdata/tracepoints.h"
 #include "decode/processes.h"
 #include "decode/pt/errata.h"
+#include "decode/schedule.h"
 
 #include <time.h>
 
@@ -22,9 +23,22 @@ struct indexer {
     uint64_t lost_records, lost_samples, partial_aux, malformed;
 };
 
+static void add_cpu_event(struct indexer *indexer, const struct perf_sample *sample,
+                          struct cpu_event event)
+{
+    event.time = sample->time;
+    event.cpu = sample->cpu;
+    if (event.cpu >= 0 && event.time && perfdata_count(indexer->perfdata, PERF_USER_AUXTRACE))
+        schedule_add(indexer->recording->schedule, event);
+}
+
 static void add_switch(struct indexer *indexer, const struct perf_sample *sample,
                        enum switch_kind kind, int32_t tid, int32_t previous_tid)
 {
+    add_cpu_event(indexer, sample,
+                  (struct cpu_event){.kind = kind == SWITCH_IN ? CPU_SWITCH_IN : CPU_SWITCH_OUT,
+                                     .tid = tid,
+                                     .previous_tid = previous_tid});
     struct aux_streams *streams = &indexer->streams;
     if (sample->cpu >= 0 && sample->time && perfdata_count(indexer->perfdata, PERF_USER_AUXTRACE))
         vector_push(&streams->switches, (struct cpu_switch){sample->time, streams->switches.count,
@@ -74,6 +88,9 @@ static void read_aux(struct indexer *indexer, struct cursor body, const struct p
     uint64_t end = cursor_u64(&body);
     end += cursor_u64(&body);
     uint64_t flags = cursor_u64(&body);
+    add_cpu_event(indexer, sample,
+                  (struct cpu_event){.kind = CPU_TRACE_STOP,
+                                     .aux_offset = flags & PERF_AUX_FLAG_OVERWRITE ? 0 : end});
     indexer->partial_aux += (flags & PERF_AUX_FLAG_PARTIAL) != 0;
     if (flags & PERF_AUX_FLAG_TRUNCATED && !(flags & PERF_AUX_FLAG_OVERWRITE))
         vector_push(&indexer->streams.holes, (struct aux_hole){sample->cpu, sample->tid, end});
@@ -121,6 +138,12 @@ static void read_record(struct indexer *indexer, const struct perf_record *recor
     case PERF_RECORD_LOST:
         cursor_u64(&body);
         indexer->lost_records += cursor_u64(&body);
+        add_cpu_event(indexer, sample,
+                      (struct cpu_event){.kind = CPU_RECORDS_LOST, .tid = sample->tid});
+        break;
+    case PERF_RECORD_EXIT:
+        add_cpu_event(indexer, sample,
+                      (struct cpu_event){.kind = CPU_THREAD_EXIT, .tid = sample->tid});
         break;
     case PERF_RECORD_LOST_SAMPLES:
         indexer->lost_samples += cursor_u64(&body);
@@ -315,6 +338,7 @@ bool perfdata_index(struct recording *recording, struct code_files *code,
         .streams = {.recording = recording},
         .has_switch_records = perfdata_has_switch_records(recording->perfdata),
     };
+    recording->schedule = xcalloc(1, sizeof *recording->schedule);
     read_machine_and_clock(recording);
     VECTOR_EACH (caveat, &recording->perfdata->caveats)
         recording_add_caveat(recording, *caveat);
@@ -326,6 +350,7 @@ bool perfdata_index(struct recording *recording, struct code_files *code,
                                  perfdata_text(indexer.perfdata, PERF_FEATURE_OSRELEASE),
                                  recording->coresight || recording->source == SOURCE_PT);
         task_records_apply(&indexer.tasks, recording, code);
+        schedule_seal(recording->schedule, recording, indexer.tasks.ignores_time);
         aux_streams_assign_threads(&indexer.streams);
         good = choose_source(&indexer, options, warnings, error);
         recording->shares_kernel_clock = recording->clock == TRACE_CLOCK_NS &&
