@@ -44,7 +44,9 @@ size_t attach_history_size(const struct record_setup *setup)
 {
     if (source_is_hardware(&setup->source))
         return GREATER(setup->events.settings.aux_size, MIB);
-    return setup->options->buffer_size ? ring_size(setup->options->buffer_size, 0) : 4 * MIB;
+    if (setup->options->buffer_size)
+        return ring_size(setup->options->buffer_size, 0);
+    return setup->options->call_graph == CALL_GRAPH_DWARF ? 16 * MIB : 4 * MIB;
 }
 
 /* The size that the user asked for is never halved. */
@@ -52,16 +54,21 @@ static void choose_sizes(struct record_setup *setup, unsigned halvings)
 {
     const struct record_options *options = setup->options;
     struct event_settings *settings = &setup->events.settings;
-    bool is_busy = options->syscalls || options->sched || record_is_cpu_wide(options);
+    bool is_busy = options->syscalls || options->sched || record_is_cpu_wide(options) ||
+                   options->call_graph == CALL_GRAPH_DWARF;
     settings->ring_sizes[ROLE_TRACE] = ring_size(is_busy ? 4 * MIB : MIB, halvings);
-    settings->ring_sizes[ROLE_TRACKING] =
-        ring_size(record_is_cpu_wide(options) ? MIB : 256 * KIB, LESSER(halvings, 3));
+    settings->ring_sizes[ROLE_TRACKING] = ring_size(
+        record_is_cpu_wide(options) || options->kernel ? MIB : 256 * KIB, LESSER(halvings, 3));
     settings->ring_sizes[ROLE_TRIGGER] = ring_size(512 * KIB, halvings);
     settings->aux_size = ring_size(default_aux_size(setup), halvings);
     if (options->buffer_size && source_is_hardware(&setup->source))
         settings->aux_size = ring_size(options->buffer_size, 0);
     else if (options->buffer_size && !options->snapshot)
         settings->ring_sizes[ROLE_TRACE] = ring_size(options->buffer_size, 0);
+    /* A ring that is smaller than a sample would lose them all. */
+    settings->ring_sizes[ROLE_TRACE] =
+        GREATER(settings->ring_sizes[ROLE_TRACE],
+                ring_size(4 * (uint64_t)setup->source.attr.sample_stack_user, 0));
 }
 
 static bool open_source(struct attachment *attachment, struct error *error)
@@ -101,6 +108,24 @@ static bool open_sideband(struct attachment *attachment, struct error *error)
            event_set_add(&setup->events, &tracking, error);
 }
 
+static bool may_watch_whole_cpus(void)
+{
+    return host_may_monitor() || host_paranoia() <= 0;
+}
+
+/* The kernel tells of a change to its code only the events of whoever made it, and of that CPU. */
+static bool open_kernel_changes(struct attachment *attachment, struct error *error)
+{
+    struct event_request request = {.attr = event_dummy_attr(),
+                                    .name = "dummy:u",
+                                    .role = ROLE_TRACKING,
+                                    .cpus = &attachment->online,
+                                    .on_any_thread = may_watch_whole_cpus()};
+    request.attr.text_poke = request.attr.ksymbol = request.attr.bpf_event = true;
+    return !attachment->setup->options->kernel ||
+           event_set_add(&attachment->setup->events, &request, error);
+}
+
 static bool open_tracepoints(struct record_setup *setup, struct error *error)
 {
     /* Our own system calls would feed the rings that they are made to empty. */
@@ -137,7 +162,7 @@ static bool open_all(struct attachment *attachment, unsigned *halvings, struct e
         event_set_close(&setup->events);
         choose_sizes(setup, *halvings);
         if (open_source(attachment, error) && open_sideband(attachment, error) &&
-            open_tracepoints(setup, error) &&
+            open_kernel_changes(attachment, error) && open_tracepoints(setup, error) &&
             trigger_open(attachment->trigger, &setup->events, &attachment->online, error))
             return true;
         if (!setup->events.lacked_memory || *halvings == MAX_HALVINGS)
@@ -242,6 +267,9 @@ bool attach_events(struct record_setup *setup, struct target *target, struct tri
     struct attachment attachment = {
         .setup = setup, .trigger = trigger, .online = host_online_cpus()};
     allow_many_files();
+    if (setup->options->kernel && !may_watch_whole_cpus())
+        warnings_add(warnings, "run as root",
+                     "changes that other processes make to the kernel's code are not recorded");
     bool attached = plan_filters(&attachment, target, error) &&
                     plan_trigger(&attachment, target, warnings, error) &&
                     open_on_all_threads(&attachment, target, warnings, error);

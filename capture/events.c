@@ -28,10 +28,11 @@ int event_open_one(struct perf_event_attr *attr, int32_t tid, int32_t cpu)
     attr->size = sizeof *attr;
     for (;;) {
         long descriptor = syscall(SYS_perf_event_open, attr, tid, cpu, -1, PERF_FLAG_FD_CLOEXEC);
-        if (descriptor >= 0 || errno != EINVAL || !(attr->build_id || attr->remove_on_exec))
+        if (descriptor >= 0 || errno != EINVAL ||
+            !(attr->build_id || attr->remove_on_exec || attr->text_poke))
             return (int)descriptor;
-        /* These came with Linux 5.12 and 5.13, and we can do without them. */
-        attr->build_id = attr->remove_on_exec = false;
+        /* These came with Linux 5.9 to 5.13, and we can do without them. */
+        attr->text_poke = attr->build_id = attr->remove_on_exec = false;
     }
 }
 
@@ -63,7 +64,17 @@ static bool explain_denial(const char *name, const struct perf_event_attr *attr,
 bool event_explain_failure(int failure, const char *name, const struct perf_event_attr *attr,
                            int32_t tid, struct error *error)
 {
+    if (attr->branch_sample_type &&
+        (failure == ENOENT || failure == EOPNOTSUPP || failure == EINVAL)) {
+        error_format(error, "this machine keeps no LBR call stack: %s", strerror(failure));
+        error_add_hint(error,
+                       "it takes an Intel CPU, Haswell or later; most virtual machines hide it");
+        return error_hint(error, "--call-graph dwarf needs no frame pointers either");
+    }
     switch (failure) {
+    case EOVERFLOW:
+        error_format(error, "the kernel allows no call stack of %u frames", attr->sample_max_stack);
+        return error_hint(error, "ask for fewer, or raise kernel.perf_event_max_stack");
     case EACCES:
     case EPERM:
         return explain_denial(name, attr, tid, error);

@@ -31,3 +31,19 @@ bool kernel_record_next(struct cursor *records, struct kernel_record *record)
     }
     return !fields.overrun;
 }
+
+void kernel_record_append(struct buffer *records, uint32_t type, const struct perf_origin *origin,
+                          struct cursor body)
+{
+    size_t padding = -body.left % 8;
+    struct perf_event_header header = {
+        .type = type, .size = (uint16_t)(sizeof header + body.left + padding + TRAILER_SIZE)};
+    buffer_append(records, &header, sizeof header);
+    buffer_append(records, body.at, body.left);
+    buffer_zeros(records, padding);
+    buffer_u32(records, (uint32_t)origin->pid);
+    buffer_u32(records, (uint32_t)origin->tid);
+    buffer_u64(records, origin->time);
+    buffer_u64(records, (uint32_t)origin->cpu);
+    buffer_u64(records, origin->id);
+}

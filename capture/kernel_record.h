@@ -19,5 +19,8 @@ struct kernel_record {
 
 /* Steps over one record. Returns false at the end. */
 bool kernel_record_next(struct cursor *records, struct kernel_record *record);
+/* Appends a record that is no sample, as the kernel would write it. */
+void kernel_record_append(struct buffer *records, uint32_t type, const struct perf_origin *origin,
+                          struct cursor body);
 
 #endif

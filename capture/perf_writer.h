@@ -86,7 +86,7 @@ struct perf_mapping {
     uint64_t inode;
     uint32_t protection, flags; /* as for mmap */
     struct build_id build_id;   /* if there is one, it replaces the device and inode */
-    bool is_kernel;
+    bool is_kernel, is_data;
     const char *path;
 };
 

@@ -156,6 +156,7 @@ void perf_writer_mmap(struct perf_writer *writer, const struct perf_origin *orig
 {
     const struct build_id *id = &mapping->build_id;
     uint16_t misc = (mapping->is_kernel ? PERF_RECORD_MISC_KERNEL : PERF_RECORD_MISC_USER) |
+                    (mapping->is_data ? PERF_RECORD_MISC_MMAP_DATA : 0) |
                     (id->size ? PERF_RECORD_MISC_MMAP_BUILD_ID : 0);
     size_t start = begin_record(writer, PERF_RECORD_MMAP2, misc);
     struct buffer *out = &writer->pending;

@@ -6,7 +6,9 @@
 #include "capture/flight/flight.h"
 #include "capture/losses.h"
 #include "capture/source/wakeups.h"
+#include "capture/target/bpf_programs.h"
 #include "capture/target/code_store.h"
+#include "capture/target/data_segments.h"
 #include "capture/target/kernel_text.h"
 #include "capture/target/procfs.h"
 
@@ -74,6 +76,7 @@ static void keep_change(void *context, struct process_change *change)
 static void note_change(void *context, struct process_change *change)
 {
     struct recorder *recorder = context;
+    struct perf_mapping as_reported = change->mapping;
     if (change->type == PERF_RECORD_MMAP2)
         code_store_identify(recorder->code, change->origin.pid, &change->mapping);
     if (change->is_exec && recorder->options->trigger &&
@@ -82,6 +85,31 @@ static void note_change(void *context, struct process_change *change)
                      "the program called exec, which removed the trigger");
     wakeup_filter_follow(&recorder->wakeups, change);
     keep_change(recorder, change);
+    if (change->type == PERF_RECORD_MMAP2 && recorder->options->call_graph == CALL_GRAPH_DWARF)
+        data_segments_each(change, &as_reported, keep_change, recorder);
+}
+
+static void keep_record(struct recorder *recorder, const struct cpu_ring *ring,
+                        const struct kernel_record *record)
+{
+    if (!recorder->options->snapshot)
+        record_file_add(&recorder->file, record);
+    else if (ring->role == ROLE_TRACE)
+        flight_add(&recorder->flight, ring, record);
+    else if (record->type != PERF_RECORD_LOST)
+        flight_add_kernel_change(&recorder->flight, record);
+}
+
+static void note_bpf_programs(struct recorder *recorder)
+{
+    struct buffer bytes = {0};
+    VECTOR_EACH (event, &recorder->setup.events.events)
+        if (event->attr.bpf_event)
+            bpf_programs_describe(&bytes, event->ids.items[0].id);
+    struct cursor records = cursor_of(bytes.bytes, bytes.size);
+    for (struct kernel_record record; kernel_record_next(&records, &record);)
+        keep_record(recorder, &(struct cpu_ring){.role = ROLE_TRACKING}, &record);
+    buffer_free(&bytes);
 }
 
 static bool note_kernel(struct recorder *recorder, struct error *error)
@@ -102,6 +130,7 @@ static bool note_kernel(struct recorder *recorder, struct error *error)
         keep_change(recorder, &change);
     }
     kernel_text_free(&text);
+    note_bpf_programs(recorder);
     return found;
 }
 
@@ -126,10 +155,8 @@ static bool read_records(struct recorder *recorder, struct cpu_ring *ring)
         struct process_change change;
         if (is_tracking && process_change_parse(&record, &change))
             note_change(recorder, &change);
-        else if (!recorder->options->snapshot)
-            record_file_add(&recorder->file, &record);
-        else if (!is_tracking)
-            flight_add(&recorder->flight, ring, &record);
+        else
+            keep_record(recorder, ring, &record);
     }
     return stopped;
 }
@@ -218,11 +245,11 @@ static bool begin(struct recorder *recorder, struct error *error)
     recorder->flight.limit = attach_history_size(&recorder->setup);
     if (!options->snapshot && !begin_file(recorder, options->output, error))
         return false;
-    if (options->kernel && !note_kernel(recorder, error))
-        return false;
-    /* Tracking starts first, so that no mapping falls between /proc and the kernel's records. */
+    /* Tracking starts first, so that no change falls between /proc and the kernel's records. */
     if (!target_starts_at_exec(&recorder->target))
         event_set_enable(&recorder->setup.events, ROLE_TRACKING, true);
+    if (options->kernel && !note_kernel(recorder, error))
+        return false;
     target_describe(&recorder->target, note_change, recorder);
     start_tracing(recorder);
     uint64_t now = clock_nanoseconds(CLOCK_MONOTONIC);

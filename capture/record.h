@@ -20,6 +20,13 @@ enum record_timing {
     TIMING_FINE,
 };
 
+/* Where the call stack of a sample comes from. */
+enum record_call_graph {
+    CALL_GRAPH_FP,
+    CALL_GRAPH_DWARF,
+    CALL_GRAPH_LBR,
+};
+
 /* Zero is each field's default, but for `output` and `max_snapshots`. */
 struct record_options {
     const char *output;
@@ -39,6 +46,8 @@ struct record_options {
     bool kernel;
     uint64_t buffer_size; /* for each CPU */
     uint64_t frequency;
+    enum record_call_graph call_graph;
+    uint64_t call_graph_limit; /* frames, or with DWARF the bytes of stack; below 64 Ki */
     const char *terms, *sink;
     VECTOR(const char *) filters; /* these and `trigger` need exactly one process */
     bool sched, syscalls;

@@ -12,11 +12,12 @@
 #include <unistd.h>
 
 #define MAX_BUFFER_SIZE (UINT64_C(1) << 31)
+#define MAX_STACK_BYTES 65528
 #define NOT_GIVEN UINT64_MAX
 
 struct record_arguments {
     struct record_options options;
-    const char *source, *timing, *qemu, *variants;
+    const char *source, *timing, *call_graph, *qemu, *variants;
     bool is_emulated;
 };
 
@@ -75,6 +76,7 @@ static const struct option source_options[] = {
      "hardware: the driver's own settings, as for perf"},
     {"sink", 0, OPTION_TEXT, AT(options.sink), "NAME", "coresight: where the trace goes"},
     {"freq", 'F', OPTION_NUMBER, AT(options.frequency), "HZ", "sample: samples a second (3989)"},
+    {"call-graph", 0, OPTION_TEXT, AT(call_graph), "METHOD", "sample: fp, dwarf[,BYTES] or lbr"},
     {"qemu", 0, OPTION_TEXT, AT(qemu), "PATH", "emulate: the QEMU user-mode program"},
     {"emulate", 0, OPTION_TEXT, AT(variants), "NAME=VALUE,...", "emulate: vary the trace"},
     {0},
@@ -103,6 +105,22 @@ static int find_name(const char *const *names, size_t count, const char *name)
     return -1;
 }
 
+/* As perf spells it: fp[,FRAMES], dwarf[,BYTES] or lbr. */
+static bool parse_call_graph(const char *text, struct record_options *options)
+{
+    static const char *const methods[] = {
+        [CALL_GRAPH_FP] = "fp", [CALL_GRAPH_DWARF] = "dwarf", [CALL_GRAPH_LBR] = "lbr"};
+    const char *comma = strchrnul(text, ',');
+    char *name = xstrndup(text, (size_t)(comma - text));
+    int method = find_name(methods, COUNT_OF(methods), name);
+    free(name);
+    options->call_graph = (enum record_call_graph)GREATER(method, 0);
+    uint64_t *limit = &options->call_graph_limit;
+    return method >= 0 &&
+           (!*comma || (method != CALL_GRAPH_LBR && text_parse_size(comma + 1, limit) && *limit &&
+                        *limit <= MAX_STACK_BYTES));
+}
+
 /* The first option that the source has no use for, or NULL. */
 static const char *misplaced_option(const struct record_arguments *arguments)
 {
@@ -117,6 +135,7 @@ static const char *misplaced_option(const struct record_arguments *arguments)
         {"--emulate", !emulated && arguments->variants},
         {"--freq", !sampled && options->frequency},
         {"--mark", sampled && options->mark},
+        {"--call-graph", !sampled && arguments->call_graph},
         {"--timing", software && arguments->timing},
         {"--filter", software && options->filters.count},
         {"--terms", software && options->terms},
@@ -173,6 +192,10 @@ static int settle_arguments(const struct command *command, struct record_argumen
     if (timing < 0)
         return options_mistake(command, "--timing takes none, coarse, normal or fine, not '%s'",
                                arguments->timing);
+    if (arguments->call_graph && !parse_call_graph(arguments->call_graph, options))
+        return options_mistake(
+            command, "--call-graph takes fp[,FRAMES], dwarf[,BYTES up to %d] or lbr, not '%s'",
+            MAX_STACK_BYTES, arguments->call_graph);
     options->source = (enum record_source)GREATER(source, 0);
     options->timing = (enum record_timing)timing;
     options->snapshot |= options->trigger != NULL;
@@ -247,8 +270,9 @@ static void announce_file(const struct record_options *options, enum record_sour
 {
     char content[96];
     if (source == RECORD_SAMPLE)
-        snprintf(content, sizeof content, "%s timer samples, not a branch trace",
-                 text_count(saved->samples).text);
+        snprintf(content, sizeof content, "%s %s samples, not a branch trace",
+                 text_count(saved->samples).text,
+                 options->call_graph == CALL_GRAPH_LBR ? "cycle" : "timer");
     else
         snprintf(content, sizeof content, "%s of %s trace", text_size(saved->trace_bytes).text,
                  source == RECORD_PT ? "Intel PT" : "CoreSight");

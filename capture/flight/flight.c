@@ -3,6 +3,10 @@
 #include "base/memory.h"
 #include "capture/flight/pt_start.h"
 
+enum {
+    MAX_KERNEL_CHANGES_SIZE = 32 << 20
+};
+
 struct cpu_history {
     struct buffer records;
     uint64_t forgotten_until;   /* the time of the last record that was dropped */
@@ -68,6 +72,22 @@ void flight_add(struct flight *flight, const struct cpu_ring *ring,
         trim(history, flight->limit, 0);
     }
     buffer_append(destination, record->whole.at, record->whole.left);
+}
+
+void flight_add_kernel_change(struct flight *flight, const struct kernel_record *record)
+{
+    if (flight->kernel_changes.size < MAX_KERNEL_CHANGES_SIZE)
+        buffer_append(&flight->kernel_changes, record->whole.at, record->whole.left);
+    else
+        flight->lacks_kernel_changes = true;
+}
+
+static void write_kernel_changes(const struct flight *flight, struct record_file *file)
+{
+    if (flight->kernel_changes.size)
+        perf_writer_raw(file->writer, flight->kernel_changes.bytes, flight->kernel_changes.size);
+    if (flight->lacks_kernel_changes)
+        perf_writer_caveat(file->writer, "the kernel changed its code too often to keep up with");
 }
 
 /* Trace from before the oldest switch record could not be given to a thread, so it goes. */
@@ -192,6 +212,7 @@ uint64_t flight_write(struct flight *flight, struct record_file *file, uint64_t 
     bool is_sampled = !source_is_hardware(&setup->source);
     process_log_replay(&flight->processes, is_sampled ? whole_from : earliest,
                        record_file_add_change, file);
+    write_kernel_changes(flight, file);
     VECTOR_EACH (ring, &setup->events.rings) {
         if ((*ring)->role != ROLE_TRACE)
             continue;
@@ -212,5 +233,6 @@ void flight_free(struct flight *flight)
         buffer_free(&history->trace_id);
     }
     vector_free(&flight->histories);
+    buffer_free(&flight->kernel_changes);
     process_log_free(&flight->processes);
 }

@@ -5,10 +5,6 @@
 
 #include <inttypes.h>
 
-enum {
-    DEFAULT_FREQUENCY = 3989 /* a prime, so as not to beat with the program's own timers */
-};
-
 enum record_source source_best(void)
 {
     struct pmu pmu;
@@ -39,25 +35,6 @@ static bool choose_cpus(struct source *source, const struct record_options *opti
     return valid;
 }
 
-static bool configure_timer(struct source *source, const struct record_options *options,
-                            struct error *error)
-{
-    uint64_t limit = GREATER(host_max_sample_rate(), 1);
-    uint64_t frequency = options->frequency ? options->frequency : LESSER(DEFAULT_FREQUENCY, limit);
-    if (frequency > limit) {
-        error_format(error, "the kernel allows %" PRIu64 " samples a second, not %" PRIu64, limit,
-                     frequency);
-        return error_hint(error, "lower -F, or raise kernel.perf_event_max_sample_rate");
-    }
-    source->attr.type = PERF_TYPE_SOFTWARE;
-    source->attr.config = PERF_COUNT_SW_CPU_CLOCK;
-    source->attr.sample_period = 1000000000 / frequency;
-    source->attr.sample_type = PERF_SAMPLE_PERIOD | PERF_SAMPLE_CALLCHAIN;
-    source->attr.exclude_callchain_kernel = !options->kernel;
-    source->name = xstrdup(options->kernel ? "cpu-clock" : "cpu-clock:u");
-    return true;
-}
-
 static bool no_hardware(enum record_source wanted, struct error *error)
 {
     error_format(error, "this machine has no %s",
@@ -79,7 +56,7 @@ bool source_configure(struct source *source, const struct record_options *option
     if (!choose_cpus(source, options, error))
         return false;
     if (options->source == RECORD_SAMPLE)
-        return configure_timer(source, options, error);
+        return source_configure_sample(source, options, error);
     if (options->source == RECORD_HARDWARE)
         source->kind = source_best();
     if (!pmu_find(&source->pmu, source->kind == RECORD_PT ? PMU_INTEL_PT : PMU_CORESIGHT))

@@ -33,6 +33,8 @@ static inline bool source_is_hardware(const struct source *source)
 /* The hardware counter, which completes the 56-bit times in a PT trace. Never the same twice. */
 uint64_t source_reference(void);
 
+bool source_configure_sample(struct source *source, const struct record_options *options,
+                             struct error *error);
 /* For each kind of hardware: the attribute, and the AUXTRACE_INFO record. */
 bool source_configure_pt(struct source *source, const struct record_options *options,
                          bool may_run_go, struct error *error);
