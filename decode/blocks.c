@@ -81,6 +81,13 @@ uint64_t blocks_use_process(struct blocks *blocks, int32_t pid, uint64_t time)
     return epoch.until;
 }
 
+struct mapped_code blocks_code_at(const struct blocks *blocks, uint64_t address)
+{
+    const struct block_store *store = blocks->store;
+    const struct mapping *mapping = address_space_find(store->space, address, store->time);
+    return mapping ? mapping_code(mapping) : (struct mapped_code){0};
+}
+
 static uint32_t placement_at(struct block_store *store, uint64_t address, uint64_t *mapping_end)
 {
     const struct mapping *mapping = address_space_find(store->space, address, store->time);

@@ -53,6 +53,9 @@ bool blocks_trim(struct blocks *blocks);
 /* Chooses whose code addresses refer to. Returns the time at which to choose again. */
 uint64_t blocks_use_process(struct blocks *blocks, int32_t pid, uint64_t time);
 
+/* What lies at `address` in the chosen process; zeroed if nothing does. */
+struct mapped_code blocks_code_at(const struct blocks *blocks, uint64_t address);
+
 struct block *blocks_find(struct blocks *blocks, uint64_t address, enum isa isa);
 struct block *blocks_link(struct blocks *blocks, struct block *block, bool taken);
 

@@ -21,6 +21,7 @@ struct lister {
     struct buffer window; /* packets straddle chunks, so the bytes are read from a copy */
     uint64_t window_offset;
     struct packet_reader reader;
+    unsigned errata;
     bool is_in_sync;
 };
 
@@ -78,7 +79,8 @@ static void list_window(struct lister *lister, size_t reserve)
         if (!lister->is_in_sync) {
             const uint8_t *psb = packet_find_psb(*bytes);
             size_t skip = psb ? (size_t)(psb - bytes->at) : bytes->left - reserve;
-            lister->reader = (struct packet_reader){.bytes = cursor_from(*bytes, skip)};
+            lister->reader = (struct packet_reader){.bytes = cursor_from(*bytes, skip),
+                                                    .errata = lister->errata};
             lister->is_in_sync = psb;
             continue;
         }
@@ -131,7 +133,8 @@ bool packets_each(const struct recording *recording, bool want_text,
                   bool (*visit)(void *context, const struct listed_packet *packet), void *context,
                   struct error *error)
 {
-    struct lister lister = {.want_text = want_text, .visit = visit, .context = context};
+    struct lister lister = {
+        .want_text = want_text, .visit = visit, .context = context, .errata = recording->pt.errata};
     if (recording->source == SOURCE_CORESIGHT)
         return coresight_each_packet(recording, pass_on, &lister, error);
     for (; recording->source == SOURCE_PT && lister.source < recording->streams.count;

@@ -172,7 +172,7 @@ static bool skip_rex2(struct cursor prefixes, struct cursor *code, struct instru
     if (payload & 0x80)
         plain[head++] = ESCAPE;
     memcpy(plain + head, code->at, code->left);
-    if (!decode_known(ISA_X86_64, cursor_of(plain, head + code->left), 0, instruction))
+    if (!instruction_decode_x86(ISA_X86_64, cursor_of(plain, head + code->left), 0, instruction))
         return false;
     cursor_bytes(code, instruction->size - head);
     /* No relative branch takes a REX2. */

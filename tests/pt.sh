@@ -2,6 +2,8 @@
 # Intel PT from real hardware, and what is said when it cannot be decoded.
 # shellcheck source=tests/lib/test.sh
 . "$(dirname "$0")/lib/test.sh"
+# shellcheck source=tests/lib/bytes.sh
+. "$ROOT/tests/lib/bytes.sh"
 
 expected() {
     jq ".[] | select(.case == \"pt/$1\") | .$2" "$CORPUS/expected.json"
@@ -110,6 +112,54 @@ test_progress_shows_on_a_terminal_only() {
     expect_no_match stderr 'decoding \['
     script -qec "backtrail report '$CORPUS/pt/qemu/perf.data' --symfs '$CORPUS/pt/qemu' >/dev/null" terminal
     expect_match terminal 'decoding \[#+\.+\] +[0-9]+%'
+}
+
+# Tracing ends with no target, at a call out of the first six bytes.
+# 1000 call 1006   1005 ret   1006 ret
+filtered_case() {
+    bytes 0xe8 1 0 0 0 0xc3 0xc3 >code.bin
+    bytes 2 0x82 2 0x82 2 0x82 2 0x82 2 0x82 2 0x82 2 0x82 2 0x82 2 0x23 0x51 0 0x10 0 0 1 >trace.pt
+}
+
+# as_perf_data CPUID FILTER: wraps trace.pt in the pipe form.
+as_perf_data() {
+    printf PERFILE2
+    little_endian 8 16
+    { little_endian 8 9 && little_endian 4 28 && printf %s "$1" | dd bs=28 conv=sync status=none; } | perf_record 80
+    {
+        little_endian 8 1 8 0 0 0 0 0 0 0 0 0 0 0 0 0 0 0 ${#2}
+        printf %s "$2" | dd bs=32 conv=sync status=none
+    } | perf_record 70
+    { little_endian 8 "$(wc -c <trace.pt)" 0 0 && little_endian 4 0 1 -1 0; } | perf_record 71
+    cat trace.pt
+}
+
+expect_addresses() {
+    expect_exit 0 backtrail dump --ips "${@:2}"
+    expect_equal "$(xargs <stdout)" "$1" "addresses with ${*:2}"
+}
+
+test_the_recorded_processor_chooses_the_errata() {
+    filtered_case
+    as_perf_data GenuineIntel,6,94,3 'filter 0x1000/0x6' >skylake.data
+    as_perf_data GenuineIntel,6,151,2 'filter 0x1000/0x6' >alder-lake.data
+    expect_addresses 1000 skylake.data --image code.bin@0x1000
+    expect_addresses '1000 1006' alder-lake.data --image code.bin@0x1000
+    expect_addresses 1000 alder-lake.data --image code.bin@0x1000 --core 6/94
+}
+
+test_the_user_describes_the_processor_of_a_raw_trace() {
+    filtered_case
+    local raw=(trace.pt --image code.bin@0x1000) filter=(--address-filter 'filter 0x1000/6')
+    expect_addresses '1000 1006' "${raw[@]}"
+    expect_addresses 1000 "${raw[@]}" "${filter[@]}"
+    expect_addresses '1000 1006' "${raw[@]}" "${filter[@]}" --core 6/151
+    expect_addresses 1000 "${raw[@]}" "${filter[@]}" --core skylake
+    expect_match stderr 'skylake is no Intel processor'
+    expect_exit 1 backtrail dump --ips "${raw[@]}" --address-filter 0x1000-0x1006
+    expect_match stderr "hint: .*'filter START/SIZE'"
+    expect_exit 0 backtrail pack "${raw[@]}" "${filter[@]}" --core 6/94 -o trace.pack
+    expect_addresses 1000 trace.pack
 }
 
 run_tests

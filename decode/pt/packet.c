@@ -1,5 +1,9 @@
 #include "decode/pt/packet.h"
 
+#include "decode/pt/errata.h"
+
+#define TMA_RESERVED_BITS UINT64_C(0xfe00ff0000)
+
 static const uint8_t psb[PSB_SIZE] = {2, 0x82, 2, 0x82, 2, 0x82, 2, 0x82,
                                       2, 0x82, 2, 0x82, 2, 0x82, 2, 0x82};
 
@@ -9,7 +13,7 @@ const char *packet_name(enum packet_kind kind)
         "TNT",  "TIP",  "TIP.PGE",   "TIP.PGD", "FUP",     "OVF",       "PSB",      "TSC",
         "TMA",  "MTC",  "CYC",       "CBR",     "PSBEND",  "MODE.Exec", "MODE.TSX", "PAD",
         "PIP",  "VMCS", "TraceSTOP", "MNT",     "PTWRITE", "EXSTOP",    "MWAIT",    "PWRE",
-        "PWRX", "BBP",  "BIP",       "BEP",     "CFE",     "EVD",       "TRIG"};
+        "PWRX", "BBP",  "BIP",       "BEP",     "CFE",     "EVD",       "TRIG",     "TMA.Bad"};
     return names[kind];
 }
 
@@ -45,10 +49,16 @@ static bool read_address(struct packet_reader *reader, uint8_t header, enum pack
     return true;
 }
 
-static bool read_cycles(struct cursor *bytes, uint8_t header, struct packet *packet)
+static bool read_cycles(struct packet_reader *reader, uint8_t header, struct packet *packet)
 {
+    struct cursor *bytes = &reader->bytes, ahead = *bytes;
     packet->kind = PACKET_CYC;
     packet->payload = header >> 3;
+    if (reader->errata & ERRATUM_SKD007 &&
+        packet_is_cut_cycles(header | (uint64_t)cursor_u16(&ahead) << 8)) {
+        packet->payload |= 1 << 5; /* the least that needs a second byte */
+        return true;
+    }
     bool more = header & 4;
     for (unsigned shift = 5; more && shift < 64; shift += 7) {
         uint8_t byte = cursor_u8(bytes);
@@ -73,6 +83,8 @@ static bool read_extended(struct packet_reader *reader, struct packet *packet)
         return take(bytes, packet, PACKET_TNT, 6) && (packet->payload || bytes->overrun);
     case 0x73:
         take(bytes, packet, PACKET_TMA, 5);
+        if (reader->errata & ERRATUM_SKZ84 && packet->payload & TMA_RESERVED_BITS)
+            return take(bytes, packet, PACKET_BAD_TMA, 1);
         packet->payload = (packet->payload & 0xffff) | (packet->payload >> 24 & 0x1ff) << 16;
         return true;
     case 0x03:
@@ -141,7 +153,7 @@ static bool read_any(struct packet_reader *reader, struct packet *packet)
         return true;
     }
     if (header & 2)
-        return read_cycles(bytes, header, packet);
+        return read_cycles(reader, header, packet);
     switch (header & 0x1f) {
     case 0x0d:
         return read_address(reader, header, PACKET_TIP, packet);

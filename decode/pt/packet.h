@@ -39,6 +39,7 @@ enum packet_kind {
     PACKET_CFE,
     PACKET_EVD,
     PACKET_TRIG,
+    PACKET_BAD_TMA, /* erratum SKZ84 */
     PACKET_KINDS,
 };
 
@@ -48,11 +49,12 @@ struct packet {
     uint64_t payload; /* TNT: the bits, oldest highest, under a leading 1. TMA: FC << 16 | CTC */
 };
 
-/* Start zeroed but for `bytes`, at a PSB. */
+/* Start zeroed but for `bytes` and `errata`, at a PSB. */
 struct packet_reader {
     struct cursor bytes;
     uint64_t last_address;
     unsigned block_item_size; /* between BBP and BEP */
+    unsigned errata;          /* decode/pt/errata.h */
 };
 
 enum {
@@ -72,6 +74,12 @@ static inline bool packet_read_unpadded(struct packet_reader *reader, struct pac
         cursor_bytes(bytes, word ? (unsigned)__builtin_ctzll(word) / 8 : sizeof word);
     }
     return packet_read(reader, packet);
+}
+
+/* Erratum SKD007: whether these bytes, the first lowest, are an OVF that cuts a CYC short. */
+static inline bool packet_is_cut_cycles(uint64_t bytes)
+{
+    return (bytes & 0xffff07) == 0xf30207;
 }
 
 /* Steps back over the packet just read, which was a PSB or an OVF. */

@@ -1,6 +1,7 @@
 /* Decodes a span of Intel PT, one PSB group and the packets after it at a time. */
 #include "base/memory.h"
 #include "config.h"
+#include "decode/pt/bind.h"
 #include "decode/pt/segment.h"
 #include "decode/pt/stream.h"
 
@@ -29,16 +30,6 @@ static void decoder_free(void *opaque)
     free(decoder);
 }
 
-/* Erratum BDM70: a group can hold a FUP while tracing is off. A TIP.PGE then follows. */
-static bool is_enabled_next(struct packet_reader reader)
-{
-    struct packet packet;
-    while (packet_read_unpadded(&reader, &packet))
-        if (packet.kind <= PACKET_PSB)
-            return packet.kind == PACKET_TIP_PGE;
-    return false;
-}
-
 /* Reads a PSB group, and gives the address of flow there or 0. Returns false if it is damaged. */
 static bool read_group(struct follower *follower, struct packet_reader *reader, uint64_t *address)
 {
@@ -62,7 +53,7 @@ static bool read_group(struct follower *follower, struct packet_reader *reader, 
         else
             follow_mode_or_time(follower, &packet);
     }
-    if (*address && is_enabled_next(*reader))
+    if (*address && bind_is_enabled_next(*reader))
         *address = 0;
     return true;
 }
@@ -74,6 +65,10 @@ static bool decode_segment(struct pt_decoder *decoder, struct packet_reader *rea
     uint64_t address;
     if (!read_group(follower, reader, &address))
         return false;
+    /* A change of mode comes with a branch. Without one, what was followed was in the wrong mode.
+     */
+    if (address && follower->walker.block && follower->walker.block->isa != follower->isa)
+        walker_fail(&follower->walker);
     if (address)
         follow_checkpoint(follower, address);
     else if (follower->walker.block)
@@ -92,7 +87,7 @@ static bool decode_segment(struct pt_decoder *decoder, struct packet_reader *rea
 /* The code between the last packet and the next span's first address belongs to this span. */
 static void meet_next_span(struct follower *follower, struct cursor next)
 {
-    struct packet_reader reader = {.bytes = next};
+    struct packet_reader reader = {.bytes = next, .errata = follower->recording->pt.errata};
     uint64_t address;
     if (!follower->walker.block || !next.left)
         return;
@@ -112,7 +107,7 @@ static uint64_t decode(void *opaque, const struct span *span, struct flow_buffer
     }
     struct cursor next, rest = pt_stream_bytes(follower->stream, span, &decoder->copy, &next);
     while (rest.left) {
-        struct packet_reader reader = {.bytes = rest};
+        struct packet_reader reader = {.bytes = rest, .errata = follower->recording->pt.errata};
         if (decode_segment(decoder, &reader)) {
             rest = reader.bytes;
             continue;

@@ -6,6 +6,9 @@
 #ifdef HAVE_LIBIPT
 
 #include "base/fatal.h"
+#include "decode/pt/bind.h"
+#include "decode/pt/errata.h"
+#include "decode/pt/legacy.h"
 
 #include <intel-pt.h>
 
@@ -30,13 +33,17 @@ static bool pass_packet(struct reference *reference, struct packet *packet)
     return true;
 }
 
-/* Moves the clock up to the next packet of this kind, which libipt has just reported. */
-static void pass_to(struct reference *reference, enum packet_kind kind)
+/* Moves the clock up to the next packet of this kind, which libipt has just reported. Returns the
+ * kind of the last one before it that is neither time nor padding. */
+static enum packet_kind pass_to(struct reference *reference, enum packet_kind kind)
 {
+    enum packet_kind before = PACKET_PAD;
     struct packet packet;
     while (reference->timing->bytes.at < reference->end && pass_packet(reference, &packet) &&
            packet.kind != kind)
-        continue;
+        if (packet.kind > PACKET_CBR && packet.kind != PACKET_PAD)
+            before = packet.kind;
+    return before;
 }
 
 /* Whether the next packet that says where flow went is of this kind. */
@@ -53,13 +60,22 @@ static void interrupt(struct reference *reference, uint64_t from, uint64_t to, b
 {
     struct follower *follower = reference->follower;
     pass_to(reference, disables ? PACKET_TIP_PGD : PACKET_TIP);
-    if (reference->is_aborting)
-        follow_transaction(follower, from, TRANSACTION_ABORT);
-    else
-        follow_interrupt(follower, from, to, disables);
-    if (reference->is_aborting && !disables)
-        follow_enable(follower, to);
+    (reference->is_aborting ? bind_abort : bind_interrupt)(follower, from, to, disables);
     reference->is_aborting = false;
+}
+
+/* Goes on after an overflow; at `address`, unless it is 0. Where an erratum dropped the FUP, libipt
+ * takes the address from a later packet, or passes a TIP.PGD. */
+static void resume(struct reference *reference, uint64_t address)
+{
+    if (!address) {
+        if (is_next(reference, PACKET_TIP_PGD))
+            pass_to(reference, PACKET_TIP_PGD);
+        return;
+    }
+    pass_to(reference, is_next(reference, PACKET_TIP) ? PACKET_TIP : PACKET_FUP);
+    if (!bind_is_stray_resume(reference->follower, *reference->timing))
+        follow_enable(reference->follower, address);
 }
 
 static void apply_event(struct reference *reference, const struct pt_event *event)
@@ -75,17 +91,29 @@ static void apply_event(struct reference *reference, const struct pt_event *even
         pass_to(reference, PACKET_OVF);
         reference->bits_left = 0;
         follow_lose(follower, GAP_OVERFLOW);
+        resume(reference, event->variant.overflow.ip & known);
+        break;
+    case ptev_paging:
+        pass_to(reference, PACKET_PIP);
+        bind_paging(follower);
+        break;
+    case ptev_ptwrite:
         if (known) {
             pass_to(reference, PACKET_FUP);
-            follow_enable(follower, event->variant.overflow.ip);
+            bind_position(follower, event->variant.ptwrite.ip);
         }
+        break;
+    case ptev_exstop:
+        if (known && pass_to(reference, PACKET_FUP) == PACKET_MODE_EXEC)
+            bind_position(follower, event->variant.exstop.ip);
         break;
     case ptev_disabled:
         pass_to(reference, PACKET_TIP_PGD);
-        follow_disable(follower, event->variant.disabled.ip & known);
+        bind_disable(follower, event->variant.disabled.ip & known);
         break;
     case ptev_async_disabled:
-        interrupt(reference, event->variant.async_disabled.at, 0, true);
+        interrupt(reference, event->variant.async_disabled.at,
+                  event->variant.async_disabled.ip & known, true);
         break;
     case ptev_async_branch:
         interrupt(reference, event->variant.async_branch.from, event->variant.async_branch.to,
@@ -151,6 +179,17 @@ static int query_branch(struct reference *reference)
     return status == -pte_bad_query ? query_target(reference) : status;
 }
 
+/* The others concern the code, and are in bind.c. */
+static struct pt_errata query_errata(unsigned errata)
+{
+    return (struct pt_errata){.bdm70 = 1,
+                              .skd007 = !!(errata & ERRATUM_SKD007),
+                              .skd010 = !!(errata & ERRATUM_SKD010),
+                              .apl11 = !!(errata & ERRATUM_APL11),
+                              .apl12 = !!(errata & ERRATUM_APL12),
+                              .skz84 = !!(errata & ERRATUM_SKZ84)};
+}
+
 bool pt_decode_reference(struct follower *follower, const uint8_t *psb,
                          struct packet_reader *reader)
 {
@@ -158,9 +197,14 @@ bool pt_decode_reference(struct follower *follower, const uint8_t *psb,
     const uint8_t *end = next_psb ? next_psb : reader->bytes.at + reader->bytes.left;
     struct pt_config config;
     pt_config_init(&config);
-    config.begin = (uint8_t *)psb;
-    config.end = (uint8_t *)end;
-    config.errata.bdm70 = 1;
+    struct buffer copy = {0};
+    struct packet_reader body = *reader;
+    body.bytes.left = (size_t)(end - body.bytes.at);
+    buffer_append(&copy, psb, (size_t)(body.bytes.at - psb));
+    pt_copy_as_legacy(body, &copy);
+    config.begin = copy.bytes;
+    config.end = copy.bytes + copy.size;
+    config.errata = query_errata(reader->errata);
     struct reference reference = {follower, pt_qry_alloc_decoder(&config), end, reader, 0, false};
     if (!reference.query)
         fatal_out_of_memory();
@@ -178,6 +222,7 @@ bool pt_decode_reference(struct follower *follower, const uint8_t *psb,
             apply_event(&reference, &event);
     }
     pt_qry_free_decoder(reference.query);
+    buffer_free(&copy);
     if (status != -pte_eos)
         return false;
     pass_to(&reference, PACKET_PSB);

@@ -1,6 +1,7 @@
 #include "decode/pt/sprint.h"
 
 #include "base/memory.h"
+#include "decode/pt/errata.h"
 
 #define INLINE static inline __attribute__((always_inline))
 
@@ -182,6 +183,9 @@ unsigned sprint_through_packets(struct follower *follower, struct runs *runs,
             reader->last_address = address;
             at += 1 + packet_address_sizes[form];
         } else if (header && (header & 3) != 3) {
+            break;
+        } else if (packet_is_cut_cycles(word) && reader->errata & ERRATUM_SKD007) {
+            at--; /* to the OVF */
             break;
         }
     }

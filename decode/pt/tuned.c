@@ -1,4 +1,5 @@
 /* Reads packets for the follower, and lets sprint.c take the commonest. */
+#include "decode/pt/bind.h"
 #include "decode/pt/segment.h"
 #include "decode/pt/sprint.h"
 
@@ -9,7 +10,8 @@ enum fup_role {
     FUP_BEGIN,
     FUP_COMMIT,
     FUP_ABORT,
-    FUP_IGNORED, /* it dates a packet that is not about flow */
+    FUP_POSITION, /* of a PTWRITE, or of a change to the interrupt flag */
+    FUP_IGNORED,  /* of another packet that is not about flow; tracing may be off */
 };
 
 struct tuned {
@@ -71,7 +73,11 @@ static void read_fup(struct tuned *tuned, uint64_t address)
 {
     switch (tuned->role) {
     case FUP_RESUME:
-        follow_enable(tuned->follower, address);
+        if (!bind_is_stray_resume(tuned->follower, *tuned->reader))
+            follow_enable(tuned->follower, address);
+        break;
+    case FUP_POSITION:
+        bind_position(tuned->follower, address);
         break;
     case FUP_BEGIN:
     case FUP_COMMIT:
@@ -93,25 +99,16 @@ static void read_tip(struct tuned *tuned, uint64_t target, bool disables)
 {
     struct follower *follower = tuned->follower;
     if (tuned->has_source && tuned->role == FUP_ABORT) {
-        follow_transaction(follower, tuned->source, TRANSACTION_ABORT);
-        if (!disables)
-            follow_enable(follower, target);
+        bind_abort(follower, tuned->source, target, disables);
     } else if (tuned->has_source) {
-        follow_interrupt(follower, tuned->source, target, disables);
+        bind_interrupt(follower, tuned->source, target, disables);
     } else if (disables) {
-        follow_disable(follower, target);
+        bind_disable(follower, target);
     } else {
         follow_target(follower, target);
     }
     tuned->has_source = false;
     tuned->role = FUP_INTERRUPT;
-}
-
-/* With event tracing, the FUP of an interrupt's CFE is also the source of the TIP after it. */
-static bool is_asynchronous_event(const struct packet *packet)
-{
-    static const uint32_t types = 1 << 1 | 1 << 3 | 1 << 6 | 1 << 8 | 1 << 9 | 1 << 10 | 1 << 12;
-    return packet->kind == PACKET_CFE && types >> (packet->payload & 0x1f) & 1;
 }
 
 static void read_packet(struct tuned *tuned, const struct packet *packet)
@@ -150,9 +147,18 @@ static void read_packet(struct tuned *tuned, const struct packet *packet)
                       : packet->payload & 1 ? FUP_BEGIN
                                             : FUP_COMMIT;
         break;
+    case PACKET_MODE_EXEC:
+        if (tuned->role == FUP_INTERRUPT)
+            tuned->role = FUP_POSITION;
+        follow_mode_or_time(tuned->follower, packet);
+        break;
+    case PACKET_PIP:
+        if (!tuned->has_source)
+            bind_paging(tuned->follower);
+        break;
     default:
-        if (packet->has_address && !is_asynchronous_event(packet))
-            tuned->role = FUP_IGNORED;
+        if (packet->has_address)
+            tuned->role = packet->kind == PACKET_PTW ? FUP_POSITION : FUP_IGNORED;
         follow_mode_or_time(tuned->follower, packet);
         break;
     }

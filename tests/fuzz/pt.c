@@ -1,6 +1,7 @@
 /* Decodes Intel PT with the tuned loop, over a fixed random program, and rebuilds its calls. It
  * needs no seeds: the input follows a PSB, and its first byte chooses the clock, the return
- * compression, and whether a sound trace comes first. */
+ * compression, the errata and filter, and whether a sound trace comes first. */
+#include "decode/pt/errata.h"
 #include "tests/fuzz/recording_input.h"
 #include "tests/support/pt_case.h"
 
@@ -33,7 +34,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
                                          .tsc_ctc_numerator = 100,
                                          .tsc_ctc_denominator = 2,
                                          .non_turbo_ratio = 10,
-                                         .no_return_compression = features & 2};
+                                         .no_return_compression = features & 2,
+                                         .errata = features & 4 ? ERRATA_ALL : 0};
+    pt_filter_parse(features & 4 ? "filter 0x1000/0x100" : "", &test.settings.filter);
     const struct buffer *start = &starts[!!(features & WITH_GOOD_START)].trace;
     buffer_append(&test.trace, start->bytes, start->size);
     buffer_append(&test.trace, input.at, input.left);

@@ -59,7 +59,10 @@ static struct pt_packet packet_of(const char *name, const char *value, uint64_t 
         /* Every legal form gets its turn. */
         static const enum pt_ip_compression forms[] = {
             pt_ipc_sext_48, pt_ipc_full, pt_ipc_update_16, pt_ipc_update_32, pt_ipc_update_48};
-        packet.payload.ip = (struct pt_packet_ip){forms[*last_address ? number % 5 : 0], number};
+        size_t form = *last_address ? number % 5 : 0;
+        if (form >= 2 && (number ^ *last_address) >> 16 * (form - 1))
+            form = 0;
+        packet.payload.ip = (struct pt_packet_ip){forms[form], number};
         *last_address = number;
     } else {
         packet.payload.tsc.tsc = number; /* the other payloads overlay its low bytes */
@@ -73,6 +76,12 @@ void pt_case_encode(struct pt_case *test, const char *script)
     uint64_t last_address = 0;
     for (char *rest = words; rest && *rest;) {
         char *value = strsep(&rest, " "), *name = strsep(&value, ":");
+        if (strcmp(name, "raw") == 0) {
+            for (; value[0] && value[1]; value += 2)
+                buffer_u8(&test->trace,
+                          (uint8_t)strtoul((char[]){value[0], value[1], 0}, NULL, 16));
+            continue;
+        }
         struct pt_packet packet = packet_of(name, value ? value : "", &last_address);
         struct pt_config config;
         pt_config_init(&config);

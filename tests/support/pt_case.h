@@ -19,7 +19,7 @@ struct pt_case {
 
 /* Appends packets with libipt's encoder. Numbers are hex. The words: psb psbend ovf pad, pge:IP
  * pgd[:IP] tip:IP fup:IP, tnt:TN..., mode:32|64, tsx:begin|commit|abort, tsc:N tma:FC<<16|CTC mtc:N
- * cyc:N cbr:N. */
+ * cyc:N cbr:N; and raw:BYTES, for what libipt cannot write. */
 void pt_case_encode(struct pt_case *test, const char *script);
 /* Returns the flow as text, which the caller frees: "call 1010 @1 t4101, ..." gives the target, the
  * instruction count and the time. `calls_only` keeps calls and returns, with no time. */

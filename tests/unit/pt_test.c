@@ -6,6 +6,7 @@
 
 #ifdef HAVE_LIBIPT
 
+#include "decode/pt/errata.h"
 #include "tests/support/pt_case.h"
 
 #define CODE(bytes) bytes, sizeof(bytes) - 1
@@ -164,6 +165,7 @@ static void random_runs_decode_to_what_ran(void **state)
         struct pt_case test = {.code = code.bytes, .code_size = code.size, .is_timed = seed % 2};
         test.settings = settings;
         test.settings.no_return_compression = seed % 3 == 0;
+        test.settings.errata = seed % 4 < 2 ? ERRATA_ALL : 0;
         pt_case_encode(&test, buffer_string(&script));
         char *tuned = pt_case_decode(&test, false, false);
         char *reference = pt_case_decode(&test, true, false);
