@@ -4,6 +4,8 @@
 #include "base/map.h"
 #include "base/memory.h"
 #include "image/code_bytes.h"
+#include "image/stack_moves.h"
+#include "image/syscall_sites.h"
 
 #include <inttypes.h>
 
@@ -28,6 +30,7 @@ struct block_store {
     struct map placement_ids, by_address;
     struct map straddling; /* blocks, by address and `found_in` */
     struct map counts;     /* of blocks_count_until plus one, by block and address */
+    struct map syscalls;   /* of blocks_name_syscall, by block and end */
     VECTOR(struct block *) pages;
     size_t count;
 };
@@ -51,6 +54,7 @@ static void forget(struct block_store *store)
     map_free(&store->by_address);
     map_free(&store->straddling);
     map_free(&store->counts);
+    map_free(&store->syscalls);
     store->count = 0;
 }
 
@@ -143,6 +147,15 @@ static void read_straddling(struct block_store *store, struct block *block)
         block->flags = BLOCK_NO_CODE | BLOCK_STRADDLES;
 }
 
+/* A switch of stacks must be seen even if it looks like a plain return or stays in its function. */
+static bool moves_stack(const struct block *block, const struct mapped_code *code)
+{
+    if ((block->branch != BRANCH_RETURN && block->branch != BRANCH_JUMP) || block->address >> 63)
+        return false;
+    enum stack_move move = stack_move_before(code->image, block->isa, block->last - code->bias);
+    return move == STACK_SWAPPED || (move == STACK_LOADED && block->branch == BRANCH_JUMP);
+}
+
 static void build(struct block_store *store, struct block *block, uint64_t mapping_end)
 {
     const struct placement *placement = &store->placements.items[block->placement];
@@ -176,6 +189,8 @@ static void build(struct block_store *store, struct block *block, uint64_t mappi
     read_instructions(block, code, LESSER(edge - linked, code.left));
     if (!block->count && code.left < INSTRUCTION_MAX_SIZE)
         read_straddling(store, block);
+    if (block->flags & BLOCK_INDIRECT && !watch && moves_stack(block, &placement->code))
+        block->flags |= BLOCK_WATCHED;
 }
 
 struct block *blocks_find(struct blocks *blocks, uint64_t address, enum isa isa)
@@ -262,6 +277,25 @@ uint32_t blocks_name_callee(struct blocks *blocks, struct block *block)
     else
         block->callee = synthetic(store, xasprintf("0x%" PRIx64, block->address));
     return block->callee;
+}
+
+uint32_t blocks_name_syscall(struct blocks *blocks, const struct block *block, uint64_t end)
+{
+    struct block_store *store = blocks->store;
+    uint32_t function = (uint32_t)map_get(&store->syscalls, (uintptr_t)block, end);
+    if (function)
+        return function;
+    /* A raw trace may be of any system, and the numbers are Linux's. */
+    const struct mapped_code *mapped = block && store->options.recording->perfdata
+                                           ? &store->placements.items[block->placement].code
+                                           : NULL;
+    struct cursor code = {0};
+    if (mapped && mapped->image && end <= block->last + block->size)
+        code = cursor_slice(image_bytes_at(mapped->image, block->address - mapped->bias), 0,
+                            end - block->address);
+    function = syscall_site_function(store->options.functions, block ? block->isa : 0, code);
+    map_set(&store->syscalls, (uintptr_t)block, end, function);
+    return function;
 }
 
 uint32_t blocks_describe_gap(struct blocks *blocks, const struct block *block)

@@ -98,6 +98,9 @@ bool blocks_count_until(const struct blocks *blocks, const struct block *block, 
                         uint32_t *count);
 /* Sets and returns `block->callee`. */
 uint32_t blocks_name_callee(struct blocks *blocks, struct block *block);
+/* The frame of a system call that ends at `end`. Flow ran there from the start of `block`, which is
+ * NULL if that is not known. */
+uint32_t blocks_name_syscall(struct blocks *blocks, const struct block *block, uint64_t end);
 /* The synthetic function that describes a gap in this block: what is missing or does not fit. */
 uint32_t blocks_describe_gap(struct blocks *blocks, const struct block *block);
 
