@@ -132,6 +132,36 @@ test_core_finds_the_settings() {
     expect_values a15-ptm-return-stack
 }
 
+test_swo_captures() {
+    need_corpus
+    backtrail info --json "$CORESIGHT/swo-lpc1769/swo.bin" --core cortex-m3 >info.json 2>stderr
+    expect_json info.json '[.trace_units[] | .trace_id, .bytes] == [2, 43664]'
+    expect_no_match stderr 'lacks bytes'
+    local capture=$CORESIGHT/swo-stm32f105/swo.bin file
+    cat <(head -c 2000 "$capture") <(tail -c +2002 "$capture") >dropped.bin
+    for file in "$capture" dropped.bin; do
+        backtrail info --json "$file" --core cortex-m3 >info.json 2>stderr
+        expect_json info.json '.trace_units[] | select(.trace_id == 2) | .bytes == 760'
+    done
+    expect_match stderr 'lacks bytes in 1 place:'
+}
+
+# Whole buffers, some of several cores, from any byte and with no code to go by.
+test_no_dropped_bytes_are_made_up() {
+    need_corpus
+    local entry file core ids skip
+    for entry in tc2-etmv3-ptm/cstrace.bin:a7:16,17,18,19 r5-freertos/etb.bin:r5:16 \
+        juno-uname/trace.bin:a53:22 a15-ptm-return-stack/PTM_0_2.bin:a15:0; do
+        IFS=: read -r file core ids <<<"$entry"
+        for skip in 0 6003; do
+            tail -c +$((skip + 1)) "$CORESIGHT/$file" >rest.bin
+            backtrail info --json rest.bin --core "cortex-$core" >info.json 2>stderr
+            expect_json info.json "[.trace_units[].trace_id] == [$ids]"
+            expect_no_match stderr 'lacks bytes'
+        done
+    done
+}
+
 test_android_files_name_what_they_lack() {
     need_corpus
     report "$CORESIGHT/android/unformatted-ete.data"

@@ -86,6 +86,70 @@ test_trace_port_syncs() {
     expect_whole_dump port.bin
 }
 
+# without OFFSET COUNT FILE
+without() {
+    head -c "$1" "$3"
+    tail -c +$(($1 + $2 + 1)) "$3"
+}
+
+# As a TPIU sends to SWO: a few bytes at a time, each lot padded to a frame.
+swo_frames() {
+    local part parts=()
+    split -a 3 -b 5 trace.bin part.
+    for part in part.*; do
+        parts+=("$part" 2)
+    done
+    frames "${parts[@]}"
+}
+
+# expect_one_gap FILE: the stretch up to the next sync is lost, and nothing else is lost or made up.
+expect_one_gap() {
+    expect_exit 3 backtrail report --json --strict "$1" --image firmware.elf --core cortex-m7
+    expect_json stdout '.calls >= 29 and .calls < 40 and .gaps.lost == 1 and (.gaps | add) == 1'
+    expect_json stdout '.instructions_by_trace_id | length == 1'
+}
+
+test_frames_are_found_again_after_dropped_bytes() {
+    make_inputs
+    swo_frames >swo.bin
+    expect_whole_dump swo.bin
+    local size drop
+    size=$(wc -c <swo.bin)
+    for drop in $((size / 8)):1 $((size * 3 / 8)):{1,2,3} $((size * 5 / 8 + 5)):{1,6}; do
+        without "${drop%:*}" "${drop#*:}" swo.bin >dropped.bin
+        expect_one_gap dropped.bin
+        expect_match stderr 'dropped.bin lacks bytes in 1 place:'
+    done
+    without $(($(wc -c <etb.bin) * 3 / 8)) 1 etb.bin >dense.bin
+    expect_one_gap dense.bin
+}
+
+test_a_byte_dropped_between_two_port_syncs() {
+    make_inputs
+    split -b 48 etb.bin frames.
+    local part
+    for part in frames.*; do
+        bytes 0xff 0xff 0xff 0x7f
+        cat "$part"
+    done >port.bin
+    without $((52 * 3 + 10)) 1 port.bin >dropped.bin
+    expect_one_gap dropped.bin
+}
+
+test_the_layout_is_found_without_code() {
+    make_inputs
+    swo_frames >swo.bin
+    local shift wanted
+    wanted=$(backtrail info --json . | jq '.trace_units[0].bytes')
+    for shift in 0 5 10; do
+        head -c $shift etb.bin | cat - swo.bin >shifted.bin
+        backtrail info --json shifted.bin --core cortex-m7 >info.json 2>stderr
+        expect_json info.json "[.trace_units[] | .trace_id, .bytes] == [2, $wanted]"
+    done
+    backtrail info --json trace.bin --core cortex-m7 >info.json 2>stderr
+    expect_json info.json "[.trace_units[] | .trace_id, .bytes] == [0, $wanted]"
+}
+
 test_hex_words() {
     make_inputs
     od -An -v -tx4 -w4 etb.bin | sed 's/ /0x/' >plain

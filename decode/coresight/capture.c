@@ -4,6 +4,8 @@
 #include "decode/coresight/frames.h"
 
 #define HALF_SYNC 0x7fff
+/* Frames are trusted without a sync after them once there are this many bytes. */
+#define UNCHECKED_LIMIT ((size_t)64 * 1024)
 #define PROBE_BLOCK 504
 #define PROBE_TRAILER 8
 
@@ -53,25 +55,30 @@ bool capture_has_port_syncs(struct cursor bytes)
 bool capture_strip_port_syncs(struct coresight *trace, struct cursor *bytes, struct error *error)
 {
     struct spool *spool = trace_new_spool(trace);
-    uint8_t frame[FRAME_SIZE];
-    size_t filled = 0;
+    struct buffer unchecked = {0}; /* since the last sync */
     bool good = true;
     struct cursor rest = cursor_from(*bytes, find_port_sync(*bytes) % FRAME_SIZE);
     while (good && rest.left) {
         struct cursor ahead = rest;
         uint32_t word = cursor_u32(&ahead);
         if (word == FRAME_SYNC) {
-            /* A sync within a frame means that the capture dropped bytes. */
-            good = !filled || spool_append(spool, barrier, FRAME_SIZE, error);
-            filled = 0;
+            /* A sync within a frame means that the capture has dropped bytes since the last. */
+            good = unchecked.size % FRAME_SIZE
+                       ? spool_append(spool, barrier, FRAME_SIZE, error)
+                       : spool_append(spool, unchecked.bytes, unchecked.size, error);
+            unchecked.size = 0;
             rest = ahead;
-        } else if (filled % 2 == 0 && (uint16_t)word == HALF_SYNC) {
+        } else if (unchecked.size % 2 == 0 && (uint16_t)word == HALF_SYNC) {
             cursor_u16(&rest);
         } else {
-            frame[filled++] = cursor_u8(&rest);
-            filled %= FRAME_SIZE;
-            good = filled || spool_append(spool, frame, FRAME_SIZE, error);
+            buffer_u8(&unchecked, cursor_u8(&rest));
+        }
+        if (unchecked.size == UNCHECKED_LIMIT) {
+            good = spool_append(spool, unchecked.bytes, unchecked.size, error);
+            unchecked.size = 0;
         }
     }
+    good = good && spool_append(spool, unchecked.bytes, unchecked.size, error);
+    buffer_free(&unchecked);
     return good && spool_finish(spool, bytes, error);
 }

@@ -195,11 +195,19 @@ static bool read_dump(struct recording *recording, struct cursor bytes,
             return false;
         fit_dump(recording, &port);
     }
-    if (!trace->units.count) /* trace with no frames can hold any bytes */
-        fit_dump(recording, &request);
+    /* Trace with no frames can hold any bytes. */
+    size_t slips = trace->units.count ? 0 : fit_dump(recording, &request);
     if (!trace->units.count)
         return refuse_unsynchronised(recording, units->list.items, error);
+    if (slips)
+        warnings_add(warnings, "if it is an SWO capture, check the baud rate, or lower it",
+                     "%s lacks bytes in %s place%s: the frames go on at another alignment",
+                     recording->name, text_count(slips).text, slips == 1 ? "" : "s");
     trace_finish(recording, options, warnings);
+    /* A unit's trace starts at its first sync. But dropped bytes may have held an earlier one. */
+    VECTOR_EACH (piece, &trace->pieces)
+        piece->after_hole |= slips && trace->buffers.items[piece->buffer].after_hole &&
+                             (piece == trace->pieces.items || piece[-1].unit != piece->unit);
     trace_find_stale(trace);
     tell_findings(recording, options, units, warnings);
     return true;

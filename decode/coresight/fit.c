@@ -1,7 +1,7 @@
 #include "decode/coresight/fit.h"
 
 #include "base/memory.h"
-#include "decode/coresight/frames.h"
+#include "decode/coresight/alignment.h"
 #include "decode/coresight/opencsd.h"
 #include "decode/coresight/protocol.h"
 
@@ -60,17 +60,17 @@ static void trim_to_sync(struct samples *samples, uint8_t id, const struct trace
 
 /* A dump with no frames is sampled as ID 0. */
 static void take_samples(struct samples *samples, const struct fit_request *request,
-                         struct cursor bytes, unsigned layout)
+                         struct cursor bytes, bool is_framed)
 {
     uint8_t current = 0;
-    for (bytes = cursor_from(bytes, layout % FRAME_SIZE); bytes.left;) {
+    while (bytes.left) {
         struct buffer *sources[TRACE_IDS] = {0};
         for (uint8_t id = 0; id < TRACE_IDS; id++)
-            if ((layout == NO_FRAMES ? !id : OCSD_IS_VALID_CS_SRC_ID(id)) &&
+            if ((is_framed ? OCSD_IS_VALID_CS_SRC_ID(id) : !id) &&
                 samples->of_id[id].size < SAMPLE_SIZE)
                 sources[id] = &samples->of_id[id];
         struct cursor block = cursor_take(&bytes, LESSER(bytes.left, BLOCK_SIZE));
-        if (layout != NO_FRAMES)
+        if (is_framed)
             frames_split(block, &current, sources);
         else if (sources[0])
             buffer_append(sources[0], block.at, block.left);
@@ -85,37 +85,47 @@ static void free_samples(struct samples *samples)
         buffer_free(&samples->of_id[id]);
 }
 
+struct packets_seen {
+    bool timestamps, cycles;
+    uint64_t bad;
+};
+
+static bool note_packet(void *context, const struct etm_packet *packet)
+{
+    struct packets_seen *seen = context;
+    seen->timestamps |= packet->kind == PACKET_TIMESTAMP;
+    seen->cycles |= packet->kind == PACKET_TRACE_INFO && packet->counts_cycles;
+    seen->bad += packet->kind == PACKET_BAD;
+    return true;
+}
+
+static struct packets_seen read_packets(const struct trace_unit *unit, struct cursor sample)
+{
+    struct packets_seen seen = {0};
+    opencsd_decode_bytes(unit, &(struct opencsd_client){.context = &seen, .packet = note_packet},
+                         sample);
+    return seen;
+}
+
 static void try_unit(struct fitter *fitter, const struct trace_unit *unit, struct guess *best)
 {
     fitter->unit = *unit;
     struct piece piece = {.end = fitter->buffer.bytes.left};
     struct trial trial = trial_decoder_run(fitter->decoder, &piece, UINT64_MAX);
-    /* With no code at all, only bad packets tell guesses apart. */
+    /* With no code at all, only the bytes between bad packets tell guesses apart. */
     uint64_t breaks = trial.gaps[GAP_MISMATCH] + trial.gaps[GAP_LOST] +
-                      (trial.instructions ? trial.gaps[GAP_NO_CODE] : 0);
-    double score = (double)(trial.instructions + 1) / (double)(breaks + 1);
+                      (trial.instructions ? trial.gaps[GAP_NO_CODE]
+                                          : read_packets(unit, fitter->buffer.bytes).bad);
+    double size = (double)piece.end / SAMPLE_SIZE;
+    double score = ((double)trial.instructions + size) / (double)(breaks + 1);
     if (score > best->score)
         *best = (struct guess){*unit, score, trial.instructions > 0};
-}
-
-struct timing_seen {
-    bool timestamps, cycles;
-};
-
-static bool note_timing(void *context, const struct etm_packet *packet)
-{
-    struct timing_seen *seen = context;
-    seen->timestamps |= packet->kind == PACKET_TIMESTAMP;
-    seen->cycles |= packet->kind == PACKET_TRACE_INFO && packet->counts_cycles;
-    return true;
 }
 
 /* Timing packets announce themselves, so the bits that ask for them need no trial. */
 static void correct_timing(struct trace_unit *unit, struct cursor sample)
 {
-    struct timing_seen seen = {0};
-    opencsd_decode_bytes(unit, &(struct opencsd_client){.context = &seen, .packet = note_timing},
-                         sample);
+    struct packets_seen seen = read_packets(unit, sample);
     if (unit_is_v4(unit))
         unit->registers[TRCCONFIGR] |=
             (seen.timestamps ? TRCCONFIGR_TIMESTAMPS : 0) | (seen.cycles ? TRCCONFIGR_CYCLES : 0);
@@ -157,20 +167,44 @@ static struct guess guess_source(struct fitter *fitter, const struct buffer *sam
     return best;
 }
 
-/* Returns the best score, or 0 if no source has a sync. */
-static double guess_sources(struct fitter *fitter, struct cursor bytes, unsigned layout,
-                            struct guess guesses[TRACE_IDS])
+/* Returns the ID of the source that fits best. Its score is 0 if no source has a sync. */
+static uint8_t guess_sources(struct fitter *fitter, const struct cursor *stretches, size_t count,
+                             bool is_framed, struct guess guesses[TRACE_IDS])
 {
     struct samples samples = {0};
-    take_samples(&samples, fitter->request, bytes, layout);
-    double best = 0;
+    for (size_t i = 0; i < count; i++)
+        take_samples(&samples, fitter->request, stretches[i], is_framed);
+    uint8_t best = 0;
     for (uint8_t id = 0; id < TRACE_IDS; id++) {
         guesses[id] =
             samples.has_sync[id] ? guess_source(fitter, &samples.of_id[id], id) : (struct guess){0};
-        best = GREATER(best, guesses[id].score);
+        best = guesses[id].score > guesses[best].score ? id : best;
     }
     free_samples(&samples);
     return best;
+}
+
+static double judge_frames(void *fitter, struct cursor frames)
+{
+    struct guess guesses[TRACE_IDS];
+    return guesses[guess_sources(fitter, &frames, 1, true, guesses)].score;
+}
+
+/* The frames from the one in which the first sync of source `id` ends. */
+static struct cursor frames_at_sync(const struct fit_request *request, struct cursor frames,
+                                    uint8_t id)
+{
+    struct samples samples = {0};
+    struct buffer *sources[TRACE_IDS] = {0};
+    sources[id] = &samples.of_id[id];
+    struct cursor rest = frames;
+    for (uint8_t current = 0; rest.left && !samples.has_sync[id];) {
+        frames = rest;
+        frames_split(cursor_take(&rest, FRAME_SIZE), &current, sources);
+        trim_to_sync(&samples, id, unit_for(request, id));
+    }
+    free_samples(&samples);
+    return frames;
 }
 
 /* The start of the dump, less any frames that were never written. */
@@ -183,23 +217,51 @@ static struct cursor search_area(struct cursor bytes)
     return cursor_take(&bytes, LESSER(bytes.left, SEARCH_SIZE));
 }
 
-static unsigned choose_layout(struct fitter *fitter, struct guess guesses[TRACE_IDS])
+/* Scores a layout by its best source, and by how much its frames look like a formatter's. */
+static double try_layout(struct fitter *fitter, struct cursor area, unsigned layout,
+                         struct alignment_clues *clues)
+{
+    struct guess guesses[TRACE_IDS];
+    area = cursor_from(area, layout % FRAME_SIZE);
+    uint8_t best = guess_sources(fitter, &area, 1, layout != NO_FRAMES, guesses);
+    if (!best)
+        return guesses[best].score;
+    struct cursor frames = frames_at_sync(fitter->request, area, best);
+    alignment_know_neighbours(clues, frames, best);
+    return guesses[best].score / (1 + alignment_count_flaws(frames));
+}
+
+static unsigned choose_layout(struct fitter *fitter, struct alignment_clues *clues)
 {
     struct cursor area = search_area(fitter->request->bytes);
     unsigned chosen = 0;
     double best = 0;
     for (unsigned layout = 0; layout <= NO_FRAMES && best < CONVINCING_SCORE; layout++) {
+        struct alignment_clues found = {.judge = judge_frames, .context = fitter};
         /* Memory buffers are aligned, and the wrong firmware must not make them seem otherwise. */
-        double score = guess_sources(fitter, area, layout, guesses) * (layout ? 1 : 2);
+        double score = try_layout(fitter, area, layout, &found) * (layout ? 1 : 2);
         if (score > best) {
             best = score;
             chosen = layout;
+            *clues = found;
         }
     }
     return chosen;
 }
 
-void fit_dump(struct recording *recording, const struct fit_request *request)
+/* Returns whether the dump has frames. */
+static bool find_stretches(struct fitter *fitter, struct stretch_list *list)
+{
+    struct alignment_clues clues = {0};
+    unsigned layout = fitter->request->is_aligned ? 0 : choose_layout(fitter, &clues);
+    if (!clues.judge || layout == NO_FRAMES)
+        vector_push(&list->stretches, fitter->request->bytes);
+    else
+        alignment_follow(fitter->request->bytes, layout, &clues, list);
+    return layout != NO_FRAMES;
+}
+
+size_t fit_dump(struct recording *recording, const struct fit_request *request)
 {
     struct fitter fitter = {.request = request, .recording = *recording};
     fitter.recording.coresight = &fitter.trace;
@@ -210,8 +272,10 @@ void fit_dump(struct recording *recording, const struct fit_request *request)
     fitter.decoder = trial_decoder_new(&fitter.recording);
 
     struct guess guesses[TRACE_IDS];
-    unsigned layout = request->is_aligned ? 0 : choose_layout(&fitter, guesses);
-    guess_sources(&fitter, request->bytes, layout, guesses);
+    struct stretch_list list = {0};
+    bool is_framed = find_stretches(&fitter, &list);
+    size_t count = list.stretches.count;
+    guess_sources(&fitter, list.stretches.items, count, is_framed, guesses);
     trial_decoder_free(fitter.decoder);
 
     /* ITM and STM synchronise as ETMv3 does, but never run code. */
@@ -226,10 +290,13 @@ void fit_dump(struct recording *recording, const struct fit_request *request)
             vector_push(&trace->units, guesses[id].unit);
         }
     }
-    if (trace->units.count)
-        trace_add_buffer(
-            trace, (struct trace_buffer){.bytes = cursor_from(request->bytes, layout % FRAME_SIZE),
-                                         .is_framed = layout != NO_FRAMES,
-                                         .pid = -1,
-                                         .tid = -1});
+    for (size_t i = 0; i < count && trace->units.count; i++)
+        trace_add_buffer(trace, (struct trace_buffer){.bytes = list.stretches.items[i],
+                                                      .is_framed = is_framed,
+                                                      .pid = -1,
+                                                      .tid = -1,
+                                                      .after_hole = i > 0,
+                                                      .before_hole = i + 1 < count});
+    vector_free(&list.stretches);
+    return count - 1;
 }

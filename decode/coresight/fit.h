@@ -14,7 +14,8 @@ struct fit_request {
     bool guess_control; /* try the usual values of ETMCR or TRCCONFIGR */
 };
 
-/* Adds the units and the buffer to the recording's trace; none, if it has no synchronisation. */
-void fit_dump(struct recording *recording, const struct fit_request *request);
+/* Adds the units and the buffer to the recording's trace; none, if it has no synchronisation.
+ * Returns how many times the frames lose their alignment. */
+size_t fit_dump(struct recording *recording, const struct fit_request *request);
 
 #endif

@@ -1,7 +1,5 @@
 #include "decode/coresight/frames.h"
 
-#define EVEN_BYTES_LOW_BIT UINT64_C(0x0001000100010001)
-
 /* The last byte of a frame holds the low bits of its even bytes. */
 static uint64_t spread_low_bits(unsigned four_bits)
 {
@@ -37,7 +35,7 @@ void frames_split(struct cursor frames, uint8_t *id, struct buffer *const source
         uint64_t halves[2];
         memcpy(halves, frame, sizeof halves);
         struct buffer *source = sources[*id];
-        if ((halves[0] | halves[1]) & EVEN_BYTES_LOW_BIT) {
+        if (frame_changes_id(frame)) {
             split_mixed_frame(frame, id, sources);
         } else if (source) {
             halves[0] |= spread_low_bits(frame[FRAME_SIZE - 1] & 15);

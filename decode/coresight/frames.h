@@ -10,6 +10,14 @@
 #define FRAME_SIZE 16
 /* Between the frames of a trace port. Four in a row mark lost trace in a memory buffer. */
 #define FRAME_SYNC UINT32_C(0x7fffffff)
+#define EVEN_BYTES_LOW_BIT UINT64_C(0x0001000100010001)
+
+static inline bool frame_changes_id(const uint8_t *frame)
+{
+    uint64_t halves[2];
+    memcpy(halves, frame, sizeof halves);
+    return (halves[0] | halves[1]) & EVEN_BYTES_LOW_BIT;
+}
 
 /* Appends the bytes of each trace ID to its buffer in `sources`, unless that is NULL. `id` is the
  * current ID, before and after; it starts as 0, which is no source. A partial frame is ignored. */
