@@ -365,14 +365,11 @@ static void turn_off(struct follower *follower, uint64_t next_address)
     walker_emit(&follower->walker, (struct flow_event){.kind = FLOW_OFF, .from = next_address});
 }
 
-/* Whether a direct branch is the one that left the traced range. Erratum SKL014 can drop the
- * target; then a step into another file is the best sign. */
+/* Whether a direct branch is the one that left the traced range. */
 static bool leaves_filter(struct follower *follower, struct block *block, uint64_t target)
 {
     struct block *next = blocks_next(follower->walker.blocks, block, block->branch != BRANCH_NONE);
-    if (target)
-        return next->address == target;
-    return follower->recording->pt.is_filtered && next->placement != block->placement;
+    return target && next->address == target;
 }
 
 void follow_disable(struct follower *follower, uint64_t target)
