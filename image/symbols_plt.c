@@ -129,7 +129,7 @@ static void claim_section(struct plt_reader *reader, const char *section_name)
         const char *target = slot ? map_get_pointer(&reader->names_by_slot, slot, 0) : NULL;
         if (!target)
             continue;
-        char *name = xasprintf("%s@plt", target);
+        char *name = xasprintf("%.*s@plt", (int)strcspn(target, "@"), target);
         vector_push(&reader->claims->made_names, name);
         vector_push(&reader->claims->list, (struct symbol_claim){.start = address,
                                                                  .end = base + bytes.left,

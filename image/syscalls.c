@@ -4,10 +4,6 @@
 #include <seccomp.h>
 #include <stdio.h>
 
-enum {
-    X32_BIT = 0x40000000,
-};
-
 /* The caller frees the result, which is NULL for an unknown call. */
 static char *resolve(enum machine abi, int number)
 {
@@ -15,8 +11,8 @@ static char *resolve(enum machine abi, int number)
     case MACHINE_X86:
         return seccomp_syscall_resolve_num_arch(SCMP_ARCH_X86, number);
     case MACHINE_X86_64:
-        return seccomp_syscall_resolve_num_arch(number & X32_BIT ? SCMP_ARCH_X32 : SCMP_ARCH_X86_64,
-                                                number);
+        return seccomp_syscall_resolve_num_arch(
+            number & SYSCALL_X32_BIT ? SCMP_ARCH_X32 : SCMP_ARCH_X86_64, number);
     case MACHINE_ARM:
         return seccomp_syscall_resolve_num_arch(SCMP_ARCH_ARM, number);
     case MACHINE_ARM64:

@@ -1,6 +1,7 @@
 #include "decode/perfdata/profiled_event.h"
 
 #include "base/memory.h"
+#include "decode/perfdata/call_chain.h"
 
 enum {
     NANOSECONDS = 1000 * 1000 * 1000,
@@ -168,3 +169,36 @@ uint64_t profiled_event_period(const struct perf_sample *sample)
     return is_timer(attr) && attr->sample_freq ? NANOSECONDS / attr->sample_freq : 1;
 }
 
+struct sampling sideband_sampling(const struct recording *recording)
+{
+    const struct perf_event *first = NULL;
+    VECTOR_EACH (event, &recording->perfdata->events)
+        if (event->is_profiled && !first)
+            first = event;
+    if (!first)
+        return (struct sampling){0};
+    const struct perf_event_attr *attr = &first->attr;
+    struct cursor stem = stem_of(first);
+    struct sampling sampling = {
+        .event = xstrndup((const char *)stem.at, stem.left),
+        .used = list_events(recording->perfdata, true, RANK_BY_NAME_ONLY),
+        .others = list_events(recording->perfdata, false, RANK_TRACEPOINT),
+        .unit = is_timer(attr)         ? PERIOD_NANOSECONDS
+                : counts_cycles(first) ? PERIOD_CYCLES
+                                       : PERIOD_EVENTS,
+        .call_graph = call_graph_of(attr, recording->machine),
+        .stack_size = attr->sample_stack_user,
+    };
+    if (attr->freq && attr->sample_freq)
+        sampling.interval = NANOSECONDS / attr->sample_freq;
+    else if (is_timer(attr))
+        sampling.interval = attr->sample_period;
+    return sampling;
+}
+
+void sampling_free(struct sampling *sampling)
+{
+    free(sampling->event);
+    free(sampling->used);
+    free(sampling->others);
+}

@@ -180,6 +180,40 @@ static void skip_counts(struct cursor *body, uint64_t format)
     take_items(body, count, 8 + size_of_fields(format & (PERF_FORMAT_ID | PERF_FORMAT_LOST)));
 }
 
+/* Bits of branch_sample_type that older headers lack. */
+enum {
+    BRANCHES_HAVE_INDEX = 1 << 17,
+    BRANCHES_HAVE_COUNTERS = 1 << 19,
+};
+
+static struct cursor take_branches(struct cursor *body, uint64_t format)
+{
+    uint64_t count = cursor_u64(body);
+    optional_u64(body, format & BRANCHES_HAVE_INDEX);
+    struct cursor branches = take_items(body, count, sizeof(struct perf_branch_entry));
+    if (format & BRANCHES_HAVE_COUNTERS)
+        take_items(body, count, 8);
+    return branches;
+}
+
+/* A kernel thread has no user registers, and no room for a stack. */
+static void read_user_state(struct cursor *body, const struct perf_event_attr *attr,
+                            struct perf_sample *sample)
+{
+    uint64_t abi = optional_u64(body, attr->sample_type & PERF_SAMPLE_REGS_USER);
+    if (abi)
+        sample->user_registers = cursor_take(body, size_of_fields(attr->sample_regs_user));
+    sample->is_32_bit = abi == PERF_SAMPLE_REGS_ABI_32;
+    uint64_t room = optional_u64(body, attr->sample_type & PERF_SAMPLE_STACK_USER);
+    if (!room)
+        return;
+    struct cursor copy = cursor_take(body, room);
+    uint64_t size = cursor_u64(body);
+    sample->user_stack = cursor_take(&copy, size);
+    sample->is_stack_cut = size == room;
+    body->overrun |= copy.overrun;
+}
+
 bool record_sample(const struct perfdata *perfdata, const struct perf_record *record,
                    struct perf_sample *sample)
 {
@@ -208,6 +242,9 @@ bool record_sample(const struct perfdata *perfdata, const struct perf_record *re
         sample->chain = take_items(&body, cursor_u64(&body), 8);
     if (fields & PERF_SAMPLE_RAW)
         sample->raw = take_items(&body, cursor_u32(&body), 1);
+    if (fields & PERF_SAMPLE_BRANCH_STACK)
+        sample->branches = take_branches(&body, attr->branch_sample_type);
+    read_user_state(&body, attr, sample);
     return !body.overrun;
 }
 

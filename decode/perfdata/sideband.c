@@ -2,9 +2,12 @@
 
 #include "base/heap.h"
 #include "base/memory.h"
-#include "decode/perfdata/syscalls.h"
+#include "base/string_table.h"
+#include "decode/perfdata/call_chain.h"
+#include "decode/perfdata/profiled_event.h"
 #include "decode/perfdata/tracepoints.h"
 #include "decode/recording.h"
+#include "image/syscalls.h"
 
 /* The recorder copies each CPU's ring in turn, so a file is a row of stretches that are each in
  * time order. Merging them takes memory for the stretches, not for the records. */
@@ -16,69 +19,30 @@ struct stretch {
 struct sideband_reader {
     const struct recording *recording;
     const struct perfdata *perfdata;
-    const struct perf_event *sampled;
     bool has_switch_records;
     void (*visit)(void *context, const struct sideband_event *event);
     void *context;
     VECTOR(struct stretch) stretches;
-    VECTOR(uint64_t) chain;
-    struct syscall_names syscalls;
+    struct call_chain chain;
+    struct string_table syscall_names;
+    struct map syscalls; /* from a number and an ABI to a name */
 };
 
-static const struct perf_event *sampled_event(const struct perfdata *perfdata)
+/* A 32-bit process has its own numbers, even on a 64-bit kernel. */
+static const char *name_syscall(struct sideband_reader *reader, const struct perf_sample *sample,
+                                int64_t number)
 {
-    VECTOR_EACH (event, &perfdata->events)
-        if (event->samples && event->attr.type != PERF_TYPE_TRACEPOINT &&
-            event->attr.type != PERF_TYPE_BREAKPOINT)
-            return event;
-    return NULL;
-}
-
-/* A hybrid processor counts one thing with an event for each kind of core. */
-static bool counts_the_same(const struct perf_event *event, const struct perf_event *other)
-{
-    return other && event->attr.type == other->attr.type &&
-           (uint32_t)event->attr.config == (uint32_t)other->attr.config;
-}
-
-struct sampling sideband_sampling(const struct recording *recording)
-{
-    const struct perf_event *event =
-        recording->perfdata ? sampled_event(recording->perfdata) : NULL;
-    if (!event)
-        return (struct sampling){0};
-    const struct perf_event_attr *attr = &event->attr;
-    bool is_timer = attr->type == PERF_TYPE_SOFTWARE && attr->config <= PERF_COUNT_SW_TASK_CLOCK;
-    struct sampling sampling = {
-        .event = event->name ? event->name
-                 : is_timer  ? "a timer"
-                             : "a counter",
-        .lacks_callers =
-            !(attr->sample_type & PERF_SAMPLE_CALLCHAIN) || attr->exclude_callchain_user,
-    };
-    if (attr->freq && attr->sample_freq)
-        sampling.interval = 1000000000 / attr->sample_freq;
-    else if (is_timer)
-        sampling.interval = attr->sample_period;
-    return sampling;
-}
-
-static void read_chain(struct sideband_reader *reader, const struct perf_sample *sample)
-{
-    reader->chain.count = 0;
-    bool is_exact = true, is_guest = false;
-    for (struct cursor chain = sample->chain; chain.left;) {
-        uint64_t address = cursor_u64(&chain);
-        if (address >= (uint64_t)PERF_CONTEXT_MAX) {
-            is_exact = true;
-            is_guest = address <= (uint64_t)PERF_CONTEXT_GUEST;
-        } else if (address && !is_guest) {
-            vector_push(&reader->chain, address - !is_exact);
-            is_exact = false;
-        }
+    enum machine abi = reader->recording->machine;
+    bool is_x32 = abi == MACHINE_X86_64 && number >= SYSCALL_X32_BIT;
+    if (!is_x32 &&
+        address_space_is_32_bit(recording_space(reader->recording, sample->pid, sample->time)))
+        abi = machine_32_bit(abi);
+    uint64_t name = map_get(&reader->syscalls, (uint64_t)number, abi);
+    if (!name) {
+        name = string_table_intern(&reader->syscall_names, syscall_name_in(abi, number).text);
+        map_set(&reader->syscalls, (uint64_t)number, abi, name);
     }
-    if (!reader->chain.count)
-        vector_push(&reader->chain, sample->ip);
+    return string_table_text(&reader->syscall_names, (uint32_t)name);
 }
 
 static void visit_switch(struct sideband_reader *reader, struct sideband_event event,
@@ -97,34 +61,34 @@ static void visit_switch(struct sideband_reader *reader, struct sideband_event e
     reader->visit(reader->context, &event);
 }
 
-static void visit_sample(struct sideband_reader *reader, struct sideband_event event,
-                         const struct perf_sample *sample)
+static void visit_tracepoint(struct sideband_reader *reader, struct sideband_event event,
+                             const struct perf_sample *sample)
 {
     struct tracepoint_hit hit = tracepoints_decode(reader->perfdata->tracepoints, sample);
-    if (hit.kind == TRACEPOINT_SWITCH) {
-        if (!reader->has_switch_records)
-            visit_switch(reader, event, &hit);
+    if (hit.kind == TRACEPOINT_SWITCH && !reader->has_switch_records)
+        visit_switch(reader, event, &hit);
+    if (hit.kind == TRACEPOINT_SWITCH || hit.kind == TRACEPOINT_OTHER)
         return;
-    }
     if (hit.kind == TRACEPOINT_WAKEUP) {
         event.kind = SIDEBAND_WAKEUP;
         event.woken_tid = hit.other_tid;
         event.by_interrupt = hit.in_interrupt;
-    } else if (hit.kind != TRACEPOINT_OTHER) {
+    } else {
         event.kind =
             hit.kind == TRACEPOINT_SYSCALL_ENTER ? SIDEBAND_SYSCALL_ENTER : SIDEBAND_SYSCALL_EXIT;
         event.result = hit.result;
-        event.syscall = hit.syscall ? hit.syscall
-                                    : syscall_name(&reader->syscalls, reader->recording->machine,
-                                                   hit.syscall_number);
-    } else if (counts_the_same(sample->event, reader->sampled)) {
-        read_chain(reader, sample);
-        event.kind = SIDEBAND_SAMPLE;
-        event.chain = reader->chain.items;
-        event.chain_length = reader->chain.count;
-    } else {
-        return;
+        event.syscall =
+            hit.syscall ? hit.syscall : name_syscall(reader, sample, hit.syscall_number);
     }
+    reader->visit(reader->context, &event);
+}
+
+static void visit_sample(struct sideband_reader *reader, struct sideband_event event, uint16_t misc,
+                         const struct perf_sample *sample)
+{
+    event.kind = SIDEBAND_SAMPLE;
+    event.period = profiled_event_period(sample);
+    call_chain_read(&reader->chain, reader->recording->machine, misc, sample, &event);
     reader->visit(reader->context, &event);
 }
 
@@ -134,7 +98,9 @@ static void visit_record(struct sideband_reader *reader, const struct perf_recor
     struct sideband_event event = {
         .time = sample->time, .pid = sample->pid, .tid = sample->tid, .cpu = sample->cpu};
     if (record->type == PERF_RECORD_SAMPLE) {
-        visit_sample(reader, event, sample);
+        if (sample->event->is_profiled)
+            visit_sample(reader, event, record->misc, sample);
+        visit_tracepoint(reader, event, sample);
         return;
     }
     if (record->type == PERF_RECORD_EXIT) {
@@ -197,7 +163,6 @@ void sideband_each(const struct recording *recording,
     struct sideband_reader reader = {
         .recording = recording,
         .perfdata = perfdata,
-        .sampled = sampled_event(perfdata),
         .has_switch_records = perfdata_has_switch_records(perfdata),
         .visit = visit,
         .context = context,
@@ -210,6 +175,7 @@ void sideband_each(const struct recording *recording,
         (advance(&reader, (struct stretch *)first) ? heap_place : heap_remove)(&heap, first);
     vector_free(&heap.nodes);
     vector_free(&reader.stretches);
-    vector_free(&reader.chain);
-    syscall_names_free(&reader.syscalls);
+    call_chain_free(&reader.chain);
+    string_table_free(&reader.syscall_names);
+    map_free(&reader.syscalls);
 }

@@ -27,6 +27,10 @@ static void add_functions(struct chains *chains, const struct mapping *mapping, 
     struct functions *functions = chains->timeline->functions;
     struct mapped_code code = mapping_code(mapping);
     const struct symbol *symbol = code.image ? symbols_at(code.image, address - code.bias) : NULL;
+    /* Where code keeps no frame pointer, the kernel can take a function pointer for a return
+     * address. One less than that is padding. */
+    if (!symbol && code.image)
+        symbol = symbols_at(code.image, ++address - code.bias);
     if (!symbol) {
         vector_push(&chains->functions, function_of_file(chains, &code));
         return;
@@ -63,9 +67,16 @@ uint32_t chains_resolve(struct chains *chains, const struct sideband_event *samp
     const struct address_space *space =
         recording_space(chains->timeline->recording, sample->pid, sample->time);
     uint64_t epoch = address_space_epoch(space, sample->time).id;
+    const uint64_t *chain = sample->chain;
+    size_t length = sample->chain_length;
+    if (sample->user) {
+        unwinder_complete(&chains->unwinder, space, sample);
+        chain = chains->unwinder.chain.items;
+        length = chains->unwinder.chain.count;
+    }
     uint32_t stack = 0;
-    for (size_t i = sample->chain_length; i--;) {
-        const uint32_t *list = functions_at(chains, space, epoch, sample->chain[i], sample->time);
+    while (length--) {
+        const uint32_t *list = functions_at(chains, space, epoch, chain[length], sample->time);
         /* Code with no frame pointers leaves junk at the outer end of a chain. */
         for (uint32_t at = list[0]; at; at--)
             if (stack || list[at])
@@ -100,5 +111,6 @@ void chains_free(struct chains *chains)
     vector_free(&chains->functions);
     map_free(&chains->missing_by_name);
     map_free(&chains->places);
+    unwinder_free(&chains->unwinder);
     stack_table_free(&chains->stacks);
 }

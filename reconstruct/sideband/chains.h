@@ -2,13 +2,14 @@
 #ifndef RECONSTRUCT_SIDEBAND_CHAINS_H
 #define RECONSTRUCT_SIDEBAND_CHAINS_H
 
-#include "decode/sideband.h"
 #include "reconstruct/reconstruct.h"
+#include "reconstruct/sideband/unwinder.h"
 
 /* Start with `timeline` and `options`. */
 struct chains {
     struct timeline *timeline;
     const struct reconstruct_options *options;
+    struct unwinder unwinder;
     struct stack_table stacks;
     struct map places;          /* from an address in an epoch to its place in `functions` */
     VECTOR(uint32_t) functions; /* for each address: a count, then that many, innermost first */

@@ -1,32 +1,31 @@
 /* Draws samples as frames. A sample lasts until its thread's next one, if that comes on time, and
- * otherwise for one interval. Frames that neighbouring samples share are joined. */
+ * otherwise for one interval. Frames that neighbouring samples share are joined. Totals do not
+ * follow those times, but each sample's weight, which comes from its period. */
 #include "base/memory.h"
-#include "base/text.h"
 #include "decode/perfdata/perfdata.h"
 #include "reconstruct/id_list.h"
+#include "reconstruct/sideband/caveats.h"
 #include "reconstruct/sideband/chains.h"
+#include "reconstruct/sideband/pace.h"
 #include "reconstruct/timeline_log.h"
 
-enum {
-    DEFAULT_INTERVAL = 1000 * 1000,
-    MAX_INTERVAL = 1000 * 1000 * 1000,
-};
-
 struct sample {
-    uint64_t start, end;
+    uint64_t start, end, weight;
     uint32_t track, stack;
     bool is_followed; /* its thread's next sample starts at `end` */
 };
 
 struct frame {
     uint64_t start;
-    uint64_t position; /* in the log; 0 if it is left out */
+    uint64_t samples_before; /* its thread's `samples` at its start */
+    uint64_t position;       /* in the log; 0 if it is left out */
     uint32_t stack;
 };
 
 struct thread {
     VECTOR(struct frame) frames;
-    uint64_t last_sample; /* its number, plus 1 */
+    uint64_t last_sample;     /* its number, plus 1 */
+    uint64_t samples, weight; /* so far, within the window */
 };
 
 /* Samples wait in a queue until their ends are known, so that the log is in time order. */
@@ -36,7 +35,8 @@ struct sampler {
     struct totals *totals;
     struct timeline_log *log;
     struct chains chains;
-    uint64_t interval, from, until;
+    struct pace pace;
+    uint64_t from, until;
 
     VECTOR(struct sample) queue;
     uint64_t queue_start; /* the number of the first sample in it */
@@ -51,11 +51,14 @@ static const struct stack_node *node_of(const struct sampler *sampler, uint32_t 
     return stack_table_node(&sampler->chains.stacks, stack);
 }
 
-static uint64_t time_in_window(const struct sampler *sampler, uint64_t start, uint64_t end)
+/* A count belongs to the sample's instant. Time is spread over its length. */
+static double share_in_window(const struct sampler *sampler, const struct sample *sample)
 {
-    start = GREATER(start, sampler->from);
-    end = LESSER(end, sampler->until);
-    return end > start ? end - start : 0;
+    if (sampler->timeline->counted_event || sample->end == sample->start)
+        return sample->start >= sampler->from && sample->start < sampler->until;
+    uint64_t start = GREATER(sample->start, sampler->from);
+    uint64_t end = LESSER(sample->end, sampler->until);
+    return end > start ? (double)(end - start) / (double)(sample->end - sample->start) : 0;
 }
 
 static void leave_frames(struct sampler *sampler, uint32_t track, size_t kept, uint64_t time)
@@ -64,16 +67,13 @@ static void leave_frames(struct sampler *sampler, uint32_t track, size_t kept, u
     while (thread->frames.count > kept) {
         const struct frame *frame = &thread->frames.items[--thread->frames.count];
         uint32_t function = node_of(sampler, frame->stack)->function;
-        uint64_t duration = time_in_window(sampler, frame->start, time);
-        if (duration && sampler->options->want_totals) {
-            struct function_totals *totals = totals_of_function(sampler->totals, function);
-            totals->calls++;
-            histogram_add(&totals->durations, duration);
-        }
+        if (thread->samples > frame->samples_before && sampler->options->want_totals)
+            totals_of_function(sampler->totals, function)->calls++;
         if (!frame->position)
             continue;
         timeline_log_set_duration(sampler->log, frame->position, time - frame->start);
         timeline_log_append(sampler->log, &(struct timeline_event){.time = time,
+                                                                   .value = thread->weight,
                                                                    .kind = TIMELINE_LEAVE,
                                                                    .track = track,
                                                                    .thread = track,
@@ -86,30 +86,38 @@ static void enter_frame(struct sampler *sampler, const struct sample *sample, ui
     const struct reconstruct_options *options = sampler->options;
     uint32_t function = node_of(sampler, stack)->function;
     const char *name = functions_get(sampler->timeline->functions, function)->name;
-    struct frame frame = {.start = sample->start, .stack = stack};
+    struct thread *thread = &sampler->threads.items[sample->track];
+    struct frame frame = {
+        .start = sample->start, .samples_before = thread->samples, .stack = stack};
     if (options->want_frames &&
         (!options->only_function || reconstruct_wants_function(options, name)))
         frame.position =
             timeline_log_append(sampler->log, &(struct timeline_event){.time = sample->start,
+                                                                       .value = thread->weight,
                                                                        .kind = TIMELINE_ENTER,
                                                                        .track = sample->track,
                                                                        .thread = sample->track,
                                                                        .name = function});
-    vector_push(&sampler->threads.items[sample->track].frames, frame);
+    vector_push(&thread->frames, frame);
 }
 
 static void add_to_totals(struct sampler *sampler, const struct sample *sample, uint64_t number)
 {
-    uint64_t duration = time_in_window(sampler, sample->start, sample->end);
-    if (!duration || !sampler->options->want_totals)
+    double share = share_in_window(sampler, sample);
+    if (!share)
         return;
-    totals_of_function(sampler->totals, node_of(sampler, sample->stack)->function)->self +=
-        duration;
+    uint64_t weight = (uint64_t)((double)sample->weight * share + 0.5);
+    struct thread *thread = &sampler->threads.items[sample->track];
+    thread->samples++;
+    thread->weight += weight;
+    if (!sampler->options->want_totals)
+        return;
+    totals_of_function(sampler->totals, node_of(sampler, sample->stack)->function)->self += weight;
     VECTOR_EACH (stack, &sampler->path) {
         uint32_t function = node_of(sampler, *stack)->function;
         vector_cover(&sampler->last_counted, function);
         if (sampler->last_counted.items[function] != number + 1)
-            totals_of_function(sampler->totals, function)->total += duration;
+            totals_of_function(sampler->totals, function)->total += weight;
         sampler->last_counted.items[function] = number + 1;
     }
 }
@@ -148,7 +156,7 @@ static void close_samples(struct sampler *sampler, uint64_t time)
 
 static bool is_on_time(const struct sampler *sampler, const struct sample *last, uint64_t time)
 {
-    return time - last->start <= sampler->interval + sampler->interval / 2;
+    return time - last->start <= sampler->pace.interval + sampler->pace.interval / 2;
 }
 
 static void drain_queue(struct sampler *sampler, uint64_t now)
@@ -193,37 +201,13 @@ static void add_sample(void *context, const struct sideband_event *event)
         last->end = event->time;
         last->is_followed = true;
     }
-    uint64_t end = event->time + LESSER(sampler->interval, ~event->time);
-    vector_push(&sampler->queue, (struct sample){event->time, end, track,
-                                                 chains_resolve(&sampler->chains, event), false});
+    vector_push(&sampler->queue,
+                (struct sample){.start = event->time,
+                                .end = event->time + LESSER(sampler->pace.interval, ~event->time),
+                                .weight = pace_weight(&sampler->pace, event->period),
+                                .track = track,
+                                .stack = chains_resolve(&sampler->chains, event)});
     thread->last_sample = sampler->queue_start + sampler->queue.count;
-}
-
-struct spacing {
-    struct map last_times; /* by thread */
-    struct histogram gaps;
-};
-
-static void measure_gap(void *context, const struct sideband_event *event)
-{
-    struct spacing *spacing = context;
-    if (event->kind != SIDEBAND_SAMPLE)
-        return;
-    uint64_t last = map_get(&spacing->last_times, (uint32_t)event->tid, 0);
-    if (last)
-        histogram_add(&spacing->gaps, event->time - last);
-    map_set(&spacing->last_times, (uint32_t)event->tid, 0, event->time);
-}
-
-/* For a counter that samples once in so many events. */
-static uint64_t median_interval(const struct recording *recording)
-{
-    struct spacing spacing = {0};
-    sideband_each(recording, measure_gap, &spacing);
-    uint64_t median = histogram_percentile(&spacing.gaps, 50);
-    map_free(&spacing.last_times);
-    histogram_free(&spacing.gaps);
-    return median ? median : DEFAULT_INTERVAL;
 }
 
 static void free_sampler(struct sampler *sampler)
@@ -261,21 +245,17 @@ bool reconstruct_samples(struct timeline *timeline, const struct reconstruct_opt
         timeline_add_caveat(timeline, "no branch trace and no samples: it shows no calls");
         return true;
     }
-    sampler.interval = sampling.interval ? sampling.interval : median_interval(recording);
-    sampler.interval = LESSER(sampler.interval, MAX_INTERVAL);
-    char *caveat = xasprintf("sampled on %s, about every %s: times are estimates, and calls count "
-                             "runs of samples",
-                             sampling.event, text_duration(sampler.interval).text);
-    timeline_add_caveat(timeline, caveat);
-    free(caveat);
-    if (sampling.lacks_callers)
-        timeline_add_caveat(timeline,
-                            "its samples name no callers: record with perf's --call-graph fp");
+    sampler.pace = pace_of(recording, &sampling);
+    if (sampling.unit == PERIOD_EVENTS)
+        timeline->counted_event = string_table_intern(&timeline->strings, sampling.event);
+    caveats_of_sampling(timeline, &sampling, sampler.pace.interval);
 
     sampler.log = timeline_log_new(timeline);
     sideband_each(recording, add_sample, &sampler);
     drain_queue(&sampler, UINT64_MAX);
     close_samples(&sampler, UINT64_MAX);
+    caveats_of_unwinding(timeline, &sampling, &sampler.chains.unwinder);
+    sampling_free(&sampling);
     chains_warn(&sampler.chains, warnings);
     free_sampler(&sampler);
     return timeline_log_check(sampler.log, error);

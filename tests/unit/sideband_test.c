@@ -1,5 +1,5 @@
 #include "base/memory.h"
-#include "decode/perfdata/syscalls.h"
+#include "image/syscalls.h"
 #include "reconstruct/reconstruct.h"
 #include "reconstruct/timeline_log.h"
 #include "tests/support/made_up.h"
@@ -102,8 +102,8 @@ static void samples_become_frames_in_time_order(void **state)
     struct timeline *timeline = timeline_of(&file, &(struct view){0}, &totals);
     expect_log(timeline, "100:1a+31 100:1b+21 105:2d+10 115:2d 121:1b 121:1c+10 121:1a+10 "
                          "131:1a 131:1c 131:1a 200:1a+10 210:1a ");
-    expect_totals(timeline, &totals, "[a]", 3, 41, 20);
-    expect_totals(timeline, &totals, "[b]", 1, 21, 21);
+    expect_totals(timeline, &totals, "[a]", 3, 40, 20);
+    expect_totals(timeline, &totals, "[b]", 1, 20, 20);
     assert_int_equal(timeline->end, 210);
     totals_free(&totals);
     timeline_free(timeline);
@@ -119,8 +119,9 @@ static void totals_of_samples_honour_the_view(void **state)
     struct view view = {.from = 110, .until = 125, .tids = {{(uint64_t[]){1}, 1, 1}}};
     struct totals totals = {0};
     struct timeline *timeline = timeline_of(&file, &view, &totals);
-    expect_totals(timeline, &totals, "[a]", 2, 15, 4);
-    expect_totals(timeline, &totals, "[b]", 1, 11, 11);
+    /* A sixth of the first sample, the second, and 4 of the third's 10. */
+    expect_totals(timeline, &totals, "[a]", 2, 2 + 10 + 4, 4);
+    expect_totals(timeline, &totals, "[b]", 1, 2 + 10, 2 + 10);
     expect_totals(timeline, &totals, "[d]", 0, 0, 0);
     totals_free(&totals);
     timeline_free(timeline);
@@ -164,17 +165,28 @@ static void states_of_traced_threads_are_cut_to_the_timeline(void **state)
 static void system_calls_have_their_machines_names(void **state)
 {
     (void)state;
-    struct syscall_names x86 = {0}, arm = {0};
-    assert_string_equal(syscall_name(&x86, MACHINE_X86_64, 0), "read");
-    assert_string_equal(syscall_name(&x86, MACHINE_X86_64, 334), "rseq");
-    assert_string_equal(syscall_name(&x86, MACHINE_X86_64, 400), "syscall_400");
-    assert_string_equal(syscall_name(&x86, MACHINE_X86_64, -1), "syscall_-1");
-    assert_string_equal(syscall_name(&arm, MACHINE_ARM64, 63), "read");
-    assert_string_equal(syscall_name(&arm, MACHINE_ARM64, 222), "mmap");
-    assert_string_equal(syscall_name(&arm, MACHINE_ARM64, 250), "syscall_250");
-    assert_string_equal(syscall_name(&arm, MACHINE_ARM64, 435), "clone3");
-    syscall_names_free(&x86);
-    syscall_names_free(&arm);
+    static const struct {
+        enum machine abi;
+        int64_t number;
+        const char *name;
+    } cases[] = {
+        {MACHINE_X86_64, 0, "read"},
+        {MACHINE_X86_64, 334, "rseq"},
+        {MACHINE_X86_64, 400, "syscall_400"},
+        {MACHINE_X86_64, -1, "syscall_-1"},
+        {MACHINE_X86_64, -101, "syscall_-101"},
+        {MACHINE_X86_64, INT64_C(1) << 32, "syscall_4294967296"},
+        {MACHINE_X86_64, SYSCALL_X32_BIT + 520, "execve"},
+        {MACHINE_X86, 4, "write"},
+        {MACHINE_X86, 359, "socket"},
+        {MACHINE_ARM, 0xf0005, "set_tls"},
+        {MACHINE_ARM64, 63, "read"},
+        {MACHINE_ARM64, 250, "syscall_250"},
+        {MACHINE_ARM64, 435, "clone3"},
+        {MACHINE_UNKNOWN, 1, "syscall_1"},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++)
+        assert_string_equal(syscall_name_in(cases[i].abi, cases[i].number).text, cases[i].name);
 }
 
 int main(void)
