@@ -90,6 +90,7 @@ static void read_aux(struct indexer *indexer, struct cursor body, const struct p
     uint64_t flags = cursor_u64(&body);
     add_cpu_event(indexer, sample,
                   (struct cpu_event){.kind = CPU_TRACE_STOP,
+                                     .tid = sample->tid,
                                      .aux_offset = flags & PERF_AUX_FLAG_OVERWRITE ? 0 : end});
     indexer->partial_aux += (flags & PERF_AUX_FLAG_PARTIAL) != 0;
     if (flags & PERF_AUX_FLAG_TRUNCATED && !(flags & PERF_AUX_FLAG_OVERWRITE))
