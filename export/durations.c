@@ -31,7 +31,7 @@ uint64_t durations_percentile(struct durations durations, unsigned percent)
 struct short_text duration_text(const struct timeline *timeline, uint64_t duration)
 {
     return duration == DURATION_UNKNOWN ? (struct short_text){"unknown"}
-                                        : amount_text(timeline, duration);
+                                        : cost_text(timeline, duration);
 }
 
 void duration_json(struct json *json, const char *key, uint64_t duration)

@@ -158,9 +158,21 @@ struct short_text amount_text(const struct timeline *timeline, uint64_t amount)
                                                         : text_count(amount);
 }
 
+struct short_text cost_text(const struct timeline *timeline, uint64_t cost)
+{
+    return timeline->counted_event ? text_count(cost) : amount_text(timeline, cost);
+}
+
+const char *cost_unit(const struct timeline *timeline)
+{
+    return timeline->counted_event ? string_table_text(&timeline->strings, timeline->counted_event)
+                                   : clock_name(timeline->recording->clock);
+}
+
 int amount_width(const struct timeline *timeline, bool is_count)
 {
-    return is_count || timeline->recording->clock != TRACE_CLOCK_NS ? 11 : 8;
+    is_count |= timeline->counted_event || timeline->recording->clock != TRACE_CLOCK_NS;
+    return is_count ? 11 : 8;
 }
 
 struct phrase counted(uint64_t count, const char *noun)

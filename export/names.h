@@ -61,6 +61,11 @@ void name_append_position(struct buffer *out, const struct source_frame *frame);
 /* A length of time on the recording's clock: "1.50ms", or a plain count if that is not time. */
 struct short_text amount_text(const struct timeline *timeline, uint64_t amount);
 
+/* The same for a function's self or total, which samples can weigh in counts of their event. */
+struct short_text cost_text(const struct timeline *timeline, uint64_t cost);
+/* "ns", "cycles" or "page-faults" */
+const char *cost_unit(const struct timeline *timeline);
+
 /* The width of a column of such lengths, or of counts. */
 int amount_width(const struct timeline *timeline, bool is_count);
 

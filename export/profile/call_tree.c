@@ -65,7 +65,7 @@ static inline uint32_t innermost(const struct track_walk *walk)
 /* Books the time since the track's last event. */
 static inline void pass_time(struct call_tree *tree, struct track_walk *walk, uint64_t time)
 {
-    if (time <= walk->time)
+    if (time <= walk->time || tree->weighs_samples)
         return;
     bool is_lent = walk->guest && walk->calls.count <= walk->guest_depth;
     if (walk->root && !is_lent)
@@ -78,8 +78,11 @@ static inline void pass_instructions(struct call_tree *tree, struct track_walk *
 {
     if (event->value <= walk->instructions)
         return;
-    if (walk->root && !(event->flags & TIMELINE_UNSEEN_ENTRY))
-        tree->nodes.items[innermost(walk)].instructions += event->value - walk->instructions;
+    if (walk->root && !(event->flags & TIMELINE_UNSEEN_ENTRY)) {
+        struct call_node *node = &tree->nodes.items[innermost(walk)];
+        *(tree->weighs_samples ? &node->self : &node->instructions) +=
+            event->value - walk->instructions;
+    }
     walk->instructions = event->value;
 }
 
@@ -234,6 +237,7 @@ void call_tree_init(struct call_tree *tree, const struct timeline *timeline,
         .sink = {take_events},
         .timeline = timeline,
         .options = options,
+        .weighs_samples = timeline->recording->source == SOURCE_SAMPLE,
         .walks = xcalloc(timeline->tracks.count, sizeof *tree->walks),
     };
     vector_cover(&tree->nodes, 0);

@@ -49,6 +49,7 @@ struct call_tree {
     const struct timeline *timeline;
     struct call_tree_options options;
     VECTOR(struct call_node) nodes; /* node 0 is the parent of the tracks */
+    bool weighs_samples;            /* `self` and `total` are the weight of samples */
     bool is_flattened;              /* some calls were too deep */
 
     struct map children;

@@ -177,9 +177,11 @@ static void put_description(struct pprof *pprof)
     const char *unit = clock == TRACE_CLOCK_NS ? "nanoseconds" : clock_name(clock);
     put_sample_type(pprof, "calls", "count");
     put_sample_type(pprof, "instructions", "count");
-    put_sample_type(pprof, "time", unit);
+    bool counts = pprof->tree.timeline->counted_event;
+    const char *cost = counts ? cost_unit(pprof->tree.timeline) : "time";
+    put_sample_type(pprof, cost, counts ? "count" : unit);
     put_sample_type(pprof, "waiting", unit);
-    protobuf_number(out, PROFILE_DEFAULT_TYPE, string_of(pprof, "time"));
+    protobuf_number(out, PROFILE_DEFAULT_TYPE, string_of(pprof, cost));
     if (clock == TRACE_CLOCK_NS)
         protobuf_number(out, PROFILE_DURATION,
                         pprof->settings->plan->until - pprof->settings->plan->from);

@@ -20,7 +20,7 @@ static void put_node(struct page *page, const struct call_tree *tree, const stru
                  : "");
     page_ink(page, INK_FAINT);
     buffer_printf(&page->text, "%*s", width,
-                  node->kind == NODE_CALL ? amount_text(timeline, node->self).text : "");
+                  node->kind == NODE_CALL ? cost_text(timeline, node->self).text : "");
     page_ink(page, INK_PLAIN);
     page_indent(page, node->depth - 1);
     page_ink(page, inks[node->kind]);

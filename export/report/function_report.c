@@ -71,6 +71,12 @@ static uint64_t figure_of(const struct call_finder *spread, const struct timelin
     return spread->guessed || !timeline_has_durations(timeline) ? DURATION_UNKNOWN : spread->min;
 }
 
+/* Samples of page faults, say, tell nothing of time. */
+static uint64_t sum_of(const struct call_finder *spread, const struct timeline *timeline)
+{
+    return timeline->counted_event ? DURATION_UNKNOWN : spread->sum;
+}
+
 static void count_octaves(const struct function_report *report, uint64_t counts[OCTAVES])
 {
     const struct histogram *histogram = &report->spread->durations;
@@ -87,7 +93,7 @@ static void put_figures(struct buffer *out, const struct function_report *report
     const struct call_finder *spread = report->spread;
     name_append(out, name_match_title(&spread->pattern.match), NAME_LIMIT);
     buffer_printf(out, ": %s, %s in all\n", counted(spread->count, "call").text,
-                  amount_text(timeline, spread->sum).text);
+                  duration_text(timeline, sum_of(spread, timeline)).text);
     report_append_caveats(out, timeline);
     for (size_t i = 0; i < COUNT_OF(figures); i++)
         buffer_printf(
@@ -187,7 +193,7 @@ static void put_json_spread(struct json *json, const struct function_report *rep
     json_string(json, "function", name_match_title(&spread->pattern.match));
     json_number(json, "calls", spread->count);
     json_number(json, "guessed_calls", spread->guessed);
-    json_number(json, "sum", spread->sum);
+    duration_json(json, "sum", sum_of(spread, timeline));
     for (size_t i = 0; i < COUNT_OF(figures); i++)
         duration_json(json, figures[i].name, figure_of(spread, timeline, figures[i].percent));
     uint64_t counts[OCTAVES] = {0};

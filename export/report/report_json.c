@@ -16,6 +16,7 @@ void report_json_description(struct json *json, const struct timeline *timeline)
     json_string(json, "source", trace_source_name(timeline->recording->source));
     json_bool(json, "emulated", timeline->recording->emulated);
     json_string(json, "clock", clock_name(timeline->recording->clock));
+    json_string(json, "unit", cost_unit(timeline));
     json_begin_array(json, "caveats");
     VECTOR_EACH (caveat, &timeline->caveats)
         json_string(json, NULL, string_table_text(&timeline->strings, *caveat));
