@@ -95,7 +95,8 @@ static bool read_samples(struct gotrace_generation *generation, struct cursor en
     return !entries.overrun;
 }
 
-static bool read_frequency(struct gotrace_generation *generation, struct cursor *entries)
+static bool read_clocks(struct gotrace_generation *generation, uint64_t ticks,
+                        struct cursor *entries)
 {
     while (entries->left) {
         uint8_t kind = cursor_u8(entries);
@@ -105,8 +106,10 @@ static bool read_frequency(struct gotrace_generation *generation, struct cursor 
                 return false;
             generation->tick = 1.0 / ((double)frequency / 1e9);
         } else if (kind == GO_EVENT_CLOCKS) {
-            for (int i = 0; i < 4; i++)
-                cursor_varint(entries);
+            generation->date_ticks = ticks + cursor_varint(entries);
+            cursor_varint(entries); /* the monotonic clock */
+            uint64_t seconds = cursor_varint(entries);
+            generation->date = seconds * 1000000000 + cursor_varint(entries);
         } else if (kind != GO_EVENT_SYNC) {
             return false;
         }
@@ -128,7 +131,7 @@ static bool take_batch(struct gotrace_generation *generation, struct gotrace_bat
         return read_samples(generation, entries);
     case GO_EVENT_FREQUENCY:
     case GO_EVENT_SYNC:
-        return read_frequency(generation, &batch.events);
+        return read_clocks(generation, batch.ticks, &batch.events);
     default:
         vector_push(&generation->batches, batch);
         return true;

@@ -16,6 +16,7 @@ struct gotrace_generation {
     uint64_t number;
     struct cursor bytes;
     double tick;                          /* in nanoseconds */
+    uint64_t date, date_ticks;            /* nanoseconds since 1970, and when; 0 before Go 1.25 */
     VECTOR(struct gotrace_batch) batches; /* by thread, then in the file's order */
     VECTOR(struct gotrace_event) samples; /* by time; the argument is the stack */
     struct map strings, stacks;           /* from an id to what follows it */

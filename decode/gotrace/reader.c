@@ -280,3 +280,22 @@ bool gotrace_close(struct gotrace_reader *reader, struct warnings *warnings, str
     free(reader);
     return succeeded;
 }
+
+void gotrace_find_wall_clock(struct recording *recording)
+{
+    /* Whoever reads the events reports any damage. */
+    struct error error;
+    struct warnings warnings = {0};
+    struct gotrace_reader *reader = gotrace_open(recording, &error);
+    if (!reader)
+        return;
+    struct gotrace_event event;
+    if (gotrace_next(reader, &event)) {
+        const struct gotrace_generation *first = gotrace_generation(reader);
+        recording->has_wall_clock = first->date != 0;
+        recording->wall_clock_offset =
+            (int64_t)(first->date - gotrace_generation_time(first, first->date_ticks));
+    }
+    gotrace_close(reader, &warnings, &error);
+    warnings_free(&warnings);
+}

@@ -12,6 +12,9 @@ bool gotrace_has_magic(struct cursor bytes);
 /* Says that the file `name` is none. Returns false. */
 bool gotrace_refuse_foreign(const char *name, struct error *error);
 
+/* Gives the recording its wall clock, if the trace has one. */
+void gotrace_find_wall_clock(struct recording *recording);
+
 /* `recording` must outlive the reader. */
 struct gotrace_reader *gotrace_open(const struct recording *recording, struct error *error);
 
