@@ -3,6 +3,7 @@
 
 #include "base/file.h"
 #include "base/text.h"
+#include "capture/emulate/answers.h"
 #include "capture/emulate/encode.h"
 #include "capture/emulate/qemu.h"
 #include "capture/emulate/truth_writer.h"
@@ -14,6 +15,7 @@ struct emulation {
     struct run_files files;
     VECTOR(struct perf_writer *) writers; /* one for each output */
     struct output *truth;
+    struct warnings *warnings;
 };
 
 static bool spares_command(const struct emulation *emulation, const char *path, struct error *error)
@@ -42,7 +44,7 @@ static bool open_outputs(struct emulation *emulation, struct error *error)
 static void answer_plugin(void *context)
 {
     struct emulation *emulation = context;
-    truth_answer_plugin(emulation->journal, &emulation->files);
+    answers_give(emulation->journal->header, &emulation->files, emulation->warnings);
 }
 
 static bool check_log(const struct emulation *emulation, struct warnings *warnings,
@@ -68,6 +70,10 @@ static bool check_log(const struct emulation *emulation, struct warnings *warnin
     if (troubles & TROUBLE_EXEC_NOT_FOLLOWED)
         warnings_add(warnings, "record that program by itself",
                      "the command ran a program that could not be followed, and is not traced");
+    if (troubles & TROUBLE_NOT_MARKED)
+        warnings_add(warnings, "record a copy made with 'backtrail mark'",
+                     "a Go program is recorded unmarked, so its goroutine ids are inferred: QEMU "
+                     "could not be given its marked code");
     return true;
 }
 
@@ -78,15 +84,17 @@ static bool run_command(struct emulation *emulation, const struct emulate_option
     if (!emulation->journal)
         return false;
     emulation->journal->header->wants_go_truth = emulation->truth != NULL;
+    emulation->journal->header->wants_marking = options->marks;
+    emulation->files.keeps_code = options->keeps_code;
+    emulation->files.store = code_store_new(options->keeps_code ? KEEP_ALL_CODE : KEEP_NO_CODE);
     struct qemu_run run = {.arguments = options->command,
                            .duration = options->duration,
-                           .poll = emulation->truth ? answer_plugin : NULL,
+                           .poll = answer_plugin,
                            .context = emulation};
     if (!qemu_run(&emulation->qemu, emulation->journal, &run, error))
         return false;
     result->wait_status = run.wait_status;
     journal_close(emulation->journal);
-    emulation->files.store = code_store_new(options->keeps_code ? KEEP_ALL_CODE : KEEP_NO_CODE);
     return true;
 }
 
@@ -126,7 +134,7 @@ static bool write_outputs(struct emulation *emulation, struct emulate_result *re
 bool emulate_record(const struct emulate_options *options, struct emulate_result *result,
                     struct warnings *warnings, struct error *error)
 {
-    struct emulation emulation = {0};
+    struct emulation emulation = {.warnings = warnings};
     *result = (struct emulate_result){0};
     bool recorded =
         variants_parse(&emulation.variants, options->variants, options->output, error) &&

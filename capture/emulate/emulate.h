@@ -13,6 +13,7 @@ struct emulate_options {
     const char *variants; /* NAME=VALUE,... for tests; may be NULL */
     uint64_t duration;    /* nanoseconds; 0 for the whole run */
     bool keeps_code;      /* in the cache (image/code_cache.h) */
+    bool marks;           /* each Go program that runs */
 };
 
 struct emulate_result {

@@ -59,6 +59,7 @@ struct journal *journal_create(enum machine machine, struct error *error)
     }
     journal->path = xasprintf("/proc/%d/fd/%d", getpid(), descriptor);
     journal->header->version = JOURNAL_VERSION;
+    journal->header->recorder = getpid();
     return journal;
 }
 

@@ -3,12 +3,11 @@
 #ifndef CAPTURE_EMULATE_JOURNAL_FORMAT_H
 #define CAPTURE_EMULATE_JOURNAL_FORMAT_H
 
-#include <limits.h>
 #include <stdatomic.h>
 #include <stdint.h>
 
 enum {
-    JOURNAL_VERSION = 1,
+    JOURNAL_VERSION = 2,
     JOURNAL_CHUNK_SIZE = 256 * 1024, /* the header takes the place of chunk 0 */
 };
 
@@ -19,11 +18,35 @@ struct go_probes {
     uint64_t goid_offset, m_offset; /* in runtime.g */
 };
 
+/* The plugin cannot read ELF files or Go's tables, so it asks the recorder, and waits. */
+enum question_kind {
+    QUESTION_MARK,   /* a program is about to be loaded: is there a marked copy to load instead? */
+    QUESTION_KEEP,   /* code of this file is about to run: keep it as it is now */
+    QUESTION_PROBES, /* where is this program's scheduler? */
+};
+
 enum question_state {
-    QUESTION_FREE,
-    QUESTION_CLAIMED,
-    QUESTION_ASKED,
+    QUESTION_ASKED = 1,
     QUESTION_ANSWERED,
+};
+
+struct answer {
+    uint32_t file;  /* its number, from 1; 0 if the recorder could not read it */
+    int32_t marked; /* the recorder's descriptor of the marked copy, or -1 */
+    struct go_probes probes;
+};
+
+/* Questions are numbered from 1, and take these places in turn. No lock is held, since a process
+ * can be killed while it waits. */
+enum {
+    JOURNAL_QUESTIONS = 1024
+};
+
+struct question {
+    _Atomic uint32_t asked, answered; /* the number of the last that was */
+    uint32_t kind;
+    int32_t tid, descriptor; /* where the file is open */
+    struct answer answer;
 };
 
 /* Why the plugin could not log everything. */
@@ -31,17 +54,20 @@ enum journal_trouble {
     TROUBLE_FULL = 1,
     TROUBLE_NO_REGISTERS = 2,
     TROUBLE_EXEC_NOT_FOLLOWED = 4,
+    TROUBLE_NOT_MARKED = 8,
 };
 
 struct journal_header {
     uint32_t version;
-    uint32_t wants_go_truth;
+    uint32_t wants_go_truth, wants_marking;
     _Atomic uint32_t is_closed; /* the recorder wants no more */
     _Atomic uint32_t troubles;
     _Atomic uint32_t thread_count, block_count, chunk_count;
-    /* The plugin cannot read Go's tables, so each new program asks the recorder. */
+    int32_t recorder; /* its process ID */
+    _Atomic uint32_t question_count;
+    struct question questions[JOURNAL_QUESTIONS];
     _Atomic uint32_t question_state;
-    char question[PATH_MAX];
+    char question[4096];
     struct go_probes answer;
 };
 
@@ -129,7 +155,8 @@ struct JOURNAL_PACKED note_map {
     struct note note;
     uint64_t start, size, offset, inode;
     uint32_t major, minor, protection;
-    char path[]; /* empty for anonymous memory */
+    uint32_t file; /* as in struct answer */
+    char path[];   /* empty for anonymous memory */
 };
 
 struct JOURNAL_PACKED note_name {

@@ -157,7 +157,7 @@ static void wait_for(pid_t child, const sigset_t *signals, struct journal *journ
     uint64_t duration = LESSER(run->duration, UINT64_MAX / 2);
     uint64_t deadline =
         duration ? clock_nanoseconds(CLOCK_MONOTONIC) + longest_start + duration : UINT64_MAX;
-    struct timespec pause = {.tv_nsec = run->poll || run->duration ? 1000000 : 500000000};
+    struct timespec pause = {.tv_nsec = 1000000};
     int sent = 0;
     while (waitpid(child, &run->wait_status, WNOHANG) == 0) {
         siginfo_t signal;
@@ -165,8 +165,7 @@ static void wait_for(pid_t child, const sigset_t *signals, struct journal *journ
         if (sigtimedwait(signals, &signal, &pause) > 0 && signal.si_signo != SIGCHLD &&
             signal.si_code != SI_KERNEL)
             kill(child, signal.si_signo);
-        if (run->poll)
-            run->poll(run->context);
+        run->poll(run->context);
         uint64_t now = clock_nanoseconds(CLOCK_MONOTONIC);
         if (duration && !sent && journal->header->block_count)
             deadline = LESSER(deadline, now + duration);

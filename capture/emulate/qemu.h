@@ -20,7 +20,7 @@ void qemu_free(struct qemu *qemu);
 struct qemu_run {
     char *const *arguments;
     uint64_t duration;           /* nanoseconds, after which the command is stopped; or 0 */
-    void (*poll)(void *context); /* called each millisecond; may be NULL */
+    void (*poll)(void *context); /* called each millisecond */
     void *context;
     int wait_status; /* the result; 0 if `duration` stopped it */
 };

@@ -3,7 +3,6 @@
 #include "base/memory.h"
 
 #include <sys/mman.h>
-#include <unistd.h>
 
 struct task {
     bool is_alive;
@@ -46,16 +45,14 @@ static void write_mapping(struct tasks *tasks, const struct perf_origin *origin,
 static void add_mapping(struct tasks *tasks, struct task *process, const struct perf_origin *origin,
                         struct perf_mapping mapping)
 {
-    if (mapping.inode)
-        code_store_identify(tasks->files->store, getpid(), &mapping);
     vector_push(&process->mappings, mapping);
     if (origin)
         write_mapping(tasks, origin, &mapping);
 }
 
-static struct perf_mapping mapping_of(const struct note_map *note)
+static struct perf_mapping mapping_of(const struct note_map *note, const struct run_file *file)
 {
-    return (struct perf_mapping){
+    struct perf_mapping mapping = {
         .start = note->start,
         .size = note->size,
         .offset = note->offset,
@@ -66,6 +63,14 @@ static struct perf_mapping mapping_of(const struct note_map *note)
         .flags = MAP_PRIVATE,
         .path = *note->path ? note->path : "//anon",
     };
+    if (file && file->image) {
+        mapping.path = file->path;
+        mapping.build_id = file->identity.build_id;
+        mapping.major = file->identity.major;
+        mapping.minor = file->identity.minor;
+        mapping.inode = file->identity.inode;
+    }
+    return mapping;
 }
 
 /* The note gives one address of the file; its program headers give the rest. */
@@ -78,20 +83,20 @@ static void add_image(struct tasks *tasks, struct task *process, const struct pe
     VECTOR_EACH (known, &process->mappings)
         if (note->start - known->start < known->size)
             return;
-    const struct image *image = run_files_open(tasks->files, note->path);
-    if (!image) {
-        add_mapping(tasks, process, origin, mapping_of(note));
+    const struct run_file *file = run_files_of(tasks->files, note);
+    if (!file || !file->image) {
+        add_mapping(tasks, process, origin, mapping_of(note, file));
         return;
     }
     size_t count;
-    const struct image_segment *segments = image_segments(image, &count);
+    const struct image_segment *segments = image_segments(file->image, &count);
     uint64_t bias = 0;
     for (size_t i = 0; i < count; i++)
         if (segments[i].executable && note->offset - segments[i].offset < segments[i].size)
             bias = note->start - (note->offset - segments[i].offset) - segments[i].address;
     for (size_t i = 0; i < count; i++) {
         uint64_t lead = segments[i].address % PAGE;
-        struct perf_mapping mapping = mapping_of(note);
+        struct perf_mapping mapping = mapping_of(note, file);
         mapping.start = bias + segments[i].address - lead;
         mapping.size = (lead + segments[i].size + PAGE - 1) / PAGE * PAGE;
         mapping.offset = segments[i].offset - lead;
@@ -141,7 +146,7 @@ void tasks_follow(struct tasks *tasks, const struct step *step, const struct per
     } else if (step->note->kind == NOTE_IMAGE) {
         add_image(tasks, process, origin, note);
     } else if (step->note->kind == NOTE_MAP) {
-        add_mapping(tasks, process, origin, mapping_of(note));
+        add_mapping(tasks, process, origin, mapping_of(note, run_files_of(tasks->files, note)));
     }
 }
 

@@ -34,37 +34,61 @@ static struct cursor claim(struct cursor file, uint64_t offset, uint64_t size, u
     return cursor_slice(file, offset, size);
 }
 
-/* Returns the end of all that the headers describe; UINT64_MAX if they are damaged. */
-static uint64_t read_headers(struct elf_copy *copy, struct cursor file)
+static bool read_segments(struct elf_copy *copy, struct cursor file, uint64_t *end)
 {
     const Elf64_Ehdr *header = &copy->header;
-    uint64_t end = sizeof *header;
-    struct cursor segments =
-        claim(file, header->e_phoff, header->e_phnum * sizeof(Elf64_Phdr), &end);
-    struct cursor sections =
-        claim(file, header->e_shoff, header->e_shnum * sizeof(Elf64_Shdr), &end);
-    if (!segments.left || !sections.left || header->e_phentsize != sizeof(Elf64_Phdr) ||
-        header->e_shentsize != sizeof(Elf64_Shdr) || header->e_phnum > MAX_HEADERS ||
-        header->e_shnum > MAX_HEADERS || header->e_shstrndx >= header->e_shnum ||
+    struct cursor table = claim(file, header->e_phoff, header->e_phnum * sizeof(Elf64_Phdr), end);
+    if (!table.left || header->e_phentsize != sizeof(Elf64_Phdr) || header->e_phnum > MAX_HEADERS ||
         header->e_phoff < sizeof *header)
-        return UINT64_MAX;
+        return false;
     vector_cover(&copy->segments, header->e_phnum - 1);
-    memcpy(copy->segments.items, segments.at, segments.left);
-    vector_cover(&copy->sections, header->e_shnum - 1);
-    memcpy(copy->sections.items, sections.at, sections.left);
+    memcpy(copy->segments.items, table.at, table.left);
     VECTOR_EACH (segment, &copy->segments) {
-        claim(file, segment->p_offset, segment->p_filesz, &end);
+        claim(file, segment->p_offset, segment->p_filesz, end);
         if (segment->p_type == PT_LOAD &&
             (segment->p_vaddr > MAX_ADDRESS || segment->p_memsz > MAX_ADDRESS ||
              segment->p_filesz > segment->p_memsz))
-            return UINT64_MAX;
+            return false;
     }
+    return true;
+}
+
+/* For a file whose section headers were cut off: the null section, and one for names. */
+static void begin_sections(struct elf_copy *copy)
+{
+    static const char names[] = "\0.shstrtab";
+    buffer_append(&copy->section_names, names, sizeof names);
+    vector_push(&copy->sections, (Elf64_Shdr){0});
+    vector_push(&copy->sections, (Elf64_Shdr){.sh_name = 1});
+    copy->header.e_shstrndx = 1;
+    copy->header.e_shentsize = sizeof(Elf64_Shdr);
+}
+
+static bool read_sections(struct elf_copy *copy, struct cursor file, uint64_t *end)
+{
+    const Elf64_Ehdr *header = &copy->header;
+    if (!header->e_shnum) {
+        begin_sections(copy);
+        return true;
+    }
+    struct cursor table = claim(file, header->e_shoff, header->e_shnum * sizeof(Elf64_Shdr), end);
+    if (!table.left || header->e_shentsize != sizeof(Elf64_Shdr) || header->e_shnum > MAX_HEADERS ||
+        header->e_shstrndx >= header->e_shnum)
+        return false;
+    vector_cover(&copy->sections, header->e_shnum - 1);
+    memcpy(copy->sections.items, table.at, table.left);
+    /* Go's linker puts this table right after the program headers, and patchelf grows those over
+     * its first entries. */
+    for (size_t i = 0; i < copy->sections.count; i++)
+        if (i == 0 || overlap(header->e_shoff + i * sizeof(Elf64_Shdr), sizeof(Elf64_Shdr),
+                              header->e_phoff, header->e_phnum * sizeof(Elf64_Phdr)))
+            copy->sections.items[i] = (Elf64_Shdr){0};
     VECTOR_EACH (section, &copy->sections)
-        claim(file, section->sh_offset, size_in_file(section), &end);
-    const Elf64_Shdr *table = &copy->sections.items[header->e_shstrndx];
-    struct cursor names = cursor_slice(file, table->sh_offset, size_in_file(table));
+        claim(file, section->sh_offset, size_in_file(section), end);
+    const Elf64_Shdr *strings = &copy->sections.items[header->e_shstrndx];
+    struct cursor names = cursor_slice(file, strings->sh_offset, size_in_file(strings));
     buffer_append(&copy->section_names, names.at, names.left);
-    return names.left ? end : UINT64_MAX;
+    return names.left;
 }
 
 static bool is_padding(struct cursor bytes)
@@ -81,22 +105,24 @@ bool elf_copy_open(struct elf_copy *copy, const struct image *image, struct erro
     struct cursor file = image_file(image);
     if (file.left >= sizeof copy->header)
         memcpy(&copy->header, file.at, sizeof copy->header);
-    if (!copy->header.e_shnum) {
-        error_format(error, "%s: has no section headers, so it is packed or cut down", copy->path);
-        return error_hint(error, "mark the binary as it was linked; ordinary stripping is fine");
-    }
-    uint64_t end = read_headers(copy, file);
-    if (end == UINT64_MAX || copy->header.e_ident[EI_CLASS] != ELFCLASS64) {
+    uint64_t end = sizeof copy->header;
+    if (copy->header.e_ident[EI_CLASS] != ELFCLASS64 || !read_segments(copy, file, &end) ||
+        !read_sections(copy, file, &end) || end == UINT64_MAX) {
         error_format(error, "%s: its ELF headers are damaged, or it is cut short", copy->path);
         return error_hint(error, "build or copy it again");
     }
-    if (!is_padding(cursor_from(file, end))) {
-        error_format(error, "%s: %s were appended to it, which a copy could not keep at its end",
-                     copy->path, text_size(file.left - end).text);
-        return error_hint(error, "mark the binary before appending an archive or a signature");
-    }
+    copy->appended = is_padding(cursor_from(file, end)) ? 0 : file.left - end;
     buffer_append(&copy->file, file.at, file.left);
     return true;
+}
+
+bool elf_copy_check_end(const struct elf_copy *copy, struct error *error)
+{
+    if (!copy->appended)
+        return true;
+    error_format(error, "%s: %s were appended to it, which a copy could not keep at its end",
+                 copy->path, text_size(copy->appended).text);
+    return error_hint(error, "'backtrail record' marks it in memory; or mark it before appending");
 }
 
 void elf_copy_free(struct elf_copy *copy)

@@ -16,10 +16,13 @@ struct elf_copy {
     VECTOR(Elf64_Phdr) segments;
     VECTOR(Elf64_Shdr) sections;
     struct buffer section_names;
+    uint64_t appended; /* bytes after all that the original's headers describe */
 };
 
-/* Refuses a file that a longer copy would break. Free `copy` after a failure too. */
+/* Free `copy` after a failure too. */
 bool elf_copy_open(struct elf_copy *copy, const struct image *image, struct error *error);
+/* Refuses a file that looks for data at its own end, which a longer copy would break. */
+bool elf_copy_check_end(const struct elf_copy *copy, struct error *error);
 void elf_copy_free(struct elf_copy *copy);
 
 /* The file's bytes that are loaded at `address`, or NULL. Valid until the copy next grows. */

@@ -19,10 +19,15 @@ static bool is_packed(const struct image *image)
     return file.left && memmem(file.at, LESSER(file.left, PACKER_HEADER_SIZE), "UPX!", 4);
 }
 
+bool mark_is_present(const struct image *image)
+{
+    return image_has_section(image, MARKING_NOTE_SECTION) || image_has_section(image, STUB_SECTION);
+}
+
 static bool check_input(const struct image *image, struct error *error)
 {
     const char *path = image_path(image);
-    if (image_has_section(image, MARKING_NOTE_SECTION) || image_has_section(image, STUB_SECTION)) {
+    if (mark_is_present(image)) {
         error_format(error, "%s: is already marked", path);
         return error_hint(error, "record it as it is, or mark the original");
     }
@@ -132,8 +137,8 @@ static void finish(struct elf_copy *copy, const struct marking *marking)
     elf_copy_finish(copy);
 }
 
-bool mark_image(const struct image *image, struct marked_copy *marked, struct warnings *warnings,
-                struct error *error)
+static bool make_copy(const struct image *image, bool is_for_memory, struct marked_copy *marked,
+                      struct warnings *warnings, struct error *error)
 {
     *marked = (struct marked_copy){0};
     if (!check_input(image, error))
@@ -143,20 +148,39 @@ bool mark_image(const struct image *image, struct marked_copy *marked, struct wa
     struct elf_copy copy;
     struct sites sites = {0};
     struct marking marking;
-    bool done = elf_copy_open(&copy, image, error) && sites_find(&sites, image, machine, error) &&
+    bool done = elf_copy_open(&copy, image, error) &&
+                (is_for_memory || elf_copy_check_end(&copy, error)) &&
+                sites_find(&sites, image, machine, error) &&
                 add_stubs(&copy, &sites, machine, &marking, warnings, error) &&
                 retarget_sites(&copy, &sites, machine, &marking, error);
     if (done) {
         finish(&copy, &marking);
-        unsigned version = go_image_version(image_go(image));
-        *marked = (struct marked_copy){copy.file, version, sites.list.count};
+        *marked =
+            (struct marked_copy){copy.file, go_image_version(image_go(image)), sites.list.count};
         copy.file = (struct buffer){0};
-        if (version > GO_NEWEST_TESTED)
-            warnings_add(warnings, "its runtime has the expected instructions; test the copy",
-                         "%s is from Go 1.%u, and mark was tested up to 1.%d", image_path(image),
-                         version, GO_NEWEST_TESTED);
     }
     vector_free(&sites.list);
     elf_copy_free(&copy);
+    return done;
+}
+
+bool mark_image(const struct image *image, struct marked_copy *marked, struct warnings *warnings,
+                struct error *error)
+{
+    if (!make_copy(image, false, marked, warnings, error))
+        return false;
+    if (marked->go_version > GO_NEWEST_TESTED)
+        warnings_add(warnings, "its runtime has the expected instructions; test the copy",
+                     "%s is from Go 1.%u, and mark was tested up to 1.%d", image_path(image),
+                     marked->go_version, GO_NEWEST_TESTED);
+    return true;
+}
+
+bool mark_image_for_memory(const struct image *image, struct marked_copy *marked,
+                           struct error *error)
+{
+    struct warnings about_the_file = {0};
+    bool done = make_copy(image, true, marked, &about_the_file, error);
+    warnings_free(&about_the_file);
     return done;
 }

@@ -12,8 +12,15 @@ struct marked_copy {
     size_t retargeted; /* branches */
 };
 
+/* Whether `image` is a copy that this made. */
+bool mark_is_present(const struct image *image);
+
 /* Refuses a binary that it does not recognise. The same binary always gives the same copy. */
 bool mark_image(const struct image *image, struct marked_copy *marked, struct warnings *warnings,
                 struct error *error);
+/* The same copy, for a program that is marked in memory. That program still finds its own file as
+ * it was, so what would only harm a copy that is run by name is no obstacle. */
+bool mark_image_for_memory(const struct image *image, struct marked_copy *marked,
+                           struct error *error);
 
 #endif

@@ -3,6 +3,7 @@
 #include "base/memory.h"
 #include "base/temporary.h"
 #include "image/code_cache.h"
+#include "image/go/marking.h"
 
 #include <errno.h>
 #include <pthread.h>
@@ -85,8 +86,8 @@ static bool copy_to_cache(const struct copy *copy, const char *folder, char *ent
     return is_kept;
 }
 
-/* Frees what `copy` holds. Returns NULL, or a message for the caller to free. */
-static char *perform(const struct copy *copy)
+/* Returns NULL, or a message for the caller to free. */
+static char *try_copy(const struct copy *copy)
 {
     char *folder = code_cache_folder(), *failure = NULL;
     char *entry = folder ? code_cache_entry(folder, &copy->key, "") : NULL;
@@ -96,6 +97,13 @@ static char *perform(const struct copy *copy)
         failure = xasprintf("cannot keep a copy of %s in %s: %m", copy->name, folder);
     free(entry);
     free(folder);
+    return failure;
+}
+
+/* The same, and frees what `copy` holds. */
+static char *perform(const struct copy *copy)
+{
+    char *failure = try_copy(copy);
     free(copy->name);
     close(copy->descriptor);
     return failure;
@@ -158,6 +166,49 @@ void code_copier_add(struct code_copier *copier, int descriptor, const char *pat
     wait_until_at_most(copier, MAX_WAITING);
     vector_push(&copier->waiting, copy);
     pthread_cond_broadcast(&copier->changed);
+    pthread_mutex_unlock(&copier->lock);
+}
+
+/* perf does not read PERF_BUILDID_DIR, so it needs a path that leads to the file. */
+static char *link_to_marked(const struct copy *copy)
+{
+    char *given = code_cache_folder(), *folder = realpath(given, NULL);
+    free(given);
+    if (!folder)
+        return NULL;
+    char *target = code_cache_entry(folder, &copy->key, "/elf");
+    char *link = xasprintf("%s" MARKING_LINK_FOLDER "%s%s", folder, build_id_text(&copy->key).text,
+                           copy->name);
+    make_parents(link);
+    if (access(link, R_OK) != 0) {
+        unlink(link);
+        if (symlink(target, link) != 0 && errno != EEXIST) {
+            free(link);
+            link = NULL;
+        }
+    }
+    free(target);
+    free(folder);
+    return link;
+}
+
+char *code_copier_keep_marked(int descriptor, const char *path, const struct build_id *key,
+                              struct error *error)
+{
+    struct copy copy = {descriptor, cache_name(path), *key};
+    char *failure = try_copy(&copy), *link = failure ? NULL : link_to_marked(&copy);
+    if (!link) {
+        error_format(error, "%s", failure ? failure : strerror(errno));
+        error_add_hint(error, "marking needs the cache; PERF_BUILDID_DIR names another one");
+    }
+    free(failure);
+    free(copy.name);
+    return link;
+}
+
+void code_copier_wait(struct code_copier *copier)
+{
+    wait_until_at_most(copier, 0);
     pthread_mutex_unlock(&copier->lock);
 }
 

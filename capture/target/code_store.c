@@ -4,7 +4,6 @@
 #include "base/map.h"
 #include "base/memory.h"
 #include "capture/target/code_copier.h"
-#include "capture/target/mapped_elf.h"
 #include "capture/target/procfs.h"
 #include "image/code_cache.h"
 
@@ -148,6 +147,14 @@ void code_store_identify(struct code_store *store, int32_t pid, struct perf_mapp
                                            "or hides it from us",
                                            mapping->path, pid));
     }
+}
+
+void code_store_identify_open(struct code_store *store, struct mapped_elf *elf,
+                              struct perf_mapping *mapping)
+{
+    struct identity identity = take_in(store, elf, mapping->path, true);
+    apply(&identity, mapping);
+    code_copier_wait(store->copier);
 }
 
 void code_store_hold_root(struct code_store *store, int32_t pid)

@@ -4,7 +4,7 @@
 #define CAPTURE_TARGET_CODE_STORE_H
 
 #include "base/warnings.h"
-#include "capture/perf_writer.h"
+#include "capture/target/mapped_elf.h"
 
 enum code_keeping {
     KEEP_ALL_CODE,
@@ -25,6 +25,9 @@ void code_store_identify(struct code_store *store, int32_t pid, struct perf_mapp
 /* The same for an ELF file that is only in memory. */
 void code_store_identify_bytes(struct code_store *store, struct cursor bytes,
                                struct perf_mapping *mapping);
+/* The same for a file that is open, whose descriptor it may take over. It waits for the copy. */
+void code_store_identify_open(struct code_store *store, struct mapped_elf *elf,
+                              struct perf_mapping *mapping);
 /* Whether any code so far was Go's. */
 bool code_store_saw_go(const struct code_store *store);
 /* Waits for the copies so far, and warns of any that failed. */

@@ -9,6 +9,9 @@
 #include "image/image.h"
 
 #define MARKING_NOTE_SECTION ".note.backtrail"
+/* A recording names a program that was marked in memory by a link to its copy: the cache's folder,
+ * this, the copy's build ID, and then the program's own path. */
+#define MARKING_LINK_FOLDER "/.marked/"
 /* The byte of runtime.g that casgstatus raises when a goroutine stops running. It puts that
  * goroutine's wakes and resumes in order, whatever their timestamps. */
 #define MARKING_STOP_COUNT_FIELD "trackingSeq"

@@ -1,10 +1,8 @@
 #include "capture/emulate/plugin/go_truth.h"
 
+#include "capture/emulate/plugin/ask.h"
 #include "capture/emulate/plugin/guest.h"
 #include "capture/emulate/plugin/log.h"
-
-#include <stdio.h>
-#include <unistd.h>
 
 enum {
     G_RUNNABLE = 1,
@@ -19,33 +17,11 @@ _Thread_local bool go_truth_is_waiting;
 static _Thread_local bool is_landing;          /* gogo is jumping to a goroutine */
 static _Thread_local uint64_t newproc1_return; /* 0 outside it */
 
-/* Gives up if the recorder has gone. */
-static bool change_question(uint32_t from, uint32_t to)
+void go_truth_prepare(uint64_t code_start, int program)
 {
-    enum {
-        PAUSE_MICROSECONDS = 200,
-        TRIES = 300000
-    };
-    for (unsigned i = 0; i < TRIES && !journal->is_closed; i++) {
-        uint32_t expected = from;
-        if (atomic_compare_exchange_strong(&journal->question_state, &expected, to))
-            return true;
-        usleep(PAUSE_MICROSECONDS);
-    }
-    return false;
-}
-
-void go_truth_prepare(uint64_t code_start)
-{
-    if (!journal->wants_go_truth || !change_question(QUESTION_FREE, QUESTION_CLAIMED))
-        return;
     program_start = code_start;
-    snprintf(journal->question, sizeof journal->question, "%s", guest.program);
-    journal->question_state = QUESTION_ASKED;
-    if (change_question(QUESTION_ANSWERED, QUESTION_CLAIMED)) {
-        probes = journal->answer;
-        journal->question_state = QUESTION_FREE;
-    }
+    if (journal->wants_go_truth)
+        probes = ask_recorder(QUESTION_PROBES, program).probes;
 }
 
 static bool is_register_jump(uint64_t address)

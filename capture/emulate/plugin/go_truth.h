@@ -16,7 +16,7 @@ enum go_probe {
 extern _Thread_local bool go_truth_is_waiting;
 
 /* Asks the recorder where the scheduler is. Call it once, before the first block runs. */
-void go_truth_prepare(uint64_t code_start);
+void go_truth_prepare(uint64_t code_start, int program);
 /* The probe for a block, given its address and that of its last instruction. */
 enum go_probe go_truth_probe(uint64_t address, uint64_t last);
 /* Call it after logging a block that has a probe, or any block while the thread is waiting. */

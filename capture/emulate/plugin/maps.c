@@ -1,11 +1,15 @@
 #include "capture/emulate/plugin/maps.h"
 
+#include "capture/emulate/plugin/ask.h"
 #include "capture/emulate/plugin/guest.h"
 #include "capture/emulate/plugin/log.h"
 
+#include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 #define MAPS_PATH "/proc/thread-self/maps"
 
@@ -37,10 +41,35 @@ static bool next_mapping(FILE *list, uint64_t start, uint64_t end, struct host_m
     return false;
 }
 
-static void log_mappings(enum note_kind kind, uint64_t start, uint64_t end, uint32_t protection)
+static bool is_mapped_file(int descriptor, const struct host_mapping *mapping)
+{
+    struct stat status;
+    return fstat(descriptor, &status) == 0 && S_ISREG(status.st_mode) &&
+           status.st_ino == mapping->inode;
+}
+
+/* Returns the recorder's number for the file. It may be replaced as soon as the program goes on. */
+static uint32_t keep_file(const struct host_mapping *mapping, int descriptor)
+{
+    if (!mapping->inode)
+        return 0;
+    if (is_mapped_file(descriptor, mapping))
+        return ask_recorder(QUESTION_KEEP, descriptor).file;
+    int by_path = open(mapping->path, O_PATH | O_CLOEXEC);
+    if (by_path < 0)
+        return 0;
+    uint32_t file =
+        is_mapped_file(by_path, mapping) ? ask_recorder(QUESTION_KEEP, by_path).file : 0;
+    close(by_path);
+    return file;
+}
+
+static void log_mappings(enum note_kind kind, uint64_t start, uint64_t end, uint32_t protection,
+                         int descriptor)
 {
     FILE *list = fopen(MAPS_PATH, "re");
     for (struct host_mapping mapping; next_mapping(list, start, end, &mapping);) {
+        uint32_t file = keep_file(&mapping, descriptor);
         size_t path_size = strlen(mapping.path) + 1;
         struct note_map *map = log_reserve(sizeof *map + path_size);
         if (!map)
@@ -52,6 +81,7 @@ static void log_mappings(enum note_kind kind, uint64_t start, uint64_t end, uint
         map->major = mapping.major;
         map->minor = mapping.minor;
         map->protection = protection;
+        map->file = file;
         memcpy(map->path, mapping.path, path_size);
         log_commit(&map->note, kind, log_clock());
     }
@@ -59,17 +89,17 @@ static void log_mappings(enum note_kind kind, uint64_t start, uint64_t end, uint
         fclose(list);
 }
 
-void maps_log_range(uint64_t start, uint64_t size, uint32_t protection)
+void maps_log_range(uint64_t start, uint64_t size, uint32_t protection, int descriptor)
 {
     enum {
         PAGE = 4096
     };
-    log_mappings(NOTE_MAP, start, start + (size + PAGE - 1) / PAGE * PAGE, protection);
+    log_mappings(NOTE_MAP, start, start + (size + PAGE - 1) / PAGE * PAGE, protection, descriptor);
 }
 
-void maps_log_image(uint64_t address)
+void maps_log_image(uint64_t address, int descriptor)
 {
-    log_mappings(NOTE_IMAGE, address, address + 1, PROT_READ | PROT_EXEC);
+    log_mappings(NOTE_IMAGE, address, address + 1, PROT_READ | PROT_EXEC, descriptor);
 }
 
 bool maps_has_file(uint64_t address)

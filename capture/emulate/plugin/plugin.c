@@ -2,6 +2,7 @@
 #include "capture/emulate/plugin/go_truth.h"
 #include "capture/emulate/plugin/log.h"
 #include "capture/emulate/plugin/maps.h"
+#include "capture/emulate/plugin/program.h"
 #include "capture/emulate/plugin/qemu_api.h"
 #include "capture/emulate/plugin/signals.h"
 #include "capture/emulate/qemu_exec.h"
@@ -26,9 +27,10 @@ PLUGIN_EXPORT int qemu_plugin_version = 1;
 
 static struct qemu_tools tools;
 static const char *program_file; /* as it was named to exec */
+static int program_descriptor;   /* open until the first block */
 static _Atomic uint32_t last_creator;
 static bool has_begun, has_registers;
-static _Thread_local uint64_t syscall_arguments[3];
+static _Thread_local uint64_t syscall_arguments[5];
 
 /* Each QEMU accepts a range of versions, which has started at 2 since this function appeared. */
 __attribute__((constructor)) static void choose_version(void)
@@ -119,12 +121,14 @@ static void begin_program(const struct qemu_instruction *first)
 {
     uint64_t address = qemu_plugin_insn_vaddr(first), code_start = qemu_plugin_start_code();
     guest.base = (uintptr_t)qemu_plugin_insn_haddr(first) - address;
-    go_truth_prepare(code_start);
+    go_truth_prepare(code_start, program_descriptor);
     log_start(START_EXEC, 0);
     const char *slash = strrchr(program_file, '/');
     log_name(slash ? slash + 1 : program_file);
-    maps_log_image(code_start);
-    maps_log_image(address);
+    maps_log_image(code_start, program_descriptor);
+    maps_log_image(address, program_descriptor);
+    if (program_descriptor >= 0)
+        close(program_descriptor);
     has_begun = true;
 }
 
@@ -224,13 +228,14 @@ static void syscall_began(uint64_t id, unsigned vcpu, int64_t number, uint64_t f
                           uint64_t second, uint64_t third, uint64_t fourth, uint64_t fifth,
                           uint64_t sixth, uint64_t seventh, uint64_t eighth)
 {
-    (void)id, (void)vcpu, (void)fifth, (void)sixth, (void)seventh, (void)eighth;
+    (void)id, (void)vcpu, (void)sixth, (void)seventh, (void)eighth;
     const struct guest_syscalls *calls = &guest.machine.syscalls;
     log_number(NOTE_SYSCALL, log_clock(),
                number == calls->exit ? SYSCALL_EXIT_THREAD : SYSCALL_OTHER);
     syscall_arguments[0] = first;
     syscall_arguments[1] = second;
     syscall_arguments[2] = third;
+    syscall_arguments[4] = fifth;
     if (number == calls->sigaction)
         signals_set_action(first, second);
     else if (number == calls->clone || number == calls->clone3)
@@ -250,7 +255,8 @@ static void syscall_returned(uint64_t id, unsigned vcpu, int64_t number, int64_t
         return;
     if ((number == calls->mmap || number == calls->mprotect) && arguments[2] & PROT_EXEC) {
         maps_log_range(number == calls->mmap ? (uint64_t)result : arguments[0], arguments[1],
-                       arguments[2] & (PROT_READ | PROT_WRITE | PROT_EXEC));
+                       arguments[2] & (PROT_READ | PROT_WRITE | PROT_EXEC),
+                       number == calls->mmap ? (int)arguments[4] : -1);
     } else if (number == calls->prctl && arguments[0] == PR_SET_NAME) {
         char name[16] = "";
         prctl(PR_GET_NAME, name);
@@ -272,19 +278,6 @@ static const char *find_setting(const char *prefix, int count, char **settings)
     return NULL;
 }
 
-/* QEMU loads a position-independent Go program at its link address, which Linux never does, unless
- * something is in the way. */
-static void prepare_program(void)
-{
-    struct exec_target target;
-    if (!exec_target_find(&target, program_file))
-        return;
-    memcpy(guest.program, target.program, sizeof guest.program);
-    uint64_t page = (uint64_t)getpagesize(), obstacle = target.movable_entry / page * page;
-    if (obstacle)
-        (void)mmap((void *)obstacle, page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-}
-
 int qemu_plugin_install(uint64_t id, const struct qemu_info *info, int count, char **settings)
 {
     tools.qemu = find_setting("qemu=", count, settings);
@@ -297,7 +290,7 @@ int qemu_plugin_install(uint64_t id, const struct qemu_info *info, int count, ch
     /* A program that outlives the recording runs on without us. */
     if (!log_attach(tools.journal))
         return 0;
-    prepare_program();
+    program_descriptor = program_prepare(program_file);
     pthread_atfork(NULL, NULL, start_forked_child);
     qemu_plugin_register_vcpu_tb_trans_cb(id, block_translated);
     qemu_plugin_register_vcpu_syscall_cb(id, syscall_began);
