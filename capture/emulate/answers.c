@@ -1,20 +1,8 @@
 #include "capture/emulate/answers.h"
 
-#include "capture/emulate/truth_writer.h"
+#include "capture/emulate/go_probes.h"
 
 #include <stdio.h>
-#include <unistd.h>
-
-static struct go_probes probes_of(struct run_files *files, const char *path)
-{
-    static struct journal_header header;
-    char link[4096];
-    ssize_t size = readlink(path, link, sizeof link);
-    snprintf(header.question, sizeof header.question, "%.*s", (int)(size > 0 ? size : 0), link);
-    header.question_state = QUESTION_ASKED;
-    truth_answer_plugin(&(struct journal){.header = &header}, files);
-    return header.answer;
-}
 
 static struct answer answer_to(const struct question *question, struct run_files *files,
                                struct warnings *warnings)
@@ -25,7 +13,7 @@ static struct answer answer_to(const struct question *question, struct run_files
         return (struct answer){.marked = run_files_mark(files, path, warnings)};
     struct answer answer = {.file = run_files_keep(files, path), .marked = -1};
     if (question->kind == QUESTION_PROBES && answer.file)
-        answer.probes = probes_of(files, path);
+        answer.probes = go_probes_find(run_files_at(files, answer.file)->image);
     return answer;
 }
 
