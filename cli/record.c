@@ -222,6 +222,7 @@ static int record_emulated(const struct record_arguments *arguments)
                                             .qemu = arguments->qemu,
                                             .variants = arguments->variants,
                                             .keeps_code = !arguments->options.no_code_cache,
+                                            .marks = !arguments->options.no_mark,
                                             .duration = arguments->options.duration};
     struct emulate_result result;
     struct warnings warnings = {0};
