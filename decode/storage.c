@@ -2,7 +2,9 @@
 
 #include "base/memory.h"
 #include "base/text.h"
+#include "base/text_lines.h"
 #include "decode/pack.h"
+#include "image/hex_records.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -148,8 +150,7 @@ bool storage_load(struct input_storage *storage, const char *path, const char *n
     return good;
 }
 
-/* A dump of a program's memory starts with its ELF header. Nobody means such an address as a bias.
- */
+/* Whether the start of its file is at `address`. Nobody means such an address as a bias. */
 static bool is_linked_at(const struct image *image, uint64_t address)
 {
     size_t count;
@@ -157,26 +158,46 @@ static bool is_linked_at(const struct image *image, uint64_t address)
     return address && count && !first->offset && first->address == address;
 }
 
+static struct image *open_image(const char *name, struct cursor bytes, struct given_image *given,
+                                struct error *error)
+{
+    if (hex_records_is_likely(bytes)) {
+        struct image *image = hex_records_open(name, bytes, error);
+        if (image && is_linked_at(image, given->address))
+            given->address = 0;
+        return image;
+    }
+    if (image_is_elf(bytes)) {
+        struct image *image = image_from_elf(name, bytes, error);
+        if (!image || !is_linked_at(image, given->address))
+            return image;
+        image_close(image); /* it is a dump of a program's memory, which starts with its header */
+    } else if (text_lines_is_text(bytes)) {
+        error_format(error, "%s is text, not code", name);
+        error_add_hint(error, "--image takes ELF, Intel HEX, S-records, or a flat dump's bytes");
+        return NULL;
+    } else if (!given->has_address) {
+        error_format(error, "%s is not an ELF file", name);
+        error_add_hint(error, "for a flat dump of memory, give its address: --image %s@0x8000",
+                       name);
+        return NULL;
+    }
+    return image_from_bytes(name, bytes.at, bytes.left);
+}
+
 bool storage_add_image(struct input_storage *storage, const char *name, struct cursor bytes,
                        const uint64_t *address, struct error *error)
 {
     if (!bytes.left)
         return error_set(error, "%s is empty, so it holds no code", name);
-    if (!image_is_elf(bytes) && !address) {
-        error_format(error, "%s is not an ELF file", name);
-        return error_hint(error, "for a flat dump of memory, give its address: --image %s@0x8000",
-                          name);
-    }
-    struct image *image = image_is_elf(bytes) ? image_from_elf(name, bytes, error)
-                                              : image_from_bytes(name, bytes.at, bytes.left);
+    struct given_image given = {
+        .file = bytes, .has_address = address, .address = address ? *address : 0};
+    struct image *image = open_image(name, bytes, &given, error);
     if (!image)
         return false;
-    if (address && is_linked_at(image, *address)) {
-        image_close(image);
-        image = image_from_bytes(name, bytes.at, bytes.left);
-    }
     code_files_adopt(storage->code, image);
-    vector_push(&storage->images, (struct given_image){image, address, address ? *address : 0});
+    given.image = image;
+    vector_push(&storage->images, given);
     return true;
 }
 

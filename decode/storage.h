@@ -12,6 +12,7 @@
 /* What one --image named. */
 struct given_image {
     const struct image *image;
+    struct cursor file; /* as it was given */
     bool has_address;
     uint64_t address;
 };

@@ -3,39 +3,8 @@
 # shellcheck disable=SC2016 # the dollars in single quotes are GDB's
 # shellcheck source=tests/lib/test.sh
 . "$(dirname "$0")/lib/test.sh"
-# shellcheck source=tests/lib/cortex_m.sh
-. "$ROOT/tests/lib/cortex_m.sh"
-
-# Leaves trace.bin with no frames, etb.bin with them, and a snapshot: 40 passes of 6 instructions.
-make_inputs() {
-    if [ ! -f "$FIXTURES/etb.bin" ]; then
-        plain_firmware
-        for _ in 1 2 3 4; do
-            sync_at main
-            for _ in {1..10}; do
-                taken
-                jump_to at_after_work
-                taken
-            done
-        done >trace.bin
-        # ITM, which has a sync of its own.
-        bytes 0 0 0 0 0 0x80 1 79 1 110 0x17 0x10 2 0 8 >itm.bin
-        frames itm.bin 1 trace.bin 0x10 itm.bin 1 >etb.bin
-        snapshot
-        cp ./* "$FIXTURES"
-    fi
-    cp "$FIXTURES"/* .
-}
-
-# expect_whole ARGUMENT...: the input gives all the instructions.
-expect_whole() {
-    backtrail report --json "$@" >report.json 2>stderr || fail "$*: $(cat stderr)"
-    expect_equal "$(jq -c '[.instructions, .calls, (.gaps | add)]' report.json)" '[240,40,0]' "$*"
-}
-
-expect_whole_dump() {
-    expect_whole "$@" --image firmware.elf --core cortex-m7
-}
+# shellcheck source=tests/lib/board_inputs.sh
+. "$ROOT/tests/lib/board_inputs.sh"
 
 test_frames_and_their_alignment() {
     make_inputs
@@ -148,25 +117,6 @@ test_the_layout_is_found_without_code() {
     done
     backtrail info --json trace.bin --core cortex-m7 >info.json 2>stderr
     expect_json info.json "[.trace_units[] | .trace_id, .bytes] == [0, $wanted]"
-}
-
-test_hex_words() {
-    make_inputs
-    od -An -v -tx4 -w4 etb.bin | sed 's/ /0x/' >plain
-    od -An -v -tx4 -w4 etb.bin | sed -E 's/ 0*(.)/$1 = 0x\1/' >printed
-    od -Ax -v -tx4 etb.bin | sed -E '$d; s/ / 0x/g; s/^[0-9a-f]*/0x& <buffer+0>:/' >gdb
-    od -Ax -v -tx4 etb.bin | sed -E '$d; s/^[0-9a-f]*/& =/; s/.*/\U&\r/; 1i J-Link>mem32 0 99' >jlink
-    od -An -v -tx1 etb.bin | tr -d '\n' | tr ' ' , >listed
-    printf '1651 1 0 0 100\n' | cat - plain >composer
-    iconv -t UTF-16LE <(printf '\xef\xbb\xbf' | cat - plain) -f UTF-8 >powershell
-    local file
-    for file in plain printed gdb jlink listed composer powershell; do
-        expect_whole_dump $file
-        expect_no_match stderr skipped
-    done
-    sed '9i Cannot access memory' plain >interrupted
-    expect_whole_dump interrupted
-    expect_match stderr 'interrupted:9: skipped a line'
 }
 
 test_write_pointer() {

@@ -5,11 +5,9 @@
 
 #include "decode/coresight/trace.h"
 
-/* Whether `bytes` is text with lines of hex numbers. */
-bool capture_is_hex(struct cursor bytes);
-/* Reads such text as little-endian words. `name` is for messages. */
-bool capture_read_hex(struct coresight *trace, struct cursor *bytes, const char *name,
-                      struct warnings *warnings, struct error *error);
+/* Reads a hex dump, Intel HEX or S-records. `name` is for messages. */
+bool capture_read_text(struct coresight *trace, struct cursor *bytes, const char *name,
+                       struct warnings *warnings, struct error *error);
 
 /* Puts a ring's oldest byte, the one at `offset`, first. */
 bool capture_unwrap(struct coresight *trace, struct cursor *bytes, size_t offset,

@@ -14,7 +14,9 @@ bool coresight_open_snapshot(struct recording *recording, const char *path,
                              const struct input_options *options, struct warnings *warnings,
                              struct error *error);
 
-/* Whether a file that is no container is a raw dump, as bytes or as a debugger's hex words: the
+/* Whether `bytes` is memory as text: a hex dump, Intel HEX or S-records. */
+bool coresight_is_text_dump(struct cursor bytes);
+/* Whether a file that is no container is a raw dump, as bytes or as text: the
  * options say so, or it holds CoreSight's synchronisation. Rule out raw PT first. */
 bool coresight_is_dump(struct cursor bytes, const struct input_options *options);
 /* `bytes` must last as long as the recording. It decodes a little to choose registers, so

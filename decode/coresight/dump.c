@@ -5,6 +5,7 @@
 #include "decode/coresight/coresight.h"
 #include "decode/coresight/fit.h"
 #include "decode/coresight/ini.h"
+#include "image/hex_records.h"
 
 #include <stdio.h>
 #include <strings.h>
@@ -23,7 +24,7 @@ bool coresight_is_dump(struct cursor bytes, const struct input_options *options)
     const uint8_t *sync = unit_sync(&(struct trace_unit){.protocol = ETM_V3}, &size);
     return options->core || options->etm.count || options->write_pointer ||
            (bytes.left && memmem(bytes.at, LESSER(bytes.left, SNIFF_SIZE), sync, size)) ||
-           (bytes.left > 64 && capture_is_hex(bytes));
+           coresight_is_text_dump(bytes);
 }
 
 static bool read_setting(char *setting, struct trace_unit *unit, struct error *error)
@@ -139,6 +140,8 @@ static bool refuse_unsynchronised(const struct recording *recording, const struc
 {
     error_format(error, "%s decodes to no instructions: it holds no %s synchronisation",
                  recording->name, unit_protocol_name(unit));
+    if (hex_records_is_likely(recording_bytes(recording)))
+        error_add_hint(error, "if it is the firmware, pass it with --image");
     error_add_hint(error,
                    "the trace unit may not have been on, or its sink not enabled or flushed");
     error_add_hint(error, "--core or --etm may name the wrong protocol");
@@ -182,7 +185,7 @@ static bool read_dump(struct recording *recording, struct cursor bytes,
                       struct warnings *warnings, struct error *error)
 {
     struct coresight *trace = recording->coresight;
-    if (!capture_read_hex(trace, &bytes, recording->name, warnings, error) ||
+    if (!capture_read_text(trace, &bytes, recording->name, warnings, error) ||
         !unwrap(recording, &bytes, options->write_pointer, error))
         return false;
     bool is_port = capture_has_port_syncs(bytes);

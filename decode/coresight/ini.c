@@ -3,6 +3,7 @@
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/text.h"
+#include "base/text_lines.h"
 
 #include <ctype.h>
 #include <ini.h>
@@ -13,30 +14,11 @@
 
 struct reading {
     struct ini *ini;
-    char *next; /* the rest of the text */
-    unsigned line, overlong_line;
+    struct text_lines lines;
+    unsigned overlong_line;
     int line_limit; /* inih's */
     bool section_begins;
 };
-
-/* Only ASCII has a meaning here, so UTF-16 is simply narrowed. */
-static char *plain_text(struct cursor bytes)
-{
-    struct buffer text = {0};
-    struct cursor peek = bytes;
-    uint16_t mark = cursor_u16(&peek);
-    bool is_wide = mark == 0xfeff || mark == 0xfffe;
-    if (is_wide || (mark == 0xbbef && cursor_u8(&peek) == 0xbf))
-        bytes = peek;
-    while (bytes.left) {
-        uint16_t unit = is_wide ? cursor_u16(&bytes) : cursor_u8(&bytes);
-        if (mark == 0xfffe)
-            unit = __builtin_bswap16(unit);
-        if (unit && unit != '\x1a') /* DOS's end of file */
-            buffer_u8(&text, unit > 0xff ? '?' : (uint8_t)unit);
-    }
-    return buffer_string(&text);
-}
 
 static void trim_end(char *text)
 {
@@ -65,19 +47,15 @@ static char *tidy(char *line)
 static char *next_line(char *into, int capacity, void *context)
 {
     struct reading *reading = context;
-    char *line = reading->next;
-    if (!*line)
+    char *line = text_lines_next(&reading->lines);
+    if (!line)
         return NULL;
-    char *end = line + strcspn(line, "\r\n");
-    reading->next = end + (*end != 0) + (end[0] == '\r' && end[1] == '\n');
-    *end = 0;
-    reading->line++;
     line = tidy(line);
     reading->section_begins |= *line == '[';
     reading->line_limit = capacity - 2;
     if (snprintf(into, (size_t)capacity, "%s", line) > reading->line_limit &&
         strncasecmp(line, "description", strlen("description")) != 0)
-        reading->overlong_line = reading->line;
+        reading->overlong_line = reading->lines.number;
     return into;
 }
 
@@ -102,7 +80,7 @@ static int add_entry(void *context, const char *section, const char *key, const 
         vector_push(&ini->sections, (struct ini_section){.name = unquoted(section)});
     reading->section_begins = false;
     vector_push(&vector_last(&ini->sections)->entries,
-                (struct ini_entry){unquoted(key), unquoted(value), reading->line});
+                (struct ini_entry){unquoted(key), unquoted(value), reading->lines.number});
     return 1;
 }
 
@@ -117,11 +95,10 @@ bool ini_read(struct ini *ini, const char *path, struct error *error)
         error_format(error, "%s is larger than 1 MiB, the limit for an INI file", path);
         return error_hint(error, "check that the right file is named");
     }
-    char *text = plain_text(cursor_of(file.bytes, file.size));
-    file_unmap(&file);
-    struct reading reading = {.ini = ini, .next = text};
+    struct reading reading = {.ini = ini, .lines = text_lines_of(cursor_of(file.bytes, file.size))};
     int bad_line = ini_parse_stream(next_line, &reading, add_entry, &reading);
-    free(text);
+    text_lines_free(&reading.lines);
+    file_unmap(&file);
     if (reading.overlong_line) {
         error_format(error, "%s:%u: the line is longer than %d bytes", path, reading.overlong_line,
                      reading.line_limit);

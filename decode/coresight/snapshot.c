@@ -2,10 +2,12 @@
 #include "base/map.h"
 #include "base/memory.h"
 #include "base/text.h"
+#include "base/text_lines.h"
 #include "decode/coresight/capture.h"
 #include "decode/coresight/coresight.h"
 #include "decode/coresight/ini.h"
 #include "decode/processes.h"
+#include "image/hex_records.h"
 
 #include <dirent.h>
 #include <inttypes.h>
@@ -138,26 +140,49 @@ static uint64_t dump_size(const struct memory_dump *dump, uint64_t file_size)
     return dump->length ? LESSER(dump->length, rest) : rest;
 }
 
-static void load_dump(struct snapshot *snapshot, const struct memory_dump *dump)
+/* Intel HEX and S-records give their own addresses. */
+static bool load_text(struct snapshot *snapshot, const struct memory_dump *dump, struct cursor text,
+                      struct error *error)
 {
-    struct mapped_file file;
-    struct error problem;
-    if (!file_map(&file, dump->path, &problem)) {
-        warnings_add(snapshot->warnings, "flow through that memory is a gap; --image can supply it",
-                     "%s, which %s lists at 0x%" PRIx64, problem.message, dump->lister,
-                     dump->address);
-        return;
-    }
-    size_t size = dump_size(dump, file.size);
-    if (size < dump->length || dump->offset > file.size)
+    if (!hex_records_is_likely(text))
+        return error_set(error, "%s is text, not a copy of memory", dump->path);
+    struct image *image = hex_records_open(dump->path, text, error);
+    if (image)
+        processes_adopt_image(snapshot->recording->processes, image, 0);
+    return image;
+}
+
+static void load_bytes(struct snapshot *snapshot, const struct memory_dump *dump,
+                       struct cursor bytes)
+{
+    size_t size = dump_size(dump, bytes.left);
+    if (size < dump->length || dump->offset > bytes.left)
         warnings_add(snapshot->warnings, NULL, "%s is shorter than %s says", dump->path,
                      dump->lister);
     if (size)
         processes_adopt_image(snapshot->recording->processes,
-                              image_from_bytes(dump->path, file.bytes + dump->offset, size),
+                              image_from_bytes(dump->path, bytes.at + dump->offset, size),
                               dump->address);
-    file_unmap(&file);
-    vector_push(&snapshot->recording->coresight->files, xstrdup(dump->path));
+}
+
+static void load_dump(struct snapshot *snapshot, const struct memory_dump *dump)
+{
+    struct mapped_file file;
+    struct error problem;
+    bool good = file_map(&file, dump->path, &problem);
+    if (good) {
+        struct cursor bytes = cursor_of(file.bytes, file.size);
+        if (text_lines_is_text(bytes))
+            good = load_text(snapshot, dump, bytes, &problem);
+        else
+            load_bytes(snapshot, dump, bytes);
+        file_unmap(&file);
+        vector_push(&snapshot->recording->coresight->files, xstrdup(dump->path));
+    }
+    if (!good)
+        warnings_add(snapshot->warnings, "flow through that memory is a gap; --image can supply it",
+                     "%s, which %s lists at 0x%" PRIx64, problem.message, dump->lister,
+                     dump->address);
 }
 
 /* Each is copied, so their sizes are checked before any is read. */
@@ -295,7 +320,8 @@ static bool read_buffer(struct snapshot *snapshot, const struct ini_section *sec
         return error_hint(error, "%s lists it as the trace of [%s]", metadata, section->name);
     vector_push(&trace->mapped, file);
     buffer.bytes = cursor_of(file.bytes, file.size);
-    if ((is_probe && !capture_strip_probe(trace, &buffer.bytes, error)) ||
+    if (!capture_read_text(trace, &buffer.bytes, path, snapshot->warnings, error) ||
+        (is_probe && !capture_strip_probe(trace, &buffer.bytes, error)) ||
         (buffer.is_framed && capture_has_port_syncs(buffer.bytes) &&
          !capture_strip_port_syncs(trace, &buffer.bytes, error)))
         return false;
