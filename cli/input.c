@@ -10,7 +10,7 @@ const struct option input_option_table[] = {
     {"input", 'i', OPTION_TEXT, AT(path), "INPUT",
      "the recording (perf.data); - is standard input"},
     {"image", 0, OPTION_TEXTS, AT(images), "FILE[@ADDRESS]",
-     "code: an ELF and its load bias, or a flat dump and its address"},
+     "code: ELF, HEX or S-records and a bias, or a flat dump and its address"},
     {"symfs", 0, OPTION_TEXT, AT(symfs), "DIR", "look up the recorded paths under DIR"},
     {"event", 0, OPTION_TEXT, AT(event), "NAME", "which of a perf.data's sampled events to show"},
     {"etm", 0, OPTION_TEXTS, AT(etm), "FILE.ini|NAME=VALUE,...",

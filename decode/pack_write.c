@@ -149,7 +149,7 @@ static void add_code(struct packer *packer, struct warnings *warnings)
         add_named(packer,
                   xasprintf("images/%td/%s", given - storage->images.items,
                             file_base_name(image_path(given->image))),
-                  image_file(given->image));
+                  given->file);
         code_image_list_for_pack(given->image, add_member, packer);
         packer->summary->code_files++;
     }

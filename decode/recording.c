@@ -1,6 +1,7 @@
 #include "decode/recording.h"
 
 #include "base/memory.h"
+#include "base/text_lines.h"
 #include "decode/coresight/coresight.h"
 #include "decode/gotrace/reader.h"
 #include "decode/pack.h"
@@ -128,6 +129,10 @@ static bool open_bare_file(struct recording *recording, const struct input_optio
     if (image_is_elf(bytes)) {
         error_format(error, "%s is a program, not a recording", recording->name);
         return error_hint(error, "record it with 'backtrail record', or pass it with --image");
+    }
+    if (text_lines_is_text(bytes) && !coresight_is_text_dump(bytes)) {
+        error_format(error, "%s is not a recording: it is text, and no hex dump", recording->name);
+        return error_hint(error, KINDS_OF_INPUT);
     }
     bool is_intel = options->core && pt_is_processor(options->core);
     if (is_intel || (!options->etm.count && packet_find_psb(bytes))) {
