@@ -6,6 +6,7 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
+#include <time.h>
 
 enum {
     MAX_RANGE = 1 << 20
@@ -147,6 +148,17 @@ struct short_text text_count(uint64_t count)
             *at++ = ',';
         *at++ = digits[i];
     }
+    return result;
+}
+
+struct short_text text_date(uint64_t nanoseconds)
+{
+    time_t seconds = (time_t)(nanoseconds / 1000000000);
+    struct tm fields;
+    struct short_text result;
+    size_t length = strftime(result.text, sizeof result.text, "%FT%T", gmtime_r(&seconds, &fields));
+    snprintf(result.text + length, sizeof result.text - length, ".%09uZ",
+             (unsigned)(nanoseconds % 1000000000));
     return result;
 }
 

@@ -31,6 +31,8 @@ struct short_text {
 
 /* 1.50ms */
 struct short_text text_duration(uint64_t nanoseconds);
+/* 2026-03-01T12:00:00.250000000Z, from nanoseconds since 1970 */
+struct short_text text_date(uint64_t nanoseconds);
 /* 1,234,567 */
 struct short_text text_count(uint64_t count);
 /* 1.5 MiB */

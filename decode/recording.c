@@ -301,6 +301,11 @@ void recording_add_caveat(struct recording *recording, const char *text)
     vector_push(&recording->caveats, xstrdup(text));
 }
 
+uint64_t recording_date(const struct recording *recording, uint64_t time)
+{
+    return recording->has_wall_clock && time ? time + (uint64_t)recording->wall_clock_offset : 0;
+}
+
 struct cursor recording_bytes(const struct recording *recording)
 {
     return storage_file(recording->storage, STORAGE_MAIN_FILE);

@@ -114,6 +114,8 @@ int32_t recording_thread_pid(const struct recording *recording, int32_t tid);
 int32_t recording_thread_parent(const struct recording *recording, int32_t tid);
 /* When the thread was created; false if it was there before the recording. */
 bool recording_thread_birth(const struct recording *recording, int32_t tid, uint64_t *time);
+/* A time on its clock, as nanoseconds since 1970; 0 if it has no wall clock. */
+uint64_t recording_date(const struct recording *recording, uint64_t time);
 /* All the bytes of an input that is one file, such as a Go trace. */
 struct cursor recording_bytes(const struct recording *recording);
 

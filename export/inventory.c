@@ -139,6 +139,14 @@ static void json_streams(struct json *json, const struct recording *recording)
     json_end_array(json);
 }
 
+/* That of its first record or event; 0 if it has none. */
+static uint64_t date_of(const struct recording *recording, const struct gotrace_summary *go_trace)
+{
+    if (go_trace)
+        return recording_date(recording, go_trace->first_time);
+    return recording->perfdata ? recording_date(recording, recording->perfdata->first_time) : 0;
+}
+
 static void write_json(const struct recording *recording, const struct packet_counts *packets,
                        const struct gotrace_summary *go_trace, struct buffer *out)
 {
@@ -149,6 +157,12 @@ static void write_json(const struct recording *recording, const struct packet_co
     json_string(&json, "source", trace_source_name(recording->source));
     json_bool(&json, "emulated", recording->emulated);
     json_string(&json, "clock", clock_name(recording->clock));
+    uint64_t date = date_of(recording, go_trace);
+    json_string(&json, "date", date ? text_date(date).text : NULL);
+    json_begin_array(&json, "caveats");
+    VECTOR_EACH (caveat, &recording->caveats)
+        json_string(&json, NULL, *caveat);
+    json_end_array(&json);
     json_string(&json, "machine", machine_name(recording->machine));
     if (recording->perfdata)
         json_perfdata(&json, recording);
@@ -280,6 +294,10 @@ static void write_text(const struct recording *recording, const struct packet_co
                   is_incomplete ? ", incomplete" : "");
     buffer_printf(out, "%-10s %s%s\n", "Holds", source_titles[recording->source],
                   recording->emulated ? ", emulated: its times are not real" : "");
+    VECTOR_EACH (caveat, &recording->caveats)
+        text_fact(out, "Note", *caveat);
+    uint64_t date = date_of(recording, go_trace);
+    text_fact(out, "Date", date ? text_date(date).text : NULL);
     text_fact(out, "Clock", clock_name(recording->clock));
     text_fact(out, "Machine", recording->machine ? machine_name(recording->machine) : NULL);
     if (recording->perfdata)

@@ -15,6 +15,7 @@ enum {
     PROFILE_LOCATION = 4,
     PROFILE_FUNCTION = 5,
     PROFILE_STRING = 6,
+    PROFILE_DATE = 9,
     PROFILE_DURATION = 10,
     PROFILE_COMMENT = 13,
     PROFILE_DEFAULT_TYPE = 14,
@@ -182,6 +183,10 @@ static void put_description(struct pprof *pprof)
     put_sample_type(pprof, cost, counts ? "count" : unit);
     put_sample_type(pprof, "waiting", unit);
     protobuf_number(out, PROFILE_DEFAULT_TYPE, string_of(pprof, cost));
+    uint64_t date =
+        recording_date(pprof->settings->timeline->recording, pprof->settings->plan->from);
+    if (date)
+        protobuf_number(out, PROFILE_DATE, date);
     if (clock == TRACE_CLOCK_NS)
         protobuf_number(out, PROFILE_DURATION,
                         pprof->settings->plan->until - pprof->settings->plan->from);

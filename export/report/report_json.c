@@ -17,6 +17,8 @@ void report_json_description(struct json *json, const struct timeline *timeline)
     json_bool(json, "emulated", timeline->recording->emulated);
     json_string(json, "clock", clock_name(timeline->recording->clock));
     json_string(json, "unit", cost_unit(timeline));
+    uint64_t date = recording_date(timeline->recording, timeline->start);
+    json_string(json, "date", date ? text_date(date).text : NULL);
     json_begin_array(json, "caveats");
     VECTOR_EACH (caveat, &timeline->caveats)
         json_string(json, NULL, string_table_text(&timeline->strings, *caveat));

@@ -223,8 +223,12 @@ static void put_description(struct buffer *out, const struct export_settings *se
     const struct timeline *timeline = settings->timeline;
     buffer_printf(out,
                   "\"otherData\":{\"producer\":\"backtrail\",\"version\":1,\"clock\":\"%s\","
-                  "\"origin\":\"%" PRIu64 "\",\"caveats\":[",
+                  "\"origin\":\"%" PRIu64 "\",",
                   clock_name(timeline->recording->clock), timeline->start);
+    uint64_t date = recording_date(timeline->recording, timeline->start);
+    if (date)
+        buffer_printf(out, "\"date\":\"%s\",", text_date(date).text);
+    buffer_text(out, "\"caveats\":[");
     const char *caveat;
     for (size_t i = 0; (caveat = export_caveat(settings, i)); i++) {
         buffer_text(out, i ? "," : "");

@@ -23,6 +23,7 @@ enum {
     CLOCK_ID = 1,
     CLOCK_TIMESTAMP = 2,
     CLOCK_IS_INCREMENTAL = 3,
+    CLOCK_OF_WALL = 1,
     CLOCK_OF_TRACE = 6,
     CLOCK_OF_SEQUENCE = 64,
 
@@ -99,6 +100,7 @@ struct perfetto {
     struct exporter exporter;
     struct painter painter;
     struct stream *stream;
+    uint64_t date; /* of time 0, or 0 */
     struct drawing *drawing;
     VECTOR(struct placed_label) labels;
     VECTOR(struct event_tail) tails; /* by label; label 0 has that of an end */
@@ -117,11 +119,11 @@ static uint64_t process_uuid(int32_t pid)
     return UINT64_C(1) << 32 | (uint32_t)pid;
 }
 
-static void put_clock(struct buffer *out, unsigned id)
+static void put_clock(struct buffer *out, unsigned id, uint64_t time)
 {
     size_t clock = protobuf_begin(out, SNAPSHOT_CLOCK);
     protobuf_number(out, CLOCK_ID, id);
-    protobuf_number(out, CLOCK_TIMESTAMP, 0);
+    protobuf_number(out, CLOCK_TIMESTAMP, time);
     protobuf_number(out, CLOCK_IS_INCREMENTAL, id == CLOCK_OF_SEQUENCE);
     protobuf_end(out, clock);
 }
@@ -137,8 +139,10 @@ static void add_sequence(struct perfetto *perfetto)
     protobuf_number(out, PACKET_CLOCK, CLOCK_OF_SEQUENCE);
     protobuf_end(out, defaults);
     size_t snapshot = protobuf_begin(out, PACKET_CLOCK_SNAPSHOT);
-    put_clock(out, CLOCK_OF_TRACE);
-    put_clock(out, CLOCK_OF_SEQUENCE);
+    put_clock(out, CLOCK_OF_TRACE, 0);
+    put_clock(out, CLOCK_OF_SEQUENCE, 0);
+    if (perfetto->date)
+        put_clock(out, CLOCK_OF_WALL, perfetto->date);
     protobuf_end(out, snapshot);
     protobuf_end(out, packet);
 }
@@ -456,6 +460,7 @@ struct exporter *perfetto_exporter(const struct export_settings *settings, struc
     perfetto->painter = (struct painter){add_label, add_process, add_row,    begin_slice,
                                          end_slice, count,       put_strokes};
     perfetto->stream = stream;
+    perfetto->date = recording_date(settings->timeline->recording, settings->timeline->start);
     add_label(&perfetto->painter, (struct label){0});
     add_sequence(perfetto);
     perfetto->drawing = drawing_new(settings, &perfetto->painter);
