@@ -20,6 +20,7 @@ struct attachment {
     struct record_setup *setup;
     struct trigger *trigger;
     struct int_list online;
+    struct warnings dropped_cpus;
     VECTOR(struct located_function) filtered;
     struct buffer filter; /* for the kernel */
 };
@@ -77,10 +78,12 @@ static bool open_source(struct attachment *attachment, struct error *error)
     const struct source *source = &setup->source;
     struct event_request request = {
         .attr = source->attr,
+        .config3 = source->config.words[3],
         .name = source->name,
         .cpus = &source->cpus,
         .filter = attachment->filter.size ? buffer_string(&attachment->filter) : NULL,
         .has_aux = source_is_hardware(source),
+        .needs_sink = source->kind == RECORD_CORESIGHT,
     };
     if (source->kind == RECORD_PT && !setup->options->snapshot)
         request.attr.aux_watermark =
@@ -91,8 +94,9 @@ static bool open_source(struct attachment *attachment, struct error *error)
 static bool open_sideband(struct attachment *attachment, struct error *error)
 {
     struct record_setup *setup = attachment->setup;
+    /* On a CPU that cannot be traced, they say which threads lack some of their flow. */
     struct event_request switches = {
-        .attr = event_dummy_attr(), .name = "dummy:u", .cpus = &setup->source.cpus};
+        .attr = event_dummy_attr(), .name = "dummy:u", .cpus = &setup->source.watched_cpus};
     switches.attr.context_switch = true;
     /* Code may be mapped on a CPU that is not traced. */
     struct event_request tracking = {.attr = event_dummy_attr(),
@@ -144,7 +148,7 @@ static bool open_tracepoints(struct record_setup *setup, struct error *error)
                      .sample_period = 1,
                      .sample_type = PERF_SAMPLE_RAW},
             .name = name,
-            .cpus = &setup->source.cpus,
+            .cpus = &setup->source.watched_cpus,
             .filter = needs_filter && text_starts_with(name, "raw_syscalls") ? not_ours : NULL,
             .on_any_thread = knows_ids && !is_cpu_wide && setup->tracepoints.woken_offset &&
                              strcmp(tracepoint->name, WAKEUP_TRACEPOINT) == 0,
@@ -155,19 +159,35 @@ static bool open_tracepoints(struct record_setup *setup, struct error *error)
     return true;
 }
 
+/* Returns false if no CPU is left. */
+static bool drop_failed_cpu(struct attachment *attachment, struct error *error)
+{
+    struct source *source = &attachment->setup->source;
+    int32_t cpu = attachment->setup->events.failed_cpu;
+    source_explain_unreachable(source, cpu, error);
+    warnings_add(&attachment->dropped_cpus, error->hint, "%s: what runs there is not traced",
+                 error->message);
+    for (size_t i = source->cpus.ids.count; i--;)
+        if (source->cpus.ids.items[i] == cpu)
+            vector_remove(&source->cpus.ids, i);
+    return source->cpus.ids.count != 0;
+}
+
 static bool open_all(struct attachment *attachment, unsigned *halvings, struct error *error)
 {
     struct record_setup *setup = attachment->setup;
-    for (;; ++*halvings) {
+    for (bool can_retry = true; can_retry;) {
         event_set_close(&setup->events);
         choose_sizes(setup, *halvings);
         if (open_source(attachment, error) && open_sideband(attachment, error) &&
             open_kernel_changes(attachment, error) && open_tracepoints(setup, error) &&
             trigger_open(attachment->trigger, &setup->events, &attachment->online, error))
             return true;
-        if (!setup->events.lacked_memory || *halvings == MAX_HALVINGS)
-            return false;
+        can_retry = setup->events.lacked_sink
+                        ? drop_failed_cpu(attachment, error)
+                        : setup->events.lacked_memory && ++*halvings <= MAX_HALVINGS;
     }
+    return false;
 }
 
 static void append_filter(struct buffer *out, const struct located_function *function,
@@ -252,6 +272,8 @@ static bool open_on_all_threads(struct attachment *attachment, struct target *ta
             return false;
         fresh = target_list_threads(target);
     }
+    VECTOR_EACH (dropped, &attachment->dropped_cpus.list)
+        warnings_add(warnings, dropped->hint, "%s", dropped->message);
     if (fresh)
         warnings_add(warnings, "launch the program with 'backtrail record', or use -a",
                      "threads that began while attaching may not be recorded (threads: %zu)",
@@ -277,6 +299,7 @@ bool attach_events(struct record_setup *setup, struct target *target, struct tri
         located_function_free(function);
     vector_free(&attachment.filtered);
     vector_free(&attachment.online.ids);
+    warnings_free(&attachment.dropped_cpus);
     buffer_free(&attachment.filter);
     return attached;
 }

@@ -23,17 +23,39 @@ struct perf_event_attr event_dummy_attr(void)
                                     .exclude_hv = true};
 }
 
-int event_open_one(struct perf_event_attr *attr, int32_t tid, int32_t cpu)
+static long open_with_config3(const struct perf_event_attr *attr, uint64_t config3, int32_t tid,
+                              int32_t cpu)
+{
+    enum {
+        CONFIG3_WORD = 16 /* since Linux 6.3 */
+    };
+    union {
+        struct perf_event_attr known;
+        uint64_t words[CONFIG3_WORD + 1];
+    } wide;
+    memset(&wide, 0, sizeof wide);
+    wide.known = *attr;
+    wide.known.size = sizeof wide;
+    wide.words[CONFIG3_WORD] = config3;
+    return syscall(SYS_perf_event_open, &wide, tid, cpu, -1, PERF_FLAG_FD_CLOEXEC);
+}
+
+static int open_event(struct perf_event_attr *attr, uint64_t config3, int32_t tid, int32_t cpu)
 {
     attr->size = sizeof *attr;
     for (;;) {
-        long descriptor = syscall(SYS_perf_event_open, attr, tid, cpu, -1, PERF_FLAG_FD_CLOEXEC);
+        long descriptor = open_with_config3(attr, config3, tid, cpu);
         if (descriptor >= 0 || errno != EINVAL ||
             !(attr->build_id || attr->remove_on_exec || attr->text_poke))
             return (int)descriptor;
         /* These came with Linux 5.9 to 5.13, and we can do without them. */
         attr->text_poke = attr->build_id = attr->remove_on_exec = false;
     }
+}
+
+int event_open_one(struct perf_event_attr *attr, int32_t tid, int32_t cpu)
+{
+    return open_event(attr, 0, tid, cpu);
 }
 
 static bool belongs_to_another_user(int32_t tid)
@@ -126,6 +148,15 @@ static struct cpu_ring *ring_for(struct event_set *set, enum event_role role, in
     return ring;
 }
 
+/* It tries the larger sizes first, since an ETR keeps the size of the first ring that it gets. */
+static bool can_map_less(struct ring *ring, int descriptor, const struct event_settings *settings)
+{
+    for (size_t size = settings->aux_size / 2; size >= 2 * (size_t)sysconf(_SC_PAGESIZE); size /= 2)
+        if (ring_map_aux(ring, descriptor, size, settings->overwrite_aux))
+            return true;
+    return false;
+}
+
 static bool connect_to_ring(struct event_set *set, const struct event_request *request,
                             struct cpu_ring *ring, int descriptor, struct error *error)
 {
@@ -136,16 +167,24 @@ static bool connect_to_ring(struct event_set *set, const struct event_request *r
                error_set(error, "cannot give %s a ring: %s", request->name, strerror(errno));
     if (!ring_map(&ring->ring, descriptor, settings->ring_sizes[ring->role]))
         return map_failed(set, settings->ring_sizes[ring->role], error);
-    return !request->has_aux ||
-           ring_map_aux(&ring->ring, descriptor, settings->aux_size, settings->overwrite_aux) ||
-           map_failed(set, settings->aux_size, error);
+    if (!request->has_aux ||
+        ring_map_aux(&ring->ring, descriptor, settings->aux_size, settings->overwrite_aux))
+        return true;
+    map_failed(set, settings->aux_size, error);
+    if (set->failure == ENOMEM && request->needs_sink &&
+        !can_map_less(&ring->ring, descriptor, settings)) {
+        set->lacked_memory = false;
+        set->lacked_sink = true;
+        set->failed_cpu = ring->cpu;
+    }
+    return false;
 }
 
 static bool open_on(struct event_set *set, const struct event_request *request, int32_t tid,
                     int32_t cpu, struct error *error)
 {
     struct open_event *event = vector_last(&set->events);
-    int descriptor = event_open_one(&event->attr, tid, cpu);
+    int descriptor = open_event(&event->attr, request->config3, tid, cpu);
     if (descriptor < 0) {
         set->failure = errno;
         return errno == ESRCH ||
@@ -217,6 +256,17 @@ const struct open_event *event_set_event_of(const struct event_set *set, uint64_
     return place ? &set->events.items[place - 1] : NULL;
 }
 
+static void enable_event(const struct open_event *event, bool enabled)
+{
+    VECTOR_EACH (descriptor, &event->descriptors)
+        ioctl(*descriptor, enabled ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE, 0);
+}
+
+void event_set_enable_source(const struct event_set *set, bool enabled)
+{
+    enable_event(&set->events.items[0], enabled);
+}
+
 void event_set_enable(const struct event_set *set, enum event_role role, bool enabled)
 {
     /* The source is first to stop and last to start, so that the others cover all of its trace. */
@@ -224,8 +274,7 @@ void event_set_enable(const struct event_set *set, enum event_role role, bool en
         const struct open_event *event =
             &set->events.items[enabled ? set->events.count - 1 - step : step];
         if (event->role == role && (enabled || !event->attr.context_switch))
-            VECTOR_EACH (descriptor, &event->descriptors)
-                ioctl(*descriptor, enabled ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE, 0);
+            enable_event(event, enabled);
     }
 }
 

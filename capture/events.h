@@ -18,11 +18,13 @@ enum event_role {
 
 struct event_request {
     struct perf_event_attr attr;
+    uint64_t config3; /* the files that we write lack it, since perf 6.1 would refuse them */
     const char *name;
     enum event_role role;
     const struct int_list *cpus;
     const char *filter; /* may be NULL */
     bool has_aux;       /* it must be the first of its role */
+    bool needs_sink;    /* so ENOMEM can mean that the CPU cannot be traced */
     bool on_any_thread; /* not only on the recorded ones */
 };
 
@@ -62,6 +64,8 @@ struct event_set {
     int32_t ring_counts[EVENT_ROLES];
     int failure;        /* errno of the last failure */
     bool lacked_memory; /* it was for want of memory for a ring */
+    bool lacked_sink;   /* or of a sink for `failed_cpu` */
+    int32_t failed_cpu;
 };
 
 /* Opens an event, disabled. Threads that have ended are passed over, unless all have. */
@@ -73,6 +77,8 @@ void event_set_close(struct event_set *set);
 const struct open_event *event_set_event_of(const struct event_set *set, uint64_t id);
 /* Switch records, once enabled, go on: only they say who is running when a trace starts again. */
 void event_set_enable(const struct event_set *set, enum event_role role, bool enabled);
+/* The first event alone, on every CPU. */
+void event_set_enable_source(const struct event_set *set, bool enabled);
 /* The kernel disables a trace that fills its AUX ring. This starts it again. */
 void event_set_restart_trace(const struct event_set *set, const struct cpu_ring *ring);
 /* Whether event_set_wait has seen the events of all recorded threads end. */

@@ -7,6 +7,7 @@ bool losses_count(struct losses *losses, const struct kernel_record *record, boo
     struct cursor body = cursor_from(record->body, sizeof(uint64_t));
     if (record->type == PERF_RECORD_LOST)
         *(is_tracking ? &losses->process_changes : &losses->records) += cursor_u64(&body);
+    losses->was_started |= record->type == PERF_RECORD_ITRACE_START;
     losses->throttles += record->type == PERF_RECORD_THROTTLE;
     if (record->type != PERF_RECORD_AUX)
         return false;
@@ -18,8 +19,12 @@ bool losses_count(struct losses *losses, const struct kernel_record *record, boo
     return flags & PERF_AUX_FLAG_TRUNCATED;
 }
 
-void losses_report(struct losses *losses, struct warnings *warnings)
+void losses_report(struct losses *losses, bool has_trace, struct warnings *warnings)
 {
+    /* A unit that another session holds on whole CPUs opens with no error, and never starts. */
+    if (losses->was_started && !has_trace)
+        warnings_add(warnings, "end any other branch trace, such as perf's with -a",
+                     "the program ran, but the trace unit gave no trace");
     if (losses->truncations)
         warnings_add(warnings,
                      "raise --buffer-size, write to a faster disk, or trace less with --filter or "

@@ -9,11 +9,12 @@ struct losses {
     uint64_t records, process_changes;
     uint64_t truncations, collisions, partials;
     uint64_t throttles;
+    bool was_started; /* the kernel tried to start a branch trace */
 };
 
 /* Returns whether the record says that the kernel stopped the trace for want of room. */
 bool losses_count(struct losses *losses, const struct kernel_record *record, bool is_tracking);
 /* Warns of each kind, with advice, and starts the counts again. */
-void losses_report(struct losses *losses, struct warnings *warnings);
+void losses_report(struct losses *losses, bool has_trace, struct warnings *warnings);
 
 #endif

@@ -5,6 +5,7 @@
 #include "capture/attach.h"
 #include "capture/flight/flight.h"
 #include "capture/losses.h"
+#include "capture/source/sinks.h"
 #include "capture/source/wakeups.h"
 #include "capture/target/bpf_programs.h"
 #include "capture/target/code_store.h"
@@ -36,6 +37,7 @@ struct recorder {
     struct record_file file;          /* a flight recorder has one open only while it saves */
     struct flight flight;
     struct losses losses;
+    struct sinks sinks;
     struct wakeup_filter wakeups;
     struct buffer records;
 
@@ -141,6 +143,15 @@ static bool is_wanted(struct recorder *recorder, const struct kernel_record *rec
            wakeup_filter_keeps(&recorder->wakeups, record, keep_change, recorder);
 }
 
+/* An AUX record of no size, with the flag by which TRBE says that it stopped while the CPU ran. */
+static void note_pause_before(struct recorder *recorder, const struct kernel_record *record)
+{
+    struct perf_origin origin = record->origin;
+    origin.time--;
+    origin.id = 0;
+    perf_writer_aux(recorder->file.writer, &origin, 0, 0, PERF_AUX_FLAG_COLLISION);
+}
+
 /* Returns whether the kernel stopped this CPU's trace. */
 static bool read_records(struct recorder *recorder, struct cpu_ring *ring)
 {
@@ -149,7 +160,14 @@ static bool read_records(struct recorder *recorder, struct cpu_ring *ring)
     struct cursor records = cursor_of(recorder->records.bytes, recorder->records.size);
     bool is_tracking = ring->role == ROLE_TRACKING, stopped = false;
     for (struct kernel_record record; kernel_record_next(&records, &record);) {
-        stopped |= losses_count(&recorder->losses, &record, is_tracking);
+        enum sink_news news =
+            is_tracking ? SINK_NO_NEWS : sinks_note(&recorder->sinks, ring, &record);
+        if (news == SINK_MISSED_THREAD)
+            note_pause_before(recorder, &record);
+        if (news == SINK_WRAPPED)
+            stopped = true;
+        else if (news != SINK_REFUSED)
+            stopped |= losses_count(&recorder->losses, &record, is_tracking);
         if (!is_wanted(recorder, &record))
             continue;
         struct process_change change;
@@ -194,6 +212,30 @@ static void read_rings(struct recorder *recorder, bool is_tracing)
         record_file_end_round(&recorder->file);
 }
 
+static uint64_t time_until_drain(struct recorder *recorder)
+{
+    return recorder->sinks.drains
+               ? sinks_time_left(&recorder->sinks, record_clock_now(&recorder->setup.clock))
+               : UINT64_MAX;
+}
+
+static void drain_sinks(struct recorder *recorder)
+{
+    struct record_setup *setup = &recorder->setup;
+    uint64_t start = record_clock_now(&setup->clock);
+    event_set_enable_source(&setup->events, false);
+    /* The next drain gets only the room that its ring has when the trace starts. */
+    VECTOR_EACH (ring, &setup->events.rings) {
+        struct perf_auxtrace trace;
+        if ((*ring)->ring.aux && ring_peek_aux(&(*ring)->ring, &trace) > (*ring)->ring.aux_size / 2)
+            copy_trace(recorder, *ring);
+    }
+    event_set_enable_source(&setup->events, true);
+    sinks_note_pause(&recorder->sinks, start, record_clock_now(&setup->clock));
+    read_rings(recorder, true);
+    sinks_end_pause(&recorder->sinks);
+}
+
 static void start_tracing(struct recorder *recorder)
 {
     recorder->flight.since = record_clock_now(&recorder->setup.clock);
@@ -232,6 +274,17 @@ static bool begin_file(struct recorder *recorder, const char *path, struct error
     return writer != NULL;
 }
 
+static void warn_if_tsc_is_unknown(struct recorder *recorder)
+{
+    const struct source *source = &recorder->setup.source;
+    if (source->kind == RECORD_PT && pmu_term(&source->pmu, &source->config, "tsc") &&
+        !record_clock_conversion(&recorder->setup.clock).mult)
+        warnings_add(recorder->warnings,
+                     "it does not with kvm-clock or an unstable TSC; see 'dmesg | grep -i tsc'",
+                     "the kernel does not relate the TSC to its own clock: times will be in ticks, "
+                     "and threads that share a CPU cannot be told apart");
+}
+
 static bool begin(struct recorder *recorder, struct error *error)
 {
     const struct record_options *options = recorder->options;
@@ -241,6 +294,9 @@ static bool begin(struct recorder *recorder, struct error *error)
     if (options->pids.count)
         VECTOR_EACH (pid, &recorder->target.processes.ids)
             code_store_hold_root(recorder->code, *pid);
+    sinks_watch(&recorder->sinks, &recorder->setup.source, &recorder->setup.events,
+                !options->snapshot);
+    warn_if_tsc_is_unknown(recorder);
     recorder->wakeups.woken_offset = recorder->setup.tracepoints.woken_offset;
     recorder->flight.limit = attach_history_size(&recorder->setup);
     if (!options->snapshot && !begin_file(recorder, options->output, error))
@@ -276,6 +332,7 @@ static void free_recorder(struct recorder *recorder)
     record_file_discard(&recorder->file);
     code_store_free(recorder->code);
     flight_free(&recorder->flight);
+    sinks_free(&recorder->sinks);
     trigger_free(&recorder->trigger);
     wakeup_filter_free(&recorder->wakeups);
     target_free(&recorder->target);
@@ -355,8 +412,10 @@ static enum save_cause step(struct recorder *recorder, struct trigger_hit *hit)
     uint64_t until = trigger_is_behind(&recorder->trigger)
                          ? now
                          : LESSER(recorder->next_tick, recorder->deadline);
+    uint64_t until_drain = time_until_drain(recorder);
+    uint64_t wait = LESSER(until - LESSER(now, until), until_drain);
     event_set_wait(&recorder->setup.events, recorder->signals,
-                   until > now ? (int)((until - now + MILLISECOND - 1) / MILLISECOND) : 0);
+                   (int)((wait + MILLISECOND - 1) / MILLISECOND));
     if (trigger_has_fired(&recorder->trigger, &recorder->setup.events, hit))
         return SAVED_ON_TRIGGER;
     check_for_detachment(recorder);
@@ -376,7 +435,12 @@ static enum save_cause step(struct recorder *recorder, struct trigger_hit *hit)
         return SAVED_AT_DEADLINE;
     }
     read_rings(recorder, true);
+    if (!time_until_drain(recorder))
+        drain_sinks(recorder);
     if (is_tick) {
+        if (recorder->sinks.wants_retry)
+            event_set_enable_source(&recorder->setup.events, true);
+        recorder->sinks.wants_retry = false;
         recorder->next_tick = now + TICK;
         if (recorder->file.writer)
             perf_writer_checkpoint(recorder->file.writer);
@@ -384,9 +448,11 @@ static enum save_cause step(struct recorder *recorder, struct trigger_hit *hit)
     return SAVED_NOT_YET;
 }
 
-static void report_problems(struct recorder *recorder)
+static void report_problems(struct recorder *recorder, const struct saved_file *saved)
 {
-    losses_report(&recorder->losses, recorder->warnings);
+    bool lacks_trace =
+        recorder->setup.source.kind == RECORD_PT && saved->size && !saved->trace_bytes;
+    losses_report(&recorder->losses, !lacks_trace, recorder->warnings);
     code_store_settle(recorder->code, recorder->warnings);
     if (recorder->trigger.lost)
         warnings_add(recorder->warnings, "trigger on a function that is called less often",
@@ -396,6 +462,18 @@ static void report_problems(struct recorder *recorder)
     if (recorder->setup.source.compresses_returns && code_store_saw_go(recorder->code))
         warnings_add(recorder->warnings, "record again with --terms noretcomp",
                      "Go code ran with return compression on, which its stack switches may defeat");
+}
+
+/* Readers can count the gaps, but not how long the sinks went unread. */
+static void report_sinks(struct recorder *recorder, uint64_t length)
+{
+    struct warnings losses = {0};
+    sinks_report(&recorder->sinks, length, &losses);
+    VECTOR_EACH (loss, &losses.list) {
+        warnings_add(recorder->warnings, loss->hint, "%s", loss->message);
+        perf_writer_caveat(recorder->file.writer, loss->message);
+    }
+    warnings_free(&losses);
 }
 
 static bool save(struct recorder *recorder, struct saved_file *saved, struct error *error)
@@ -410,12 +488,15 @@ static bool save(struct recorder *recorder, struct saved_file *saved, struct err
     saved->path = recorder->path =
         recorder->saved_files++ ? xasprintf("%s.%" PRIu64, options->output, recorder->saved_files)
                                 : xstrdup(options->output);
-    saved->covers = end - recorder->flight.since;
+    uint64_t length = end - recorder->flight.since;
+    saved->covers = (struct coverage){.end = end, .least = length, .most = length};
     if (options->snapshot) {
         if (!begin_file(recorder, saved->path, error))
             return false;
         saved->covers = flight_write(&recorder->flight, &recorder->file, end);
     }
+    saved->covers.has_one_sink = recorder->sinks.users.count && sinks_are_one(&recorder->sinks);
+    report_sinks(recorder, length);
     if (recorder->was_detached)
         perf_writer_ended_early(recorder->file.writer, DETACHED);
     return record_file_finish(&recorder->file, saved, error);
@@ -436,7 +517,7 @@ bool recorder_save_next(struct recorder *recorder, struct saved_file *saved, str
     } else {
         stop_recording(recorder);
     }
-    report_problems(recorder);
+    report_problems(recorder, saved);
     return written;
 }
 

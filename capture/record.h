@@ -78,12 +78,20 @@ struct trigger_hit {
     uint64_t duration; /* of the slow call */
 };
 
+/* For how many nanoseconds before its end no CPU has overwritten a file's trace. Where the recorder
+ * cannot tell, it gives bounds. */
+struct coverage {
+    uint64_t end; /* on the recording's clock */
+    uint64_t least, most;
+    bool has_one_sink; /* all trace came through one CoreSight sink */
+};
+
 struct saved_file {
     const char *path; /* valid until the next call on the recorder */
     enum save_cause cause;
     struct trigger_hit hit;
     uint64_t size, trace_bytes, samples;
-    uint64_t covers; /* nanoseconds that no CPU has overwritten; 0 if the trace cannot tell */
+    struct coverage covers;
 };
 
 struct recorder;

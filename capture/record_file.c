@@ -75,6 +75,17 @@ static void describe_clock(struct perf_writer *writer, struct record_clock *cloc
     buffer_u64(section, now);
 }
 
+static void describe_untraced_cpus(struct perf_writer *writer, const struct source *source)
+{
+    size_t count = source->watched_cpus.ids.count - source->cpus.ids.count;
+    if (!count)
+        return;
+    char *text = xasprintf("%zu of %zu CPUs could not be traced: what ran there is missing", count,
+                           source->watched_cpus.ids.count);
+    perf_writer_caveat(writer, text);
+    free(text);
+}
+
 static void describe_hardware(struct perf_writer *writer, const struct record_setup *setup)
 {
     const struct source *source = &setup->source;
@@ -85,6 +96,7 @@ static void describe_hardware(struct perf_writer *writer, const struct record_se
         source_describe_pt(source, setup->options, &conversion, writer);
     else
         source_describe_coresight(source, setup->options, writer);
+    describe_untraced_cpus(writer, source);
     struct buffer *section = perf_writer_feature(writer, PERF_FEATURE_PMU_MAPPINGS);
     buffer_u32(section, 1);
     buffer_u32(section, source->pmu.type);

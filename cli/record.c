@@ -6,6 +6,7 @@
 #include "cli/message.h"
 #include "cli/options.h"
 #include "cli/overflows.h"
+#include "cli/snapshot_reach.h"
 
 #include <stdio.h>
 #include <sys/wait.h>
@@ -279,9 +280,11 @@ static void announce_file(const struct record_options *options, enum record_sour
                  source == RECORD_PT ? "Intel PT" : "CoreSight");
     if (options->snapshot)
         announce_cause(options, saved);
-    message_note("wrote %s (%s): %s; it covers %s%s", saved->path, text_size(saved->size).text,
-                 content, options->snapshot && saved->covers ? "the last " : "",
-                 saved->covers ? text_duration(saved->covers).text : "a time that it cannot tell");
+    uint64_t covered = saved->covers.least;
+    message_note("wrote %s (%s): %s; it covers %s%s%s", saved->path, text_size(saved->size).text,
+                 content, covered && covered != saved->covers.most ? "at least " : "",
+                 options->snapshot && covered ? "the last " : "",
+                 covered ? text_duration(covered).text : "a time that it cannot tell");
 }
 
 static int record_natively(const struct record_options *options)
@@ -299,6 +302,8 @@ static int record_natively(const struct record_options *options)
         written = recorder_save_next(recorder, &saved, &error);
         if (written && recorder_source(recorder) == RECORD_PT)
             overflows_warn(saved.path, &warnings);
+        if (written)
+            snapshot_reach_measure(&saved);
         message_warnings(&warnings);
         if (written)
             announce_file(options, recorder_source(recorder), &saved);

@@ -1,77 +1,7 @@
 #!/bin/bash
-# Hardware capture, against made-up sysfs trees and a stand-in for the drivers.
-# shellcheck source=tests/lib/record.sh
-. "$(dirname "$0")/lib/record.sh"
-
-# put FOLDER NAME=TEXT...
-put() {
-    local folder=$1 pair
-    shift
-    mkdir -p "$folder"
-    for pair; do echo "${pair#*=}" >"$folder/${pair%%=*}"; done
-}
-
-new_pmu() {
-    export SYSFS_PATH=$PWD/sys
-    rm -rf sys
-    PMU=sys/bus/event_source/devices/$1
-    put "$PMU" type=77 nr_addr_filters=2
-    put sys/devices/system/cpu {online,possible,present}="$(cat /sys/devices/system/cpu/online)"
-}
-
-# pt_machine broadwell|skylake|atom
-pt_machine() {
-    new_pmu intel_pt
-    put "$PMU" max_nonturbo_ratio=24 tsc_art_ratio=200:2
-    put "$PMU/format" pt=config:0 cyc=config:1 pwr_evt=config:4 fup_on_ptw=config:5 mtc=config:9 \
-        tsc=config:10 noretcomp=config:11 ptw=config:12 branch=config:13 mtc_period=config:14-17 \
-        cyc_thresh=config:19-22 psb_period=config:24-27
-    put "$PMU/caps" psb_cyc=1 mtc=1 mtc_periods=249 cycle_thresholds=3fff psb_periods=3f ptwrite=0 \
-        power_event_trace=0 topa_output=1 topa_multiple_entries=1
-    case $1 in
-    broadwell) put "$PMU/caps" {psb_cyc,mtc,mtc_periods,cycle_thresholds,psb_periods}=0 ;;
-    atom) put "$PMU/caps" mtc_periods=240 cycle_thresholds=f10 psb_periods=3 ptwrite=1 ;;
-    esac
-}
-
-# coresight_machine etm3|etm4|ete. The ETMv4 is a Cortex-A53's; with ETE, the kernel is at EL2.
-coresight_machine() {
-    new_pmu cs_etm
-    put "$PMU/format" cycacc=config:12 contextid=config:14 contextid1=config:14 contextid2=config:15 \
-        timestamp=config:28 retstack=config:29 sinkid=config2:0-31
-    put "$PMU/sinks" tmc_etr0=0x9a1c3f07 tmc_etf0=0x51b0e2d4
-    local folder
-    for folder in /sys/devices/system/cpu/cpu[0-9]*; do
-        folder=$PMU/${folder##*/}
-        if [ "$1" = etm3 ]; then
-            put "$folder/mgmt" etmccer=0x344008f2 etmidr=0x410cf250
-            continue
-        fi
-        put "$folder/trcidr" trcidr0=0x28000ea1 trcidr1=0x4100f403 trcidr2=0x488 trcidr8=0x0
-        put "$folder/mgmt" trcauthstatus=0xcc trcdevarch=0x47704a13
-        [ "$1" = ete ] || continue
-        put "$folder/trcidr" trcidr1=0x4100fff0 trcidr2=0xc0001088
-        put "$folder/mgmt" trcdevarch=0x47705a13
-        put "$PMU/format" contextid=config:15
-        put "$PMU" kernel_is_at_el2=1
-    done
-}
-
-need_stand_in() {
-    need_perf_events
-    need cc
-    local source=$ROOT/tests/programs/standin
-    [ -f "$FIXTURES/hold" ] || cc -D_GNU_SOURCE -fPIE -pie -o "$FIXTURES/hold" "$source/hold.c"
-    [ -f "$FIXTURES/standin.so" ] ||
-        cc -O1 -D_GNU_SOURCE -shared -fPIC -o "$FIXTURES/standin.so" \
-            "$source"/{driver,unit}.c -lipt -ldl -pthread ||
-        skip "the stand-in needs libipt-dev"
-}
-
-with_stand_in() {
-    timeout -k 5 60 env LD_PRELOAD="$FIXTURES/standin.so" \
-        ASAN_OPTIONS="${ASAN_OPTIONS:-}:verify_asan_link_order=0" backtrail "$@"
-}
+# Intel PT and LBR capture, against made-up sysfs trees and a stand-in for the drivers.
+# shellcheck source=tests/lib/stand_in.sh
+. "$(dirname "$0")/lib/stand_in.sh"
 
 # feed CASE OPTION...: records a command that maps the case's code while its real trace is produced.
 feed() {
@@ -85,10 +15,6 @@ feed() {
     aux-bytes "$case/perf.data" >trace.pt
     STAND_IN_TRACE=trace.pt with_stand_in record --timing none "$@" -- \
         "$FIXTURES/hold" "$case/image.elf" 2>log || fail "$(cat log)"
-}
-
-attribute() {
-    awk -v name="$1" '$1 == name { print $2 }' attribute
 }
 
 # expect_like_perf EVENT [OPTION...]: perf builds the attribute that the stand-in last saw.
@@ -108,14 +34,6 @@ expect_like_perf() {
         expect_equal "$value" "$(awk -v name="$name" '$1 == name { v = $2 } END { print v ? v : 0 }' \
             perf.attribute)" "$name of $event"
     done <attribute
-}
-
-same_bytes() {
-    aux-bytes "$1" >recorded
-    local size
-    size=$(stat -c %s "$2")
-    cmp -n "$size" recorded "$2"
-    expect_equal "$((($(stat -c %s recorded) - size + 8) / 8))" 1 "more than padding in $1"
 }
 
 perf_ips() {
@@ -310,65 +228,41 @@ test_each_snapshot_has_only_its_own_trace() {
     same_bytes perf.data.2 last
 }
 
-test_coresight_attribute_and_header() {
+test_missing_tsc_conversion_is_named() {
     need_stand_in
-    local machine config ids=1
-    while read -r machine config; do
-        coresight_machine "$machine"
-        with_stand_in record -- true 2>log
-        # Outside the first PID namespace the driver gives no thread ids, so none are asked for.
-        [ "$(readlink /proc/self/ns/pid)" = 'pid:[4026531836]' ] || ids=0
-        expect_equal "$(attribute config)" "$(printf %#x $((ids ? config : 1 << 28)))" "$machine"
-        perf script -D -i perf.data >"$machine.dump"
-    done <<-END
-		etm3 0x10000000
-		etm4 0x10004000
-		ete 0x10008000
-	END
-    expect_match etm3.dump 'ETMIDR\s+410cf250'
-    expect_match etm4.dump 'Magic number\s+4040404040404040'
-    expect_match etm4.dump "TRCCONFIGR\s+$(printf %x $((0x800 | ids * 0x40)))$"
-    expect_match etm4.dump 'TRCIDR1\s+4100f403'
-    expect_match ete.dump "TRCCONFIGR\s+$(printf %x $((0x800 | ids * 0x8080)))$"
-    expect_match ete.dump 'TRCDEVARCH\s+47705a13'
+    pt_machine skylake
+    STAND_IN_FAIL=tsc with_stand_in record -- true 2>log
+    expect_match log 'warning: the kernel does not relate the TSC'
+    STAND_IN_FAIL=tsc with_stand_in record --timing none -- true 2>log
+    expect_no_match log warning
 }
 
-test_coresight_sinks_and_missing_features() {
+test_unit_that_never_starts_is_named() {
     need_stand_in
-    coresight_machine etm4
-    with_stand_in record --sink tmc_etf0 --timing fine -- true
-    expect_equal "$(attribute config2)" 0x51b0e2d4 sink
-    expect_equal $(($(attribute config) >> 12 & 1)) 1 cycacc
-    expect_exit 1 with_stand_in record --sink tmc_etb9 -- true
-    expect_match stderr 'the sinks are: tmc_etf0, tmc_etr0'
-    put "$PMU/cpu0/trcidr" trcidr0=0xea1
-    with_stand_in record -- true 2>log
-    expect_match log 'no timestamps'
-    rm -r "$PMU/sinks"
-    expect_exit 1 with_stand_in record -- true
-    expect_match stderr 'no sink'
-    rm -r "$PMU"/cpu*
-    expect_exit 1 with_stand_in record -- true
-    expect_match stderr 'CPU 0 has no CoreSight trace unit'
+    pt_machine skylake
+    STAND_IN_FAIL=held with_stand_in record -- true 2>log
+    expect_match log 'warning: the program ran, but the trace unit gave no trace'
 }
 
-test_coresight_frames_pass_through_both_kinds_of_ring() {
+test_lbr_call_stack_is_read_by_perf() {
     need_stand_in
-    need_corpus
-    coresight_machine etm4
-    head -c 200K "$CORPUS"/coresight/cc1-etmv4/cstrace.bin >frames
-    mkfifo running
-    STAND_IN_TRACE=frames with_stand_in record -m 16K -- cat running
-    same_bytes perf.data frames
-    STAND_IN_TRACE=frames with_stand_in record -m 32K --snapshot -- cat running 2>log
-    tail -c 32K frames >last
-    same_bytes perf.data last
-    expect_match log 'covers the last'
-    # perf reads each fragment by its AUX record, and complains of one that lies outside the trace.
-    perf script -D >dump 2>&1
-    expect_no_match dump "Couldn't find auxtrace"
-    expect_equal "$(sed -nE 's/.*CoreSight ETMV4I Trace data: size (0x[0-9a-f]+).*/\1/p' dump |
-        { total=0; while read -r size; do total=$((total + size)); done; echo $total; })" 32768 'bytes read'
+    need nm
+    cc -O1 -no-pie -o frameless "$ROOT/tests/programs/frameless/frameless.c"
+    local main middle compare program
+    read -r compare main middle < <(nm frameless | awk '$3 ~ /^(compare|main|middle)$/ { print $1 }' | xargs)
+    ./frameless 1000000 &
+    program=$!
+    await test -e ready
+    STAND_IN_LBR="$compare $middle $compare $main $middle" \
+        with_stand_in record --source=sample --call-graph lbr --duration 10ms -p $program
+    kill $program
+    stacks perf.data
+    expect_match stacks '^frameless;main;middle;compare$'
+    perf record -vv --call-graph lbr -o /dev/null true >perf.log 2>&1 || true
+    expect_equal "$(perf evlist -v | sed -nE 's/^cycles:u:.* branch_sample_type: ([A-Z_|]+).*/\1/p')" \
+        "$(awk '$1 == "branch_sample_type" { print $2; exit }' perf.log)" 'the kind of branches'
+    backtrail export -o out.folded
+    expect_match out.folded 'main;middle;compare '
 }
 
 run_tests

@@ -20,8 +20,8 @@ struct excerpt {
     size_t skipped;  /* bytes of `trace` that are too old */
     uint64_t offset; /* of `trace` in the AUX ring */
     uint64_t from;   /* no record before this is written */
-    uint64_t oldest; /* the time of its first trace; 0 if unknown */
-    bool is_cut;     /* the CPU had more before `oldest` */
+    /* Its trace is whole from some time between these two. */
+    uint64_t whole_earliest, whole_latest;
 };
 
 static struct cursor records_of(const struct cpu_history *history)
@@ -90,22 +90,32 @@ static void write_kernel_changes(const struct flight *flight, struct record_file
         perf_writer_caveat(file->writer, "the kernel changed its code too often to keep up with");
 }
 
+static void set_whole_from(struct excerpt *excerpt, uint64_t earliest, uint64_t latest)
+{
+    excerpt->whole_earliest = GREATER(excerpt->whole_earliest, earliest);
+    excerpt->whole_latest = GREATER(excerpt->whole_latest, latest);
+}
+
 /* Trace from before the oldest switch record could not be given to a thread, so it goes. */
-static void date_pt(struct excerpt *excerpt, const struct time_conversion *conversion)
+static void date_pt(struct excerpt *excerpt, bool has_lapped,
+                    const struct time_conversion *conversion)
 {
     struct cursor trace = cursor_of(excerpt->trace.bytes, excerpt->trace.size);
     size_t offset;
     uint64_t time;
-    if (!pt_start_find(trace, conversion, source_reference(), 0, &offset, &time))
+    if (!pt_start_find(trace, conversion, source_reference(), 0, &offset, &time)) {
+        set_whole_from(excerpt, 0, has_lapped ? UINT64_MAX : 0);
         return;
-    excerpt->oldest = time;
-    if (time >= excerpt->from)
+    }
+    if (time < excerpt->from) {
+        bool has_newer =
+            pt_start_find(trace, conversion, source_reference(), excerpt->from, &offset, &time);
+        excerpt->skipped = has_newer ? offset : trace.left;
+        time = has_newer ? time : excerpt->from;
+    } else if (!has_lapped) {
         return;
-    excerpt->is_cut = true;
-    bool has_newer =
-        pt_start_find(trace, conversion, source_reference(), excerpt->from, &offset, &time);
-    excerpt->skipped = has_newer ? offset : trace.left;
-    excerpt->oldest = has_newer ? time : excerpt->from;
+    }
+    set_whole_from(excerpt, time, time);
 }
 
 /* Cuts the fragment that an AUX record describes, by its end and size, to what the excerpt holds.
@@ -117,18 +127,34 @@ static uint64_t fragment_in(const struct excerpt *excerpt, struct cursor body, u
     return *end > start ? LESSER(size, *end - start) : 0;
 }
 
-/* CoreSight's trace is dated by the AUX record of each fragment, and unreadable without it. */
+/* The driver writes this over the start of a fragment whose sink has wrapped. It is the only sign,
+ * since a snapshot's AUX records are never flagged as truncated. */
+static bool has_barrier_at(const struct excerpt *excerpt, uint64_t offset)
+{
+    static const uint32_t barrier[] = {0x7fffffff, 0x7fffffff, 0x7fffffff, 0x7fffffff};
+    struct cursor trace = cursor_of(excerpt->trace.bytes, excerpt->trace.size);
+    struct cursor start = cursor_slice(trace, offset - excerpt->offset, sizeof barrier);
+    return start.left && memcmp(start.at, barrier, sizeof barrier) == 0;
+}
+
+/* CoreSight's trace is unreadable without the AUX record of each fragment, whose time is the
+ * fragment's end. So the trace is whole after the last fragment that is not. */
 static void date_coresight(struct excerpt *excerpt, const struct cpu_history *history)
 {
+    bool has_kept = false;
+    set_whole_from(excerpt, excerpt->from, excerpt->from);
     struct cursor records = records_of(history);
     for (struct kernel_record record; kernel_record_next(&records, &record);) {
-        uint64_t end, size = fragment_in(excerpt, record.body, &end);
-        if (record.type != PERF_RECORD_AUX || record.origin.time < excerpt->from || !size)
+        struct cursor size_field = cursor_from(record.body, sizeof(uint64_t));
+        uint64_t size = cursor_u64(&size_field), time = record.origin.time, end;
+        if (record.type != PERF_RECORD_AUX || !size || time < excerpt->from)
             continue;
-        excerpt->skipped = LESSER(end - size - excerpt->offset, excerpt->trace.size);
-        excerpt->is_cut |= excerpt->skipped != 0;
-        excerpt->oldest = record.origin.time;
-        return;
+        uint64_t kept = fragment_in(excerpt, record.body, &end);
+        if (kept < size || has_barrier_at(excerpt, end - size))
+            set_whole_from(excerpt, kept ? 0 : time, time);
+        if (kept && !has_kept)
+            excerpt->skipped = LESSER(end - kept - excerpt->offset, excerpt->trace.size);
+        has_kept |= kept != 0;
     }
 }
 
@@ -139,14 +165,13 @@ static void take_excerpt(struct excerpt *excerpt, struct flight *flight, struct 
     trim(history, flight->limit, flight->processes.folded_until);
     excerpt->from = GREATER(history->forgotten_until, flight->processes.folded_until);
     if (!ring->ring.aux) {
-        excerpt->is_cut = excerpt->from > flight->since;
-        excerpt->oldest = GREATER(excerpt->from, flight->since);
+        set_whole_from(excerpt, excerpt->from, excerpt->from);
         return;
     }
-    excerpt->is_cut = ring_take_last_aux(&ring->ring, &excerpt->trace, &excerpt->offset);
+    bool has_lapped = ring_take_last_aux(&ring->ring, &excerpt->trace, &excerpt->offset);
     struct time_conversion conversion = record_clock_conversion(&setup->clock);
     if (setup->source.kind == RECORD_PT)
-        date_pt(excerpt, &conversion);
+        date_pt(excerpt, has_lapped, &conversion);
     else
         date_coresight(excerpt, history);
 }
@@ -161,7 +186,7 @@ static void write_aux_record(struct record_file *file, const struct excerpt *exc
     if (file->setup->source.kind == RECORD_PT) {
         if (flags != PERF_AUX_FLAG_OVERWRITE)
             record_file_add(file, record);
-    } else if (size) {
+    } else if (size || flags & PERF_AUX_FLAG_TRUNCATED) {
         perf_writer_aux(file->writer, &record->origin, end, size, flags);
     }
 }
@@ -193,21 +218,36 @@ static void write_excerpt(struct record_file *file, const struct excerpt *excerp
     record_file_add_trace(file, ring, &trace);
 }
 
-uint64_t flight_write(struct flight *flight, struct record_file *file, uint64_t end)
+/* A fragment began no earlier than the end of the one before, which may be in any CPU's ring. */
+static uint64_t last_fragment_before(const struct flight *flight, uint64_t time)
+{
+    uint64_t last = 0;
+    VECTOR_EACH (history, &flight->histories) {
+        struct cursor records = records_of(history);
+        for (struct kernel_record record; kernel_record_next(&records, &record);)
+            if (record.type == PERF_RECORD_AUX && record.origin.time < time)
+                last = GREATER(last, record.origin.time);
+    }
+    return last;
+}
+
+struct coverage flight_write(struct flight *flight, struct record_file *file, uint64_t end)
 {
     const struct record_setup *setup = file->setup;
     struct excerpt *excerpts =
         xcalloc((size_t)setup->events.ring_counts[ROLE_TRACE], sizeof *excerpts);
-    uint64_t whole_from = flight->since, earliest = end;
+    uint64_t whole_from = flight->since, whole_earliest = whole_from, earliest = end;
     VECTOR_EACH (ring, &setup->events.rings) {
         if ((*ring)->role != ROLE_TRACE)
             continue;
         struct excerpt *excerpt = &excerpts[(*ring)->index];
         take_excerpt(excerpt, flight, *ring, setup);
-        if (excerpt->is_cut)
-            whole_from = GREATER(whole_from, excerpt->oldest ? excerpt->oldest : end);
+        whole_from = GREATER(whole_from, excerpt->whole_latest);
+        whole_earliest = GREATER(whole_earliest, excerpt->whole_earliest);
         earliest = LESSER(earliest, GREATER(excerpt->from, flight->since));
     }
+    if (setup->source.kind == RECORD_CORESIGHT)
+        whole_earliest = GREATER(whole_earliest, last_fragment_before(flight, whole_from));
     /* Samples that some CPUs no longer have would pass for threads that did not run. */
     bool is_sampled = !source_is_hardware(&setup->source);
     process_log_replay(&flight->processes, is_sampled ? whole_from : earliest,
@@ -223,7 +263,9 @@ uint64_t flight_write(struct flight *flight, struct record_file *file, uint64_t 
         buffer_free(&excerpt->trace);
     }
     free(excerpts);
-    return end - LESSER(whole_from, end);
+    return (struct coverage){.end = end,
+                             .least = end - LESSER(whole_from, end),
+                             .most = end - LESSER(whole_earliest, end)};
 }
 
 void flight_free(struct flight *flight)

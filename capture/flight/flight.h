@@ -21,8 +21,8 @@ void flight_add(struct flight *flight, const struct cpu_ring *ring,
 /* Takes a TEXT_POKE, KSYMBOL or BPF_EVENT record, which every later snapshot needs. */
 void flight_add_kernel_change(struct flight *flight, const struct kernel_record *record);
 /* With the trace disabled at `end` and the rings read: writes the last moments, and forgets them.
- * Returns how long they last, as for saved_file.covers. */
-uint64_t flight_write(struct flight *flight, struct record_file *file, uint64_t end);
+ * Returns how long they last. */
+struct coverage flight_write(struct flight *flight, struct record_file *file, uint64_t end);
 void flight_free(struct flight *flight);
 
 #endif

@@ -3,10 +3,13 @@
 #include "capture/source/source.h"
 #include "capture/system_file.h"
 
+#include <inttypes.h>
+
 #define MAGIC(byte) (UINT64_C(0x0101010101010101) * (byte))
 
 enum {
-    HEADER_VERSION = 1, /* perf 6.1 reads no later one */
+    HEADER_VERSION = 1,    /* perf 6.1 reads no later one */
+    LEGACY_TRACE_IDS = 48, /* the even ones from 0x10 that are not reserved */
     CONFIG_BRANCH_BROADCAST = 1 << 3,
     CONFIG_CYCLES = 1 << 4,
     CONFIG_CONTEXT_ID = 1 << 6,
@@ -87,7 +90,7 @@ static bool choose_sink(struct source *source, const char *name, struct error *e
     struct name_list sinks = system_folder_list("%s/sinks", pmu->folder);
     int64_t id = name ? system_file_number(16, -1, "%s/sinks/%s", pmu->folder, name) : 0;
     bool chosen = sinks.names.count && id >= 0 &&
-                  (!name || pmu_set_term(pmu, &source->attr, "sinkid", (uint64_t)id));
+                  (!name || pmu_set_term(pmu, &source->config, "sinkid", (uint64_t)id));
     if (!sinks.names.count) {
         error_format(error, "CoreSight has no sink to put the trace in");
         error_add_hint(error, "load a driver: sudo modprobe -a coresight-tmc coresight-trbe");
@@ -101,40 +104,54 @@ static bool choose_sink(struct source *source, const char *name, struct error *e
     return chosen;
 }
 
+/* The driver withholds thread ids if the traced thread is in one, wherever the recorder is. */
+static bool has_own_pid_namespace(const struct record_options *options)
+{
+    bool has = host_has_own_pid_namespace();
+    VECTOR_EACH (pid, &options->pids) {
+        char *path = xasprintf("/proc/%" PRIu64 "/status", *pid);
+        char *ids = system_file_field(path, "NSpid"); /* one for each namespace */
+        has |= strchr(ids, '\t') != NULL;
+        free(ids);
+        free(path);
+    }
+    return has;
+}
+
 bool source_configure_coresight(struct source *source, const struct record_options *options,
                                 struct warnings *warnings, struct error *error)
 {
     const struct pmu *pmu = &source->pmu;
-    struct perf_event_attr *attr = &source->attr;
+    struct pmu_config *config = &source->config;
     if (!keep_traceable_cpus(source, warnings, error) || !choose_sink(source, options->sink, error))
         return false;
     if (options->timing != TIMING_NONE &&
-        !(every_cpu(source, has_timestamps) && pmu_set_term(pmu, attr, "timestamp", 1)))
+        !(every_cpu(source, has_timestamps) && pmu_set_term(pmu, config, "timestamp", 1)))
         warnings_add(warnings, NULL,
                      "the trace units have no timestamps: calls will have no times");
     if (options->timing == TIMING_FINE && every_cpu(source, has_cycle_counts))
-        pmu_set_term(pmu, attr, "cycacc", 1);
-    /* The driver withholds thread ids from other PID namespaces. */
+        pmu_set_term(pmu, config, "cycacc", 1);
+    bool is_contained = has_own_pid_namespace(options);
     if (host_has_own_pid_namespace() || !every_cpu(source, has_thread_ids) ||
-        !pmu_set_term(pmu, attr, "contextid", 1))
-        warnings_add(warnings, host_has_own_pid_namespace() ? "record from the host" : NULL,
+        !pmu_set_term(pmu, config, "contextid", 1) || is_contained)
+        warnings_add(warnings, is_contained ? "run the container with --pid=host" : NULL,
                      "the trace will carry no thread ids: threads are told apart by time alone");
-    return pmu_set_terms(pmu, attr, options->terms, error);
+    return pmu_set_terms(pmu, config, options->terms, error);
 }
 
 /* TRCCONFIGR, as the driver will set it. */
 static uint64_t etm4_configuration(const struct source *source, int32_t cpu)
 {
     const struct pmu *pmu = &source->pmu;
-    const struct perf_event_attr *attr = &source->attr;
+    const struct pmu_config *config = &source->config;
     const char *el1_term = kernel_is_at_el2(pmu) ? "contextid1" : "contextid";
     bool has_return_stack = read_register(source, cpu, "trcidr/trcidr0") >> 9 & 1;
-    return (pmu_term(pmu, attr, "branch_broadcast") ? CONFIG_BRANCH_BROADCAST : 0) |
-           (pmu_term(pmu, attr, "cycacc") ? CONFIG_CYCLES : 0) |
-           (pmu_term(pmu, attr, el1_term) ? CONFIG_CONTEXT_ID : 0) |
-           (pmu_term(pmu, attr, "contextid2") ? CONFIG_VMID_FROM_CONTEXT_ID : 0) |
-           (pmu_term(pmu, attr, "timestamp") ? CONFIG_TIMESTAMPS : 0) |
-           (pmu_term(pmu, attr, "retstack") && has_return_stack ? CONFIG_RETURN_STACK : 0);
+    return (pmu_term(pmu, config, "branch_broadcast") ? CONFIG_BRANCH_BROADCAST : 0) |
+           (pmu_term(pmu, config, "cycacc") ? CONFIG_CYCLES : 0) |
+           (pmu_term(pmu, config, el1_term) ? CONFIG_CONTEXT_ID : 0) |
+           (pmu_term(pmu, config, "contextid2") ? CONFIG_VMID_FROM_CONTEXT_ID : 0) |
+           (pmu_term(pmu, config, "timestamp") ? CONFIG_TIMESTAMPS : 0) |
+           (pmu_term(pmu, config, "retstack") && has_return_stack ? CONFIG_RETURN_STACK : 0);
 }
 
 static void describe_cpu(const struct source *source, int32_t cpu, struct buffer *out)
@@ -152,7 +169,7 @@ static void describe_cpu(const struct source *source, int32_t cpu, struct buffer
     /* For ETMv3, the attribute's bits are those of ETMCR. */
     buffer_u64(out, is_v4 ? etm4_configuration(source, cpu) : source->attr.config);
     /* The trace ID of older kernels. Newer ones say theirs in HW_ID records. */
-    buffer_u64(out, 0x10 + 2 * (uint64_t)cpu);
+    buffer_u64(out, 0x10 + 2 * (uint64_t)(cpu % LEGACY_TRACE_IDS));
     for (size_t i = 0; i < count; i++) {
         int64_t value = read_register(source, cpu, (is_v4 ? etm4_registers : etm3_registers)[i]);
         buffer_u64(out, (uint64_t)GREATER(value, 0));

@@ -37,7 +37,7 @@ static void set_nearest(struct source *source, const char *term, const char *cho
     uint64_t valid = pmu_capability(&source->pmu, choices);
     uint64_t below = valid & ((UINT64_C(2) << wanted) - 1);
     if (valid)
-        pmu_set_term(&source->pmu, &source->attr, term,
+        pmu_set_term(&source->pmu, &source->config, term,
                      (uint64_t)(below ? 63 - __builtin_clzll(below) : __builtin_ctzll(valid)));
 }
 
@@ -49,13 +49,13 @@ static void set_timing(struct source *source, enum record_timing timing)
         set_nearest(source, "psb_period", "psb_periods", PSB_PERIOD);
     if (timing == TIMING_NONE)
         return;
-    pmu_set_term(pmu, &source->attr, "tsc", 1);
+    pmu_set_term(pmu, &source->config, "tsc", 1);
     if (pmu_capability(pmu, "mtc") && pmu_capability(pmu, "mtc_periods")) {
-        pmu_set_term(pmu, &source->attr, "mtc", 1);
+        pmu_set_term(pmu, &source->config, "mtc", 1);
         set_nearest(source, "mtc_period", "mtc_periods", MTC_PERIOD);
     }
     if (has_cycles && timing != TIMING_COARSE) {
-        pmu_set_term(pmu, &source->attr, "cyc", 1);
+        pmu_set_term(pmu, &source->config, "cyc", 1);
         set_nearest(source, "cyc_thresh", "cycle_thresholds",
                     timing == TIMING_FINE ? 0 : CYCLE_THRESHOLD);
     }
@@ -64,9 +64,9 @@ static void set_timing(struct source *source, enum record_timing timing)
 static bool check_rule(const struct source *source, const struct rule *rule, struct error *error)
 {
     const struct pmu *pmu = &source->pmu;
-    uint64_t value = pmu_term(pmu, &source->attr, rule->term);
+    uint64_t value = pmu_term(pmu, &source->config, rule->term);
     /* Zero turns a term off, except that it is one of the periods of MTC. */
-    if (!value && !(strcmp(rule->term, "mtc_period") == 0 && pmu_term(pmu, &source->attr, "mtc")))
+    if (!value && !(strcmp(rule->term, "mtc_period") == 0 && pmu_term(pmu, &source->config, "mtc")))
         return true;
     if (!pmu_capability(pmu, rule->capability)) {
         error_format(error, "this CPU's Intel PT does not support %s", rule->term);
@@ -88,22 +88,22 @@ bool source_configure_pt(struct source *source, const struct record_options *opt
                          bool may_run_go, struct error *error)
 {
     const struct pmu *pmu = &source->pmu;
-    struct perf_event_attr *attr = &source->attr;
+    struct pmu_config *config = &source->config;
     if (options->sink)
         return error_set(error, "--sink is for CoreSight, and this machine has Intel PT");
     /* A driver that lacks these two always traces branches. */
-    if (pmu_set_term(pmu, attr, "pt", 1))
-        pmu_set_term(pmu, attr, "branch", 1);
-    pmu_set_term(pmu, attr, "noretcomp", may_run_go);
+    if (pmu_set_term(pmu, config, "pt", 1))
+        pmu_set_term(pmu, config, "branch", 1);
+    pmu_set_term(pmu, config, "noretcomp", may_run_go);
     set_timing(source, options->timing);
-    attr->exclude_guest = system_file_number(10, 0, "%s/module/kvm_intel/parameters/pt_mode",
-                                             host_sysfs()) == KVM_MODE_HOST_GUEST;
-    if (!pmu_set_terms(pmu, attr, options->terms, error))
+    source->attr.exclude_guest = system_file_number(10, 0, "%s/module/kvm_intel/parameters/pt_mode",
+                                                    host_sysfs()) == KVM_MODE_HOST_GUEST;
+    if (!pmu_set_terms(pmu, config, options->terms, error))
         return false;
     for (size_t i = 0; i < COUNT_OF(rules); i++)
         if (!check_rule(source, &rules[i], error))
             return false;
-    source->compresses_returns = !pmu_term(pmu, attr, "noretcomp");
+    source->compresses_returns = !pmu_term(pmu, config, "noretcomp");
     return true;
 }
 

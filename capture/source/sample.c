@@ -69,6 +69,11 @@ bool source_configure_sample(struct source *source, const struct record_options 
         use_cycles_with_branches(attr, frequency);
     else
         use_timer(attr, frequency);
+#ifdef __aarch64__
+    /* A leaf function's caller is in the link register, and in no frame. */
+    attr->sample_type |= PERF_SAMPLE_REGS_USER;
+    attr->sample_regs_user = BIT(PERF_REG_ARM64_LR);
+#endif
     if (options->call_graph == CALL_GRAPH_DWARF)
         copy_stack(attr, options->call_graph_limit);
     else

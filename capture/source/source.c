@@ -51,10 +51,12 @@ static bool no_hardware(enum record_source wanted, struct error *error)
 bool source_configure(struct source *source, const struct record_options *options, bool may_run_go,
                       struct warnings *warnings, struct error *error)
 {
-    *source = (struct source){.kind = options->source};
+    *source = (struct source){.kind = options->source, .sink = options->sink};
     source->attr.exclude_kernel = source->attr.exclude_hv = !options->kernel;
     if (!choose_cpus(source, options, error))
         return false;
+    VECTOR_EACH (cpu, &source->cpus.ids)
+        vector_push(&source->watched_cpus.ids, *cpu);
     if (options->source == RECORD_SAMPLE)
         return source_configure_sample(source, options, error);
     if (options->source == RECORD_HARDWARE)
@@ -66,9 +68,12 @@ bool source_configure(struct source *source, const struct record_options *option
     if (source->kind == RECORD_PT ? !source_configure_pt(source, options, may_run_go, error)
                                   : !source_configure_coresight(source, options, warnings, error))
         return false;
+    source->attr.config = source->config.words[0];
+    source->attr.config1 = source->config.words[1];
+    source->attr.config2 = source->config.words[2];
     source->max_filters =
         (size_t)system_file_number(10, 0, "%s/nr_addr_filters", source->pmu.folder);
-    source->name = pmu_event_name(&source->pmu, &source->attr);
+    source->name = pmu_event_name(&source->pmu, &source->config, options->kernel);
     return true;
 }
 
@@ -76,6 +81,7 @@ void source_free(struct source *source)
 {
     free(source->name);
     vector_free(&source->cpus.ids);
+    vector_free(&source->watched_cpus.ids);
     buffer_free(&source->filter);
 }
 

@@ -11,8 +11,11 @@ struct source {
     enum record_source kind;
     struct pmu pmu;
     struct perf_event_attr attr; /* what is particular to the source; capture/events.h adds more */
+    struct pmu_config config;
     char *name;
-    struct int_list cpus; /* those that it traces */
+    const char *sink;             /* NULL if the kernel chooses */
+    struct int_list cpus;         /* those that it traces */
+    struct int_list watched_cpus; /* those that were asked for, of which it may trace fewer */
     size_t max_filters;
     bool compresses_returns;
     struct buffer filter; /* the address filters in force, as perf writes them */
@@ -44,5 +47,10 @@ bool source_configure_coresight(struct source *source, const struct record_optio
                                 struct warnings *warnings, struct error *error);
 void source_describe_coresight(const struct source *source, const struct record_options *options,
                                struct perf_writer *writer);
+
+/* Whether a CPU's CoreSight trace goes to a sink that other CPUs can use too. */
+bool source_shares_sink(const struct source *source, int32_t cpu);
+/* Says why CoreSight gives this CPU no ring of any size. */
+void source_explain_unreachable(const struct source *source, int32_t cpu, struct error *why);
 
 #endif

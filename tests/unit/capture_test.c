@@ -132,11 +132,11 @@ static void a_term_may_lie_in_scattered_bits(void **state)
     mkdir("format", 0700);
     put_text("format/odd", "config1:3,8-9\n");
     struct pmu pmu = {.name = "unit", .folder = "."};
-    struct perf_event_attr attr = {.config1 = 0x10108};
-    assert_true(pmu_set_term(&pmu, &attr, "odd", 4));
-    assert_int_equal(attr.config1, 0x10200);
-    assert_false(pmu_set_term(&pmu, &attr, "odd", 8));
-    assert_int_equal(pmu_term(&pmu, &attr, "odd"), 4);
+    struct pmu_config config = {{0, 0x10108}};
+    assert_true(pmu_set_term(&pmu, &config, "odd", 4));
+    assert_int_equal(config.words[1], 0x10200);
+    assert_false(pmu_set_term(&pmu, &config, "odd", 8));
+    assert_int_equal(pmu_term(&pmu, &config, "odd"), 4);
 }
 
 static void put_kcore(void)

@@ -197,7 +197,7 @@ static struct snapshot take_snapshot(struct rig *rig, uint64_t end)
     assert_non_null(file.writer);
     struct perf_event_attr attr = {.sample_type = COMMON_SAMPLE_FIELDS, .sample_id_all = true};
     perf_writer_event(file.writer, &attr, "pt", NULL, 0);
-    struct snapshot snapshot = {.covers = flight_write(&rig->flight, &file, end)};
+    struct snapshot snapshot = {.covers = flight_write(&rig->flight, &file, end).least};
     struct saved_file saved = {0};
     struct mapped_file mapped = {0};
     assert_true(record_file_finish(&file, &saved, &error));

@@ -1,15 +1,20 @@
-/* Stands in for the intel_pt and cs_etm drivers, in a recorder that preloads it. Events of type
- * STAND_IN_TYPE are its own, and all others go to the real kernel. It follows the kernel's rules on
- * attributes and on both rings, and shares no code with the recorder.
+/* Stands in for the intel_pt and cs_etm drivers of Linux 6.12, in a recorder that preloads it.
+ * Events of type STAND_IN_TYPE are its own, as is the recorder's clock; all others go to the real
+ * kernel. It follows the kernel's rules on attributes and on both rings, and shares no code with
+ * the recorder.
  *
- *   STAND_IN_FAIL   "busy": refuse as a PMU in use does. "never": accept any attribute
+ *   STAND_IN_FAIL   "busy": refuse as a PMU in use does. "held": open, but never start, as when
+ *                   another session has the unit or the sink. "ids": the sink has a trace ID only
+ *                   for CPU 0. "memory": no AUX ring is above 1 MiB. "tsc": give no conversion from
+ *                   the TSC. "never": accept any attribute
  *   STAND_IN_TRACE  bytes that CPU 0 produces, on a thread that races the recorder (unit.c)
  *   STAND_IN_PACE   "flood": outrun the recorder. "halves": ask for a snapshot half way
+ *   STAND_IN_SINK   "etr" or "etf": a busy program traces into a shared sink (sink.c)
+ *   STAND_IN_LBR    there is a cycle counter with LBR, which takes this one sample (unit.h)
  *
- * It writes the files "attribute", "filter" and "produced" in the current folder. */
+ * It writes the files "attribute", "config3", "filter" and "produced" in the current folder. */
 #include "unit.h"
 
-#include <dlfcn.h>
 #include <errno.h>
 #include <poll.h>
 #include <stdarg.h>
@@ -21,8 +26,6 @@
 #include <sys/mman.h>
 #include <sys/syscall.h>
 #include <unistd.h>
-
-#define REAL(function) ((__typeof__(&(function)))dlsym(RTLD_NEXT, #function))
 
 enum {
     STAND_IN_TYPE = 77,
@@ -89,27 +92,35 @@ static bool pt_is_valid(uint64_t config)
     return !(config >> 12 & 1) || sysfs_hex("intel_pt/caps/ptwrite");
 }
 
-/* The real driver finds these out only when it starts to trace. */
-static bool coresight_is_valid(const struct perf_event_attr *attr, int cpu)
+/* The driver finds these out only when it starts to trace. */
+static bool coresight_can_start(const struct perf_event_attr *attr, int cpu)
 {
     char name[64];
     snprintf(name, sizeof name, "cs_etm/cpu%d/trcidr/trcidr0", cpu);
-    uint64_t features = sysfs_hex(name), sink = attr->config2 & UINT32_MAX;
+    uint64_t features = sysfs_hex(name);
     snprintf(name, sizeof name, "cs_etm/cpu%d/mgmt/etmidr", cpu);
     if (!features)
         return sysfs_hex(name) && !(attr->config >> 14 & 3);
     if (attr->config >> 15 & 1 && !sysfs_hex("cs_etm/kernel_is_at_el2"))
         return false;
-    if (attr->config >> 28 & 1 && !(features >> 24 & 0x1f))
+    if (attr->config >> 8 & 1 && !(features >> 5 & 1))
         return false;
-    return !sink || sink == sysfs_hex("cs_etm/sinks/tmc_etr0") ||
-           sink == sysfs_hex("cs_etm/sinks/tmc_etf0");
+    return !(attr->config >> 28 & 1) || features >> 24 & 0x1f;
 }
 
-static void write_note(const char *path, const char *format, ...)
-    __attribute__((format(printf, 2, 3)));
+/* As etm_setup_aux. Each CPU's links, if it has any, lead to the ETF and then to the ETR. */
+static bool coresight_has_sink(const struct unit *unit)
+{
+    char name[64];
+    snprintf(name, sizeof name, "cs_etm/cpu%d/connections/nr_links", unit->cpu);
+    uint64_t sink = unit->attr.config2 & UINT32_MAX;
+    return sysfs_hex(name) && !(unit->attr.config2 >> 32) &&
+           !(unit->cpu && setting_is("STAND_IN_FAIL", "ids")) &&
+           (!sink || sink == sysfs_hex("cs_etm/sinks/tmc_etr0") ||
+            sink == sysfs_hex("cs_etm/sinks/tmc_etf0"));
+}
 
-static void write_note(const char *path, const char *format, ...)
+void write_note(const char *path, const char *format, ...)
 {
     FILE *file = fopen(path, "w");
     if (!file)
@@ -121,15 +132,40 @@ static void write_note(const char *path, const char *format, ...)
     fclose(file);
 }
 
-static int open_unit(const struct perf_event_attr *attr, int tid, int cpu)
+static int open_unit(enum unit_kind kind, const struct perf_event_attr *attr, int tid, int cpu)
 {
+    int descriptor = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    struct unit *unit = calloc(1, sizeof *unit);
+    if (!unit || descriptor < 0 || descriptor >= MAX_DESCRIPTORS)
+        abort();
+    *unit = (struct unit){.kind = kind,
+                          .attr = *attr,
+                          .descriptor = descriptor,
+                          .tid = tid,
+                          .thread_id = tid,
+                          .cpu = cpu,
+                          .id = 1000000000000 + (uint64_t)descriptor,
+                          .is_enabled = attr->enable_on_exec,
+                          .lock = PTHREAD_MUTEX_INITIALIZER};
+    units[descriptor] = unit;
+    return descriptor;
+}
+
+static int open_trace_unit(const struct perf_event_attr *attr, int tid, int cpu)
+{
+    enum {
+        CONFIG3_OFFSET = 128
+    };
     bool is_pt = sysfs_hex("intel_pt/type");
-    bool is_valid = setting_is("STAND_IN_FAIL", "never") ||
-                    (is_pt ? pt_is_valid(attr->config) : coresight_is_valid(attr, cpu));
+    bool is_valid = setting_is("STAND_IN_FAIL", "never") || !is_pt || pt_is_valid(attr->config);
     if (!is_valid || setting_is("STAND_IN_FAIL", "busy")) {
         errno = is_valid ? EBUSY : EINVAL;
         return -1;
     }
+    unsigned long long config3 = 0;
+    if (attr->size > CONFIG3_OFFSET)
+        memcpy(&config3, (const char *)attr + CONFIG3_OFFSET, sizeof config3);
+    write_note("config3", "%llu\n", config3);
     write_note("attribute",
                "aux_watermark %u\nconfig %#llx\nconfig2 %#llx\ndisabled %d\nenable_on_exec %d\n"
                "exclude_guest %d\nexclude_hv %d\nexclude_kernel %d\ninherit %d\nsample_id_all %d\n"
@@ -138,20 +174,7 @@ static int open_unit(const struct perf_event_attr *attr, int tid, int cpu)
                attr->enable_on_exec, attr->exclude_guest, attr->exclude_hv, attr->exclude_kernel,
                attr->inherit, attr->sample_id_all, attr->sample_period, attr->type,
                attr->use_clockid);
-    int descriptor = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-    struct unit *unit = calloc(1, sizeof *unit);
-    if (!unit || descriptor < 0 || descriptor >= MAX_DESCRIPTORS)
-        abort();
-    *unit = (struct unit){.descriptor = descriptor,
-                          .is_pt = is_pt,
-                          .tid = tid,
-                          .cpu = cpu,
-                          .id = 1000000000000 + (uint64_t)descriptor,
-                          .watermark = attr->aux_watermark,
-                          .is_enabled = attr->enable_on_exec,
-                          .lock = PTHREAD_MUTEX_INITIALIZER};
-    units[descriptor] = unit;
-    return descriptor;
+    return open_unit(is_pt ? UNIT_PT : UNIT_CORESIGHT, attr, tid, cpu);
 }
 
 // NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): libc's are reserved names
@@ -164,8 +187,15 @@ long syscall(long number, ...)
         words[i] = va_arg(arguments, long);
     va_end(arguments);
     const struct perf_event_attr *attr = (void *)words[0];
-    if (number == SYS_perf_event_open && attr->type == STAND_IN_TYPE)
-        return open_unit(attr, (int)words[1], (int)words[2]);
+    int tid = (int)words[1], cpu = (int)words[2];
+    if (number == SYS_perf_event_open) {
+        if (attr->type == STAND_IN_TYPE)
+            return open_trace_unit(attr, tid, cpu);
+        if (attr->type == PERF_TYPE_HARDWARE && getenv("STAND_IN_LBR"))
+            return open_unit(UNIT_CYCLES, attr, tid, cpu);
+        if (attr->comm && !tid)
+            return open_unit(UNIT_CLOCK, attr, tid, cpu);
+    }
     return REAL(syscall)(number, words[0], words[1], words[2], words[3], words[4], words[5]);
 }
 
@@ -191,6 +221,16 @@ static bool set_filters(const char *text)
     return count <= sysfs_hex("intel_pt/nr_addr_filters") + sysfs_hex("cs_etm/nr_addr_filters");
 }
 
+static void enable(struct unit *unit, bool enabled)
+{
+    if (unit->has_sink)
+        sink_enable(unit, enabled);
+    else if (unit->kind != UNIT_CYCLES)
+        unit_enable(unit, enabled);
+    else if (enabled && unit->control && unit->cpu == 0)
+        unit_add_lbr_sample(unit, getenv("STAND_IN_LBR"));
+}
+
 int ioctl(int descriptor, unsigned long request, ...)
 {
     va_list arguments;
@@ -207,7 +247,7 @@ int ioctl(int descriptor, unsigned long request, ...)
     if (request == PERF_EVENT_IOC_ID)
         memcpy(argument, &unit->id, sizeof unit->id);
     else if (request == PERF_EVENT_IOC_ENABLE || request == PERF_EVENT_IOC_DISABLE)
-        unit_enable(unit, request == PERF_EVENT_IOC_ENABLE);
+        enable(unit, request == PERF_EVENT_IOC_ENABLE);
     else if (request != PERF_EVENT_IOC_SET_FILTER || !set_filters(argument))
         return -1;
     return 0;
@@ -216,6 +256,26 @@ int ioctl(int descriptor, unsigned long request, ...)
 static bool is_power_of_two(size_t size)
 {
     return size >= PAGE && !(size & (size - 1));
+}
+
+/* The core writes ITRACE_START before it asks the driver. PT's then fails without a word. */
+static void fail_to_start(struct unit *unit)
+{
+    unit->time = clock_now();
+    unit_add_start(unit);
+    if (unit->kind == UNIT_CORESIGHT)
+        unit_end_output(unit, 0, PERF_AUX_FLAG_TRUNCATED);
+}
+
+static void begin_tracing(struct unit *unit)
+{
+    if (setting_is("STAND_IN_FAIL", "held") ||
+        (unit->kind == UNIT_CORESIGHT && !coresight_can_start(&unit->attr, unit->cpu)))
+        fail_to_start(unit);
+    else if (getenv("STAND_IN_SINK"))
+        sink_connect(unit);
+    else if (unit->cpu == 0 && getenv("STAND_IN_TRACE"))
+        unit_start(unit, getenv("STAND_IN_TRACE"));
 }
 
 void *mmap(void *address, size_t size, int protection, int flags, int descriptor, off_t offset)
@@ -232,24 +292,31 @@ void *mmap(void *address, size_t size, int protection, int flags, int descriptor
         errno = EINVAL;
         return MAP_FAILED;
     }
+    if (offset && ((unit->kind == UNIT_CORESIGHT && !coresight_has_sink(unit)) ||
+                   (size > 1 << 20 && setting_is("STAND_IN_FAIL", "memory")))) {
+        errno = ENOMEM;
+        return MAP_FAILED;
+    }
     void *memory =
         REAL(mmap)(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     if (!offset) {
         unit->control = memory;
         unit->control->data_offset = PAGE;
         unit->control->data_size = size - PAGE;
+        if (unit->kind == UNIT_CLOCK)
+            clock_set_reader(unit);
         return memory;
     }
     unit->aux = memory;
     unit->overwrites = !(protection & PROT_WRITE);
-    if (unit->cpu == 0 && getenv("STAND_IN_TRACE"))
-        unit_start(unit, getenv("STAND_IN_TRACE"));
+    begin_tracing(unit);
     return memory;
 }
 
 int poll(struct pollfd *polled, nfds_t count, int milliseconds)
 {
-    int ready = REAL(poll)(polled, count, milliseconds);
+    int ready =
+        REAL(poll)(polled, count, milliseconds >= 0 && sink_wait(milliseconds) ? 0 : milliseconds);
     for (nfds_t i = 0; i < count; i++) {
         eventfd_t wakeups;
         if (unit_of(polled[i].fd) && polled[i].revents)
@@ -267,6 +334,10 @@ int close(int descriptor)
             pthread_cancel(unit->thread);
             pthread_join(unit->thread, NULL);
         }
+        if (unit->has_sink)
+            sink_disconnect(unit);
+        if (unit->kind == UNIT_CLOCK)
+            clock_set_reader(NULL);
         free(unit);
     }
     return REAL(close)(descriptor);

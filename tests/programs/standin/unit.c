@@ -8,9 +8,8 @@
 #include <string.h>
 #include <sys/eventfd.h>
 #include <sys/mman.h>
-#include <sys/prctl.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
+#include <time.h>
 
 enum {
     FRAME_SIZE = 16,
@@ -23,29 +22,6 @@ struct trace {
     FILE *produced;
 };
 
-/* The time of a record that the real kernel stamps. */
-static uint64_t perf_clock(void)
-{
-    struct perf_event_attr attr = {.size = sizeof attr,
-                                   .type = PERF_TYPE_SOFTWARE,
-                                   .config = PERF_COUNT_SW_DUMMY,
-                                   .sample_type = PERF_SAMPLE_TIME,
-                                   .exclude_kernel = 1,
-                                   .sample_id_all = 1,
-                                   .comm = 1};
-    int descriptor = (int)syscall(SYS_perf_event_open, &attr, 0L, -1L, -1L, 0L, 0L);
-    struct perf_event_mmap_page *page =
-        mmap(NULL, 2 * PAGE, PROT_READ | PROT_WRITE, MAP_SHARED, descriptor, 0);
-    if (page == MAP_FAILED)
-        abort();
-    prctl(PR_SET_NAME, "stand-in");
-    uint64_t time;
-    memcpy(&time, (char *)page + PAGE + page->data_head - sizeof time, sizeof time);
-    munmap(page, 2 * PAGE);
-    close(descriptor);
-    return time;
-}
-
 static void put(uint8_t *ring, uint64_t ring_size, uint64_t position, const void *bytes,
                 size_t size)
 {
@@ -53,15 +29,9 @@ static void put(uint8_t *ring, uint64_t ring_size, uint64_t position, const void
         ring[(position + i) % ring_size] = ((const uint8_t *)bytes)[i];
 }
 
-static void add_record(struct unit *unit, uint32_t type, const uint64_t *body, size_t count)
+static void add_words(struct unit *unit, const uint64_t *words, size_t size)
 {
     struct perf_event_mmap_page *control = unit->control;
-    uint64_t thread = (uint64_t)unit->tid << 32 | (uint64_t)unit->tid;
-    uint64_t words[8] = {type | (count + 5) * 8 << 48};
-    uint64_t trailer[] = {thread, ++unit->time, (uint64_t)unit->cpu, unit->id};
-    memcpy(words + 1, body, count * 8);
-    memcpy(words + 1 + count, trailer, sizeof trailer);
-    size_t size = (count + 5) * 8;
     if (control->data_head + size - __atomic_load_n(&control->data_tail, __ATOMIC_ACQUIRE) >=
         control->data_size)
         abort();
@@ -69,13 +39,57 @@ static void add_record(struct unit *unit, uint32_t type, const uint64_t *body, s
     __atomic_store_n(&control->data_head, control->data_head + size, __ATOMIC_RELEASE);
 }
 
+static uint64_t thread_word(const struct unit *unit)
+{
+    return (uint64_t)unit->thread_id << 32 | (uint32_t)unit->tid;
+}
+
+void unit_add_record(struct unit *unit, uint32_t type, const uint64_t *body, size_t count)
+{
+    uint64_t words[8] = {type | (count + 5) * 8 << 48};
+    uint64_t trailer[] = {thread_word(unit), ++unit->time, (uint64_t)unit->cpu, unit->id};
+    memcpy(words + 1, body, count * 8);
+    memcpy(words + 1 + count, trailer, sizeof trailer);
+    add_words(unit, words, (count + 5) * 8);
+}
+
+void unit_add_start(struct unit *unit)
+{
+    unit_add_record(unit, PERF_RECORD_ITRACE_START, (uint64_t[]){thread_word(unit)}, 1);
+}
+
+void unit_add_lbr_sample(struct unit *unit, const char *addresses)
+{
+    enum {
+        BRANCH_COUNT = 10,
+        FIRST_BRANCH = 12 /* after the hardware's index */
+    };
+    struct timespec now;
+    clock_gettime(unit->attr.clockid, &now);
+    char *rest;
+    uint64_t ip = strtoull(addresses, &rest, 16);
+    uint64_t time = (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
+    /* The header, the fields up to the period, and a call chain with the address alone. */
+    uint64_t words[64] = {
+        0, unit->id,          ip, thread_word(unit), time, (uint64_t)unit->cpu, 1000,
+        2, PERF_CONTEXT_USER, ip};
+    size_t count = FIRST_BRANCH;
+    for (; *rest && count + 3 <= 64; count += 3, words[BRANCH_COUNT]++) {
+        words[count] = strtoull(rest, &rest, 16);
+        words[count + 1] = strtoull(rest, &rest, 16);
+    }
+    words[0] = PERF_RECORD_SAMPLE | (uint64_t)PERF_RECORD_MISC_USER << 32 | count * 8 << 48;
+    add_words(unit, words, count * 8);
+}
+
 /* As the kernel ends a stretch of output: the record first, then the head, then any wake-up. */
 static void publish(struct unit *unit, uint64_t offset, uint64_t size, uint64_t flags,
                     uint64_t head)
 {
-    add_record(unit, PERF_RECORD_AUX, (uint64_t[]){offset, size, flags}, 3);
+    unit_add_record(unit, PERF_RECORD_AUX, (uint64_t[]){offset, size, flags}, 3);
     __atomic_store_n(&unit->control->aux_head, head, __ATOMIC_RELEASE);
-    uint64_t watermark = unit->watermark ? unit->watermark : unit->control->aux_size / 2;
+    uint64_t watermark =
+        unit->attr.aux_watermark ? unit->attr.aux_watermark : unit->control->aux_size / 2;
     if (!unit->overwrites && (flags || head - unit->woken_at >= watermark)) {
         unit->woken_at = head / watermark * watermark;
         eventfd_write(unit->descriptor, 1);
@@ -86,7 +100,7 @@ void unit_enable(struct unit *unit, bool enabled)
 {
     pthread_mutex_lock(&unit->lock);
     /* When it overwrites, PT tells only its place in the ring, and only when it stops. */
-    if (unit->is_enabled && !enabled && unit->is_pt && unit->overwrites && unit->head) {
+    if (unit->is_enabled && !enabled && unit->kind == UNIT_PT && unit->overwrites && unit->head) {
         uint64_t size = unit->control->aux_size, place = unit->head % size;
         publish(unit, place, size, PERF_AUX_FLAG_OVERWRITE, place);
     }
@@ -95,25 +109,33 @@ void unit_enable(struct unit *unit, bool enabled)
     pthread_mutex_unlock(&unit->lock);
 }
 
-static uint64_t room(const struct unit *unit)
+uint64_t unit_room(const struct unit *unit)
 {
     uint64_t tail = __atomic_load_n(&unit->control->aux_tail, __ATOMIC_ACQUIRE);
     return unit->overwrites ? UINT64_MAX : unit->control->aux_size - 1 - (unit->head - tail);
 }
 
-static void produce(struct unit *unit, struct trace *trace, size_t size, uint64_t flags)
+void unit_end_output(struct unit *unit, uint64_t size, uint64_t flags)
 {
-    pthread_mutex_lock(&unit->lock);
-    put(unit->aux, unit->control->aux_size, unit->head, trace->bytes + trace->done, size);
-    fwrite(trace->bytes + trace->done, 1, size, trace->produced);
-    trace->done += size;
     unit->head += size;
     if (flags & PERF_AUX_FLAG_TRUNCATED)
         unit->is_enabled = false;
     if (!unit->overwrites)
         publish(unit, unit->head - size, size, flags, unit->head);
-    else if (!unit->is_pt)
-        publish(unit, unit->head, size, PERF_AUX_FLAG_OVERWRITE, unit->head);
+    else if (unit->kind != UNIT_PT)
+        publish(unit, unit->head, size, flags | PERF_AUX_FLAG_OVERWRITE, unit->head);
+}
+
+static void produce(struct unit *unit, struct trace *trace, size_t size, uint64_t flags)
+{
+    pthread_mutex_lock(&unit->lock);
+    /* CoreSight's driver, unlike PT's, never tells the core that it has started once. */
+    if (unit->kind != UNIT_PT || !trace->done)
+        unit_add_start(unit);
+    put(unit->aux, unit->control->aux_size, unit->head, trace->bytes + trace->done, size);
+    fwrite(trace->bytes + trace->done, 1, size, trace->produced);
+    trace->done += size;
+    unit_end_output(unit, size, flags);
     pthread_mutex_unlock(&unit->lock);
 }
 
@@ -121,7 +143,7 @@ static void produce(struct unit *unit, struct trace *trace, size_t size, uint64_
 static size_t boundary_after(const struct unit *unit, const struct trace *trace, size_t wanted,
                              bool at_psb)
 {
-    if (!unit->is_pt)
+    if (unit->kind != UNIT_PT)
         return wanted < trace->size ? (wanted + FRAME_SIZE - 1) / FRAME_SIZE * FRAME_SIZE
                                     : trace->size;
     struct pt_config config = {
@@ -152,7 +174,7 @@ static void trickle(struct unit *unit, struct trace *trace, size_t end)
         size_t next =
             boundary_after(unit, trace, trace->done + 1 + (random >> 8) % MAX_FRAGMENT, false);
         size_t size = (next < end ? next : end) - trace->done;
-        while (room(unit) < size)
+        while (unit_room(unit) < size)
             usleep(100);
         produce(unit, trace, size, 0);
     }
@@ -161,8 +183,8 @@ static void trickle(struct unit *unit, struct trace *trace, size_t end)
 /* Fills the ring, again and again. What the program does until the trace is restarted is lost. */
 static void flood(struct unit *unit, struct trace *trace)
 {
-    for (unsigned restarts = 1; trace->size - trace->done > room(unit); restarts++) {
-        produce(unit, trace, room(unit), PERF_AUX_FLAG_TRUNCATED);
+    for (unsigned restarts = 1; trace->size - trace->done > unit_room(unit); restarts++) {
+        produce(unit, trace, unit_room(unit), PERF_AUX_FLAG_TRUNCATED);
         await_restart(unit, restarts);
         trace->done = boundary_after(unit, trace, trace->done + 100, true);
     }
@@ -178,14 +200,12 @@ static void *run(void *context)
         abort();
     struct trace trace = {mmap(NULL, (size_t)status.st_size, PROT_READ, MAP_PRIVATE, file, 0),
                           (size_t)status.st_size, 0, fopen("produced", "w")};
-    unit->time = perf_clock();
-    add_record(unit, PERF_RECORD_ITRACE_START,
-               (uint64_t[]){(uint64_t)unit->tid << 32 | (uint64_t)unit->tid}, 1);
+    unit->time = clock_now();
     if (setting_is("STAND_IN_PACE", "halves")) {
         trickle(unit, &trace, boundary_after(unit, &trace, trace.size / 2, true));
         kill(getpid(), SIGUSR2);
         await_restart(unit, 1);
-        unit->time = perf_clock();
+        unit->time = clock_now();
     }
     if (setting_is("STAND_IN_PACE", "flood"))
         flood(unit, &trace);
