@@ -342,16 +342,6 @@ static uint64_t time_of_percent(const struct journal *journal, uint64_t percent)
     return milestone.time;
 }
 
-static bool runs_go(const struct journal *journal, struct run_files *files)
-{
-    VECTOR_EACH (map, &journal->maps) {
-        const struct image *image = run_files_open(files, (*map)->path);
-        if (image && image_go(image))
-            return true;
-    }
-    return false;
-}
-
 struct encode_result encode_run(const struct journal *journal, const struct variant *variant,
                                 struct run_files *files, struct perf_writer *writer)
 {
@@ -367,7 +357,7 @@ struct encode_result encode_run(const struct journal *journal, const struct vari
         .random = variant->seed,
     };
     if (variant->return_compression == COMPRESSION_UNLESS_GO)
-        encoder.variant.return_compression = !runs_go(journal, files);
+        encoder.variant.return_compression = !run_files_have_go(files);
 
     /* The file must list its CPUs first, so a dry run counts them. */
     struct replay_options options = {.cpus = (uint32_t)variant->cpus,
