@@ -1,6 +1,7 @@
 #include "capture/emulate/truth_writer.h"
 
 #include "base/memory.h"
+#include "capture/emulate/go_probes.h"
 #include "capture/emulate/replay.h"
 #include "capture/emulate/truth_format.h"
 #include "image/go/go_image.h"
@@ -15,47 +16,6 @@ struct truth_writer {
     struct map links;    /* a goroutine and where a signal last found it -> its link then */
     VECTOR(uint64_t) stack;
 };
-
-static uint64_t lowest_code_address(const struct image *image)
-{
-    size_t count;
-    const struct image_segment *segments = image_segments(image, &count);
-    uint64_t lowest = UINT64_MAX;
-    for (size_t i = 0; i < count; i++)
-        if (segments[i].executable)
-            lowest = LESSER(lowest, segments[i].address);
-    return lowest;
-}
-
-static struct go_probes find_probes(const struct image *image)
-{
-    const struct go_image *go = image ? image_go(image) : NULL;
-    struct go_probes probes = {0};
-    if (!go)
-        return probes;
-    const struct go_function *gogo = go_image_function_named(go, "gogo");
-    const struct go_function *casgstatus = go_image_function_named(go, "runtime.casgstatus");
-    const struct go_function *newproc1 = go_image_function_named(go, "runtime.newproc1");
-    if (gogo && casgstatus && newproc1 && go_image_g_word(go, "goid", &probes.goid_offset) &&
-        go_image_g_word(go, "m", &probes.m_offset)) {
-        uint64_t base = lowest_code_address(image);
-        probes.gogo = gogo->start - base;
-        probes.gogo_end = gogo->end - base;
-        probes.casgstatus = casgstatus->start - base;
-        probes.newproc1 = newproc1->start - base;
-    }
-    return probes;
-}
-
-void truth_answer_plugin(struct journal *journal, struct run_files *files)
-{
-    struct journal_header *header = journal->header;
-    if (header->question_state != QUESTION_ASKED)
-        return;
-    header->question[sizeof header->question - 1] = 0;
-    header->answer = find_probes(run_files_open(files, header->question));
-    header->question_state = QUESTION_ANSWERED;
-}
 
 static void write_record(struct truth_writer *writer, const struct step *step, enum truth_kind kind,
                          uint64_t from, uint64_t to)
@@ -82,7 +42,7 @@ static void write_resume(struct truth_writer *writer, const struct step *step)
     const struct image *image = map_get_pointer(&writer->programs, step->thread->process, 0);
     if (!image || !image_go(image))
         return;
-    uint64_t bias = resume->code_start - lowest_code_address(image);
+    uint64_t bias = resume->code_start - go_probes_base(image);
     writer->stack.count = 0;
     for (uint32_t i = 0; i < resume->depth; i++) {
         uint64_t address = resume->stack[i];
@@ -101,11 +61,13 @@ static void follow_program(struct truth_writer *writer, const struct step *step)
     const void *program = map_get_pointer(&writer->programs, thread->process, 0);
     if (program)
         return;
-    if (step->note->kind == NOTE_IMAGE)
-        program = run_files_open(writer->files, ((const struct note_map *)step->note)->path);
-    else if (thread->start->parent < writer->journal->threads.count)
+    if (step->note->kind == NOTE_IMAGE) {
+        const struct run_file *file = run_files_of(writer->files, (const void *)step->note);
+        program = file ? file->image : NULL;
+    } else if (thread->start->parent < writer->journal->threads.count) {
         program = map_get_pointer(&writer->programs,
                                   writer->journal->threads.items[thread->start->parent].process, 0);
+    }
     map_set_pointer(&writer->programs, thread->process, 0, program);
 }
 

@@ -6,10 +6,6 @@
 #include "capture/emulate/files.h"
 #include "capture/emulate/journal.h"
 
-/* During the run: tells the plugin where a program's Go scheduler is, if it is asking. */
-void truth_answer_plugin(struct journal *journal, struct run_files *files);
-
-/* After the run. */
 void truth_write(const struct journal *journal, struct run_files *files, bool with_branches,
                  struct output *output);
 
