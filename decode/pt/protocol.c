@@ -65,8 +65,7 @@ static bool decode_segment(struct pt_decoder *decoder, struct packet_reader *rea
     uint64_t address;
     if (!read_group(follower, reader, &address))
         return false;
-    /* A change of mode comes with a branch. Without one, what was followed was in the wrong mode.
-     */
+    /* Only a branch changes the mode, so flow was followed in the wrong one. */
     if (address && follower->walker.block && follower->walker.block->isa != follower->isa)
         walker_fail(&follower->walker);
     if (address)
