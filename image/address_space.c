@@ -264,5 +264,7 @@ struct mapped_code mapping_code(const struct mapping *mapping)
     code.problem = found->problem;
     if (code.image)
         code.bias = found->has_bias ? found->bias : bias_of(mapping, code.image);
+    else if (code_file_has_content(mapping->file))
+        code.bias = mapping->origin;
     return code;
 }

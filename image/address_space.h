@@ -30,8 +30,8 @@ struct mapped_code {
     uint64_t start, end;
     const char *name;          /* the recorded path */
     const struct image *image; /* NULL if the file is missing, or is not the recorded one */
-    uint64_t bias;             /* an address here, less the image's link address */
-    const char *problem;       /* why `image` is NULL, such as "not found (build ID 4f1c...)" */
+    uint64_t bias;       /* an address here, less its link address; with no image, its offset */
+    const char *problem; /* why `image` is NULL, such as "not found (build ID 4f1c...)" */
 };
 
 /* Finds and opens the mapping's file on first use. All mappings of a file share one image. */
