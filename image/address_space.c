@@ -25,6 +25,7 @@ struct address_space {
     const struct address_space *kernel, *parent, *cover, *successor;
     uint64_t fork_time;
     uint64_t serial;
+    uint64_t top; /* the end of its highest file */
     VECTOR(struct mapping) mappings; /* by time, once sealed */
     struct numbers edges;
     struct tree_node {
@@ -138,6 +139,9 @@ void address_space_seal(struct address_space *space)
     VECTOR_EACH (mapping, &space->mappings) {
         vector_push(&space->edges.sorted, mapping->start);
         vector_push(&space->edges.sorted, mapping->end);
+        /* An exec builds even a 32-bit stack at the top of 64-bit memory, and then moves it. */
+        if (mapping->file && code_file_has_content(mapping->file))
+            space->top = GREATER(space->top, mapping->end);
     }
     vector_sort(&space->edges.sorted, compare_numbers);
     size_t leaves = space->edges.sorted.count;
@@ -230,8 +234,7 @@ bool address_space_is_32_bit(const struct address_space *space)
 {
     uint64_t top = 0;
     for (; space && space->kernel; space = space->parent)
-        if (space->edges.sorted.count)
-            top = GREATER(top, *vector_last(&space->edges.sorted));
+        top = GREATER(top, space->top);
     return top && top - 1 <= UINT32_MAX;
 }
 
