@@ -367,10 +367,20 @@ static void drop_level(struct ledger *ledger, struct call_stack *stack, size_t d
     depth = GREATER(depth, base_below(stack, index));
     abandon(ledger, stack, index, depth + keeps_one, depth);
     struct stack_level level = stack->levels.items[--stack->levels.count];
+    if (level.follows_loss && top_level(stack) && call_stack_top(stack))
+        top_level(stack)->carried_function = stack->frames.items[call_stack_base(stack)].function;
     hand_down(ledger, stack, &level.counted);
     hand_down(ledger, stack, &level.counted_before);
     if (level.unclaimed || level.unclaimed_before)
         call_stack_add_self(ledger, stack, level.unclaimed + level.unclaimed_before);
+}
+
+static bool can_have_lasted(const struct call_stack *stack, size_t frame)
+{
+    size_t above = stack->levels.count - 1;
+    while (base_below(stack, above) > frame)
+        above--;
+    return frame - base_below(stack, above) < stack->levels.items[above].first_ended;
 }
 
 void call_stack_unwind(struct ledger *ledger, struct call_stack *stack, size_t depth)
@@ -383,9 +393,9 @@ void call_stack_unwind(struct ledger *ledger, struct call_stack *stack, size_t d
         }
         /* The frame that flow resumed in can be the very one that the gap interrupted. */
         const struct frame *top = vector_last(&stack->frames);
-        bool carries_on = stack->frames.count == base + 1 && depth < base &&
-                          top->flags & FRAME_UNSEEN &&
-                          top->function == stack->frames.items[depth].function;
+        bool carries_on =
+            stack->frames.count == base + 1 && depth < base && top->flags & FRAME_UNSEEN &&
+            top->function == stack->frames.items[depth].function && can_have_lasted(stack, depth);
         if (carries_on) {
             pop_inlined(ledger, stack);
             stack->frames.count--;
@@ -469,10 +479,30 @@ static void forget_level(struct ledger *ledger, struct call_stack *stack, size_t
     above->gap_start = level->gap_start;
     above->gap_instructions = level->gap_instructions;
     above->leaves = level->leaves;
+    above->first_ended = level->first_ended;
+    above->follows_loss |= level->follows_loss;
     above->unclaimed_before += level->unclaimed_before + level->unclaimed;
     move_times(&above->counted_before, &level->counted_before);
     move_times(&above->counted_before, &level->counted);
     vector_remove(&stack->levels, index);
+}
+
+/* The top level is ending, and nothing has placed it. If a suspended call of its lowest function
+ * carried on, that call could be drawn twice; if recursive calls did, they could be too many. */
+static void limit_suspended(struct call_stack *stack)
+{
+    const struct frame *frames = stack->frames.items, *lowest = &frames[call_stack_base(stack)];
+    bool follows_loss = false;
+    for (size_t index = stack->levels.count; index--;) {
+        struct stack_level *above = &stack->levels.items[index];
+        follows_loss |= above->follows_loss;
+        size_t base = base_below(stack, index),
+               end = LESSER(above->base - base, above->first_ended);
+        for (size_t i = 0; follows_loss && i < end; i++)
+            if (frames[base + i].flags & FRAME_REPEATED ||
+                frames[base + i].function == lowest->function)
+                end = above->first_ended = i;
+    }
 }
 
 void call_stack_begin_level(struct ledger *ledger, struct call_stack *stack)
@@ -484,7 +514,14 @@ void call_stack_begin_level(struct ledger *ledger, struct call_stack *stack)
                                 .gap_start = stack->gap ? stack->gap_start : ledger->now,
                                 .gap_instructions = stack->instructions,
                                 .start = ledger->now,
-                                .instructions = stack->instructions};
+                                .instructions = stack->instructions,
+                                .first_ended = SIZE_MAX,
+                                .follows_loss = stack->gap && stack->gap_cause != GAP_NO_CODE,
+                                .follows_missing_code =
+                                    stack->gap && stack->gap_cause == GAP_NO_CODE};
+    stack->has_lost |= level.follows_loss;
+    if (top)
+        limit_suspended(stack);
     level.leaves = stack->gap ? stack->gap_leaves : timeline_log_reserve(ledger->log);
     call_stack_end_gap(ledger, stack);
     call_stack_end_transaction(stack);

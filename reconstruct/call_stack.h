@@ -77,6 +77,13 @@ struct stack_level {
     /* Time with no frame open, in the same two stretches. It is the self time of whichever frame
      * turns out to enclose it. */
     uint64_t unclaimed, unclaimed_before;
+    /* In the level below, counting from its base: the first frame that cannot have lasted through
+     * this level. SIZE_MAX if all can. */
+    size_t first_ended;
+    size_t revealed;           /* frames that returns have uncovered */
+    uint32_t carried_function; /* of its lowest frame, once that has carried on across a loss */
+    bool follows_loss;         /* its gap may have hidden any calls and returns */
+    bool follows_missing_code; /* its gap hid only what that code did */
     bool spans_guess;
     bool is_repaired; /* so what lies under its lowest frame may not have enclosed it */
 };
@@ -90,6 +97,7 @@ struct call_stack {
     struct saved_frames *transaction; /* the top of the stack when an open one began, or NULL */
     bool is_off;                      /* an exception or trace-off came, and no arrival yet */
     bool is_untraced;                 /* the last of those was a trace-off */
+    bool has_lost;                    /* some level has followed a loss */
 
     uint32_t gap; /* the description of the open gap, or 0 */
     uint8_t gap_cause;

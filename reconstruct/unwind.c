@@ -2,8 +2,12 @@
 
 #include "base/memory.h"
 
+#include <elf.h>
+
 enum {
     MAX_REFUTED = 256,
+    /* On the way out of a deep recursion, asking the witness at every return would be quadratic. */
+    WITNESS_INTERVAL = 64,
     /* Lock elision begins a transaction a few calls above the code that it protects. */
     MAX_TRANSACTION_RETURNS = 16,
     /* The kernel restarts a system call by stepping back over its instruction. */
@@ -24,27 +28,63 @@ static bool resumes_at(const struct frame *frame, uint64_t address)
                            (step_back == X86_SYSCALL_SIZE || step_back == ARM_SYSCALL_SIZE)));
 }
 
-static bool can_be_confirmed(struct witness *witness, const struct call_stack *stack, size_t index)
+/* The frames of one suspended level. */
+struct suspended {
+    size_t base, end;
+    bool follows_loss; /* one lies between it and the top level */
+};
+
+/* Counts, up to two, its frames that resume at `address` and suit `witness`, which may be NULL.
+ * `*index` gets the innermost. */
+static size_t count_resuming(const struct call_stack *stack, struct suspended level,
+                             struct witness *witness, uint64_t address, size_t *index)
 {
-    size_t base = 0;
-    VECTOR_EACH (level, &stack->levels)
-        base = level->base <= index ? level->base : base;
-    return !witness || witness->agrees(witness, &stack->frames.items[base], index - base);
+    const struct frame *frames = stack->frames.items;
+    size_t floor = GREATER(level.base, call_stack_search_floor(stack)), count = 0, refuted = 0;
+    for (size_t i = level.end;
+         i-- > floor && count <= level.follows_loss && refuted < MAX_REFUTED;) {
+        if (!resumes_at(&frames[i], address))
+            continue;
+        if (witness && !witness->agrees(witness, &frames[level.base], i - level.base))
+            refuted++;
+        else if (!count++)
+            *index = i;
+    }
+    return count;
+}
+
+/* After a loss, several recursive calls can fit. Any choice among them would be a guess. */
+static bool find_suspended(const struct ledger *ledger, const struct call_stack *stack,
+                           uint64_t address, size_t *index)
+{
+    struct suspended level = {0};
+    for (size_t i = stack->levels.count; i--;) {
+        const struct stack_level *above = &stack->levels.items[i];
+        level.base = i ? above[-1].base : 0;
+        /* A frame that has ended still tells where its caller waits. */
+        level.end = above->base - level.base > above->first_ended
+                        ? level.base + above->first_ended + 1
+                        : above->base;
+        level.follows_loss |= above->follows_loss;
+        size_t revealed = vector_last(&stack->levels)->revealed;
+        if (revealed > WITNESS_INTERVAL && revealed % WITNESS_INTERVAL &&
+            count_resuming(stack, level, NULL, address, index) > 1)
+            return false;
+        size_t count = count_resuming(stack, level, ledger->witness, address, index);
+        if (count)
+            return count == 1;
+    }
+    return false;
 }
 
 bool unwind_find_resume(const struct ledger *ledger, const struct call_stack *stack,
                         uint64_t address, size_t *index)
 {
-    size_t refuted = 0;
-    for (*index = stack->frames.count;
-         *index > call_stack_search_floor(stack) && refuted < MAX_REFUTED;) {
-        if (!resumes_at(&stack->frames.items[--*index], address))
-            continue;
-        if (*index >= call_stack_base(stack) || can_be_confirmed(ledger->witness, stack, *index))
+    size_t floor = GREATER(call_stack_base(stack), call_stack_search_floor(stack));
+    for (*index = stack->frames.count; *index > floor;)
+        if (resumes_at(&stack->frames.items[--*index], address))
             return true;
-        refuted++;
-    }
-    return false;
+    return find_suspended(ledger, stack, address, index);
 }
 
 static bool resume_at(struct ledger *ledger, struct call_stack *stack, uint64_t address)
@@ -83,8 +123,12 @@ static void reveal(struct ledger *ledger, struct call_stack *stack, const struct
 {
     if (!stack->levels.count)
         call_stack_begin_level(ledger, stack);
+    struct stack_level *level = vector_last(&stack->levels);
+    level->revealed++;
+    /* The call that seemed to carry on is recursive, so it may have been at another depth. */
+    level->is_repaired |= event->to_function && event->to_function == level->carried_function;
     /* Otherwise a switch of stacks that we do not know would add outer frames without end. */
-    unsigned flags = vector_last(&stack->levels)->is_repaired ? FRAME_RESUMED : FRAME_UNSEEN;
+    unsigned flags = level->is_repaired ? FRAME_RESUMED : FRAME_UNSEEN;
     call_stack_push(ledger, stack, target_of(ledger, event), 0,
                     event->flags & FLOW_TO_ENTRY ? 0 : flags);
 }
@@ -281,6 +325,22 @@ static void apply_exception_return(struct ledger *ledger, struct call_stack *sta
     }
 }
 
+static bool follows_missing_code(const struct call_stack *stack)
+{
+    return stack->levels.count && vector_last(&stack->levels)->follows_missing_code;
+}
+
+/* The top level is empty, or has the frame that missing code returns to. */
+static void arrive_from_missing_code(struct ledger *ledger, struct call_stack *stack,
+                                     const struct flow_event *event)
+{
+    size_t index;
+    if (unwind_find_resume(ledger, stack, event->to, &index))
+        call_stack_return_from(ledger, stack, index);
+    else if (event->flags & FLOW_TO_ENTRY)
+        call_stack_push(ledger, stack, target_of(ledger, event), 0, FRAME_CALLED_BACK);
+}
+
 static void arrive_after_gap(struct ledger *ledger, struct call_stack *stack,
                              const struct flow_event *event)
 {
@@ -293,14 +353,33 @@ static void arrive_after_gap(struct ledger *ledger, struct call_stack *stack,
     else
         call_stack_begin_level(ledger, stack);
 
-    if (!unwind_find_resume(ledger, stack, event->to, &index)) {
-        if (lacks_code && event->flags & FLOW_TO_ENTRY)
-            call_stack_push(ledger, stack, target_of(ledger, event), 0, FRAME_CALLED_BACK);
-    } else if (lacks_code) {
-        call_stack_return_from(ledger, stack, index);
-    } else {
-        call_stack_unwind(ledger, stack, index);
-    }
+    if (lacks_code)
+        arrive_from_missing_code(ledger, stack, event);
+    else
+        resume_at(ledger, stack, event->to);
+}
+
+static bool is_program_entry(struct ledger *ledger, uint64_t address)
+{
+    const struct mapped_code *code = ledger_code_at(ledger, address);
+    if (!code->image || !image_is_elf(image_file(code->image)))
+        return false;
+    struct cursor header = cursor_from(image_file(code->image), offsetof(Elf64_Ehdr, e_entry));
+    enum machine machine = image_machine(code->image);
+    uint64_t entry =
+        cursor_number(&header, machine == MACHINE_X86 || machine == MACHINE_ARM ? 4 : 8);
+    return (machine == MACHINE_ARM ? entry & ~UINT64_C(1) : entry) == address - code->bias;
+}
+
+/* The top frame is an exception, and flow arrives at some function's entry. That is a signal's
+ * handler, unless the exception returned to code that was not traced. */
+static bool has_returned_unseen(struct ledger *ledger, const struct call_stack *stack,
+                                const struct flow_event *event)
+{
+    bool has_run = !stack->levels.count || stack->frames.count > call_stack_base(stack) + 2 ||
+                   stack->instructions != vector_last(&stack->levels)->instructions;
+    return stack->is_untraced && !is_kernel(event->to) &&
+           (!has_run || is_program_entry(ledger, event->to));
 }
 
 static void arrive_in_exception(struct ledger *ledger, struct call_stack *stack,
@@ -311,7 +390,8 @@ static void arrive_in_exception(struct ledger *ledger, struct call_stack *stack,
     bool is_sigreturn = caller && caller->flags & FRAME_RESTORER;
     if ((is_sigreturn || !is_entry) && resume_at(ledger, stack, event->to))
         return;
-    if (is_sigreturn && stack->is_untraced && stack->frames.count == call_stack_base(stack) + 2) {
+    if ((is_sigreturn && stack->is_untraced && stack->frames.count == call_stack_base(stack) + 2) ||
+        has_returned_unseen(ledger, stack, event)) {
         call_stack_unwind(ledger, stack, call_stack_base(stack));
         return;
     }
@@ -328,8 +408,14 @@ static void arrive_in_exception(struct ledger *ledger, struct call_stack *stack,
 static void come_back(struct ledger *ledger, struct call_stack *stack,
                       const struct flow_event *event)
 {
-    const struct frame *top = call_stack_top(stack);
+    const struct frame *top = call_stack_top(stack), *caller = caller_of_top(stack);
     bool is_entry = event->flags & FLOW_TO_ENTRY;
+    /* What looked like a signal handler has returned, and the interrupted code has not resumed. */
+    if (top->flags & FRAME_RESTORER && caller && caller->flags & FRAME_EXCEPTION) {
+        call_stack_unwind(ledger, stack, stack->frames.count - 2);
+        if (!(top = call_stack_top(stack)))
+            return;
+    }
     if (!is_entry && land_in(ledger, stack, event->to_function))
         return;
     /* With no symbols, this may still be the top frame's code, unless that has none. */
@@ -351,6 +437,8 @@ static void apply_arrival(struct ledger *ledger, struct call_stack *stack,
     stack->is_off = false;
     if (stack->gap) {
         arrive_after_gap(ledger, stack, event);
+    } else if (!top && was_off && follows_missing_code(stack)) {
+        arrive_from_missing_code(ledger, stack, event);
     } else if (!top) {
         resume_at(ledger, stack, event->to);
     } else if (!was_off) {
@@ -365,6 +453,15 @@ static void apply_arrival(struct ledger *ledger, struct call_stack *stack,
     } else if (!resume_at(ledger, stack, event->to)) {
         come_back(ledger, stack, event);
     }
+}
+
+/* An exception in missing code returns there, unseen, so its frame ends with the trace. */
+static void apply_off(struct ledger *ledger, struct call_stack *stack)
+{
+    const struct frame *top = call_stack_top(stack);
+    if (top && top->flags & FRAME_EXCEPTION && !caller_of_top(stack) && follows_missing_code(stack))
+        call_stack_pop(ledger, stack);
+    stack->is_off = stack->is_untraced = true;
 }
 
 /* Puts the stack back as it was. The arrival that follows names the function. */
@@ -426,7 +523,7 @@ void unwind_apply(struct ledger *ledger, struct call_stack *stack, const struct 
             reveal(ledger, stack, event);
         break;
     case FLOW_OFF:
-        stack->is_off = stack->is_untraced = true;
+        apply_off(ledger, stack);
         break;
     case FLOW_GAP:
         call_stack_begin_gap(ledger, stack, event->detail, event->to_function);

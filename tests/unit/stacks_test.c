@@ -164,6 +164,29 @@ static void test_gaps(void **state)
     expect("@m 1>a O @c9 1>m <c2 1>a <c2 <a8 <m2", "m(a(_ ~c(m a)))", 0);
 }
 
+static void test_recursion_across_gaps(void **state)
+{
+    (void)state;
+    /* The return fits either inner call, so neither carries on. The one to m fits only one. */
+    expect("@m 1>f 3>f 3>f O @f9 <f4 5>a <f6", "m(f(f(f))) _ ~f(~f a)", 0);
+    expect("@m 1>f 3>f 3>f 3>f O @f9 <f4 <f4 <m2", "m(f(f(f(f _))))", 0);
+    /* The f between the gaps may be the outer one, which must not be drawn twice. */
+    expect("@m 1>f O @f9 3>a O @f9 <m2", "m(f _ ~f(a) _ ~f)", 0);
+    /* It carried on by one return, but the returns from it say nothing of its depth before. */
+    expect("@f9 5>a O @a9 <f6 <f4 <f4", "~f(a(_)) ~f ~f", 0);
+    /* Recursive calls carry on across one gap only. */
+    expect("@m 1>f 3>f O @c9 1>f O @f9 <f4 <m2", "m(f(f _ ~c(f) _ ~f))", 0);
+}
+
+static void test_exceptions_that_return_unseen(void **state)
+{
+    (void)state;
+    expect("N 5! . @m 1>a <m2", "_ ! m(a)", 0);
+    expect("@m 1>? N 5! . @c <?3 N 5! . 5! . @m2 3>a", "m(?(_ ! c _ ! !) a)", 0);
+    /* With an address filter, only the next arrival shows that c was no signal handler. */
+    expect("@m 5! . @c <q5 . @c <q5 . @d", "m(!(c q) c d)", 0);
+}
+
 static void test_missing_code(void **state)
 {
     (void)state;
@@ -333,6 +356,8 @@ int main(void)
         cmocka_unit_test(test_frames_open_before_the_recording),
         cmocka_unit_test(test_signal_handlers),
         cmocka_unit_test(test_gaps),
+        cmocka_unit_test(test_recursion_across_gaps),
+        cmocka_unit_test(test_exceptions_that_return_unseen),
         cmocka_unit_test(test_missing_code),
         cmocka_unit_test(test_code_with_no_symbols),
         cmocka_unit_test(test_transactions),
