@@ -1,7 +1,7 @@
 /* usage: stacks-at RECORDING FUNCTION [inline]
  * Prints the stack at each call of the function, outermost first. A frame in a file whose name
- * starts with "lib" or "ld-" is named by that file. Fails unless the frames nest, and the totals
- * are those of the frames, whether calls are folded or not. */
+ * starts with "lib" or "ld-" is named by that file, and no system call is named. Fails unless the
+ * frames nest, and the totals are those of the frames, whether calls are folded or not. */
 #include "base/file.h"
 #include "base/text.h"
 #include "tests/support/slices.h"
@@ -15,6 +15,8 @@ struct printer {
 
 static const char *label_of(const struct function *function)
 {
+    if (text_starts_with(function->name, "[syscall]"))
+        return "[syscall]";
     const char *file = function->image ? file_base_name(image_path(function->image)) : "";
     return text_starts_with(file, "lib") || text_starts_with(file, "ld-") ? file : function->name;
 }
