@@ -71,6 +71,9 @@ static bool fits_pattern(const char *typed, const char *name)
 
 enum name_fit name_fit(const char *typed, const char *name)
 {
+    /* It means every system call, "[syscall] read" among them. */
+    if (strcmp(typed, "[syscall]") == 0 && strncmp(name, typed, strlen(typed)) == 0)
+        return NAME_FITS_EXACTLY;
     enum name_fit literal = literal_fit(typed, name, NAME_FITS_EXACTLY);
     enum name_fit generic = generic_fit(typed, name);
     if (literal || generic)
