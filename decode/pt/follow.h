@@ -9,6 +9,7 @@
 struct follower {
     struct walker walker;
     struct pt_clock clock;
+    struct packet_reader reader; /* of the span; it is past the packet at hand */
     enum isa isa; /* of the next address */
     bool compresses_returns;
 
