@@ -219,6 +219,7 @@ void tracker_exception(struct tracker *tracker, unsigned number, uint64_t resume
     struct walker *walker = &tracker->walker;
     const struct trace_unit *unit = tracker->unit;
     tracker->leaves_exception = tracker->wants_target && unit->profile == PROFILE_M;
+    const struct block *block = walker->block;
     settle(tracker);
     bool is_call = exception_is_call(unit, number), is_syscall = is_call && has_threads(tracker);
     struct flow_event event = {
@@ -227,8 +228,9 @@ void tracker_exception(struct tracker *tracker, unsigned number, uint64_t resume
         .size = is_syscall ? (tracker->isa == ISA_THUMB ? 2 : 4) : 0,
         .from = walker->block ? walker->block->address : resume,
         .from_function = walker->block ? walker->block->function : 0,
-        .to_function = functions_of_name(
-            tracker->functions, is_syscall ? "[syscall]" : exception_name(unit, number).text),
+        .to_function =
+            is_syscall ? blocks_name_syscall(walker->blocks, block, resume)
+                       : functions_of_name(tracker->functions, exception_name(unit, number).text),
     };
     walker_emit(walker, event);
     walker->block = NULL;

@@ -8,7 +8,6 @@ void follow_init(struct follower *follower, const struct decoder_options *option
     *follower = (struct follower){
         .recording = options->recording,
         .compresses_returns = !options->recording->pt.no_return_compression,
-        .syscall = functions_of_name(options->functions, "[syscall]"),
         .interrupt = functions_of_name(options->functions, "[interrupt]"),
     };
     walker_init(&follower->walker, options);
@@ -324,12 +323,16 @@ static void step_indirect(struct follower *follower, struct block *next)
     if (block->branch == BRANCH_SYSCALL) {
         walker->instructions += block->count;
         walker->block = NULL;
+        uint64_t resume = block->last + block->size;
+        uint32_t name = blocks_name_syscall(walker->blocks, block, resume);
+        /* The builder pairs each call with its tracepoint, so none may be folded. */
+        unsigned pinned = follower->recording->has_kernel_events ? FLOW_PINNED : 0;
         walker_emit(walker, (struct flow_event){.kind = FLOW_EXCEPTION,
-                                                .flags = FLOW_SYSCALL,
-                                                .from = block->last + block->size,
+                                                .flags = FLOW_SYSCALL | pinned,
+                                                .from = resume,
                                                 .size = block->size,
                                                 .from_function = block->function,
-                                                .to_function = follower->syscall});
+                                                .to_function = name});
         return;
     }
     if (block->branch == BRANCH_CALL)

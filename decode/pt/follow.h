@@ -28,7 +28,7 @@ struct follower {
     uint64_t next_change; /* when the thread or its mappings next change */
     uint64_t time_limit;  /* a later time is damaged */
     uint64_t clamped_times;
-    uint32_t syscall, interrupt; /* the names of exceptions */
+    uint32_t interrupt; /* the name of its frame */
 };
 
 enum follow_need {
