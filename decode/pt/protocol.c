@@ -106,9 +106,10 @@ static uint64_t decode(void *opaque, const struct span *span, struct flow_buffer
     }
     struct cursor next, rest = pt_stream_bytes(follower->stream, span, &decoder->copy, &next);
     while (rest.left) {
-        struct packet_reader reader = {.bytes = rest, .errata = follower->recording->pt.errata};
-        if (decode_segment(decoder, &reader)) {
-            rest = reader.bytes;
+        follower->reader =
+            (struct packet_reader){.bytes = rest, .errata = follower->recording->pt.errata};
+        if (decode_segment(decoder, &follower->reader)) {
+            rest = follower->reader.bytes;
             continue;
         }
         follow_lose(follower, GAP_LOST);
