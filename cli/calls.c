@@ -125,6 +125,7 @@ static int show_last(struct analysis *analysis, const struct calls_options *opti
 {
     struct last_calls last = {0};
     analysis->view.max_slices = SEARCH_SLICES;
+    analysis->wanted.want_call_sites = true;
     int exit_code = find_last(analysis, options->last, &last);
     if (!exit_code && analysis->plan.thinned)
         exit_code = find_last_in_full(analysis, options->last, &last);

@@ -12,7 +12,7 @@ enum activity activity_after(const struct timeline_event *event)
     case TIMELINE_GO_START:
         return ACTIVITY_RUNNING;
     case TIMELINE_GO_SYSCALL:
-        return ACTIVITY_SYSCALL;
+        return event->flags & TIMELINE_INTERRUPTED ? ACTIVITY_INTERRUPTED : ACTIVITY_SYSCALL;
     case TIMELINE_GO_SYSCALL_END:
         return event->flags & TIMELINE_LOST_PROC ? ACTIVITY_RUNNABLE : ACTIVITY_RUNNING;
     case TIMELINE_GO_CREATE:
@@ -120,8 +120,8 @@ void name_append_track(struct buffer *out, const struct timeline *timeline, uint
 void name_append_activity(struct buffer *out, const struct timeline *timeline,
                           enum activity activity, uint32_t reason)
 {
-    static const char *const names[ACTIVITIES] = {"exited",   "running", "system call",
-                                                  "runnable", "waiting", "unseen"};
+    static const char *const names[ACTIVITIES] = {"exited",  "running", "system call", "runnable",
+                                                  "waiting", "unseen",  "interrupted"};
     buffer_text(out, names[activity]);
     if (reason) {
         buffer_text(out, ": ");

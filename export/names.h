@@ -13,6 +13,7 @@ enum activity {
     ACTIVITY_RUNNABLE,
     ACTIVITY_WAITING,
     ACTIVITY_UNSEEN,
+    ACTIVITY_INTERRUPTED,
     ACTIVITIES,
 };
 
@@ -23,7 +24,8 @@ static inline bool is_goroutine_state(const struct timeline_event *event)
 
 static inline bool activity_has_thread(enum activity activity)
 {
-    return activity == ACTIVITY_RUNNING || activity == ACTIVITY_SYSCALL;
+    return activity == ACTIVITY_RUNNING || activity == ACTIVITY_SYSCALL ||
+           activity == ACTIVITY_INTERRUPTED;
 }
 
 enum activity activity_after(const struct timeline_event *event);

@@ -20,6 +20,7 @@ struct reconstruct_options {
     bool want_frames;          /* otherwise only states, ranges and gaps are logged */
     bool want_bundles;         /* frames may come as TIMELINE_BUNDLE */
     const char *only_function; /* log only faults, and frames whose names fit this at all */
+    bool want_call_sites;      /* an ENTER has the `stack` of its callers */
     bool want_totals;          /* of functions; the other totals are always made */
     bool show_runtime;         /* keep wrappers and scheduler frames */
     bool show_inlined;

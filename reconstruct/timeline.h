@@ -98,7 +98,8 @@ enum timeline_flag {
     TIMELINE_LOST_PROC = 2,
     TIMELINE_FAULT = 4,   /* ENTER or NOTE: a fault begins here */
     TIMELINE_THINNED = 8, /* a state or range too short for the budget: follow it, do not draw it */
-    TIMELINE_PRIVATE = 128, /* belongs to reconstruct/timeline_log.c */
+    TIMELINE_INTERRUPTED = 16, /* GO_SYSCALL: it is a task, and its core runs a handler */
+    TIMELINE_PRIVATE = 128,    /* belongs to reconstruct/timeline_log.c */
 };
 
 struct timeline_event {

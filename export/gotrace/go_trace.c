@@ -98,7 +98,8 @@ static void put_goroutine_state(struct go_cast *cast, struct go_actor *actor,
     enum activity activity = activity_after(event);
     if (event->kind == TIMELINE_GO_CREATE) {
         create(cast, actor, event);
-    } else if (activity == ACTIVITY_RUNNING) {
+    } else if (activity == ACTIVITY_RUNNING || activity == ACTIVITY_INTERRUPTED) {
+        /* Only a running goroutine can show a handler's calls. */
         go_cast_run(cast, actor, event->thread, event->time);
         if (event->kind == TIMELINE_GO_START)
             label_link(cast, actor, event);

@@ -86,6 +86,8 @@ static void put_times(struct json *json, const struct goroutine_time *sum)
     json_number(json, "running", sum->times[ACTIVITY_RUNNING]);
     json_number(json, "runnable", sum->times[ACTIVITY_RUNNABLE]);
     json_number(json, "syscall", sum->times[ACTIVITY_SYSCALL]);
+    if (sum->track->kind == TRACK_TASK)
+        json_number(json, "interrupted", sum->times[ACTIVITY_INTERRUPTED]);
     json_number(json, "unseen", sum->times[ACTIVITY_UNSEEN]);
     json_number(json, "waiting", sum->times[ACTIVITY_WAITING]);
     json_begin_object(json, "waiting_by_reason");

@@ -134,12 +134,14 @@ static void put_start(struct buffer *out, const struct goroutine_time *sum)
 static void put_times(struct buffer *out, const struct timeline *timeline,
                       const struct goroutine_time *sums, size_t count, bool by_start)
 {
-    static const enum activity columns[] = {ACTIVITY_RUNNING, ACTIVITY_RUNNABLE, ACTIVITY_SYSCALL,
-                                            ACTIVITY_WAITING};
+    bool are_tasks = count && sums->track->kind == TRACK_TASK;
+    const enum activity columns[] = {ACTIVITY_RUNNING, ACTIVITY_RUNNABLE,
+                                     are_tasks ? ACTIVITY_INTERRUPTED : ACTIVITY_SYSCALL,
+                                     ACTIVITY_WAITING};
     int width = amount_width(timeline, false);
     if (count)
         buffer_printf(out, " %*s %*s %*s %*s %11s\n", width, "running", width, "runnable", width,
-                      "syscall", width, "waiting", "slices");
+                      are_tasks ? "handlers" : "syscall", width, "waiting", "slices");
     for (const struct goroutine_time *sum = sums; count--; sum++) {
         for (size_t i = 0; i < COUNT_OF(columns); i++)
             buffer_printf(out, " %*s", width, amount_text(timeline, sum->times[columns[i]]).text);
