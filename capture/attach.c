@@ -21,7 +21,7 @@ struct attachment {
     struct trigger *trigger;
     struct int_list online;
     struct warnings dropped_cpus;
-    VECTOR(struct located_function) filtered;
+    VECTOR(struct location) filtered;
     struct buffer filter; /* for the kernel */
 };
 
@@ -183,18 +183,20 @@ static bool open_all(struct attachment *attachment, unsigned *halvings, struct e
             open_kernel_changes(attachment, error) && open_tracepoints(setup, error) &&
             trigger_open(attachment->trigger, &setup->events, &attachment->online, error))
             return true;
-        can_retry = setup->events.lacked_sink
-                        ? drop_failed_cpu(attachment, error)
-                        : setup->events.lacked_memory && ++*halvings <= MAX_HALVINGS;
+        if (setup->events.lacked_sink)
+            can_retry = drop_failed_cpu(attachment, error);
+        else if (setup->events.lacked_memory)
+            can_retry = ++*halvings <= MAX_HALVINGS;
+        else
+            can_retry = trigger_fall_back(attachment->trigger, error);
     }
     return false;
 }
 
-static void append_filter(struct buffer *out, const struct located_function *function,
-                          const char *path)
+static void append_filter(struct buffer *out, const struct code_place *place, const char *path)
 {
-    buffer_printf(out, "%sfilter 0x%" PRIx64 "/0x%" PRIx64 "@", out->size ? "," : "",
-                  function->offset, function->symbol->end - function->symbol->start);
+    buffer_printf(out, "%sfilter 0x%" PRIx64 "/0x%" PRIx64 "@", out->size ? "," : "", place->offset,
+                  place->function->end - place->function->start);
     /* The syntax has no way to quote these. */
     for (; *path; path++)
         buffer_u8(out, strchr(" ,\n", *path) ? '_' : (uint8_t)*path);
@@ -204,33 +206,37 @@ static bool plan_filters(struct attachment *attachment, struct target *target, s
 {
     const struct record_options *options = attachment->setup->options;
     struct source *source = &attachment->setup->source;
-    if (options->filters.count > source->max_filters)
-        return error_set(error,
-                         "this trace unit has %zu address filters, and --filter asks for %zu",
-                         source->max_filters, options->filters.count);
+    size_t count = 0;
     VECTOR_EACH (name, &options->filters) {
-        struct located_function function;
-        if (!target_locate(target, &function, *name, "--filter", error))
+        vector_push(&attachment->filtered, (struct location){0});
+        struct location *location = vector_last(&attachment->filtered);
+        if (!target_locate(target, location, *name, "--filter", error))
             return false;
-        vector_push(&attachment->filtered, function);
-        char reachable[32];
-        snprintf(reachable, sizeof reachable, "/proc/self/fd/%d", function.file.descriptor);
-        append_filter(&attachment->filter, &function, reachable);
-        append_filter(&source->filter, &function, function.path);
+        count += location->places.count;
+        VECTOR_EACH (place, &location->places) {
+            char reachable[32];
+            snprintf(reachable, sizeof reachable, "/proc/self/fd/%d", place->code->descriptor);
+            append_filter(&attachment->filter, place, reachable);
+            append_filter(&source->filter, place, place->code->path);
+        }
     }
-    return true;
+    if (count <= source->max_filters)
+        return true;
+    error_format(error, "this trace unit has %zu address filters, and --filter asks for %zu",
+                 source->max_filters, count);
+    if (count > options->filters.count)
+        error_add_hint(error, "each overload or instance takes one; a mangled name picks just one");
+    return false;
 }
 
 static bool plan_trigger(struct attachment *attachment, struct target *target,
                          struct warnings *warnings, struct error *error)
 {
     const struct record_options *options = attachment->setup->options;
-    struct located_function function = {0};
-    bool planned = !options->trigger ||
-                   (target_locate(target, &function, options->trigger, "--trigger", error) &&
-                    trigger_plan(attachment->trigger, options, &function, warnings, error));
-    located_function_free(&function);
-    return planned;
+    struct trigger *trigger = attachment->trigger;
+    return !options->trigger ||
+           (target_locate(target, &trigger->location, options->trigger, "--trigger", error) &&
+            trigger_plan(trigger, options, warnings, error));
 }
 
 static void allow_many_files(void)
@@ -295,8 +301,13 @@ bool attach_events(struct record_setup *setup, struct target *target, struct tri
     bool attached = plan_filters(&attachment, target, error) &&
                     plan_trigger(&attachment, target, warnings, error) &&
                     open_on_all_threads(&attachment, target, warnings, error);
-    VECTOR_EACH (function, &attachment.filtered)
-        located_function_free(function);
+    if (attached && attachment.trigger->slower_than && attachment.trigger->uprobes.name &&
+        source_is_hardware(&setup->source))
+        warnings_add(warnings, "time a caller that has fewer returns",
+                     "hardware breakpoints are too few, so uprobes watch some of the trigger's "
+                     "returns: each of those can leave a short gap in the trace");
+    VECTOR_EACH (location, &attachment.filtered)
+        location_free(location);
     vector_free(&attachment.filtered);
     vector_free(&attachment.online.ids);
     warnings_free(&attachment.dropped_cpus);

@@ -3,6 +3,7 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "capture/emulate/emulate.h"
+#include "capture/target/locate.h"
 #include "cli/message.h"
 #include "cli/options.h"
 #include "cli/overflows.h"
@@ -61,7 +62,8 @@ static const struct option content_options[] = {
 static const struct option flight_options[] = {
     {"snapshot", 'S', OPTION_FLAG, AT(options.snapshot), NULL,
      "save only the last moments, on SIGUSR2, Ctrl-C or exit"},
-    {"trigger", 0, OPTION_TEXT, AT(options.trigger), "FUNCTION", "also save when it is called"},
+    {"trigger", 0, OPTION_TEXT, AT(options.trigger), "FUNCTION",
+     "also save when it is called, or FILE:LINE is reached"},
     {"slower-than", 0, OPTION_DURATION, AT(options.slower_than), "TIME",
      "only when a call of it takes this long"},
     {"max-snapshots", 0, OPTION_NUMBER, AT(options.max_snapshots), "N",
@@ -173,6 +175,11 @@ static const char *contradiction(const struct record_options *options)
         return "--mark needs a command or -p";
     if (options->slower_than && !options->trigger)
         return "--slower-than needs --trigger";
+    if (options->slower_than && locate_is_line(options->trigger))
+        return "--slower-than times a function, and not a line";
+    VECTOR_EACH (filter, &options->filters)
+        if (locate_is_line(*filter))
+            return "--filter takes a function, and not a line";
     if (options->max_snapshots != NOT_GIVEN && !options->snapshot)
         return "--max-snapshots needs --snapshot or --trigger";
     return options->buffer_size > MAX_BUFFER_SIZE ? "--buffer-size takes at most 2G" : NULL;
@@ -264,7 +271,8 @@ static void announce_cause(const struct record_options *options, const struct sa
         message_note("snapshot: %s took %s on thread %d", options->trigger,
                      text_duration(saved->hit.duration).text, saved->hit.tid);
     else
-        message_note("snapshot: thread %d called %s", saved->hit.tid, options->trigger);
+        message_note("snapshot: thread %d %s %s", saved->hit.tid,
+                     locate_is_line(options->trigger) ? "reached" : "called", options->trigger);
 }
 
 static void announce_file(const struct record_options *options, enum record_source source,

@@ -130,10 +130,6 @@ test_go_calls_are_paired_by_goroutine() {
     stacks
     sample --trigger main.handle --slower-than 50s -- ./slowcalls quick 2>log
     expect_match log 'the trigger did not fire'
-    [ "$(uname -m)" = x86_64 ] || return 0
-    expect_exit 1 sample --trigger main.classify --slower-than 1ms -- ./slowcalls returns
-    expect_match stderr 'main.classify: it has [4-9] returns, and there are hardware breakpoints for 3'
-    expect_match stderr 'func tooSlow\(\) \{\}'
 }
 
 test_unknown_trigger_stops_before_the_command_runs() {

@@ -1,30 +1,41 @@
-/* Fires when a function is called, or when a call of it is slow, on any thread. */
+/* Fires when any thread reaches a function or a line, or returns from a slow call. */
 #ifndef CAPTURE_FLIGHT_TRIGGER_H
 #define CAPTURE_FLIGHT_TRIGGER_H
 
 #include "capture/events.h"
-#include "capture/flight/call_edges.h"
 #include "capture/flight/call_timer.h"
-#include "capture/target/locate.h"
+#include "capture/flight/uprobes.h"
+
+struct trigger_site {
+    struct code_place place;
+    enum call_step step;
+    bool is_go;
+};
 
 /* Zeroed memory never fires. */
 struct trigger {
+    struct location location;
     const char *name;
     uint64_t slower_than;
-    uint64_t bias;
-    struct call_edges edges;
+    VECTOR(struct trigger_site) sites; /* entries first */
+    struct map sites_by_address;       /* to a place in `sites`, from 1 */
+    size_t breakpoints;                /* how many sites get one; the rest get uprobes */
+    bool lacks_breakpoints;            /* as trigger_open has just found */
+    struct uprobes uprobes;
     struct call_timer timer;
     struct buffer records;
-    uint64_t lost; /* breakpoint hits */
+    uint64_t lost; /* hits */
 };
 
-/* Chooses where its breakpoints go. After a failure too, call trigger_free. */
+/* With `location` filled, chooses its sites. After a failure too, call trigger_free. */
 bool trigger_plan(struct trigger *trigger, const struct record_options *options,
-                  const struct located_function *function, struct warnings *warnings,
+                  struct warnings *warnings, struct error *error);
+/* Adds its events to `events`, in ROLE_TRIGGER. */
+bool trigger_open(struct trigger *trigger, struct event_set *events, const struct int_list *cpus,
                   struct error *error);
-/* Adds its breakpoints to `events`, in ROLE_TRIGGER. */
-bool trigger_open(const struct trigger *trigger, struct event_set *events,
-                  const struct int_list *cpus, struct error *error);
+/* If trigger_open ran out of hardware breakpoints, gives the other sites uprobes. Returns whether
+ * to open all events again. */
+bool trigger_fall_back(struct trigger *trigger, struct error *error);
 /* Reads their rings. */
 bool trigger_has_fired(struct trigger *trigger, struct event_set *events, struct trigger_hit *hit);
 /* Whether trigger_has_fired has more to do at once. */

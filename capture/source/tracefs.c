@@ -27,14 +27,11 @@ void tracefs_explain_absence(struct error *error)
                           "gid=$(id -g),mode=750 nodev " TRACEFS);
 }
 
-static const char *reach_tracefs(struct error *error)
+const char *tracefs_mount(void)
 {
     if (!tracefs_folder() && access(TRACEFS "/events", F_OK) != 0 && errno == ENOENT)
         mount("tracefs", TRACEFS, "tracefs", MS_NOSUID | MS_NODEV | MS_NOEXEC, NULL);
-    const char *folder = tracefs_folder();
-    if (!folder)
-        tracefs_explain_absence(error);
-    return folder;
+    return tracefs_folder();
 }
 
 /* Appends a file of events/, after its size. */
@@ -109,7 +106,9 @@ bool tracefs_events_find(struct tracefs_events *tracepoints, const struct record
     if (!options->sched && !options->syscalls)
         return true;
     struct buffer *out = &tracepoints->formats;
-    const char *folder = reach_tracefs(error);
+    const char *folder = tracefs_mount();
+    if (!folder)
+        tracefs_explain_absence(error);
     if (!folder || !begin_formats(out, folder, error))
         return false;
     buffer_u32(out, 0); /* ftrace's own events */

@@ -22,9 +22,11 @@ struct tracefs_events {
 
 /* Where tracefs is mounted and readable, or NULL. */
 const char *tracefs_folder(void);
+/* The same, but as root it mounts tracefs if need be. */
+const char *tracefs_mount(void);
 /* Says that it is not, and how to mount it. */
 void tracefs_explain_absence(struct error *error);
-/* Finds those that --sched and --syscalls ask for. As root, it mounts tracefs if need be. */
+/* Finds those that --sched and --syscalls ask for. */
 bool tracefs_events_find(struct tracefs_events *tracepoints, const struct record_options *options,
                          struct error *error);
 void tracefs_events_free(struct tracefs_events *tracepoints);

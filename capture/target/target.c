@@ -82,20 +82,19 @@ bool target_starts_at_exec(const struct target *target)
     return records_command(target) && target->launch.is_waiting;
 }
 
-bool target_locate(struct target *target, struct located_function *function, const char *name,
+bool target_locate(struct target *target, struct location *location, const char *text,
                    const char *purpose, struct error *error)
 {
     struct launch *launch = &target->launch;
     if (target_starts_at_exec(target) && !launch_hold_at_exec(launch, error))
         return false;
     int32_t pid = target->processes.ids.items[0];
-    if (locate_function(function, pid, name, purpose, error))
-        return true;
-    if (!launch->is_held || target->is_at_entry)
-        return false;
+    bool found = locate(location, pid, text, purpose, error);
+    if (location->is_final || !launch->is_held || target->is_at_entry)
+        return found;
+    location_free(location);
     target->is_at_entry = true;
-    return launch_hold_at_entry(launch, error) &&
-           locate_function(function, pid, name, purpose, error);
+    return launch_hold_at_entry(launch, error) && locate(location, pid, text, purpose, error);
 }
 
 size_t target_list_threads(struct target *target)

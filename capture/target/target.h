@@ -26,8 +26,8 @@ bool target_check_output(const struct target *target, const char *path, struct e
 bool target_may_run_go(const struct target *target);
 /* Whether the recording should begin when the command calls exec. */
 bool target_starts_at_exec(const struct target *target);
-/* As locate_function. A command is run as far as it takes for the function to be loaded. */
-bool target_locate(struct target *target, struct located_function *function, const char *name,
+/* As `locate`. A command is run as far as it takes for the code to be loaded. */
+bool target_locate(struct target *target, struct location *location, const char *text,
                    const char *purpose, struct error *error);
 /* Lists the threads again. Returns how many are new since the last time. */
 size_t target_list_threads(struct target *target);

@@ -1,6 +1,6 @@
 // Slowcalls gives the flight recorder's triggers something hard to time.
 //
-//	slowcalls quick|slow|returns|spin|nothing
+//	slowcalls quick|slow|spin|nothing
 package main
 
 import (
@@ -24,23 +24,6 @@ func wait(scratch []byte, pause time.Duration) {
 	scratch[7] = 1
 	runtime.Gosched()
 	time.Sleep(pause)
-}
-
-//go:noinline
-func classify(n int) string {
-	switch n % 7 {
-	case 0:
-		return os.Getenv("A")
-	case 1:
-		return os.Getenv("B") + "b"
-	case 2:
-		return os.TempDir()
-	case 3:
-		return time.Now().String()
-	case 4:
-		return runtime.Version()
-	}
-	return ""
 }
 
 // traffic makes short calls on new goroutines for a while. They overlap and change threads, so
@@ -77,7 +60,5 @@ func main() {
 		<-done
 	case "spin":
 		spin()
-	case "returns":
-		classify(len(os.Args))
 	}
 }

@@ -70,7 +70,8 @@ static void make_block(const struct unit *unit)
 {
     uint8_t data[BLOCK_FRAMES * FRAME_DATA];
     memset(data, 0xf7, sizeof data);
-    memcpy(data, "\0\0\0\0\0\0\0\0\0\0\0\x80\x01\0\x02", 15);
+    static const uint8_t front[15] = {[11] = 0x80, 0x01, 0x00, 0x02};
+    memcpy(data, front, sizeof front);
     uint64_t now = clock_now();
     for (unsigned i = 0; i < 9; i++)
         data[15 + i] = (uint8_t)(i < 8 ? now >> 7 * i | 0x80 : now >> 56);

@@ -1,0 +1,8 @@
+#include "../triggers/places.h"
+
+volatile long counter;
+
+void shop::order(const char *name)
+{
+    check(*name == 'r');
+}
