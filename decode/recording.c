@@ -124,6 +124,7 @@ static bool open_bare_file(struct recording *recording, const struct input_optio
     if (gotrace_has_magic(bytes)) {
         storage->form = "Go execution trace";
         recording->source = SOURCE_GO_TRACE;
+        gotrace_find_wall_clock(recording);
         return true;
     }
     if (image_is_elf(bytes)) {
