@@ -14,8 +14,9 @@ void attribution_init(struct attribution *attribution, struct walker *walker,
     };
 }
 
-void attribution_release(struct attribution *attribution)
+void attribution_forget(struct attribution *attribution)
 {
+    attribution->last_asked = (struct time_slices){0};
     vector_free(&attribution->threads);
 }
 
@@ -57,7 +58,7 @@ static bool report_slice(struct attribution *attribution, const struct time_slic
                          enum gap_cause cause, uint32_t description)
 {
     struct walker *walker = attribution->walker;
-    if (slice->tid <= 0)
+    if (slice->tid <= 0 || slice->is_foreign)
         return false;
     if (attribution->is_dated)
         walker->time = GREATER(walker->time, slice->start);

@@ -20,7 +20,8 @@ struct attribution {
 
 void attribution_init(struct attribution *attribution, struct walker *walker,
                       struct functions *functions);
-void attribution_release(struct attribution *attribution);
+/* Frees what it remembers. It can still be used. */
+void attribution_forget(struct attribution *attribution);
 
 /* The first of `slices` that is not idle, if all such are of one known thread; otherwise NULL. */
 const struct time_slice *attribution_choose(struct attribution *attribution,

@@ -72,6 +72,17 @@ static void end_slice_at_exit(struct slicer *slicer, const struct cpu_event *eve
     open->stops_trace = true;
 }
 
+/* A CPU's own events name the next thread before the last one's trace is stopped. */
+static void note_stop(struct slicer *slicer, const struct cpu_event *event)
+{
+    size_t ended = slicer->cpu.slices.count - (open_slice(slicer) != NULL);
+    struct time_slice *last = ended ? &slicer->cpu.slices.items[ended - 1] : NULL;
+    if (last && (!open_slice(slicer) || last->tid == event->tid))
+        last->stops_trace = true;
+    if (event->aux_offset)
+        vector_push(&slicer->stops, *event);
+}
+
 static void apply(struct slicer *slicer, const struct cpu_event *event)
 {
     bool is_first = !slicer->cpu.slices.count;
@@ -89,10 +100,7 @@ static void apply(struct slicer *slicer, const struct cpu_event *event)
         end_slice_at_exit(slicer, event);
         break;
     case CPU_TRACE_STOP:
-        if (!is_first && !open_slice(slicer))
-            vector_last(&slicer->cpu.slices)->stops_trace = true;
-        if (event->aux_offset)
-            vector_push(&slicer->stops, *event);
+        note_stop(slicer, event);
         break;
     case CPU_RECORDS_LOST:
         if (is_first)
@@ -132,11 +140,27 @@ static void note_migrations(struct schedule *schedule)
     map_free(&migrants);
 }
 
+/* Where it may, perf records every switch of a CPU, even to trace a single program. */
+static void note_foreign_slices(struct schedule *schedule, const struct recording *recording)
+{
+    if (!recording->streams.count || recording->streams.items->tid <= 0)
+        return;
+    struct map traced = {0};
+    VECTOR_EACH (noted, &schedule->noted)
+        if (noted->event.kind == CPU_TRACE_STOP)
+            map_set(&traced, (uint32_t)recording_thread_pid(recording, noted->event.tid), 0, true);
+    VECTOR_EACH (cpu, &schedule->cpus)
+        VECTOR_EACH (slice, &cpu->slices)
+            slice->is_foreign = !map_get(&traced, (uint32_t)slice->pid, 0);
+    map_free(&traced);
+}
+
 void schedule_seal(struct schedule *schedule, const struct recording *recording, bool counts_bytes)
 {
     schedule->counts_bytes = counts_bytes;
     vector_sort(&schedule->noted, compare_events);
     const struct noted_event *noted = schedule->noted.items;
+    bool is_cpu_wide = false;
     for (size_t i = 0; i < schedule->noted.count;) {
         struct slicer slicer = {.recording = recording, .cpu.cpu = noted[i].event.cpu};
         for (; i < schedule->noted.count && noted[i].event.cpu == slicer.cpu.cpu; i++)
@@ -146,7 +170,10 @@ void schedule_seal(struct schedule *schedule, const struct recording *recording,
         if (slicer.cpu.slices.count)
             vector_push(&schedule->cpus, slicer.cpu);
         vector_free(&slicer.stops);
+        is_cpu_wide |= slicer.is_cpu_wide;
     }
+    if (is_cpu_wide)
+        note_foreign_slices(schedule, recording);
     note_migrations(schedule);
     vector_free(&schedule->noted);
 }

@@ -32,6 +32,7 @@ struct time_slice {
     int32_t pid, tid;
     bool stops_trace; /* it is known to have been stopped before the next slice */
     bool migrates;    /* its thread runs on other CPUs too */
+    bool is_foreign;  /* of a process that is not traced, though the CPU's own events saw it */
 };
 
 /* Consecutive slices of one CPU. */

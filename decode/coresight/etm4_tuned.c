@@ -310,7 +310,7 @@ static enum step take_packet(struct tuned *tuned, enum etm4_kind kind)
         tuned->wants_sync = false;
         break;
     case ETM4_TRACE_INFO:
-        tuned->wants_info = false;
+        tuned->wants_info = tuned->tracker->has_id = false;
         forget_returns(tuned);
         break;
     case ETM4_OVERFLOW:

@@ -15,6 +15,7 @@ struct scan {
     size_t kept;
     struct piece piece;
     bool has_sync, has_junk, has_earlier_piece, lost_trace;
+    uint64_t since, collected; /* perf's time for its last two buffers with trace, or losses */
 };
 
 struct indexer {
@@ -63,11 +64,13 @@ static bool is_clean_sync(const struct trace_unit *unit, const uint8_t *sync)
 static void add_piece(struct indexer *indexer, struct scan *scan, uint64_t end)
 {
     scan->piece.end = end;
+    scan->piece.since = scan->since;
     vector_push(&indexer->trace->pieces, scan->piece);
     scan->has_earlier_piece = true;
 }
 
-static void look_for_first_sync(struct scan *scan, const struct trace_unit *unit)
+static void look_for_first_sync(const struct coresight *trace, struct scan *scan,
+                                const struct trace_unit *unit)
 {
     size_t size;
     const uint8_t *sync = unit_sync(unit, &size), *bytes = scan->bytes.bytes;
@@ -76,8 +79,11 @@ static void look_for_first_sync(struct scan *scan, const struct trace_unit *unit
     for (; bytes < end && !scan->has_junk; bytes++)
         scan->has_junk = *bytes && *bytes != ETM4_IGNORE;
     scan->has_sync = found;
-    if (found)
-        scan->piece.after_hole = scan->has_earlier_piece && (scan->lost_trace || scan->has_junk);
+    /* A thread's earlier trace can be another unit's. */
+    bool has_earlier =
+        scan->has_earlier_piece || (trace->input == CORESIGHT_PERF && trace->pieces.count);
+    scan->piece.follows_loss = scan->lost_trace || scan->has_junk;
+    scan->piece.after_hole = has_earlier && scan->piece.follows_loss;
 }
 
 static void look_for_cut(struct indexer *indexer, struct scan *scan, const struct trace_unit *unit)
@@ -116,7 +122,7 @@ static void scan_block(struct indexer *indexer, uint32_t number)
     }
     /* Flow that is speculative at a sync must be resolved by the first atom after it. */
     if (!scan->has_sync)
-        look_for_first_sync(scan, unit);
+        look_for_first_sync(indexer->trace, scan, unit);
     else if (unit->size - scan->piece.start >= PIECE_SIZE && unit->registers[TRCIDR8] <= 1)
         look_for_cut(indexer, scan, unit);
     unit->size += added;
@@ -133,16 +139,25 @@ static void begin_buffer(struct indexer *indexer, uint32_t number)
                                  .start = indexer->trace->units.items[number].size};
     scan->bytes.size = scan->kept = 0;
     scan->has_sync = scan->has_junk = false;
-    scan->lost_trace |= indexer->trace->buffers.items[indexer->block.buffer].after_hole;
+    const struct trace_buffer *buffer = &indexer->trace->buffers.items[indexer->block.buffer];
+    scan->lost_trace |= buffer->after_hole;
+    if (buffer->time != scan->collected)
+        scan->since = scan->collected;
 }
 
 static void end_buffer(struct indexer *indexer, uint32_t number)
 {
     struct scan *scan = &indexer->scans[number];
-    scan->piece.before_hole = indexer->trace->buffers.items[indexer->block.buffer].before_hole;
+    const struct trace_buffer *buffer = &indexer->trace->buffers.items[indexer->block.buffer];
+    bool is_own = buffer->is_of_cpu && buffer->unit == number;
+    scan->piece.before_hole = buffer->before_hole && (is_own || !buffer->is_of_cpu);
     if (scan->has_sync)
         add_piece(indexer, scan, indexer->trace->units.items[number].size);
     scan->lost_trace = !scan->has_sync && (scan->lost_trace || scan->has_junk);
+    bool stops = is_own && buffer->stops_unit;
+    if (scan->has_sync || (stops && !scan->lost_trace))
+        scan->collected = buffer->time;
+    scan->lost_trace |= stops;
 }
 
 /* Lists the units that may have written to `buffer`. Returns how many. */
@@ -174,6 +189,7 @@ static void scan_buffer(struct indexer *indexer, uint32_t number)
     indexer->block = (struct piece){.buffer = number};
     for (size_t i = 0; i < count; i++)
         begin_buffer(indexer, writers[i]);
+    size_t first_piece = indexer->trace->pieces.count;
     uint8_t id = 0;
     for (struct cursor rest = buffer->bytes; rest.left;) {
         indexer->block.offset = buffer->bytes.left - rest.left;
@@ -188,6 +204,11 @@ static void scan_buffer(struct indexer *indexer, uint32_t number)
     }
     for (size_t i = 0; i < count; i++)
         end_buffer(indexer, writers[i]);
+    size_t synced = 0;
+    for (size_t i = 0; i < count; i++)
+        synced += indexer->scans[writers[i]].has_sync;
+    for (size_t i = first_piece; i < indexer->trace->pieces.count; i++)
+        indexer->trace->pieces.items[i].shares_buffer = synced > 1;
 }
 
 static int compare_pieces(const void *left, const void *right)
@@ -202,8 +223,14 @@ void trace_index(struct coresight *trace)
                               .scans = xcalloc(trace->units.count + 1, sizeof *indexer.scans)};
     for (uint32_t i = 0; i < trace->buffers.count; i++)
         scan_buffer(&indexer, i);
-    for (size_t i = 0; i < trace->units.count; i++)
-        buffer_free(&indexer.scans[i].bytes);
+    for (size_t i = 0; i < trace->units.count; i++) {
+        struct scan *scan = &indexer.scans[i];
+        if (scan->lost_trace && scan->has_earlier_piece && trace->input == CORESIGHT_PERF)
+            vector_push(&trace->holes, (struct trace_hole){.cpu = trace->units.items[i].core,
+                                                           .from = scan->collected,
+                                                           .until = UINT64_MAX});
+        buffer_free(&scan->bytes);
+    }
     free(indexer.scans);
     vector_sort(&trace->pieces, compare_pieces);
 }

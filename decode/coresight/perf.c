@@ -3,6 +3,7 @@
 #include "base/memory.h"
 #include "decode/coresight/coresight.h"
 #include "decode/coresight/trace.h"
+#include "decode/perfdata/perfdata.h"
 
 #include <inttypes.h>
 
@@ -11,6 +12,10 @@
 #define VIRTUAL_COUNTER 1
 #define AUX_FORMAT_MASK 0xff00
 #define AUX_FORMAT_RAW 0x0100
+/* Linux turns the event off after TRUNCATED, until perf turns it on again. An ETR or ETF that has
+ * wrapped sets it too, and starts its fragment with a barrier. A TRBE sets COLLISION when it wraps,
+ * since trace is dropped until its interrupt is taken. */
+#define AUX_LOSSES (PERF_AUX_FLAG_TRUNCATED | PERF_AUX_FLAG_COLLISION)
 
 /* ETM_REGISTERS stands for a parameter that decoding does not need. */
 static const struct block_layout {
@@ -63,10 +68,11 @@ static bool read_info(struct recording *recording, struct cursor body, struct er
 {
     if ((uint32_t)cursor_u64(&body) != PERF_AUXTRACE_KIND_CORESIGHT || recording->coresight)
         return true;
-    trace_new(recording, CORESIGHT_PERF);
+    struct coresight *trace = trace_new(recording, CORESIGHT_PERF);
     uint64_t version = cursor_u64(&body);
-    uint32_t cpus = (uint32_t)cursor_u64(&body);
-    cursor_u64(&body); /* snapshot mode, which the AUX records show too */
+    uint32_t cpus = cursor_u32(&body);
+    trace->pmu_type = cursor_u32(&body);
+    trace->is_snapshot = cursor_u64(&body);
     if (version > HEADER_VERSION_LIMIT) {
         error_format(error, "%s: cs_etm header version %" PRIu64 " is newer than this program",
                      recording->name, version);
@@ -132,7 +138,8 @@ bool coresight_add_record(struct recording *recording, const struct coresight_re
     aux.flags = cursor_u64(&body);
     if (aux.flags & PERF_AUX_FLAG_OVERWRITE)
         aux.offset -= LESSER(aux.offset, aux.size);
-    if (!body.overrun && aux.size && aux.offset + aux.size > aux.offset)
+    if (!body.overrun && (aux.size || aux.flags & AUX_LOSSES) &&
+        aux.offset + aux.size >= aux.offset)
         vector_push(&trace->aux, aux);
     return true;
 }
@@ -148,23 +155,22 @@ static void drop_unassigned_ids(struct coresight *trace)
             unit->trace_id = 0;
 }
 
-static void add_fragment(struct coresight *trace, const struct aux_record *aux, struct cursor bytes,
-                         bool after_hole)
+/* What is known of a record's fragment, without its bytes. */
+static struct trace_buffer buffer_of(const struct coresight *trace, const struct aux_record *aux)
 {
-    const struct trace_unit *unit = unit_of_cpu(trace, aux->cpu);
-    if (!unit)
-        unit = trace->units.items;
-    trace_add_buffer(trace, (struct trace_buffer){
-                                .bytes = bytes,
-                                .is_framed = (aux->flags & AUX_FORMAT_MASK) != AUX_FORMAT_RAW,
-                                .sink = unit->sink,
-                                .unit = (uint32_t)(unit - trace->units.items),
-                                .pid = aux->pid,
-                                .tid = aux->tid,
-                                .time = aux->time,
-                                .after_hole = after_hole || aux->flags & PERF_AUX_FLAG_OVERWRITE,
-                                .before_hole = aux->flags & PERF_AUX_FLAG_TRUNCATED,
-                            });
+    const struct trace_unit *own = unit_of_cpu(trace, aux->cpu);
+    const struct trace_unit *unit = own ? own : trace->units.items;
+    return (struct trace_buffer){
+        .is_framed = (aux->flags & AUX_FORMAT_MASK) != AUX_FORMAT_RAW,
+        .sink = unit->sink,
+        .unit = (uint32_t)(unit - trace->units.items),
+        .pid = aux->pid,
+        .tid = aux->tid,
+        .time = aux->time,
+        .is_of_cpu = own != NULL,
+        .before_hole = aux->flags & AUX_LOSSES,
+        .stops_unit = aux->flags & (aux->size ? PERF_AUX_FLAG_TRUNCATED : AUX_LOSSES),
+    };
 }
 
 /* The first chunk that ends after `offset`. */
@@ -182,24 +188,53 @@ static size_t chunk_reaching(const struct trace_stream *stream, uint64_t offset)
     return low;
 }
 
-/* Adds what the stream holds of the record's bytes. Returns how many it lacks. */
+struct stream_state {
+    bool has_aux, lost_trace;
+    uint64_t end;       /* of its last fragment */
+    size_t last_buffer; /* its index, plus 1 */
+};
+
+/* Adds what the stream holds of the record's bytes, and returns how many that is. */
 static uint64_t add_fragments(struct coresight *trace, const struct trace_stream *stream,
-                              const struct aux_record *aux, bool after_hole)
+                              struct stream_state *state, const struct aux_record *aux)
 {
     uint64_t at = aux->offset, end = aux->offset + aux->size, found = 0;
+    /* Elsewhere, offsets also jump where a TRBE skips to a page's edge. */
+    state->lost_trace |= aux->flags & PERF_AUX_FLAG_OVERWRITE && aux->offset != state->end;
     for (size_t i = chunk_reaching(stream, at); i < stream->chunks.count && at < end; i++) {
         const struct trace_chunk *chunk = &stream->chunks.items[i];
         uint64_t from = GREATER(at, chunk->aux_offset);
         uint64_t until = LESSER(end, chunk->aux_offset + chunk->size);
         if (from >= until)
             break;
-        struct cursor bytes = cursor_of(chunk->bytes, chunk->size);
-        add_fragment(trace, aux, cursor_slice(bytes, from - chunk->aux_offset, until - from),
-                     after_hole || from != aux->offset);
+        struct trace_buffer buffer = buffer_of(trace, aux);
+        buffer.bytes = cursor_slice(cursor_of(chunk->bytes, chunk->size), from - chunk->aux_offset,
+                                    until - from);
+        buffer.after_hole = state->lost_trace || from != aux->offset;
+        trace_add_buffer(trace, buffer);
+        state->last_buffer = trace->buffers.count;
+        state->lost_trace = false;
         found += until - from;
         at = until;
     }
-    return aux->size - found;
+    state->has_aux = true;
+    state->end = at;
+    return found;
+}
+
+/* The record tells of a loss, or the file lacks the end of its bytes. `state` is NULL if its CPU or
+ * thread has no trace in the file. */
+static void add_loss(struct coresight *trace, struct stream_state *state,
+                     const struct aux_record *aux)
+{
+    struct trace_buffer loss = buffer_of(trace, aux);
+    loss.after_hole = aux->size; /* the bytes can be those of any unit on the sink */
+    if (loss.is_of_cpu && trace->buffers.count)
+        vector_push(&trace->buffers, loss);
+    else if (state && state->last_buffer)
+        trace->buffers.items[state->last_buffer - 1].before_hole = true;
+    else if (state)
+        state->lost_trace = true;
 }
 
 static int compare_aux(const void *left, const void *right)
@@ -207,10 +242,6 @@ static int compare_aux(const void *left, const void *right)
     const struct aux_record *a = left, *b = right;
     return a->time != b->time ? COMPARE(a->time, b->time) : COMPARE(a->sequence, b->sequence);
 }
-
-struct stream_state {
-    bool has_aux, lost_trace;
-};
 
 /* A stream is a CPU's or a thread's; a thread's also takes the threads that it starts. */
 static const struct trace_stream *stream_of(const struct recording *recording,
@@ -238,21 +269,26 @@ static uint64_t add_buffers(const struct recording *recording)
     vector_sort(&trace->aux, compare_aux);
     VECTOR_EACH (aux, &trace->aux) {
         const struct trace_stream *stream = stream_of(recording, &streams, aux);
-        uint64_t lacking = aux->size;
-        if (stream) {
-            struct stream_state *state = &states[stream - recording->streams.items];
+        struct stream_state *state = stream ? &states[stream - recording->streams.items] : NULL;
+        missing += aux->size;
+        if (stream)
             aux->cpu = aux->cpu < 0 ? stream->cpu : aux->cpu;
-            lacking = add_fragments(trace, stream, aux, state->lost_trace);
-            *state = (struct stream_state){.has_aux = true, .lost_trace = lacking > 0};
-        }
-        missing += lacking;
+        if (stream && aux->size)
+            missing -= add_fragments(trace, stream, state, aux);
+        if (!aux->size || !stream || state->end != aux->offset + aux->size)
+            add_loss(trace, state, aux);
     }
     /* With no AUX record to say otherwise, each payload is one fragment, in frames. */
     VECTOR_EACH (stream, &recording->streams) {
+        if (states[stream - recording->streams.items].has_aux)
+            continue;
         struct aux_record aux = {.pid = stream->pid, .tid = stream->tid, .cpu = stream->cpu};
-        if (!states[stream - recording->streams.items].has_aux)
-            VECTOR_EACH (chunk, &stream->chunks)
-                add_fragment(trace, &aux, cursor_of(chunk->bytes, chunk->size), chunk->after_hole);
+        struct trace_buffer buffer = buffer_of(trace, &aux);
+        VECTOR_EACH (chunk, &stream->chunks) {
+            buffer.bytes = cursor_of(chunk->bytes, chunk->size);
+            buffer.after_hole = chunk->after_hole;
+            trace_add_buffer(trace, buffer);
+        }
     }
     map_free(&streams);
     free(states);
@@ -266,6 +302,10 @@ bool coresight_open_perf(struct recording *recording, const struct input_options
     if (!trace_check_options(recording, options, error))
         return false;
     drop_unassigned_ids(trace);
+    for (size_t i = 0; recording->perfdata && i < recording->perfdata->events.count; i++) {
+        const struct perf_event_attr *attr = &recording->perfdata->events.items[i].attr;
+        trace->is_user_only |= attr->type == trace->pmu_type && attr->exclude_kernel;
+    }
     uint64_t missing = add_buffers(recording);
     if (missing)
         warnings_add(warnings, NULL,

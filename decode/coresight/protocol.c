@@ -1,5 +1,5 @@
 /* Each piece is a span, whose stream is its unit. The stale part of a piece is a span too, in a
- * stream numbered after all the units. */
+ * stream numbered after all the units. So is each hole, in one stream after those. */
 #include "decode/coresight/protocol.h"
 
 #include "base/memory.h"
@@ -63,6 +63,10 @@ static uint64_t decode(void *opaque, const struct span *span, struct flow_buffer
 {
     struct etm_decoder *decoder = opaque;
     const struct coresight *trace = decoder->tracker.recording->coresight;
+    if (span->stream == 2 * trace->units.count) {
+        tracker_report_hole(&decoder->tracker, &trace->holes.items[span->start], out);
+        return 0;
+    }
     const struct piece *piece = piece_at(trace, span->stream % trace->units.count, span->start);
     decode_piece(decoder, piece, span->stream < trace->units.count ? PART_LIVE : PART_STALE,
                  span->start_time, out);
@@ -174,7 +178,7 @@ static bool refuse_empty(const struct recording *recording, struct error *error)
 struct ordered_span {
     struct span span;
     uint32_t buffer;
-    bool is_live;
+    bool is_live, is_piece;
 };
 
 /* Stale trace is older than all the rest, and must not be taken for the ending. */
@@ -187,6 +191,8 @@ static int compare_spans(const void *left, const void *right)
         return COMPARE(a->span.start_time, b->span.start_time);
     if (a->buffer != b->buffer)
         return COMPARE(a->buffer, b->buffer);
+    if (a->is_piece != b->is_piece)
+        return COMPARE(a->is_piece, b->is_piece);
     return a->span.stream != b->span.stream ? COMPARE(a->span.stream, b->span.stream)
                                             : COMPARE(a->span.start, b->span.start);
 }
@@ -206,12 +212,20 @@ static void list_spans(const struct coresight *trace, struct span_list *list)
                             .after_hole = piece->after_hole,
                             .before_hole = piece->before_hole,
                             .next_start_time = piece->next_time};
-        vector_push(&ordered, (struct ordered_span){span, piece->buffer, true});
+        vector_push(&ordered, (struct ordered_span){span, piece->buffer, true, true});
         if (!trace_has_stale(trace, piece->unit, piece->start, piece->end))
             continue;
         span.stream += (uint32_t)trace->units.count;
         span.start_time = earliest;
-        vector_push(&ordered, (struct ordered_span){span, piece->buffer, false});
+        vector_push(&ordered, (struct ordered_span){span, piece->buffer, false, true});
+    }
+    for (size_t i = 0; i < trace->holes.count; i++) {
+        const struct trace_hole *hole = &trace->holes.items[i];
+        struct span span = {.stream = 2 * (uint32_t)trace->units.count,
+                            .start = i,
+                            .end = i,
+                            .start_time = hole->start_time};
+        vector_push(&ordered, (struct ordered_span){span, hole->buffer, true, false});
     }
     vector_sort(&ordered, compare_spans);
     VECTOR_EACH (entry, &ordered)

@@ -39,6 +39,7 @@ void coresight_close(struct coresight *coresight)
     vector_free(&coresight->buffers);
     vector_free(&coresight->pieces);
     vector_free(&coresight->stale);
+    vector_free(&coresight->holes);
     vector_free(&coresight->aux);
     free(coresight);
 }
@@ -61,11 +62,12 @@ bool trace_check_options(const struct recording *recording, const struct input_o
 void trace_add_buffer(struct coresight *trace, struct trace_buffer buffer)
 {
     struct cursor rest = buffer.bytes;
-    bool ends_in_hole = buffer.before_hole;
+    bool ends_in_hole = buffer.before_hole, stops_unit = buffer.stops_unit;
     while (rest.left) {
         buffer.bytes = cursor_take(&rest, buffer.is_framed ? frames_find_barrier(rest) : rest.left);
         cursor_bytes(&rest, FRAME_SIZE);
         buffer.before_hole = ends_in_hole && !rest.left;
+        buffer.stops_unit = stops_unit && !rest.left;
         if (buffer.bytes.left)
             vector_push(&trace->buffers, buffer);
         buffer.after_hole = true;
@@ -78,6 +80,7 @@ void trace_finish(struct recording *recording, const struct input_options *optio
     struct coresight *trace = recording->coresight;
     trace_index(trace);
     trace_choose_clock(recording, options->clock_hz, warnings);
+    trace_find_holes(recording);
     bool has_a64 = false;
     VECTOR_EACH (unit, &trace->units) {
         has_a64 |= unit_is_v4(unit) && (unit->registers[TRCIDR2] & 31) == 8;

@@ -10,15 +10,17 @@
 
 #define UNIT_LIMIT 4096
 
-/* Unbroken trace. Decoding starts afresh in each. */
+/* Unbroken trace. Decoding starts afresh in each. One with no bytes only tells of a loss. */
 struct trace_buffer {
     struct cursor bytes;
     bool is_framed;
     uint32_t sink;    /* if it is framed: whose trace IDs it holds */
-    uint32_t unit;    /* if not: who wrote it */
+    uint32_t unit;    /* if not: who wrote it. With `is_of_cpu`: whose CPU collected it */
     int32_t pid, tid; /* who ran, where the trace does not say; -1 if unknown */
     uint64_t time;    /* perf's, when it was collected; 0 if unknown */
     bool after_hole, before_hole;
+    bool is_of_cpu;  /* and not of a thread. A hole after it is then in the trace of `unit` alone */
+    bool stops_unit; /* that hole lasts until the unit's next trace, whatever its CPU runs */
 };
 
 struct piece {
@@ -33,6 +35,17 @@ struct piece {
     bool after_hole, before_hole;
     uint64_t start_time; /* its first timestamp, on the recording's clock */
     uint64_t next_time;  /* that of the unit's next piece; 0 if there is none */
+    uint64_t since;      /* perf's time, at which the unit's earlier buffers had been collected */
+    bool follows_loss;   /* of the unit's trace since then */
+    bool shares_buffer;  /* with another unit's */
+};
+
+/* A stretch of perf's time in which a CPU's trace is missing. */
+struct trace_hole {
+    int32_t cpu;
+    uint64_t from, until;
+    uint64_t start_time; /* on the recording's clock */
+    uint32_t buffer;     /* that it comes before */
 };
 
 /* Bytes of a unit that an earlier pass through the buffer left there. */
@@ -59,6 +72,9 @@ struct coresight {
     VECTOR(struct trace_buffer) buffers; /* as they were recorded */
     VECTOR(struct piece) pieces;         /* by unit, then by start */
     VECTOR(struct stale_range) stale;
+    VECTOR(struct trace_hole) holes; /* those in which threads ran */
+    uint32_t pmu_type;
+    bool is_snapshot, is_user_only;
     enum time_source time_source;
     uint64_t frequency;                /* of that source; 0 if unknown */
     struct time_conversion conversion; /* from stamps to perf's clock, where that is sound */
@@ -90,6 +106,8 @@ void trace_finish(struct recording *recording, const struct input_options *optio
 void trace_index(struct coresight *trace);
 /* Chooses the recording's clock and dates the pieces. `clock_hz` is 0 if it is not given. */
 void trace_choose_clock(struct recording *recording, uint64_t clock_hz, struct warnings *warnings);
+/* Lists the holes, once the pieces are dated. */
+void trace_find_holes(struct recording *recording);
 /* A timestamp, or a count of cycles or instructions, on the recording's clock. */
 uint64_t trace_time(const struct coresight *trace, uint64_t count);
 /* Finds what follows a debug halt without resuming from it. */

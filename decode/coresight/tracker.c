@@ -8,12 +8,15 @@ void tracker_init(struct tracker *tracker, const struct decoder_options *options
     *tracker = (struct tracker){.recording = options->recording, .functions = options->functions};
     walker_init(&tracker->walker, options);
     pacer_init(&tracker->pacer, options->recording);
+    attribution_init(&tracker->attribution, &tracker->walker, options->functions);
 }
 
 void tracker_release(struct tracker *tracker)
 {
     walker_release(&tracker->walker);
     pacer_release(&tracker->pacer);
+    attribution_forget(&tracker->attribution);
+    occupants_free(&tracker->occupants);
 }
 
 static bool has_threads(const struct tracker *tracker)
@@ -36,6 +39,8 @@ void tracker_begin(struct tracker *tracker, const struct piece *piece, uint64_t 
     *tracker = (struct tracker){
         .walker = tracker->walker,
         .pacer = tracker->pacer,
+        .attribution = tracker->attribution,
+        .occupants = tracker->occupants,
         .recording = tracker->recording,
         .functions = tracker->functions,
         .piece = piece,
@@ -48,31 +53,114 @@ void tracker_begin(struct tracker *tracker, const struct piece *piece, uint64_t 
                      : buffer->time         ? buffer->time
                                             : UINT64_MAX - 1,
     };
+    tracker->attribution.cpu = tracker->unit->core;
+    tracker->attribution.is_dated = false;
+    tracker->occupants.piece = NULL;
     walker_begin(&tracker->walker, &tracker->pacer.held, 0);
     pacer_begin(&tracker->pacer, out, time, piece->next_time > time ? piece->next_time : UINT64_MAX,
                 skip);
     choose_code(tracker);
 }
 
-/* The thread is only known once the trace has given its context, so this waits for an event. */
-static void announce(struct tracker *tracker)
+void tracker_report_hole(struct tracker *tracker, const struct trace_hole *hole,
+                         struct flow_buffer *out)
 {
-    if (tracker->is_announced)
+    const struct recording *recording = tracker->recording;
+    struct walker *walker = &tracker->walker;
+    struct time_slices slices =
+        slices_between(schedule_of_cpu(recording->schedule, hole->cpu), hole->from, hole->until);
+    tracker->attribution.cpu = hole->cpu;
+    tracker->attribution.is_dated = recording->coresight->conversion.mult;
+    walker_begin(walker, out, hole->start_time);
+    if (!attribution_report(&tracker->attribution, slices, GAP_LOST, walker->lost_gap))
+        walker_switch(walker, -1, 0, hole->cpu);
+    walker_emit(walker, (struct flow_event){.kind = FLOW_END});
+}
+
+static void set_thread(struct tracker *tracker, int32_t tid)
+{
+    if (tid == tracker->tid)
         return;
-    tracker->is_announced = true;
+    tracker->tid = tid;
+    tracker->pid = recording_thread_pid(tracker->recording, tid);
+    choose_code(tracker);
+}
+
+/* Where the trace does not name the thread, the kernel's records must. With none for the CPU, the
+ * thread that collected the buffer is taken, which is right for a thread's own ring. */
+static void choose_by_time(struct tracker *tracker)
+{
+    const struct recording *recording = tracker->recording;
+    if (tracker->has_id || tracker->is_chosen ||
+        !schedule_of_cpu(recording->schedule, tracker->unit->core).first)
+        return;
+    tracker->is_chosen = true;
+    tracker->slices =
+        occupants_after(&tracker->occupants, recording, tracker->piece, tracker->stamp);
+    const struct time_slice *sole = attribution_choose(&tracker->attribution, tracker->slices);
+    tracker->is_in_doubt = !sole;
+    if (sole)
+        set_thread(tracker, sole->tid);
+}
+
+/* With no timestamps, the units of one buffer are decoded one after another. */
+static bool is_out_of_order(struct tracker *tracker)
+{
+    if (!tracker->piece->shares_buffer ||
+        tracker->recording->coresight->time_source == TIME_FROM_STAMPS)
+        return false;
+    attribution_choose(&tracker->attribution,
+                       occupants_of_piece(tracker->recording, tracker->piece));
+    VECTOR_EACH (slice, &tracker->attribution.threads)
+        if ((*slice)->tid == tracker->tid)
+            return (*slice)->migrates;
+    return false;
+}
+
+static void begin_run(struct tracker *tracker)
+{
     int32_t core = tracker->unit->core;
     walker_switch(&tracker->walker, tracker->pid,
                   has_threads(tracker) ? (uint32_t)tracker->tid : FLOW_CORE_THREAD + (uint32_t)core,
                   core);
-    if (!tracker->has_begun && tracker->piece->after_hole)
-        walker_lose(&tracker->walker, GAP_LOST);
+}
+
+/* The thread is only known once the trace has given its context, so this waits for an event. */
+static void announce(struct tracker *tracker)
+{
+    struct attribution *attribution = &tracker->attribution;
+    if (tracker->is_announced)
+        return;
+    tracker->is_announced = true;
+    choose_by_time(tracker);
+    if (!tracker->is_in_doubt) {
+        begin_run(tracker);
+        if (!tracker->has_begun && tracker->piece->after_hole)
+            walker_lose(&tracker->walker, GAP_LOST);
+        else if (is_out_of_order(tracker))
+            attribution_gap(attribution, GAP_LOST, attribution->disorder_gap);
+    } else if (!attribution_report(attribution, tracker->slices, GAP_LOST,
+                                   attribution->doubt_gap)) {
+        begin_run(tracker);
+        attribution_gap(attribution, GAP_LOST, attribution->doubt_gap);
+    }
     tracker->has_begun = true;
+}
+
+/* What follows gets a new run. Even the same thread may have run elsewhere meanwhile. */
+static void end_run(struct tracker *tracker)
+{
+    if (!has_threads(tracker))
+        return;
+    tracker->walker.block = NULL;
+    tracker->is_announced = tracker->is_chosen = tracker->is_in_doubt = false;
 }
 
 void tracker_note(struct tracker *tracker, struct flow_event event)
 {
     announce(tracker);
-    walker_emit(&tracker->walker, event);
+    if (!tracker->is_in_doubt)
+        walker_emit(&tracker->walker, event);
 }
 
 struct cursor tracker_code(const struct tracker *tracker, uint64_t address)
@@ -135,6 +223,8 @@ void tracker_arrive(struct tracker *tracker, uint64_t address, enum isa isa)
     if (tracker->done && tracker->address == address && !tracker->wants_target)
         return;
     settle(tracker);
+    if (tracker->is_in_doubt)
+        return;
     if (walker->block && walker->block->address != address) {
         /* Firmware often copies its vectors into place, so the image has other code there. */
         if (tracker->past_vector && walker->instructions == tracker->past_vector)
@@ -190,6 +280,8 @@ static void finish_block(struct tracker *tracker, bool taken)
 void tracker_run(struct tracker *tracker, uint64_t count, uint64_t end, bool taken)
 {
     struct walker *walker = &tracker->walker;
+    if (tracker->is_in_doubt)
+        return;
     while (count && walker->block) {
         uint32_t left = walker->block->count - tracker->done;
         if (!left) {
@@ -221,6 +313,8 @@ void tracker_exception(struct tracker *tracker, unsigned number, uint64_t resume
     tracker->leaves_exception = tracker->wants_target && unit->profile == PROFILE_M;
     const struct block *block = walker->block;
     settle(tracker);
+    if (tracker->is_in_doubt)
+        return;
     bool is_call = exception_is_call(unit, number), is_syscall = is_call && has_threads(tracker);
     struct flow_event event = {
         .kind = FLOW_EXCEPTION,
@@ -240,13 +334,15 @@ void tracker_exception(struct tracker *tracker, unsigned number, uint64_t resume
 void tracker_restart(struct tracker *tracker)
 {
     struct walker *walker = &tracker->walker;
-    if (!tracker->is_on)
-        return;
-    settle(tracker);
-    walker_emit(walker, (struct flow_event){.kind = FLOW_OFF,
-                                            .from = walker->block ? walker->block->address : 0});
-    walker->block = NULL;
-    tracker->is_on = tracker->is_entering = false;
+    if (tracker->is_on) {
+        settle(tracker);
+        tracker_note(tracker,
+                     (struct flow_event){.kind = FLOW_OFF,
+                                         .from = walker->block ? walker->block->address : 0});
+        walker->block = NULL;
+        tracker->is_on = tracker->is_entering = false;
+    }
+    end_run(tracker);
 }
 
 void tracker_lose(struct tracker *tracker, enum gap_cause cause)
@@ -262,6 +358,7 @@ void tracker_lose(struct tracker *tracker, enum gap_cause cause)
 void tracker_context(struct tracker *tracker, int64_t context_id, int64_t vmid)
 {
     const struct trace_unit *unit = tracker->unit;
+    struct walker *walker = &tracker->walker;
     if (!has_threads(tracker))
         return;
     /* A kernel at EL2 writes the thread's ID to the register that is traced as the VMID. */
@@ -270,15 +367,26 @@ void tracker_context(struct tracker *tracker, int64_t context_id, int64_t vmid)
         id >>= 8; /* 32-bit Arm keeps its address space's ID below */
     bool is_traced = unit->registers[TRCCONFIGR] & (TRCCONFIGR_VMID | TRCCONFIGR_CONTEXT_ID) ||
                      unit->registers[ETMCR] & ETMCR_CONTEXT_ID;
-    if (!is_traced || id < 0 || id > INT32_MAX || id == tracker->tid)
-        return;
-    if (tracker->is_announced)
-        settle(tracker);
-    tracker->walker.block = NULL;
-    tracker->is_announced = false;
-    tracker->tid = (int32_t)id;
-    tracker->pid = recording_thread_pid(tracker->recording, tracker->tid);
-    choose_code(tracker);
+    /* No thread in user space has ID 0: the kernel does not keep IDs there. */
+    bool is_named = is_traced && id >= 0 && id <= INT32_MAX &&
+                    (id || !tracker->recording->coresight->is_user_only);
+    tracker->has_id |= is_named;
+    int32_t before = tracker->tid;
+    uint32_t gap = tracker->is_announced && !tracker->is_on ? walker->gap : 0;
+    if (gap || (is_named && (id != tracker->tid || tracker->is_in_doubt))) {
+        if (tracker->is_announced)
+            settle(tracker);
+        end_run(tracker);
+    }
+    if (is_named)
+        set_thread(tracker, (int32_t)id);
+    else if (!tracker->is_announced)
+        choose_by_time(tracker);
+    /* The thread changed while trace was being lost, so the new one has lost some too. */
+    if (tracker->tid != before && gap && (gap == walker->overflow_gap || gap == walker->lost_gap)) {
+        begin_run(tracker);
+        walker_lose(walker, gap == walker->lost_gap ? GAP_LOST : GAP_OVERFLOW);
+    }
 }
 
 void tracker_timestamp(struct tracker *tracker, uint64_t stamp)
@@ -288,7 +396,17 @@ void tracker_timestamp(struct tracker *tracker, uint64_t stamp)
         return;
     pacer_stamp(&tracker->pacer, tracker->walker.instructions + tracker->done,
                 trace_time(trace, stamp));
-    if (!trace->conversion.mult || tracker->pacer.time < tracker->code_until)
+    tracker->stamp = GREATER(tracker->stamp, stamp);
+    if (!trace->conversion.mult)
+        return;
+    /* Where the kernel is traced too, flow goes on through a switch. */
+    if (tracker->is_chosen && tracker->is_announced && !trace->is_user_only &&
+        tracker->slices.first != tracker->slices.end &&
+        tracker->pacer.time >= tracker->slices.end[-1].end) {
+        settle(tracker);
+        end_run(tracker);
+    }
+    if (tracker->pacer.time < tracker->code_until)
         return;
     tracker->code_time = tracker->pacer.time;
     choose_code(tracker);

@@ -2,8 +2,9 @@
 #ifndef DECODE_CORESIGHT_TRACKER_H
 #define DECODE_CORESIGHT_TRACKER_H
 
+#include "decode/attribution.h"
+#include "decode/coresight/occupants.h"
 #include "decode/coresight/pacer.h"
-#include "decode/walker.h"
 
 /* A longer run of instructions with no branch means that flow has strayed into data. */
 #define RANGE_LIMIT 65536
@@ -25,6 +26,14 @@ struct tracker {
     enum isa isa;
 
     int32_t pid, tid;
+    bool has_id;      /* the trace has named the thread since its last sync */
+    bool is_chosen;   /* if not: `slices` are those of the present run */
+    bool is_in_doubt; /* they are of several threads, so flow is not followed */
+    struct time_slices slices;
+    uint64_t stamp; /* the latest, or 0 */
+    struct attribution attribution;
+    struct occupants occupants;
+
     const struct address_space *space;
     uint64_t code_time, code_until;
     uint64_t cycles;
@@ -38,6 +47,9 @@ void tracker_release(struct tracker *tracker);
 void tracker_begin(struct tracker *tracker, const struct piece *piece, uint64_t time,
                    struct flow_buffer *out, uint64_t skip);
 void tracker_end(struct tracker *tracker);
+/* Writes a span that only has a gap for each thread that ran in the hole. */
+void tracker_report_hole(struct tracker *tracker, const struct trace_hole *hole,
+                         struct flow_buffer *out);
 
 /* The code of the present process, from `address` on. */
 struct cursor tracker_code(const struct tracker *tracker, uint64_t address);

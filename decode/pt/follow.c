@@ -11,95 +11,20 @@ void follow_init(struct follower *follower, const struct decoder_options *option
         .interrupt = functions_of_name(options->functions, "[interrupt]"),
     };
     walker_init(&follower->walker, options);
+    attribution_init(&follower->attribution, &follower->walker, options->functions);
 }
 
-static bool is_kernel(uint64_t address)
+static void arrive(struct follower *follower, uint64_t address, enum arrival arrival)
 {
-    return address >> 63;
-}
-
-static void announce_thread(struct follower *follower)
-{
-    walker_switch(&follower->walker, follower->thread.pid, (uint32_t)follower->thread.tid,
-                  follower->stream->cpu);
-}
-
-/* With no time in the trace, the last mappings are the best guess. */
-static void choose_code(struct follower *follower)
-{
-    const struct trace_stream *stream = follower->stream;
-    bool is_timed = follower->recording->clock == TRACE_CLOCK_NS;
-    follower->next_change = blocks_use_process(follower->walker.blocks, follower->thread.pid,
-                                               is_timed ? follower->walker.time : UINT64_MAX - 1);
-    if (is_timed && follower->next_switch < stream->switches.count)
-        follower->next_change =
-            LESSER(follower->next_change, stream->switches.items[follower->next_switch].time);
-}
-
-/* Returns whether the CPU switched. A thread that comes back may have run elsewhere meanwhile. */
-static bool pass_switches(struct follower *follower)
-{
-    const struct trace_stream *stream = follower->stream;
-    size_t low = follower->next_switch, high = stream->switches.count;
-    while (low < high) {
-        size_t middle = (low + high) / 2;
-        if (stream->switches.items[middle].time <= follower->walker.time)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    if (low == follower->next_switch)
-        return false;
-    follower->next_switch = low;
-    follower->thread = stream->switches.items[low - 1];
-    return true;
-}
-
-/* User code cannot run where no traced thread does. Trace time lags, so it is the next one's. */
-static bool skip_idle(struct follower *follower)
-{
-    const struct trace_stream *stream = follower->stream;
-    if (follower->thread.tid > 0)
-        return false;
-    for (size_t i = follower->next_switch; i < stream->switches.count; i++)
-        if (stream->switches.items[i].tid > 0) {
-            follower->thread = stream->switches.items[i];
-            follower->next_switch = i + 1;
-            if (follower->recording->clock == TRACE_CLOCK_NS)
-                follower->walker.time = GREATER(follower->walker.time, follower->thread.time);
-            return true;
-        }
-    return false;
-}
-
-static void arrive(struct follower *follower, uint64_t address)
-{
-    if (follower->walker.time >= follower->next_change || follower->thread.tid <= 0) {
-        bool switched = pass_switches(follower);
-        switched |= !is_kernel(address) && skip_idle(follower);
-        if (switched)
-            announce_thread(follower);
-        choose_code(follower);
-    }
+    if ((follower->walker.time >= follower->next_change || follower->thread.tid <= 0) &&
+        !follow_choose_thread(follower, address, arrival))
+        return;
     walker_arrive(&follower->walker, address, follower->isa);
     if (!follower->walker.block && follower->calls_lost_to != follower->walker.gap) {
         follow_forget_calls(follower);
         follower->calls_lost_to = follower->walker.gap;
         follower->calls_lost_cause = GAP_NO_CODE;
     }
-}
-
-static void follow_changes(struct follower *follower)
-{
-    struct walker *walker = &follower->walker;
-    /* A thread can only be switched in the kernel. Elsewhere it waits for the next arrival. */
-    if (!walker->block)
-        return;
-    if (is_kernel(walker->block->address) && pass_switches(follower)) {
-        announce_thread(follower);
-        walker_arrive(walker, walker->block->address, follower->isa);
-    }
-    choose_code(follower);
 }
 
 void follow_mode_or_time(struct follower *follower, const struct packet *packet)
@@ -118,14 +43,15 @@ void follow_mode_or_time(struct follower *follower, const struct packet *packet)
         follower->walker.time = time;
     else if (packet->kind == PACKET_TSC || packet->kind == PACKET_MTC)
         follower->clamped_times += time != 0;
-    if (follower->walker.time >= follower->next_change && packet->kind != PACKET_CYC)
+    if (follower->walker.time >= follower->next_look && packet->kind != PACKET_CYC)
         follow_changes(follower);
 }
 
 bool follow_begin(struct follower *follower, const struct span *span, struct flow_buffer *out)
 {
     bool forgot = walker_begin(&follower->walker, out, span->start_time);
-    const struct trace_stream *stream = &follower->recording->streams.items[span->stream];
+    const struct trace_stream *stream =
+        pt_stream_of(follower->recording, span, &follower->no_trace);
     follower->stream = stream;
     follower->clock = (struct pt_clock){.recording = follower->recording,
                                         .reference = pt_stream_reference(stream, span)};
@@ -134,37 +60,17 @@ bool follow_begin(struct follower *follower, const struct span *span, struct flo
     follower->isa = follower->recording->machine == MACHINE_X86 ? ISA_X86_32 : ISA_X86_64;
     follow_forget_calls(follower);
     follower->calls_lost_to = 0;
-    follower->clamped_times = follower->next_switch = 0;
-    follower->thread = (struct thread_switch){.pid = stream->pid, .tid = stream->tid};
-    pass_switches(follower);
-    announce_thread(follower);
-    choose_code(follower);
+    follower->clamped_times = 0;
+    follow_begin_threads(follower, span);
     return forgot;
-}
-
-/* Every thread that the CPU ran during a hole has lost part of its flow. */
-static void report_hole(struct follower *follower, uint64_t end_time)
-{
-    const struct trace_stream *stream = follower->stream;
-    if (follower->thread.tid > 0 || !stream->switches.count || follower->walker.block)
-        follow_lose(follower, GAP_LOST);
-    for (size_t i = follower->next_switch; i < stream->switches.count; i++) {
-        follower->thread = stream->switches.items[i];
-        if (follower->thread.time >= end_time)
-            break;
-        if (follower->thread.tid > 0) {
-            follower->walker.time = GREATER(follower->walker.time, follower->thread.time);
-            announce_thread(follower);
-            follow_lose(follower, GAP_LOST);
-        }
-    }
 }
 
 void follow_end(struct follower *follower, const struct span *span)
 {
-    if (span->before_hole)
-        report_hole(follower, span->next_start_time);
+    if (span->before_hole || follower->walker.gap == follower->walker.lost_gap)
+        follow_report_hole(follower, span);
     walker_emit(&follower->walker, (struct flow_event){.kind = FLOW_END});
+    attribution_forget(&follower->attribution);
 }
 
 /* Calls made in a gap are unknown, so no later compressed return can be trusted. */
@@ -351,7 +257,7 @@ void follow_target(struct follower *follower, uint64_t address)
     else if (block)
         fail(follower);
     if (!walker->block)
-        arrive(follower, address);
+        arrive(follower, address, ARRIVAL_BRANCH);
 }
 
 void follow_enable(struct follower *follower, uint64_t address)
@@ -359,7 +265,7 @@ void follow_enable(struct follower *follower, uint64_t address)
     /* User-only traces can say so twice around an interrupt. */
     if (follower->walker.block && walk_to_address(follower, address))
         return;
-    arrive(follower, address);
+    arrive(follower, address, ARRIVAL_ENABLE);
 }
 
 static void turn_off(struct follower *follower, uint64_t next_address)
@@ -407,7 +313,7 @@ void follow_disable(struct follower *follower, uint64_t target)
 static struct block *reach(struct follower *follower, uint64_t address)
 {
     if (!walk_to_address(follower, address))
-        arrive(follower, address);
+        arrive(follower, address, ARRIVAL_BRANCH);
     return follower->walker.block;
 }
 
@@ -423,7 +329,7 @@ void follow_interrupt(struct follower *follower, uint64_t address, uint64_t targ
             turn_off(follower, 0);
     }
     if (!disables)
-        arrive(follower, target);
+        arrive(follower, target, ARRIVAL_BRANCH);
 }
 
 void follow_transaction(struct follower *follower, uint64_t address, enum flow_transaction what)
@@ -438,5 +344,6 @@ void follow_transaction(struct follower *follower, uint64_t address, enum flow_t
 
 void follow_checkpoint(struct follower *follower, uint64_t address)
 {
-    reach(follower, address);
+    if (!walk_to_address(follower, address))
+        arrive(follower, address, ARRIVAL_CHECKPOINT);
 }

@@ -3,14 +3,14 @@
 #ifndef DECODE_PT_FOLLOW_H
 #define DECODE_PT_FOLLOW_H
 
-#include "decode/pt/clock.h"
-#include "decode/walker.h"
+#include "decode/attribution.h"
+#include "decode/pt/time_bound.h"
 
 struct follower {
     struct walker walker;
     struct pt_clock clock;
     struct packet_reader reader; /* of the span; it is past the packet at hand */
-    enum isa isa; /* of the next address */
+    enum isa isa;                /* of the next address */
     bool compresses_returns;
 
     /* A ring of return addresses, with 0 in every entry that is not in use but the one at
@@ -23,10 +23,22 @@ struct follower {
 
     const struct recording *recording;
     const struct trace_stream *stream;
-    size_t next_switch;
-    struct thread_switch thread;
-    uint64_t next_change; /* when the thread or its mappings next change */
-    uint64_t time_limit;  /* a later time is damaged */
+    struct trace_stream no_trace; /* the stream of a CPU that has none */
+    struct {
+        int32_t pid, tid;
+    } thread;
+
+    /* For follow_threads.c. */
+    struct attribution attribution;
+    struct time_slices slices;      /* of the stream's CPU */
+    const struct time_slice *slice; /* NULL if there are none */
+    bool is_in_doubt;               /* flow is of no known thread, and is not followed */
+    struct time_bound bound;
+    uint64_t end_time, end_offset; /* of the span */
+    uint64_t next_change;          /* from this time, an arrival can be another thread's */
+    uint64_t next_look;            /* and from this, code that is running can be */
+
+    uint64_t time_limit; /* a later time is damaged */
     uint64_t clamped_times;
     uint32_t interrupt; /* the name of its frame */
 };
@@ -63,6 +75,21 @@ void follow_lose(struct follower *follower, enum gap_cause cause);
 
 /* Takes any packet, and heeds those of time and MODE.Exec. */
 void follow_mode_or_time(struct follower *follower, const struct packet *packet);
+
+enum arrival {
+    ARRIVAL_ENABLE,     /* tracing came on, at some time since the last packet that gave one */
+    ARRIVAL_CHECKPOINT, /* at the very time of a PSB */
+    ARRIVAL_BRANCH,     /* in flow that was on already */
+};
+
+/* These four are follow_threads.c's, for follow.c. */
+void follow_begin_threads(struct follower *follower, const struct span *span);
+/* Begins the run of the thread that arrives at `address`. Returns false if that is unknown. */
+bool follow_choose_thread(struct follower *follower, uint64_t address, enum arrival arrival);
+/* Time has reached `next_look`. */
+void follow_changes(struct follower *follower);
+/* Gives a gap to every thread that the CPU ran from now until its next span. */
+void follow_report_hole(struct follower *follower, const struct span *span);
 
 /* Where a compressed return goes, or 0 if that is unknown. */
 static inline uint64_t follow_return_address(const struct follower *follower)

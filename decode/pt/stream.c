@@ -1,8 +1,10 @@
 #include "decode/pt/stream.h"
 
+#include "base/map.h"
 #include "base/memory.h"
 #include "config.h"
 #include "decode/pt/clock.h"
+#include "decode/schedule.h"
 
 enum {
     SPAN_SIZE = 64 * 1024,
@@ -57,7 +59,38 @@ struct cursor pt_stream_bytes(const struct trace_stream *stream, const struct sp
 
 uint64_t pt_stream_reference(const struct trace_stream *stream, const struct span *span)
 {
-    return stream->chunks.items[chunk_at(span->start)].reference;
+    return stream->chunks.count ? stream->chunks.items[chunk_at(span->start)].reference : 0;
+}
+
+const struct trace_stream *pt_stream_of(const struct recording *recording, const struct span *span,
+                                        struct trace_stream *no_trace)
+{
+    if (span->stream < recording->streams.count)
+        return &recording->streams.items[span->stream];
+    size_t place = span->stream - recording->streams.count;
+    *no_trace = (struct trace_stream){.cpu = recording->schedule->cpus.items[place].cpu};
+    return no_trace;
+}
+
+uint64_t pt_stream_offset(const struct trace_stream *stream, uint64_t position)
+{
+    if (chunk_at(position) < stream->chunks.count)
+        return stream->chunks.items[chunk_at(position)].aux_offset + offset_at(position);
+    const struct trace_chunk *last = stream->chunks.count ? vector_last(&stream->chunks) : NULL;
+    return last ? last->aux_offset + last->size : 0;
+}
+
+uint64_t pt_stream_next_sync(const struct trace_stream *stream, uint64_t position)
+{
+    size_t offset = offset_at(position);
+    for (size_t index = chunk_at(position); index < stream->chunks.count; index++, offset = 0) {
+        const struct trace_chunk *chunk = &stream->chunks.items[index];
+        const uint8_t *psb =
+            packet_find_psb(cursor_from(cursor_of(chunk->bytes, chunk->size), offset));
+        if (psb)
+            return chunk->aux_offset + (uint64_t)(psb - chunk->bytes);
+    }
+    return UINT64_MAX;
 }
 
 struct planner {
@@ -177,34 +210,62 @@ static void cut_stream(struct planner *planner)
                      planner->list->spans.count - planner->first);
 }
 
-/* The rings of a snapshot reach back to different times. A CPU whose ring starts late gets an
- * empty span, which reports a gap for each thread that it ran until then. */
+/* Whether nothing that the CPU traced is missing before this span, which is its first. */
+static bool starts_stream(const struct trace_stream *stream, const struct span *span)
+{
+    const struct trace_chunk *chunk = stream->chunks.items;
+    if (chunk_at(span->start) || chunk->aux_offset)
+        return false;
+    for (size_t i = 0; i < offset_at(span->start); i++)
+        if (chunk->bytes[i])
+            return false;
+    return true;
+}
+
+/* The rings of a snapshot reach back to different times, and one can hold nothing to decode. Such a
+ * CPU gets an empty span, which reports a gap for each thread that it ran before its trace. */
 static void add_leading_holes(const struct recording *recording, struct span_list *list)
 {
+    const struct schedule *schedule = recording->schedule;
+    struct map firsts = {0}; /* a CPU -> its first span's index, plus 1 */
     uint64_t earliest = UINT64_MAX;
-    VECTOR_EACH (span, &list->spans)
+    for (size_t i = list->spans.count; i--;) {
+        const struct span *span = &list->spans.items[i];
         earliest = LESSER(earliest, span->start_time);
-    for (size_t i = 0, count = list->spans.count; i < count; i++) {
-        struct span first = list->spans.items[i];
-        const struct trace_stream *stream = &recording->streams.items[first.stream];
-        bool is_first = i == 0 || list->spans.items[i - 1].stream != first.stream;
-        if (is_first && stream->cpu >= 0 && stream->chunks.items[0].after_hole &&
-            first.start_time > earliest)
-            vector_push(&list->spans, (struct span){.stream = first.stream,
-                                                    .start_time = earliest,
-                                                    .before_hole = true,
-                                                    .next_start_time = first.start_time});
+        map_set(&firsts, (uint32_t)recording->streams.items[span->stream].cpu, 0, i + 1);
     }
+    bool by_cpu = !map_get(&firsts, UINT32_MAX, 0);
+    for (size_t i = 0; schedule && by_cpu && i < schedule->cpus.count; i++) {
+        struct span hole = {.stream = (uint32_t)(recording->streams.count + i),
+                            .start_time = earliest,
+                            .before_hole = true};
+        uint64_t number = map_get(&firsts, (uint32_t)schedule->cpus.items[i].cpu, 0);
+        if (number) {
+            const struct span *first = &list->spans.items[number - 1];
+            if (first->start_time <= earliest ||
+                starts_stream(&recording->streams.items[first->stream], first))
+                continue;
+            hole.stream = first->stream;
+            hole.next_start_time = first->start_time;
+        }
+        vector_push(&list->spans, hole);
+    }
+    map_free(&firsts);
+}
+
+static uint64_t sequence_of(const struct recording *recording, const struct span *span)
+{
+    struct trace_stream no_trace;
+    const struct trace_stream *stream = pt_stream_of(recording, span, &no_trace);
+    return stream->chunks.count ? stream->chunks.items[chunk_at(span->start)].sequence : 0;
 }
 
 static int by_time(const void *left, const void *right, void *context)
 {
     const struct span *a = left, *b = right;
-    const struct trace_stream *streams = context;
     if (a->start_time != b->start_time)
         return COMPARE(a->start_time, b->start_time);
-    uint64_t a_order = streams[a->stream].chunks.items[chunk_at(a->start)].sequence;
-    uint64_t b_order = streams[b->stream].chunks.items[chunk_at(b->start)].sequence;
+    uint64_t a_order = sequence_of(context, a), b_order = sequence_of(context, b);
     if (a->stream != b->stream)
         return a_order != b_order ? COMPARE(a_order, b_order) : COMPARE(a->stream, b->stream);
     return a->start != b->start ? COMPARE(a->start, b->start) : COMPARE(a->end, b->end);
@@ -236,6 +297,6 @@ bool pt_stream_plan(const struct decoder_options *options, struct span_list *lis
     }
     add_leading_holes(recording, list);
     qsort_r(list->spans.items, list->spans.count, sizeof *list->spans.items, by_time,
-            recording->streams.items);
+            (void *)recording);
     return true;
 }
