@@ -29,6 +29,7 @@ struct slicer {
     struct cpu_schedule cpu;
     uint64_t time; /* of the last event */
     bool is_cpu_wide;
+    bool has_switches;              /* the recording does, and not only starts and stops of trace */
     VECTOR(struct cpu_event) stops; /* those with an offset */
 };
 
@@ -72,6 +73,18 @@ static void end_slice_at_exit(struct slicer *slicer, const struct cpu_event *eve
     open->stops_trace = true;
 }
 
+/* With no switch records, a stop ends the slice. If it is another thread's than the one that
+ * started the trace, the two were swapped at some unknown time. */
+static void end_slice_at_stop(struct slicer *slicer, const struct cpu_event *event)
+{
+    const struct time_slice *open = open_slice(slicer);
+    if (open && open->tid != event->tid) {
+        begin_slice(slicer, open->start, TID_UNKNOWN);
+        begin_slice(slicer, GREATER(event->time - 1, slicer->time), event->tid);
+    }
+    end_slice(slicer, event);
+}
+
 /* A CPU's own events name the next thread before the last one's trace is stopped. */
 static void note_stop(struct slicer *slicer, const struct cpu_event *event)
 {
@@ -100,6 +113,8 @@ static void apply(struct slicer *slicer, const struct cpu_event *event)
         end_slice_at_exit(slicer, event);
         break;
     case CPU_TRACE_STOP:
+        if (!slicer->has_switches)
+            end_slice_at_stop(slicer, event);
         note_stop(slicer, event);
         break;
     case CPU_RECORDS_LOST:
@@ -160,9 +175,13 @@ void schedule_seal(struct schedule *schedule, const struct recording *recording,
     schedule->counts_bytes = counts_bytes;
     vector_sort(&schedule->noted, compare_events);
     const struct noted_event *noted = schedule->noted.items;
-    bool is_cpu_wide = false;
+    bool is_cpu_wide = false, has_switches = false;
+    VECTOR_EACH (each, &schedule->noted)
+        has_switches |= each->event.kind == CPU_SWITCH_OUT ||
+                        (each->event.kind == CPU_SWITCH_IN && each->event.previous_tid >= 0);
     for (size_t i = 0; i < schedule->noted.count;) {
-        struct slicer slicer = {.recording = recording, .cpu.cpu = noted[i].event.cpu};
+        struct slicer slicer = {
+            .recording = recording, .cpu.cpu = noted[i].event.cpu, .has_switches = has_switches};
         for (; i < schedule->noted.count && noted[i].event.cpu == slicer.cpu.cpu; i++)
             apply(&slicer, &noted[i].event);
         if (counts_bytes)

@@ -73,7 +73,7 @@ static void compare_under(struct etm_comparison *result, const struct recording 
     struct collector tuned = {.decoder = coresight_protocol.decoder_new(&options)};
     options.reference = true;
     struct collector reference = {.decoder = coresight_protocol.decoder_new(&options)};
-    result->spans = list.spans.count;
+    result->spans = list.spans.count - recording->coresight->holes.count;
     result->instructions = 0;
     for (size_t i = 0; i < list.spans.count && !*result->difference; i++) {
         decode_span(&tuned, &list.spans.items[i]);

@@ -115,7 +115,8 @@ static void test_fragments(void **state)
     add_stream(recording, 0, 4096);
     assert_int_equal(finish(recording), 1);
     const struct coresight *trace = recording->coresight;
-    assert_int_equal(trace->buffers.count, 1);
+    assert_int_equal(trace->buffers.count, 2);
+    assert_true(trace->buffers.items[1].after_hole && !trace->buffers.items[1].bytes.left);
     assert_ptr_equal(trace->buffers.items->bytes.at, frame + 1);
     assert_int_equal(trace->units.items->size, 13);
 }
