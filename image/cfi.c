@@ -263,6 +263,12 @@ bool cfi_rule_is_signal(const struct cfi_rule *rule)
     return rule->is_signal;
 }
 
+uint64_t cfi_rule_frame_size(const struct cfi_table *table, const struct cfi_rule *rule)
+{
+    bool is_plain = !rule->cfa_expression.count && rule->cfa_register == table->abi->stack_pointer;
+    return is_plain ? rule->cfa_offset : 0;
+}
+
 bool cfi_rule_is_outermost(const struct cfi_rule *rule)
 {
     return rule->is_outermost;

@@ -62,6 +62,8 @@ bool cfi_rule_is_signal(const struct cfi_rule *rule);
 bool cfi_rule_is_outermost(const struct cfi_rule *rule);
 /* The return address has not left its register, as in a leaf function on arm64. */
 bool cfi_rule_keeps_link_register(const struct cfi_rule *rule);
+/* The bytes from the stack pointer to the caller's; 0 if the rule goes by another register. */
+uint64_t cfi_rule_frame_size(const struct cfi_table *table, const struct cfi_rule *rule);
 /* Turns `frame` into its caller's. Returns false if the rule needs something that is not known. */
 bool cfi_step(const struct cfi_rule *rule, struct cfi_stack *stack, struct cfi_frame *frame);
 
