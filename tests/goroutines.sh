@@ -5,28 +5,8 @@
 . "$(dirname "$0")/lib/test.sh"
 # shellcheck source=tests/lib/emulate.sh
 . "$ROOT/tests/lib/emulate.sh"
-
-# run_program SETTINGS COMMAND...: records it to perf.data and truth.
-run_program() {
-    expect_exit 0 timeout 300 backtrail record --source=emulate --no-mark --emulate "truth=truth${1:+,$1}" -o perf.data -- "${@:2}"
-}
-
-# expect_scores RECORDING SCORE=PERCENT...: also, every resume must have been found.
-expect_scores() {
-    accuracy "$1" truth -v >scores 2>misses
-    expect_json scores '.paired[0] == .paired[1] and .paired[1] > 50'
-    local wanted
-    for wanted in "${@:2}"; do
-        jq -e ".${wanted%=*} | .[1] > 0 and 100 * .[0] >= ${wanted#*=} * .[1]" scores >/dev/null ||
-            fail "$1 misses $wanted: $(jq -c . scores) $(head -n 12 misses)"
-    done
-}
-
-expect_valid_go_trace() {
-    expect_exit 0 backtrail export "$@" -o out.trace
-    go_trace_parse 1.22 out.trace >parsed
-    go_trace_parse 1.26 out.trace >parsed
-}
+# shellcheck source=tests/lib/goroutines.sh
+. "$ROOT/tests/lib/goroutines.sh"
 
 test_stacks_follow_goroutines_across_threads() {
     workloads 1.26 amd64
@@ -135,6 +115,55 @@ test_gc_has_cycles_and_pauses() {
     ours=$(grep -c 'RangeBegin.*GC concurrent mark phase' parsed)
     ((cycles > 0 && ours >= cycles && ours <= cycles + 1)) || fail "$ours cycles, and the runtime says $cycles"
     expect_match parsed 'stop-the-world \(GC mark termination\)'
+}
+
+# RELEASES='1.18 system 1.22 1.23 1.24 1.25 1.26' tries them all.
+on_both_machines() {
+    local release architecture
+    for release in ${RELEASES:-1.26}; do
+        for architecture in amd64 arm64; do
+            echo "Go $release on $architecture"
+            workloads "$release" $architecture
+            "$1"
+        done
+    done
+    workloads 1.18 amd64
+    "$1"
+}
+
+expect_no_phantoms() {
+    run_program '' "$WORKLOADS" starts 4
+    expect_exit 0 backtrail report --json --limit 0
+    expect_starts main.{consume,produce,pass,starts.func1,starts.func2}=4 main.left=8 main.right=12 main.idle=0
+}
+
+test_each_go_statement_makes_one_goroutine() {
+    on_both_machines expect_no_phantoms
+}
+
+expect_blocked_syscall() {
+    run_program '' "$WORKLOADS" handoff 200
+    expect_exit 0 backtrail report --json --limit 0
+    expect_json stdout '.goroutines[] | select(.start == "os/signal.loop") | .syscall > 190e6 and .running < .syscall / 2'
+}
+
+test_a_system_call_that_hands_off_its_p_lasts() {
+    on_both_machines expect_blocked_syscall
+    mark_workloads
+    expect_blocked_syscall
+}
+
+expect_stack_growth() {
+    run_program '' "$WORKLOADS" growth 9
+    expect_exit 0 backtrail calls --around main.growth.func1
+    grep -A1 ' main.bigFrame' stdout >below
+    expect_match below '\[stack growth\]$'
+    expect_exit 0 backtrail report --json --function main.growth.func1
+    expect_json stdout '.self_times[] | select(.name == "[stack growth]") | .slowest | .calls >= 1 and .time > 0'
+}
+
+test_stack_growth_has_its_own_row() {
+    on_both_machines expect_stack_growth
 }
 
 test_every_release() {

@@ -330,27 +330,51 @@ uint64_t go_image_restart_address(const struct go_image *go, uint64_t address)
     return address;
 }
 
-static bool inlines(const struct go_module *module, const struct function_record *record,
-                    uint64_t size, const char *name)
+size_t go_image_inlined_at(const struct go_image *go, uint64_t address,
+                           struct go_inlined_call *calls, size_t capacity)
 {
-    struct value_run run = runs_of(module, inline_table_of(record));
+    const struct go_module *module = &go->module;
+    const struct go_function *function = go_image_function_at(go, address);
+    struct function_record record;
+    if (!function || !read_record(module, (size_t)(function - go->functions), &record))
+        return 0;
+    struct inlined_call call = {.parent_offset = (uint32_t)(address - function->start)};
+    size_t count = 0;
+    while (count < capacity) {
+        int32_t index = value_at(module, inline_table_of(&record), call.parent_offset);
+        if (!read_inlined_call(module, &record, index, &call))
+            break;
+        calls[count++] = (struct go_inlined_call){string_at(module->names, call.name), index};
+    }
+    return count;
+}
+
+bool go_image_inlines(const struct go_image *go, const struct go_function *function,
+                      bool (*is_wanted)(void *context, const char *name), void *context)
+{
+    const struct go_module *module = &go->module;
+    struct function_record record;
+    if (!read_record(module, (size_t)(function - go->functions), &record))
+        return false;
+    struct value_run run = runs_of(module, inline_table_of(&record));
     struct inlined_call call;
-    while (run.end < size && next_run(module, &run))
-        if (read_inlined_call(module, record, (int32_t)run.value, &call) &&
-            strcmp(string_at(module->names, call.name), name) == 0)
+    while (run.end < function->end - function->start && next_run(module, &run))
+        if (read_inlined_call(module, &record, (int32_t)run.value, &call) &&
+            is_wanted(context, string_at(module->names, call.name)))
             return true;
     return false;
 }
 
+static bool is_named(void *wanted, const char *name)
+{
+    return strcmp(wanted, name) == 0;
+}
+
 const struct go_function *go_image_inliner_of(const struct go_image *go, const char *name)
 {
-    for (size_t i = 0; i < go->module.function_count; i++) {
-        const struct go_function *function = &go->functions[i];
-        struct function_record record;
-        if (read_record(&go->module, i, &record) &&
-            inlines(&go->module, &record, function->end - function->start, name))
-            return function;
-    }
+    for (size_t i = 0; i < go->module.function_count; i++)
+        if (go_image_inlines(go, &go->functions[i], is_named, (void *)name))
+            return &go->functions[i];
     return NULL;
 }
 

@@ -14,6 +14,11 @@ struct go_function {
     bool is_wrapper;
 };
 
+struct go_inlined_call {
+    const char *name;
+    int32_t index; /* tells apart the inlined calls of one function */
+};
+
 /* Returns NULL if `image` has no pclntab of Go 1.18 or later. It reads only the image's file,
  * sections and segments. */
 struct go_image *go_image_open(const struct image *image);
@@ -37,6 +42,12 @@ void go_image_each_line(const struct go_image *go, const char *base_name,
                         void (*visit)(void *context, struct source_frame position,
                                       uint64_t address),
                         void *context);
+/* The inlined calls that hold `address`, innermost first. */
+size_t go_image_inlined_at(const struct go_image *go, uint64_t address,
+                           struct go_inlined_call *calls, size_t capacity);
+/* Whether `function` has inlined one whose name is wanted. */
+bool go_image_inlines(const struct go_image *go, const struct go_function *function,
+                      bool (*is_wanted)(void *context, const char *name), void *context);
 /* Gives how far the stack pointer is below its value at the function's entry, just before the
  * instruction at `address` runs: 0 where the function has no frame. */
 bool go_image_frame_size_at(const struct go_image *go, uint64_t address, uint64_t *size);

@@ -55,12 +55,17 @@ static const struct anchor {
     {"runtime.handoffp", ROLE_HAND_OFF_PROC},
     {"runtime.stopTheWorldWithSema", ROLE_STOP_WORLD},
     {"runtime.startTheWorldWithSema", ROLE_START_WORLD},
+    {"runtime.copystack", ROLE_COPY_STACK},
     {"gogo", ROLE_GOGO},
     {"runtime.gosched_m", ROLE_GOSCHED_CALLER},
     {"runtime.goschedguarded_m", ROLE_GOSCHED_CALLER},
     {"runtime.systemstack", ROLE_SYSTEM_STACK},
     {"runtime.entersyscall", ROLE_SYSCALL_PROLOGUE},
     {"runtime.newcoro.func1", ROLE_NEW_COROUTINE},
+    {"runtime.newstack", ROLE_NEW_STACK},
+    {"runtime.gopark", ROLE_GOPARK},
+    {"runtime.goparkunlock", ROLE_GOPARK},
+    {"runtime.newproc", ROLE_GO_STATEMENT},
     {"runtime.closechan", ROLE_CLOSE},
     {"runtime.semrelease1", ROLE_RELEASE_SEMAPHORE},
     {"runtime.gcFlushBgCredit", ROLE_RELEASE_ASSISTS},
@@ -78,14 +83,16 @@ static const struct anchor {
 
 bool anchors_are_present(const struct image *image)
 {
-    static const char *const needed[] = {
+    /* No build can inline these. */
+    static const char *const called[] = {
         "gogo",           "runtime.mcall",   "runtime.morestack", "runtime.execute",
-        "runtime.park_m", "runtime.goexit0", "runtime.goexit",    "runtime.goschedImpl"};
+        "runtime.park_m", "runtime.goexit0", "runtime.goexit"};
     const struct go_image *go = image_go(image);
-    for (size_t i = 0; go && i < COUNT_OF(needed); i++)
-        if (!go_image_function_named(go, needed[i]))
+    for (size_t i = 0; go && i < COUNT_OF(called); i++)
+        if (!go_image_function_named(go, called[i]))
             return false;
-    return go != NULL;
+    return go && (go_image_function_named(go, "runtime.goschedImpl") ||
+                  go_image_inliner_of(go, "runtime.goschedImpl"));
 }
 
 void anchors_declare(const struct image *image, struct watch_list *list)
@@ -95,7 +102,7 @@ void anchors_declare(const struct image *image, struct watch_list *list)
     const struct go_image *go = image_go(image);
     for (size_t i = 0; i < COUNT_OF(anchors); i++) {
         const struct go_function *function = go_image_function_named(go, anchors[i].name);
-        if (function && anchors[i].role < ROLE_GOGO)
+        if (function && role_is_watched(anchors[i].role))
             watch_list_add(list, WATCH_ARRIVALS, function->start, function->start + 1, 0);
         else if (function && anchors[i].role == ROLE_GOGO)
             watch_list_add(list, WATCH_BRANCHES, function->start, function->end, SITE_GOGO);
@@ -110,18 +117,21 @@ void anchors_declare(const struct image *image, struct watch_list *list)
     free(marking);
 }
 
+enum role anchors_role_named(const char *name)
+{
+    for (size_t i = 0; i < COUNT_OF(anchors); i++)
+        if (strcmp(name, anchors[i].name) == 0)
+            return anchors[i].role;
+    return ROLE_NONE;
+}
+
 enum role anchors_role_of(const struct function *function)
 {
-    if (!function->image || !image_go(function->image))
-        return ROLE_NONE;
-    for (size_t i = 0; i < COUNT_OF(anchors); i++) {
-        if (strcmp(function->name, anchors[i].name) != 0)
-            continue;
-        /* An ABI wrapper has the name of its target. */
-        const struct go_function *named =
-            go_image_function_named(image_go(function->image), anchors[i].name);
-        if (named && named->start == function->address && anchors_are_present(function->image))
-            return anchors[i].role;
-    }
-    return ROLE_NONE;
+    const struct go_image *go = function->image ? image_go(function->image) : NULL;
+    enum role role = go ? anchors_role_named(function->name) : ROLE_NONE;
+    /* An ABI wrapper has the name of its target. */
+    const struct go_function *named = role ? go_image_function_named(go, function->name) : NULL;
+    return named && named->start == function->address && anchors_are_present(function->image)
+               ? role
+               : ROLE_NONE;
 }

@@ -53,6 +53,7 @@ enum role {
     ROLE_HAND_OFF_PROC,
     ROLE_STOP_WORLD,
     ROLE_START_WORLD,
+    ROLE_COPY_STACK,
 
     /* These are only recognised on the stack. */
     ROLE_GOGO,
@@ -68,7 +69,15 @@ enum role {
     ROLE_MUTEX_HAND_OVER,
     ROLE_WAIT_GROUP,
     ROLE_NEW_COROUTINE,
+    ROLE_NEW_STACK,
+    ROLE_GOPARK,
+    ROLE_GO_STATEMENT,
 };
+
+static inline bool role_is_watched(enum role role)
+{
+    return role != ROLE_NONE && role < ROLE_GOGO;
+}
 
 /* The tags of watched instructions. */
 enum site {
@@ -96,10 +105,18 @@ enum site {
     SITE_PUT_ASSIST,      /* back at its end, for want of enough */
 };
 
+/* The other tags join one of these to a watched role: an inlined copy of it begins or ends. */
+enum {
+    TAG_ENTERS_COPY = 64,
+    TAG_LEAVES_COPY = 128,
+};
+_Static_assert((int)ROLE_GOGO <= TAG_ENTERS_COPY, "a watched role must fit a tag");
+
 /* Whether the image is Go, and has what the model cannot do without. */
 bool anchors_are_present(const struct image *image);
 /* As struct runtime_model's `declare`. */
 void anchors_declare(const struct image *image, struct watch_list *list);
 enum role anchors_role_of(const struct function *function);
+enum role anchors_role_named(const char *name);
 
 #endif

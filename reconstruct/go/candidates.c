@@ -2,6 +2,7 @@
 
 #include "base/memory.h"
 #include "reconstruct/go/foresight.h"
+#include "reconstruct/go/goroutines.h"
 #include "reconstruct/go/habits.h"
 #include "reconstruct/go/hindsight.h"
 #include "reconstruct/go/order.h"
@@ -76,7 +77,8 @@ static bool token_fits(const struct inquiry *inquiry, const struct token *token)
     if (token->is_wake)
         return waiter_woken_by(inquiry, token) || claimed_waiter(inquiry, token);
     if (inquiry->is_new)
-        return goroutine->is_new && (!goroutine->entry || goroutine->entry == inquiry->landing->to);
+        return inquiry->doubts_entries ? goroutine->is_new
+                                       : goroutine_may_start_at(goroutine, inquiry->landing->to);
     return goroutine->group && candidates_include(inquiry, goroutine->group);
 }
 
@@ -102,8 +104,9 @@ void candidates_find_loot(struct go_thread *thief)
     if (!victims || !foresight_shows_success(scheduler, go_thread_look_ahead(thief)))
         return;
     struct evidence evidence;
-    struct inquiry inquiry = {thief, process, scheduler,
-                              victims > 1 ? evidence_foresee(thief, &evidence) : NULL, false};
+    struct inquiry inquiry = {thief,     process,
+                              scheduler, victims > 1 ? evidence_foresee(thief, &evidence) : NULL,
+                              false,     false};
     inquiry.is_new = inquiry.landing && inquiry.landing->flags & FLOW_TO_ENTRY;
     if (inquiry.landing && (inquiry.is_new || groups_find_fits(process, &evidence) == FIT_NONE))
         scheduler->fits.count = 0;

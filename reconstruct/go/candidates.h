@@ -10,7 +10,8 @@ struct inquiry {
     struct go_process *process;
     struct scheduler *scheduler;
     const struct flow_event *landing;
-    bool is_new; /* it lands on a function's entry */
+    bool is_new;         /* it lands on a function's entry */
+    bool doubts_entries; /* so any that has not started fits, wherever it was thought to start */
 };
 
 /* Searches stop here, so that time stays linear in the number of goroutines. */

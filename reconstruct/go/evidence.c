@@ -1,7 +1,7 @@
 #include "reconstruct/go/evidence.h"
 
 #include "base/memory.h"
-#include "image/go/go_image.h"
+#include "reconstruct/go/modules.h"
 
 enum {
     MAX_EVIDENCE = 4096,
@@ -182,10 +182,9 @@ bool evidence_continue(struct go_process *process, struct evidence *evidence, ui
     uint32_t rest = 0;
     for (; stack && depth < MAX_EVIDENCE; depth++) {
         const struct stack_node *node = stack_table_node(&timeline->stacks, stack);
-        const struct image *image = functions_get(timeline->functions, node->function)->image;
-        /* Only Go's own addresses have the process's bias. */
-        if (!image || !image_go(image) ||
-            (depth < evidence->count ? node->address + process->bias != evidence->addresses[depth]
+        const struct loaded_module *module = modules_of_function(process, node->function);
+        if (!module ||
+            (depth < evidence->count ? node->address + module->bias != evidence->addresses[depth]
                                      : depth + 1 == known && node->function != evidence->recoverer))
             return false;
         rest = depth == evidence->count ? stack : rest;
@@ -195,7 +194,8 @@ bool evidence_continue(struct go_process *process, struct evidence *evidence, ui
         return false;
     for (; rest; rest = stack_table_node(&timeline->stacks, rest)->caller) {
         const struct stack_node *node = stack_table_node(&timeline->stacks, rest);
-        add_evidence(scheduler, node->address + process->bias, node->function);
+        add_evidence(scheduler, node->address + modules_of_function(process, node->function)->bias,
+                     node->function);
     }
     *evidence = gathered(scheduler);
     return true;

@@ -1,31 +1,36 @@
 #include "reconstruct/go/foresight.h"
 
 #include "image/go/go_image.h"
+#include "reconstruct/go/process.h"
 
 enum {
     MAX_SPELLED_IDS = 8
 };
 
-bool foresight_shows_goroutine(struct go_thread *thread, uint32_t function, uint64_t *anchor)
+enum bearing foresight_find_bearing(struct go_thread *thread, const struct flow_event *arrival)
 {
     struct scheduler *scheduler = thread->process->scheduler;
-    const struct function *here = functions_get(scheduler->ledger->timeline->functions, function);
-    const struct go_image *go = here->image ? image_go(here->image) : NULL;
-    bool is_go = go && go_image_function_at(go, here->address);
-    *anchor = is_go ? thread->flow->run->next->to : 0;
-
     struct lookahead lookahead = go_thread_look_ahead(thread);
-    for (const struct flow_event *event; (event = lookahead_next(&lookahead));) {
+    const struct flow_event *event;
+    while ((event = lookahead_next(&lookahead)) &&
+           (event->kind != FLOW_GAP || event->detail == GAP_NO_CODE)) {
         enum role role = scheduler_role_entered(scheduler, event);
-        if (role != ROLE_NONE && role <= ROLE_CALLBACK) {
-            *anchor = event->to;
-            return role < ROLE_SCHEDULER_INIT;
-        }
         if (site_passed(event) == SITE_GOGO ||
-            (event->kind == FLOW_GAP && event->detail != GAP_NO_CODE))
-            return event->kind == FLOW_GAP && is_go && !scheduler_is_runtime(scheduler, function);
+            (role >= ROLE_SCHEDULER_INIT && role <= ROLE_CALLBACK))
+            return BEARING_SCHEDULER;
+        if (role != ROLE_NONE && role < ROLE_SCHEDULER_INIT)
+            return !process_meet_go(thread, event->to_function, event->to) ? BEARING_SCHEDULER
+                   : role == ROLE_EXIT_SYSCALL                             ? BEARING_SYSCALL
+                                                                           : BEARING_RUNNING;
     }
-    return is_go && !scheduler_is_runtime(scheduler, function);
+    const struct function *here =
+        functions_get(scheduler->ledger->timeline->functions, arrival->to_function);
+    const struct go_image *go = here->image ? image_go(here->image) : NULL;
+    return go && go_image_function_at(go, here->address) &&
+                   !scheduler_is_runtime(scheduler, arrival->to_function) &&
+                   process_meet_go(thread, arrival->to_function, arrival->to)
+               ? BEARING_GOROUTINE
+               : BEARING_SCHEDULER;
 }
 
 bool foresight_may_wake(struct go_thread *thread)
@@ -89,7 +94,7 @@ const struct flow_event *foresight_find_own_run(struct go_thread *thread, uint64
             return NULL;
         struct marking_byte byte;
         if (site != SITE_STUB ||
-            !marking_byte_at(process->marking, event->to - process->bias, &byte) ||
+            !marking_byte_at(thread->module->marking, event->to - thread->module->bias, &byte) ||
             !marking_spell(&speller, byte))
             continue;
         if (speller.id == id)

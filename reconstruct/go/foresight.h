@@ -4,8 +4,15 @@
 
 #include "reconstruct/go/scheduler.h"
 
-/* Whether a thread whose past is unknown is running a goroutine. `function` is where it is. */
-bool foresight_shows_goroutine(struct go_thread *thread, uint32_t function, uint64_t *anchor);
+enum bearing {
+    BEARING_SCHEDULER, /* it runs no goroutine */
+    BEARING_GOROUTINE, /* it runs one, which may or may not be in a system call */
+    BEARING_RUNNING,
+    BEARING_SYSCALL,
+};
+
+/* What a thread whose past is unknown is doing as it arrives. It meets the thread's Go code. */
+enum bearing foresight_find_bearing(struct go_thread *thread, const struct flow_event *arrival);
 
 /* Whether the thread can be about to call `ready`. */
 bool foresight_may_wake(struct go_thread *thread);

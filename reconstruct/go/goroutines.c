@@ -2,11 +2,12 @@
 
 #include "base/memory.h"
 #include "base/text.h"
+#include "reconstruct/go/go_statements.h"
 #include "reconstruct/go/groups.h"
+#include "reconstruct/go/modules.h"
 #include "reconstruct/go/phases.h"
 #include "reconstruct/go/procs.h"
 #include "reconstruct/go/queues.h"
-#include "reconstruct/go/sites.h"
 
 enum {
     MAX_PLUMBING_FRAMES = 6
@@ -26,10 +27,10 @@ static struct goroutine *add_goroutine(struct go_process *process, uint32_t thre
         scheduler->ledger->timeline,
         (struct track){.kind = TRACK_GOROUTINE,
                        .pid = process->pid,
-                       .id = process->marking ? 0 : ++process->last_id,
+                       .id = process->is_marked ? 0 : ++process->last_id,
                        .process_name = scheduler_track(scheduler, thread_track)->process_name,
                        .identity = CERTAINTY_CERTAIN});
-    if (process->marking)
+    if (process->is_marked)
         vector_push(&process->nameless, track);
     vector_cover(&scheduler->by_track, track);
     scheduler->by_track.items[track] = goroutine;
@@ -45,13 +46,13 @@ struct goroutine *goroutine_discover(struct go_process *process)
     return goroutine;
 }
 
-static void name_after(struct goroutine *goroutine, const struct go_function *function)
+static void name_after(struct goroutine *goroutine, const struct image *image,
+                       const struct go_function *function)
 {
-    struct go_process *process = goroutine->process;
-    struct scheduler *scheduler = process->scheduler;
+    struct scheduler *scheduler = goroutine->process->scheduler;
     uint32_t name = (uint32_t)map_get(&scheduler->start_names, (uintptr_t)function, 0);
     if (!name) {
-        name = ledger_string(scheduler->ledger, sites_wrapped_name(process->image, function));
+        name = ledger_string(scheduler->ledger, go_statement_wrapped_name(image, function));
         map_set(&scheduler->start_names, (uintptr_t)function, 0, name);
     }
     track_of(goroutine)->name = name;
@@ -63,25 +64,20 @@ static void name_after(struct goroutine *goroutine, const struct go_function *fu
 /* The go statement is the caller of runtime.newproc, a few frames down. */
 static const struct go_function *started_function(struct go_thread *thread)
 {
-    struct go_process *process = thread->process;
-    struct scheduler *scheduler = process->scheduler;
+    struct scheduler *scheduler = thread->process->scheduler;
     const struct call_stack *stack = thread->flow->stack;
+    const struct image *image = thread->module->image;
     uint64_t site = 0;
-    for (size_t i = stack->frames.count;
-         i-- > 0 && stack->frames.count - i < MAX_PLUMBING_FRAMES;) {
-        const struct frame *frame = &stack->frames.items[i];
-        if (strcmp(functions_get(scheduler->ledger->timeline->functions, frame->function)->name,
-                   "runtime.newproc") == 0)
-            site = frame->resume;
-    }
+    for (size_t i = stack->frames.count; i-- > 0 && stack->frames.count - i < MAX_PLUMBING_FRAMES;)
+        if (scheduler_role(scheduler, stack->frames.items[i].function) == ROLE_GO_STATEMENT)
+            site = stack->frames.items[i].resume;
     if (!site)
         return NULL;
-    site -= process->bias;
-    const void *known =
-        map_get_pointer(&scheduler->started_functions, (uintptr_t)process->image, site);
+    site -= thread->module->bias;
+    const void *known = map_get_pointer(&scheduler->started_functions, (uintptr_t)image, site);
     if (!known) {
-        known = sites_started_function(process->image, site);
-        map_set_pointer(&scheduler->started_functions, (uintptr_t)process->image, site,
+        known = go_statement_target(image, site);
+        map_set_pointer(&scheduler->started_functions, (uintptr_t)image, site,
                         known ? known : scheduler);
     }
     return known == scheduler ? NULL : known;
@@ -107,10 +103,11 @@ struct goroutine *goroutine_create(struct go_thread *thread)
     struct go_process *process = thread->process;
     struct goroutine *goroutine = add_goroutine(process, thread->flow->track);
     goroutine->is_new = true;
+    goroutine->origin = thread->module;
     const struct go_function *function = started_function(thread);
     if (function) {
-        goroutine->entry = function->start + process->bias;
-        name_after(goroutine, function);
+        goroutine->entry = function->start + thread->module->bias;
+        name_after(goroutine, thread->module->image, function);
     }
     map_set(&process->unstarted, goroutine->entry, 0,
             map_get(&process->unstarted, goroutine->entry, 0) + 1);
@@ -119,9 +116,9 @@ struct goroutine *goroutine_create(struct go_thread *thread)
                      (struct timeline_event){.kind = TIMELINE_GO_CREATE,
                                              .other = actor ? actor->stack.track : 0,
                                              .stack = goroutine_acting_stack(thread, 0),
-                                             .certainty = process->marking ? CERTAINTY_EXACT
-                                                          : function       ? CERTAINTY_CERTAIN
-                                                                           : CERTAINTY_GUESSED});
+                                             .certainty = thread->module->marking ? CERTAINTY_EXACT
+                                                          : function ? CERTAINTY_CERTAIN
+                                                                     : CERTAINTY_GUESSED});
     return goroutine;
 }
 
@@ -191,7 +188,7 @@ void goroutine_start(struct goroutine *goroutine, struct go_thread *thread,
     goroutine_change(goroutine, GOROUTINE_RUNNING, event);
     if (event.certainty == CERTAINTY_GUESSED)
         call_stack_note_guess(ledger, &goroutine->stack);
-    if (!thread->process->marking)
+    if (thread->process->has_unmarked_code)
         track_of(goroutine)->identity = GREATER(track_of(goroutine)->identity, event.certainty);
 }
 
@@ -226,24 +223,26 @@ void goroutine_begin_stack(struct goroutine *goroutine, const struct flow_event 
 {
     struct go_process *process = goroutine->process;
     struct ledger *ledger = process->scheduler->ledger;
-    const struct go_image *go = image_go(process->image);
-    const struct go_function *function = go_image_function_at(go, landing->to - process->bias);
+    const struct loaded_module *module = modules_meet(process, landing->to);
+    const struct go_function *function =
+        module ? go_image_function_at(image_go(module->image), landing->to - module->bias) : NULL;
     if (function)
-        name_after(goroutine, function);
+        name_after(goroutine, module->image, function);
     goroutine->is_new = false;
     goroutine->entry = landing->to;
     map_set(&process->living, landing->to, 0, map_get(&process->living, landing->to, 0) + 1);
 
     /* The runtime makes it look as if goexit had called it. */
-    uint64_t goexit = process->goexit;
-    const struct symbol *symbol = symbols_at(process->image, goexit);
+    const struct loaded_module *origin =
+        goroutine->origin ? goroutine->origin : goroutine->thread->module;
+    const struct symbol *symbol = symbols_at(origin->image, origin->goexit);
     if (symbol)
         call_stack_push(ledger, &goroutine->stack,
-                        functions_of_symbol(ledger->timeline->functions, process->image, symbol), 0,
+                        functions_of_symbol(ledger->timeline->functions, origin->image, symbol), 0,
                         0);
-    uint64_t instruction_size = image_machine(process->image) == MACHINE_ARM64 ? 4 : 1;
+    uint64_t instruction_size = image_machine(origin->image) == MACHINE_ARM64 ? 4 : 1;
     call_stack_push(ledger, &goroutine->stack, landing->to_function,
-                    goexit + process->bias + instruction_size, 0);
+                    origin->goexit + origin->bias + instruction_size, 0);
 }
 
 void goroutine_name_from_stack(struct goroutine *goroutine)
@@ -285,6 +284,19 @@ void goroutine_free(struct goroutine *goroutine, bool has_exited)
     process->scheduler->by_track.items[goroutine->stack.track] = NULL;
     free(goroutine->guesses);
     free(goroutine);
+}
+
+void goroutines_await_ids(struct go_process *process)
+{
+    const struct timeline *timeline = process->scheduler->ledger->timeline;
+    for (uint32_t i = process->first_track; i < timeline->tracks.count; i++) {
+        struct track *track = &timeline->tracks.items[i];
+        if (track->kind == TRACK_GOROUTINE && track->pid == process->pid) {
+            track->id = 0;
+            vector_push(&process->nameless, i);
+        }
+    }
+    process->last_id = 0;
 }
 
 void goroutines_name_the_rest(struct go_process *process)

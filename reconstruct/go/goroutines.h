@@ -11,6 +11,11 @@ struct goroutine *goroutine_create(struct go_thread *thread);
 /* Gives it the id that the program spelled. */
 void goroutine_identify(struct goroutine *goroutine, uint64_t id, enum certainty certainty);
 
+static inline bool goroutine_may_start_at(const struct goroutine *goroutine, uint64_t entry)
+{
+    return goroutine->is_new && (!goroutine->entry || goroutine->entry == entry);
+}
+
 /* The stack of the goroutine that is acting at `address`, less the runtime's own steps on the
  * system stack. 0 if the scheduler is acting. */
 uint32_t goroutine_acting_stack(const struct go_thread *thread, uint64_t address);
@@ -34,6 +39,8 @@ void goroutine_name_from_stack(struct goroutine *goroutine);
 /* Closes its frames and its state, and frees it. */
 void goroutine_free(struct goroutine *goroutine, bool has_exited);
 
+/* The process turns out to be marked, so the numbers given so far would pass for its ids. */
+void goroutines_await_ids(struct go_process *process);
 /* Numbers the goroutines of a marked process that never spelled an id. */
 void goroutines_name_the_rest(struct go_process *process);
 

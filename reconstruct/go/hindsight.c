@@ -2,6 +2,7 @@
 
 #include "base/memory.h"
 #include "reconstruct/go/groups.h"
+#include "reconstruct/go/modules.h"
 #include "reconstruct/go/queues.h"
 
 enum {
@@ -102,9 +103,12 @@ static bool explains(const struct go_process *process, uint32_t chosen, uint32_t
         rival = node_of(process, rival)->caller;
     }
     size_t agreed = 0;
-    for (; rival && agreed < rest.count; rival = node_of(process, rival)->caller)
-        if (node_of(process, rival)->address != rest.addresses[agreed++] - process->bias)
+    for (; rival && agreed < rest.count; rival = node_of(process, rival)->caller) {
+        const struct stack_node *node = node_of(process, rival);
+        const struct loaded_module *module = modules_of_function(process, node->function);
+        if (!module || node->address + module->bias != rest.addresses[agreed++])
             return false;
+    }
     return agreed > 0;
 }
 

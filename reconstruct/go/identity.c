@@ -134,8 +134,8 @@ bool identity_infer(struct go_thread *thread, const struct flow_event *landing,
                     struct resumption *resumption)
 {
     struct go_process *process = thread->process;
-    struct inquiry inquiry = {thread, process, process->scheduler, landing,
-                              landing->flags & FLOW_TO_ENTRY};
+    struct inquiry inquiry = {
+        thread, process, process->scheduler, landing, landing->flags & FLOW_TO_ENTRY, false};
     struct evidence evidence = {0};
     enum fit fit = FIT_NONE;
     bool is_stranger = false;
@@ -172,12 +172,18 @@ bool identity_infer(struct go_thread *thread, const struct flow_event *landing,
     }
     if (!token && !is_switch)
         token = candidates_any_token(&inquiry);
+    /* Every creation has been seen, so one of them was misread. */
+    inquiry.doubts_entries = !token && inquiry.is_new && process->is_complete;
+    if (inquiry.doubts_entries)
+        token = candidates_any_token(&inquiry);
     goroutine = token ? candidates_goroutine_of(&inquiry, token) : candidates_oldest(&inquiry);
     if (goroutine && !token && goroutine->token && goroutine->token->is_wake)
         queues_unbind(process, goroutine->token);
-    bool is_sure = goroutine && (inquiry.is_new ? certainty_starts_alone(process, goroutine->entry)
-                                                : process->is_complete && fit == FIT_FULLY &&
-                                                      certainty_is_only_fit(goroutine));
+    bool is_sure =
+        goroutine &&
+        (inquiry.is_new
+             ? certainty_starts_alone(process, goroutine->entry) && !inquiry.doubts_entries
+             : process->is_complete && fit == FIT_FULLY && certainty_is_only_fit(goroutine));
     if (!is_sure)
         groups_note_guess(inquiry.scheduler);
     if (goroutine) {

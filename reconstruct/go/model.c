@@ -1,9 +1,11 @@
 /* Go's scheduler, as control flow: what each watched call and instruction means. */
 #include "base/memory.h"
 #include "image/go/go_image.h"
+#include "reconstruct/go/callers.h"
 #include "reconstruct/go/candidates.h"
 #include "reconstruct/go/foresight.h"
 #include "reconstruct/go/goroutines.h"
+#include "reconstruct/go/modules.h"
 #include "reconstruct/go/order.h"
 #include "reconstruct/go/phases.h"
 #include "reconstruct/go/process.h"
@@ -12,6 +14,7 @@
 #include "reconstruct/go/spelled.h"
 #include "reconstruct/go/stubs.h"
 #include "reconstruct/go/switches.h"
+#include "reconstruct/go/syscalls.h"
 
 static uint64_t return_address(const struct flow_event *event)
 {
@@ -33,33 +36,10 @@ static void enter_syscall(struct go_thread *thread, const struct flow_event *eve
 {
     struct scheduler *scheduler = thread->process->scheduler;
     struct goroutine *goroutine = switches_need_goroutine(thread, event);
-    if (goroutine->state != GOROUTINE_RUNNING)
-        return;
-    procs_acquire(thread);
     uint32_t stack = call_stack_intern(scheduler->ledger, &goroutine->stack, return_address(event));
     if (stack && scheduler_role(scheduler, event->from_function) == ROLE_SYSCALL_PROLOGUE)
         stack = stack_table_node(&scheduler->ledger->timeline->stacks, stack)->caller;
-    goroutine_change(goroutine, GOROUTINE_IN_SYSCALL,
-                     (struct timeline_event){.kind = TIMELINE_GO_SYSCALL, .stack = stack});
-}
-
-/* `has_lost_proc`: it could not keep its P, but found another at once. */
-static void leave_syscall(struct go_thread *thread, bool has_lost_proc)
-{
-    struct goroutine *goroutine = go_thread_actor(thread);
-    if (!goroutine || goroutine->state != GOROUTINE_IN_SYSCALL)
-        return;
-    if (!has_lost_proc) {
-        procs_acquire(thread);
-        goroutine_change(goroutine, GOROUTINE_RUNNING,
-                         (struct timeline_event){.kind = TIMELINE_GO_SYSCALL_END});
-        return;
-    }
-    procs_release(thread);
-    struct timeline_event event = {.kind = TIMELINE_GO_SYSCALL_END, .flags = TIMELINE_LOST_PROC};
-    goroutine_change(goroutine, GOROUTINE_RUNNABLE, event);
-    event.certainty = thread->process->marking ? CERTAINTY_EXACT : CERTAINTY_CERTAIN;
-    goroutine_start(goroutine, thread, event);
+    syscalls_enter(thread, stack);
 }
 
 /* As newproc1 returns, which is when the runtime's own trace notes it. A marked binary spells the
@@ -67,6 +47,7 @@ static void leave_syscall(struct go_thread *thread, bool has_lost_proc)
 static void create(struct go_thread *thread, enum role caller)
 {
     struct goroutine *goroutine = goroutine_create(thread);
+    thread->is_creating = false;
     thread->created = thread->created_id ? 0 : goroutine->stack.track;
     if (thread->created_id)
         goroutine_identify(goroutine, thread->created_id, CERTAINTY_EXACT);
@@ -98,7 +79,7 @@ static void switch_coroutine(struct go_thread *thread)
 /* A signal handler has made the interrupted code seem to call this function. */
 static void inject_call(struct go_thread *thread, const struct flow_event *event, enum role role)
 {
-    const struct go_process *process = thread->process;
+    struct go_process *process = thread->process;
     struct ledger *ledger = process->scheduler->ledger;
     struct call_stack *stack = thread->flow->stack;
     call_stack_end_gap(ledger, stack);
@@ -114,11 +95,12 @@ static void inject_call(struct go_thread *thread, const struct flow_event *event
         call_stack_unwind(ledger, stack, call_stack_base(stack));
     }
     stack->is_off = false;
+    const struct loaded_module *module = interrupted ? modules_meet(process, interrupted) : NULL;
     if (role == ROLE_SIGPANIC)
         note(thread, "fault", interrupted + 1, TIMELINE_FAULT);
-    else if (interrupted)
-        interrupted = process->bias + go_image_restart_address(image_go(process->image),
-                                                               interrupted - process->bias);
+    else if (module)
+        interrupted = module->bias +
+                      go_image_restart_address(image_go(module->image), interrupted - module->bias);
     call_stack_push(ledger, stack, event->to_function, interrupted,
                     role == ROLE_SIGPANIC ? FRAME_FAULT : 0);
 }
@@ -173,7 +155,6 @@ static enum model_verdict follow_call(struct go_thread *thread, const struct flo
                                       enum role role)
 {
     struct go_process *process = thread->process;
-    struct scheduler *scheduler = process->scheduler;
     switch (role) {
     case ROLE_MCALL:
     case ROLE_MORESTACK:
@@ -184,6 +165,7 @@ static enum model_verdict follow_call(struct go_thread *thread, const struct flo
         break;
     case ROLE_EXIT_SYSCALL:
         switches_need_goroutine(thread, event);
+        thread->is_leaving_syscall = true;
         break;
     case ROLE_PANIC:
         note(thread, "panic", return_address(event), 0);
@@ -208,15 +190,16 @@ static enum model_verdict follow_call(struct go_thread *thread, const struct flo
     case ROLE_CREATE:
         thread->created = 0;
         thread->created_id = 0;
+        thread->is_creating = true;
         break;
     case ROLE_SEND:
     case ROLE_RECEIVE:
     case ROLE_DEQUEUE_WAITER:
-        if (!process->marking && (role != ROLE_DEQUEUE_WAITER || foresight_may_wake(thread)))
+        if (!thread->module->marking && (role != ROLE_DEQUEUE_WAITER || foresight_may_wake(thread)))
             queues_pick_waiter(thread, role, return_address(event));
         break;
     case ROLE_READY:
-        if (!process->marking)
+        if (!thread->module->marking)
             queues_offer_wake(thread, return_address(event));
         break;
     case ROLE_QUEUE_OVERFLOW:
@@ -226,7 +209,10 @@ static enum model_verdict follow_call(struct go_thread *thread, const struct flo
         queues_keep_batch(thread);
         break;
     case ROLE_ACQUIRE_PROC:
-        leave_syscall(thread, true);
+        /* One that enters a system call can borrow a P, to make a thread for the one it gives up.
+         */
+        if (thread->is_leaving_syscall)
+            syscalls_leave(thread, true);
         procs_acquire(thread);
         break;
     case ROLE_RELEASE_PROC:
@@ -239,14 +225,18 @@ static enum model_verdict follow_call(struct go_thread *thread, const struct flo
             procs_retake(process);
         break;
     case ROLE_STOP_WORLD:
-        phases_stop_world(thread);
+        phases_stop_world(thread, return_address(event));
         break;
     case ROLE_START_WORLD:
         phases_start_world(thread);
         break;
+    case ROLE_COPY_STACK:
+        if (callers_role_of_caller(process, event, role) == ROLE_NEW_STACK)
+            switches_begin_growth(thread);
+        break;
     default:
         if (role >= ROLE_SCHEDULER_INIT && role < ROLE_CALLBACK)
-            follow_scheduler(thread, role, scheduler_role(scheduler, event->from_function));
+            follow_scheduler(thread, role, callers_role_of_caller(process, event, role));
         break;
     }
     return MODEL_PASS;
@@ -260,7 +250,7 @@ static enum model_verdict follow_return(struct go_thread *thread, const struct f
     if (role == ROLE_CREATE)
         create(thread, scheduler_role(scheduler, event->to_function));
     else if (role == ROLE_EXIT_SYSCALL)
-        leave_syscall(thread, false);
+        syscalls_leave(thread, false);
     else if (role == ROLE_ASSIST && go_thread_actor(thread) &&
              !(top && top->flags & FRAME_RECURSIVE))
         phases_end_assist(thread->goroutine);
@@ -271,12 +261,25 @@ static enum model_verdict follow_return(struct go_thread *thread, const struct f
     return MODEL_DONE;
 }
 
+/* Flow can also come to the end of an inlined copy without having been in it. */
+static void follow_copy(struct go_thread *thread, const struct flow_event *event)
+{
+    enum role entered = role_of_copy(event, TAG_ENTERS_COPY);
+    enum role left = role_of_copy(event, TAG_LEAVES_COPY);
+    if (entered)
+        follow_call(thread, event, entered);
+    else if (left == ROLE_CREATE && thread->is_creating)
+        create(thread, scheduler_role(thread->process->scheduler, event->from_function));
+    else if (left == ROLE_ASSIST && go_thread_actor(thread))
+        phases_end_assist(thread->goroutine);
+}
+
 static enum model_verdict follow_branch(struct go_thread *thread, const struct flow_event *event)
 {
     struct scheduler *scheduler = thread->process->scheduler;
     if (event->kind == FLOW_RETURN)
         return follow_return(thread, event);
-    enum site site = event->detail;
+    enum site site = site_passed(event);
     if (site == SITE_GOGO && event->flags & FLOW_INDIRECT) {
         if (!thread->goroutine && order_awaits_turn(thread, NULL))
             return MODEL_WAIT;
@@ -286,10 +289,10 @@ static enum model_verdict follow_branch(struct go_thread *thread, const struct f
         return switches_land(thread, event);
     }
     if (site == SITE_REGAIN_PROC) {
-        leave_syscall(thread, true);
+        syscalls_leave(thread, true);
     } else if (site == SITE_COUNT_STOP) {
         spelled_count_stop(thread);
-    } else if (site >= SITE_PUT_NEXT && !thread->process->marking) {
+    } else if (site >= SITE_PUT_NEXT && !thread->module->marking) {
         if ((site == SITE_PUT_GLOBAL || site == SITE_GET_GLOBAL) && order_awaits_turn(thread, NULL))
             return MODEL_WAIT;
         if (queues_would_starve(thread, site) && !order_is_last_chance(thread))
@@ -346,12 +349,13 @@ static enum model_verdict handle(void *model, struct flow_thread *flow,
         thread->stub_entry.from = 0;
         queues_begin_search(thread);
     }
-    if (event->kind > FLOW_BRANCH || !process_meet_go(process, event->from))
+    if (event->kind > FLOW_BRANCH || !process_meet_go(thread, event->from_function, event->from))
         return MODEL_PASS;
     if (order_gives_way(thread, event))
         return MODEL_WAIT;
-    enum model_verdict verdict = stubs_are_touched(process, event) ? stubs_follow(thread, event)
-                                                                   : follow_branch(thread, event);
+    follow_copy(thread, event);
+    enum model_verdict verdict = stubs_are_touched(thread, event) ? stubs_follow(thread, event)
+                                                                  : follow_branch(thread, event);
     if (verdict != MODEL_WAIT)
         order_pass(thread);
     return verdict;
@@ -381,6 +385,7 @@ static void finish(void *model, struct warnings *warnings)
     vector_free(&scheduler->fits);
     vector_free(&scheduler->line);
     map_free(&scheduler->process_of_pid);
+    callers_free(scheduler);
     map_free(&scheduler->reasons);
     map_free(&scheduler->started_functions);
     map_free(&scheduler->start_names);

@@ -2,6 +2,7 @@
 
 #include "base/memory.h"
 #include "base/text.h"
+#include "reconstruct/go/callers.h"
 #include "reconstruct/go/procs.h"
 
 #define MARK_TERMINATION "GC mark termination"
@@ -12,7 +13,7 @@ enum {
 };
 
 /* The runtime passes the reason as a constant, so its caller tells it. */
-static const char *pause_reason(const struct go_thread *thread)
+static const char *pause_reason(const struct go_thread *thread, uint64_t address)
 {
     static const struct {
         const char *caller, *reason;
@@ -30,12 +31,11 @@ static const char *pause_reason(const struct go_thread *thread)
         {"runtime/debug.WriteHeapDump", "write heap dump"},
         {"syscall.runtime_doAllThreadsSyscall", "AllThreadsSyscall"},
     };
-    const struct functions *functions = thread->process->scheduler->ledger->timeline->functions;
-    const struct call_stack *stack = thread->flow->stack;
-    for (size_t i = stack->frames.count; i-- > 0 && stack->frames.count - i < MAX_CALLER_DEPTH;)
+    struct caller_walk walk = callers_walk(thread->process, thread->flow->stack, address);
+    const struct caller *caller;
+    for (size_t i = 0; i < MAX_CALLER_DEPTH && (caller = callers_next(&walk)); i++)
         for (size_t j = 0; j < COUNT_OF(reasons); j++)
-            if (text_starts_with(functions_get(functions, stack->frames.items[i].function)->name,
-                                 reasons[j].caller))
+            if (text_starts_with(caller->name, reasons[j].caller))
                 return reasons[j].reason;
     return "unknown";
 }
@@ -91,9 +91,10 @@ void phases_begin_cycle(struct go_thread *thread)
     begin_range(thread, &thread->process->cycle, RANGE_GC, "GC");
 }
 
-void phases_stop_world(struct go_thread *thread)
+void phases_stop_world(struct go_thread *thread, uint64_t address)
 {
-    begin_range(thread, &thread->process->pause, RANGE_STOP_THE_WORLD, pause_reason(thread));
+    begin_range(thread, &thread->process->pause, RANGE_STOP_THE_WORLD,
+                pause_reason(thread, address));
     while (procs_retake(thread->process))
         continue;
 }
@@ -104,8 +105,7 @@ void phases_start_world(struct go_thread *thread)
     const struct functions *functions = process->scheduler->ledger->timeline->functions;
     /* Mark termination can also give up, restart the world, and go on marking. */
     const struct frame *top = call_stack_top(thread->flow->stack);
-    if (top && text_starts_with(functions_get(functions, top->function)->name,
-                                "runtime.gcMarkTermination"))
+    if (top && strstr(functions_get(functions, top->function)->name, ".gcMarkTermination"))
         end_range(process, &process->cycle, RANGE_GC, go_thread_actor(thread));
     end_range(process, &process->pause, RANGE_STOP_THE_WORLD, go_thread_actor(thread));
 }

@@ -5,7 +5,7 @@
 #include "reconstruct/go/scheduler.h"
 
 void phases_begin_cycle(struct go_thread *thread);
-void phases_stop_world(struct go_thread *thread);
+void phases_stop_world(struct go_thread *thread, uint64_t address);
 /* The pause of mark termination also ends the cycle. */
 void phases_start_world(struct go_thread *thread);
 

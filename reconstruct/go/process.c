@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "image/go/go_image.h"
 #include "reconstruct/go/goroutines.h"
+#include "reconstruct/go/modules.h"
 #include "reconstruct/go/phases.h"
 #include "reconstruct/go/procs.h"
 #include "reconstruct/go/queues.h"
@@ -23,6 +24,7 @@ struct go_thread *process_thread_of(struct scheduler *scheduler, struct flow_thr
         process = xcalloc(1, sizeof *process);
         process->scheduler = scheduler;
         process->pid = flow->pid;
+        process->first_track = (uint32_t)scheduler->ledger->timeline->tracks.count;
         map_set_pointer(&scheduler->process_of_pid, (uint32_t)flow->pid, 0, process);
         vector_push(&scheduler->processes, process);
     }
@@ -34,23 +36,15 @@ struct go_thread *process_thread_of(struct scheduler *scheduler, struct flow_thr
     return thread;
 }
 
-bool process_meet_go(struct go_process *process, uint64_t address)
+bool process_meet_go(struct go_thread *thread, uint32_t function, uint64_t address)
 {
-    if (process->image)
-        return process->is_followed;
-    const struct mapped_code *code = ledger_code_at(process->scheduler->ledger, address);
-    if (!code->image || !image_go(code->image))
-        return false;
-    process->image = code->image;
-    process->bias = code->bias;
-    process->is_followed = anchors_are_present(code->image);
-    if (process->is_followed)
-        process->goexit = go_image_function_named(image_go(code->image), "runtime.goexit")->start;
-    struct error problem;
-    process->marking = marking_open(code->image, &problem);
-    process->marking_problem =
-        !process->marking && *problem.message ? xstrdup(problem.message) : NULL;
-    return process->is_followed;
+    const struct loaded_module *module = modules_of_function(thread->process, function);
+    /* A marked binary's stubs are in no function. */
+    if (!module)
+        module = modules_meet(thread->process, address);
+    if (module && module->is_followed)
+        thread->module = module;
+    return thread->module != NULL;
 }
 
 /* A goroutine that was woken, and never ran, is known by its id alone. */
@@ -93,12 +87,12 @@ void process_end(struct go_process *process)
     map_set(&process->scheduler->process_of_pid, (uint32_t)process->pid, 0, 0);
 }
 
-static void warn(struct go_process *process, struct warnings *warnings)
+static void warn_of_module(struct timeline *timeline, const struct loaded_module *module,
+                           struct warnings *warnings)
 {
-    struct timeline *timeline = process->scheduler->ledger->timeline;
-    const char *path = image_path(process->image);
-    unsigned version = go_image_version(image_go(process->image));
-    if (!process->is_followed) {
+    const char *path = image_path(module->image);
+    unsigned version = go_image_version(image_go(module->image));
+    if (!module->is_followed) {
         warnings_add(warnings, "a newer backtrail may know this release of Go",
                      "%s lacks the scheduler functions that backtrail follows, so it shows "
                      "threads' stacks and no goroutines",
@@ -110,16 +104,35 @@ static void warn(struct go_process *process, struct warnings *warnings)
         warnings_add(warnings, "'backtrail compare' checks the result against Go's own tracer",
                      "%s was built with Go 1.%u; backtrail is tested up to Go 1.%d", path, version,
                      GO_NEWEST_TESTED);
-    if (process->marking_problem)
+    if (module->marking_problem)
         warnings_add(warnings, "mark the original again with this backtrail", "%s",
-                     process->marking_problem);
-    if (process->marking || process->scheduler->ledger->options->ids_follow)
+                     module->marking_problem);
+}
+
+static void warn(struct go_process *process, struct warnings *warnings)
+{
+    struct timeline *timeline = process->scheduler->ledger->timeline;
+    const char *path = NULL;
+    VECTOR_EACH (module, &process->modules) {
+        if ((*module)->is_replaced)
+            continue;
+        warn_of_module(timeline, *module, warnings);
+        if (!path && (*module)->is_followed && !(*module)->marking)
+            path = image_path((*module)->image);
+    }
+    if (!path || process->scheduler->ledger->options->ids_follow)
         return;
-    timeline_add_caveat(timeline, "goroutine ids are backtrail's own numbers, not the runtime's");
+    timeline_add_caveat(
+        timeline, process->is_marked
+                      ? "some goroutine switches ran in code that is not marked, and are inferred"
+                      : "goroutine ids are backtrail's own numbers, not the runtime's");
     uint64_t percent = process->links ? process->guessed_links * 100 / process->links : 0;
     if (percent >= MUCH_GUESSED_PERCENT)
         warnings_add(warnings,
-                     "for exact ids, record a copy made with 'backtrail mark BINARY -o COPY'",
+                     process->is_marked
+                         ? "for exact ids, load a copy made with 'backtrail mark PLUGIN -o COPY'"
+                         : "for exact ids, record without --no-mark, or with --mark if you attach; "
+                           "'backtrail mark' makes a copy for other recorders",
                      "%u%% of the goroutine switches in %s are guessed: flow cannot tell apart "
                      "goroutines that wait at the same place",
                      (unsigned)percent, path);
@@ -128,8 +141,7 @@ static void warn(struct go_process *process, struct warnings *warnings)
 void process_free(struct go_process *process, struct warnings *warnings)
 {
     process_end(process);
-    if (process->image)
-        warn(process, warnings);
+    warn(process, warnings);
     map_free(&process->by_id);
     map_free(&process->unstarted);
     map_free(&process->started);
@@ -139,7 +151,6 @@ void process_free(struct go_process *process, struct warnings *warnings)
     map_free(&process->early_wakes);
     vector_free(&process->proc_owners);
     vector_free(&process->idle_procs);
-    free(process->marking);
-    free(process->marking_problem);
+    modules_free(process);
     free(process);
 }

@@ -22,7 +22,7 @@ static struct token *add_token(struct go_thread *thread, struct token *token)
 
 void queues_offer(struct go_thread *thread, struct goroutine *goroutine)
 {
-    if (!thread->process->marking)
+    if (thread->process->has_unmarked_code)
         queues_bind(add_token(thread, xcalloc(1, sizeof(struct token))), goroutine);
 }
 
@@ -52,7 +52,7 @@ void queues_pick_waiter(struct go_thread *thread, enum role role, uint64_t addre
 {
     struct ledger *ledger = thread->process->scheduler->ledger;
     forget_pick(thread);
-    struct token *token = new_wake(thread, reason_of_wake_by(thread, role),
+    struct token *token = new_wake(thread, reason_of_wake_by(thread, role, address),
                                    call_stack_intern(ledger, thread->flow->stack, address));
     list_append(&thread->picked, &token->in_queue);
 }
@@ -74,7 +74,8 @@ struct token *queues_offer_wake(struct go_thread *thread, uint64_t address)
     uint32_t stack = actor ? goroutine_acting_stack(thread, address)
                            : call_stack_intern(ledger, thread->flow->stack, address);
     struct token *token = queued_token(thread->picked.first);
-    token = add_token(thread, token ? token : new_wake(thread, reason_of_wake(thread), stack));
+    token =
+        add_token(thread, token ? token : new_wake(thread, reason_of_wake(thread, address), stack));
     token->position = timeline_log_reserve(ledger->log).position;
     token->wake = (struct timeline_event){.time = ledger->now,
                                           .thread = ledger->thread,

@@ -2,11 +2,13 @@
 
 #include "base/memory.h"
 #include "base/text.h"
+#include "reconstruct/go/callers.h"
+#include "reconstruct/go/modules.h"
 #include "reconstruct/go/sites.h"
 
 enum {
-    MAX_WAKER_DEPTH = 8,
-    MAX_SEMAPHORE_DEPTH = 10,
+    MAX_WAKER_DEPTH = 10,
+    MAX_SEMAPHORE_DEPTH = 12,
 };
 
 const struct reason reason_of_coroutine = {"coroutine", WAIT_COROUTINE};
@@ -14,7 +16,7 @@ static const struct reason forever = {"forever", WAIT_OTHER};
 static const struct reason system_wait = {"system goroutine wait", WAIT_OTHER};
 static const struct reason unknown = {"unspecified", WAIT_ANY};
 
-/* By gopark's caller, once inlining is spelled out. */
+/* By gopark's caller. */
 static const struct {
     const char *caller;
     struct reason reason;
@@ -38,16 +40,13 @@ static const struct {
     {"internal/synctest.Wait", {"synctest", WAIT_OTHER}},
 };
 
-static const struct reason *look_up(const struct image *image, uint64_t address)
+static const struct reason *look_up(const char *caller, const struct image *image, uint64_t address)
 {
-    struct source_frame frames[8];
-    size_t depth = go_image_frames_at(image_go(image), address - 1, frames, COUNT_OF(frames));
-    size_t caller = depth > 1 && strcmp(frames[0].function, "runtime.goparkunlock") == 0;
     /* An operation on a nil channel parks, and then says that it cannot get there. */
     if (sites_is_unreachable(image, address))
         return &forever;
-    for (size_t i = 0; depth && i < COUNT_OF(reasons); i++)
-        if (strcmp(frames[caller].function, reasons[i].caller) == 0)
+    for (size_t i = 0; i < COUNT_OF(reasons); i++)
+        if (strcmp(caller, reasons[i].caller) == 0)
             return &reasons[i].reason;
     return &system_wait;
 }
@@ -55,45 +54,38 @@ static const struct reason *look_up(const struct image *image, uint64_t address)
 static const struct reason *parker_reason(const struct goroutine *goroutine)
 {
     struct go_process *process = goroutine->process;
-    const struct call_stack *stack = &goroutine->stack;
-    const struct functions *functions = process->scheduler->ledger->timeline->functions;
-    size_t known = stack->frames.count - call_stack_base(stack);
-    if (known < 2)
+    struct caller_walk walk = callers_walk(process, &goroutine->stack, 0);
+    const struct caller *caller = callers_next(&walk);
+    while (caller && (caller->role == ROLE_MCALL || caller->role == ROLE_GOPARK))
+        caller = callers_next(&walk);
+    if (!caller || !walk.address)
         return &unknown;
-    const struct frame *gopark = vector_last(&stack->frames) - 1;
-    /* It is only a frame of its own where the build does not inline. */
-    if (known > 2 &&
-        strcmp(functions_get(functions, gopark[-1].function)->name, "runtime.goparkunlock") == 0)
-        gopark--;
-    if (!gopark->resume)
-        return &unknown;
-    uint64_t address = gopark->resume - process->bias;
     struct map *cache = &process->scheduler->reasons;
-    const struct reason *reason = map_get_pointer(cache, (uintptr_t)process->image, address);
-    if (!reason) {
-        reason = look_up(process->image, address);
-        map_set_pointer(cache, (uintptr_t)process->image, address, reason);
-    }
+    const struct reason *reason = map_get_pointer(cache, (uintptr_t)caller, 0);
+    if (reason)
+        return reason;
+    const struct loaded_module *module =
+        modules_of_function(process, goroutine->stack.frames.items[walk.frame].function);
+    reason = module ? look_up(caller->name, module->image, walk.address - module->bias) : &unknown;
+    map_set_pointer(cache, (uintptr_t)caller, 0, reason);
     return reason;
 }
 
 /* Who owns the semaphore that the top of the stack uses. */
-static enum wait_kind semaphore_kind(struct scheduler *scheduler, const struct call_stack *stack)
+static enum wait_kind semaphore_kind(struct caller_walk walk)
 {
-    const struct frame *frames = stack->frames.items;
-    size_t count = stack->frames.count, base = call_stack_base(stack);
     enum wait_kind kind = WAIT_SEMAPHORE;
-    for (size_t i = count; i-- > base && count - i < MAX_SEMAPHORE_DEPTH;) {
-        enum role role = scheduler_role(scheduler, frames[i].function);
-        if (role == ROLE_MUTEX_LOOP || role == ROLE_MUTEX_HAND_OVER)
+    bool is_user = false;
+    const struct caller *caller;
+    for (size_t i = 0; i < MAX_SEMAPHORE_DEPTH && (caller = callers_next(&walk)); i++) {
+        if (caller->role == ROLE_MUTEX_LOOP || caller->role == ROLE_MUTEX_HAND_OVER)
             return WAIT_MUTEX;
-        if (role == ROLE_WAIT_GROUP)
+        if (caller->role == ROLE_WAIT_GROUP)
             return WAIT_GROUP;
-        if (i == base || (role != ROLE_ACQUIRE_SEMAPHORE && role != ROLE_RELEASE_SEMAPHORE))
-            continue;
-        if (scheduler_is_runtime(scheduler, frames[i - 1].function))
+        if (is_user && text_starts_with(caller->name, "runtime."))
             return WAIT_RUNTIME_SEMAPHORE;
-        kind = WAIT_SYNC;
+        kind = is_user ? WAIT_SYNC : kind;
+        is_user = caller->role == ROLE_ACQUIRE_SEMAPHORE || caller->role == ROLE_RELEASE_SEMAPHORE;
     }
     return kind;
 }
@@ -102,11 +94,12 @@ struct reason reason_of_park(const struct goroutine *goroutine)
 {
     struct reason reason = *parker_reason(goroutine);
     if (reason.kind == WAIT_SEMAPHORE)
-        reason.kind = semaphore_kind(goroutine->process->scheduler, &goroutine->stack);
+        reason.kind = semaphore_kind(callers_walk(goroutine->process, &goroutine->stack, 0));
     return reason;
 }
 
-struct wake_reason reason_of_wake_by(const struct go_thread *thread, enum role role)
+struct wake_reason reason_of_wake_by(const struct go_thread *thread, enum role role,
+                                     uint64_t address)
 {
     switch (role) {
     case ROLE_SEND:
@@ -117,8 +110,8 @@ struct wake_reason reason_of_wake_by(const struct go_thread *thread, enum role r
         return (struct wake_reason){WAIT_SEND | WAIT_RECEIVE | WAIT_SELECT, true};
     case ROLE_DEQUEUE_WAITER:
     case ROLE_RELEASE_SEMAPHORE:
-        return (struct wake_reason){semaphore_kind(thread->process->scheduler, thread->flow->stack),
-                                    false};
+        return (struct wake_reason){
+            semaphore_kind(callers_walk(thread->process, thread->flow->stack, address)), false};
     case ROLE_RELEASE_ASSISTS:
         return (struct wake_reason){WAIT_ASSIST, false};
     case ROLE_NOTIFY:
@@ -130,13 +123,13 @@ struct wake_reason reason_of_wake_by(const struct go_thread *thread, enum role r
     }
 }
 
-struct wake_reason reason_of_wake(const struct go_thread *thread)
+struct wake_reason reason_of_wake(const struct go_thread *thread, uint64_t address)
 {
-    const struct call_stack *stack = thread->flow->stack;
+    struct caller_walk walk = callers_walk(thread->process, thread->flow->stack, address);
     struct wake_reason reason = {WAIT_OTHER, false};
-    for (size_t i = stack->frames.count;
-         reason.kinds == WAIT_OTHER && i-- > 0 && stack->frames.count - i < MAX_WAKER_DEPTH;)
-        reason = reason_of_wake_by(
-            thread, scheduler_role(thread->process->scheduler, stack->frames.items[i].function));
+    const struct caller *caller;
+    for (size_t i = 0;
+         reason.kinds == WAIT_OTHER && i < MAX_WAKER_DEPTH && (caller = callers_next(&walk)); i++)
+        reason = reason_of_wake_by(thread, caller->role, address);
     return reason;
 }

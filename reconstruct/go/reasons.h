@@ -19,9 +19,10 @@ struct wake_reason {
     bool is_newest_first; /* it wakes the last of the waiters */
 };
 
-/* For a thread that is waking a goroutine now. The function that called for it tells. */
-struct wake_reason reason_of_wake(const struct go_thread *thread);
+/* For a thread that is waking a goroutine at `address`. The function that called for it tells. */
+struct wake_reason reason_of_wake(const struct go_thread *thread, uint64_t address);
 /* The same, for a thread that is calling a function with this role. */
-struct wake_reason reason_of_wake_by(const struct go_thread *thread, enum role role);
+struct wake_reason reason_of_wake_by(const struct go_thread *thread, enum role role,
+                                     uint64_t address);
 
 #endif

@@ -40,6 +40,17 @@ struct claim {
     uint64_t thread, moment, deadline;
 };
 
+/* A Go image of a process (reconstruct/go/modules.h). */
+struct loaded_module {
+    const struct image *image;
+    uint64_t bias;
+    bool is_followed; /* its runtime has the anchors */
+    bool is_replaced; /* by its marked copy, while the process ran */
+    uint64_t goexit;  /* its link address */
+    struct marking *marking;
+    char *marking_problem;
+};
+
 struct goroutine {
     struct call_stack stack;
     struct link in_process, in_group;
@@ -53,11 +64,12 @@ struct goroutine {
     bool is_new;              /* it has not run yet */
     bool is_stale;            /* it ran unseen since its stack was last known */
     bool is_named_after_wrapper;
-    bool is_urgent;      /* its semaphore will put it ahead of the other waiters */
-    uint64_t entry;      /* where it starts; 0 if unknown */
-    uint32_t partner;    /* the track of the coroutine that it last took over from */
-    struct group *group; /* while it is stopped */
-    struct token *token; /* that is thought to stand for it */
+    bool is_urgent;                     /* its semaphore will put it ahead of the other waiters */
+    const struct loaded_module *origin; /* whose runtime created it; NULL if unknown */
+    uint64_t entry;                     /* where it starts; 0 if unknown */
+    uint32_t partner;                   /* the track of the coroutine that it last took over from */
+    struct group *group;                /* while it is stopped */
+    struct token *token;                /* that is thought to stand for it */
     uint64_t slices;
     bool has_stop_count;
     uint8_t stop_count;           /* as a marked binary would spell it now */
@@ -96,6 +108,7 @@ enum turn {
 struct go_thread {
     struct flow_thread *flow;
     struct go_process *process;
+    const struct loaded_module *module; /* whose code it last ran; NULL before any */
     struct goroutine *goroutine; /* also while the thread is on its own stack on its behalf */
     uint32_t previous;           /* the track of the last that stopped here */
     uint64_t previous_stop;      /* that one's `stopped_at` then */
@@ -106,6 +119,8 @@ struct go_thread {
     bool is_lost;                /* whether it runs a goroutine is unknown */
     bool is_foreign;             /* C started it, and its callbacks borrow a goroutine */
     bool has_switched, is_recovering;
+    bool is_leaving_syscall; /* it has called exitsyscall */
+    bool is_creating;        /* it is in newproc1 */
     /* For order.c, which places events between two timestamps. Counts are of the present span. */
     uint64_t stamp, stamp_instructions, first_instructions, last_instructions;
     enum turn turn;
@@ -152,15 +167,13 @@ enum {
 struct go_process {
     struct scheduler *scheduler;
     int32_t pid;
-    const struct image *image; /* NULL until it is seen to run Go */
-    uint64_t bias;
-    uint64_t goexit; /* its link address */
-    struct marking *marking;
-    char *marking_problem;
-    bool is_followed;    /* its runtime has the anchors */
-    bool is_complete;    /* every goroutine's every switch has been seen */
-    bool has_rough_time; /* a thread has run a long way with no timestamp */
-    bool counts_stops;   /* stop counts are spelled, and have been seen to rise */
+    VECTOR(struct loaded_module *) modules;
+    bool is_marked;         /* one of them spells the runtime's ids */
+    bool has_unmarked_code; /* one of them does not */
+    uint32_t first_track;   /* none of its goroutines has an earlier one */
+    bool is_complete;       /* every goroutine's every switch has been seen */
+    bool has_rough_time;    /* a thread has run a long way with no timestamp */
+    bool counts_stops;      /* stop counts are spelled, and have been seen to rise */
     VECTOR(struct go_thread *) threads;
 
     struct list goroutines, unseen;
@@ -203,6 +216,7 @@ struct scheduler {
     struct map process_of_pid;
     VECTOR(struct goroutine *) by_track;
     VECTOR(uint8_t) roles; /* by function; plus one */
+    struct map callers;    /* belongs to callers.c */
     struct map reasons, started_functions, start_names;
     VECTOR(uint64_t) evidence, scratch;
     VECTOR(uint32_t) evidence_functions;
@@ -219,13 +233,20 @@ static inline enum role scheduler_role(struct scheduler *scheduler, uint32_t fun
     return *role - 1;
 }
 
-/* The role of the watched function that the event enters. */
+/* The role of the inlined copy that the event begins or ends, as `edge` says. */
+static inline enum role role_of_copy(const struct flow_event *event, unsigned edge)
+{
+    return event->kind <= FLOW_BRANCH && event->detail & edge ? event->detail ^ edge : ROLE_NONE;
+}
+
+/* The role of the watched function that the event enters, inlined or not. */
 static inline enum role scheduler_role_entered(struct scheduler *scheduler,
                                                const struct flow_event *event)
 {
-    return event->flags & FLOW_PINNED && event->flags & FLOW_TO_ENTRY
-               ? scheduler_role(scheduler, event->to_function)
-               : ROLE_NONE;
+    enum role called = event->flags & FLOW_PINNED && event->flags & FLOW_TO_ENTRY
+                           ? scheduler_role(scheduler, event->to_function)
+                           : ROLE_NONE;
+    return role_is_watched(called) ? called : role_of_copy(event, TAG_ENTERS_COPY);
 }
 
 static inline bool scheduler_is_runtime(const struct scheduler *scheduler, uint32_t function)
@@ -248,12 +269,19 @@ static inline struct track *scheduler_track(const struct scheduler *scheduler, u
 
 static inline enum site site_passed(const struct flow_event *event)
 {
-    return event->kind <= FLOW_BRANCH ? event->detail : SITE_NONE;
+    return event->kind <= FLOW_BRANCH && event->detail < TAG_ENTERS_COPY ? event->detail
+                                                                         : SITE_NONE;
 }
 
 static inline struct lookahead go_thread_look_ahead(const struct go_thread *thread)
 {
     return threads_look_ahead(thread->process->scheduler->threads, thread->flow);
+}
+
+/* Whether some of its switches spell ids and some do not. */
+static inline bool process_is_partly_marked(const struct go_process *process)
+{
+    return process->is_marked && process->has_unmarked_code;
 }
 
 /* The goroutine whose stack the thread is on, or NULL. */

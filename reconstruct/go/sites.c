@@ -1,48 +1,13 @@
 #include "reconstruct/go/sites.h"
 
+#include "base/map.h"
 #include "base/memory.h"
 #include "base/text.h"
-#include "image/instruction.h"
-#include "reconstruct/go/anchors.h"
+#include "reconstruct/go/inlined_anchors.h"
 
 enum {
-    MAX_INLINED = 16,
-    MAX_SCANNED = 1 << 16, /* instructions of one function */
+    MAX_INLINED = 32
 };
-
-/* Steps through a function's instructions. Start with scan_from. */
-struct scan {
-    const struct image *image;
-    bool is_arm;
-    uint64_t address, end;
-    size_t steps;
-    struct instruction instruction;
-    struct cursor bytes; /* of the instruction */
-};
-
-static struct scan scan_from(const struct image *image, uint64_t start, uint64_t end)
-{
-    return (struct scan){image, image_machine(image) == MACHINE_ARM64, start, end, 0, {0}, {0}};
-}
-
-static bool scan_next(struct scan *scan)
-{
-    scan->address += scan->instruction.size;
-    struct cursor code = image_bytes_at(scan->image, scan->address);
-    if (scan->address >= scan->end || scan->steps++ == MAX_SCANNED ||
-        !instruction_decode(scan->is_arm ? ISA_A64 : ISA_X86_64, code, scan->address,
-                            &scan->instruction))
-        return false;
-    scan->bytes = cursor_take(&code, scan->instruction.size);
-    return true;
-}
-
-static const struct go_function *callee_of(const struct scan *scan)
-{
-    return scan->instruction.branch == BRANCH_CALL && !scan->instruction.indirect
-               ? go_image_function_at(image_go(scan->image), scan->instruction.target)
-               : NULL;
-}
 
 enum operation {
     OPERATION_OTHER,
@@ -113,7 +78,7 @@ static enum operation arm_operation(struct cursor bytes, struct fields fields)
     return OPERATION_OTHER;
 }
 
-/* The first rule that fits an instruction, inlined or not, gives its site. */
+/* An instruction goes by the innermost function that holds it and is an anchor or has a rule. */
 static const struct rule {
     enum operation operation;
     enum site site;
@@ -144,51 +109,90 @@ static const struct rule {
     {OPERATION_CHANGE_STATUS, SITE_WAKE_TO_RUN, "runtime.schedule"},
 };
 
-/* Where those can be inlined. */
-static const char *const hosts[] = {"runtime.goschedImpl", "runtime.exitsyscall0",
-                                    "runtime.exitsyscallNoP", "runtime.stealWork",
-                                    "runtime.exitsyscallfast"};
+/* What the sites of one image are declared from. */
+struct declaration {
+    const struct image *image;
+    struct fields fields;
+    bool wants_queues;
+    struct map verdicts; /* by the address of a name: 1 if it is of no interest, 2 if it is */
+    struct watch_list *list;
+};
 
-static enum operation operation_of(const struct scan *scan, struct fields fields)
+static enum operation operation_of_call(const char *callee)
 {
-    const struct go_function *callee = callee_of(scan);
-    if (!callee)
-        return (scan->is_arm ? arm_operation : x86_operation)(scan->bytes, fields);
-    if (strcmp(callee->name, "runtime.(*unwinder).initAt") == 0 ||
-        strcmp(callee->name, "runtime.(*unwinder).next") == 0)
+    if (strcmp(callee, "runtime.(*unwinder).initAt") == 0 ||
+        strcmp(callee, "runtime.(*unwinder).next") == 0)
         return OPERATION_UNWIND;
-    return strcmp(callee->name, "runtime.casgstatus") == 0 ? OPERATION_CHANGE_STATUS
-                                                           : OPERATION_OTHER;
+    return strcmp(callee, "runtime.casgstatus") == 0 ? OPERATION_CHANGE_STATUS : OPERATION_OTHER;
 }
 
-static enum site site_of(const struct scan *scan, struct fields fields)
+static bool has_rule(const char *function)
 {
-    enum operation operation = operation_of(scan, fields);
-    if (operation == OPERATION_OTHER)
-        return SITE_NONE;
-    struct source_frame frames[MAX_INLINED];
-    size_t depth = go_image_frames_at(image_go(scan->image), scan->address, frames, MAX_INLINED);
-    /* The link is also read to walk a list, which takes nothing from it. */
-    if (operation == OPERATION_LOAD_LINK && (!depth || !text_ends_with(frames[0].function, ".pop")))
-        return SITE_NONE;
     for (size_t i = 0; i < COUNT_OF(rules); i++)
-        for (size_t j = 0; j < depth && rules[i].operation == operation; j++)
-            if (strcmp(frames[j].function, rules[i].within) == 0)
-                return rules[i].site;
+        if (strcmp(function, rules[i].within) == 0)
+            return true;
+    return false;
+}
+
+static enum site site_within(const struct declaration *declaration, const char *function,
+                             enum operation operation)
+{
+    for (const struct rule *rule = rules; rule < rules + COUNT_OF(rules); rule++)
+        if (rule->operation == operation && strcmp(function, rule->within) == 0 &&
+            (rule->site < SITE_PUT_NEXT || rule->site == SITE_GET_GLOBAL ||
+             declaration->wants_queues))
+            return rule->site;
     return SITE_NONE;
 }
 
-static void declare_in(const struct image *image, const char *name, struct fields fields,
-                       bool wants_queues, struct watch_list *list)
+static enum site site_of_call(void *declaration, const char *callee, const char *caller)
 {
-    const struct go_function *function = go_image_function_named(image_go(image), name);
-    if (!function)
-        return;
-    for (struct scan scan = scan_from(image, function->start, function->end); scan_next(&scan);) {
-        enum site site = site_of(&scan, fields);
-        if (site && (site < SITE_PUT_NEXT || site == SITE_GET_GLOBAL || wants_queues))
-            watch_list_add(list, WATCH_BRANCHES, scan.address, scan.address + 1, site);
+    return site_within(declaration, caller, operation_of_call(callee));
+}
+
+static enum site site_of(struct declaration *declaration, const struct listing *listing,
+                         const struct listed *listed)
+{
+    const struct go_function *callee = listing_callee(listing, listed);
+    enum operation operation = callee ? operation_of_call(callee->name)
+                                      : (listing->is_arm ? arm_operation : x86_operation)(
+                                            listing_bytes(listing, listed), declaration->fields);
+    if (operation == OPERATION_OTHER)
+        return SITE_NONE;
+    struct source_frame frames[MAX_INLINED];
+    size_t depth =
+        go_image_frames_at(image_go(listing->image), listed->address, frames, MAX_INLINED);
+    /* The link is also read to walk a list, which takes nothing from it. */
+    if (operation == OPERATION_LOAD_LINK && (!depth || !text_ends_with(frames[0].function, ".pop")))
+        return SITE_NONE;
+    for (size_t i = 0; i < depth; i++)
+        if (callee || has_rule(frames[i].function) || anchors_role_named(frames[i].function))
+            return site_within(declaration, frames[i].function, operation);
+    return SITE_NONE;
+}
+
+static void declare_in(struct declaration *declaration, const struct go_function *function)
+{
+    struct listing listing = listing_of(declaration->image, function);
+    VECTOR_EACH (listed, &listing.code) {
+        enum site site = site_of(declaration, &listing, listed);
+        if (site)
+            watch_list_add(declaration->list, WATCH_BRANCHES, listed->address, listed->address + 1,
+                           site);
     }
+    inlined_anchors_declare(&listing, site_of_call, declaration, declaration->list);
+    listing_free(&listing);
+}
+
+static bool matters_inlined(void *context, const char *name)
+{
+    struct declaration *declaration = context;
+    uint64_t verdict = map_get(&declaration->verdicts, (uintptr_t)name, 0);
+    if (!verdict) {
+        verdict = 1 + (has_rule(name) || role_is_watched(anchors_role_named(name)));
+        map_set(&declaration->verdicts, (uintptr_t)name, 0, verdict);
+    }
+    return verdict == 2;
 }
 
 static uint64_t offset_of(const struct image *image, const char *field)
@@ -200,91 +204,39 @@ static uint64_t offset_of(const struct image *image, const char *field)
 void sites_declare(const struct image *image, const struct marking *marking,
                    struct watch_list *list)
 {
-    struct fields fields = {offset_of(image, "schedlink"), UINT64_MAX};
+    const struct go_image *go = image_go(image);
+    struct declaration declaration = {.image = image,
+                                      .fields = {offset_of(image, "schedlink"), UINT64_MAX},
+                                      .wants_queues = !marking,
+                                      .list = list};
     if (marking && marking->spells_stop_counts)
-        fields.stop_count = offset_of(image, MARKING_STOP_COUNT_FIELD);
-    for (size_t i = 0; i < COUNT_OF(rules); i++)
-        if (i == 0 || strcmp(rules[i].within, rules[i - 1].within) != 0)
-            declare_in(image, rules[i].within, fields, !marking, list);
-    for (size_t i = 0; i < COUNT_OF(hosts); i++)
-        declare_in(image, hosts[i], fields, !marking, list);
-}
-
-/* The address that the instruction forms, or 0. `page` carries arm64's ADRP to the ADD after it. */
-static uint64_t formed_address(const struct scan *scan, uint64_t *page)
-{
-    struct cursor bytes = scan->bytes;
-    if (!scan->is_arm) {
-        bool is_lea = (cursor_u8(&bytes) & 0xf8) == 0x48 && cursor_u8(&bytes) == 0x8d &&
-                      (cursor_u8(&bytes) & 0xc7) == 5;
-        uint64_t offset = (uint64_t)(int32_t)cursor_u32(&bytes);
-        return is_lea ? scan->address + scan->instruction.size + offset : 0;
-    }
-    uint32_t word = cursor_u32(&bytes);
-    uint64_t address =
-        *page && (word & 0xffc00000) == 0x91000000 ? *page + (word >> 10 & 0xfff) : 0;
-    int64_t pages = (int32_t)((word >> 5 & 0x7ffff) << 13 | (word >> 29 & 3) << 11) >> 11;
-    *page = (word & 0x9f000000) == 0x90000000
-                ? (scan->address & ~UINT64_C(0xfff)) + (uint64_t)(pages * 4096)
-                : 0;
-    return address;
-}
-
-static const struct go_function *function_starting_at(const struct image *image, uint64_t address)
-{
-    const struct go_function *function = go_image_function_at(image_go(image), address);
-    return function && function->start == address ? function : NULL;
-}
-
-const struct go_function *sites_started_function(const struct image *image, uint64_t address)
-{
-    const struct go_function *caller = go_image_function_at(image_go(image), address - 1);
-    const struct go_function *started = NULL;
-    uint64_t page = 0;
-    for (struct scan scan = scan_from(image, caller ? caller->start : address, address);
-         scan_next(&scan);) {
-        const struct go_function *callee = callee_of(&scan);
-        if (scan.address + scan.instruction.size < address && callee &&
-            strcmp(callee->name, "runtime.newproc") == 0)
-            started = NULL;
-        /* A closure is built from the code's address; a plain function has a constant one. */
-        uint64_t formed = formed_address(&scan, &page);
-        struct cursor closure = formed ? image_bytes_at(image, formed) : (struct cursor){0};
-        const struct go_function *found = function_starting_at(image, formed);
-        if (!found && closure.left)
-            found = function_starting_at(image, cursor_u64(&closure));
-        if (found)
-            started = found;
-    }
-    return started;
-}
-
-static bool is_prologue_or_check(const char *name)
-{
-    return text_starts_with(name, "runtime.morestack") || text_starts_with(name, "runtime.panic") ||
-           text_starts_with(name, "runtime.duff") || text_starts_with(name, "runtime.race");
-}
-
-const char *sites_wrapped_name(const struct image *image, const struct go_function *function)
-{
-    for (struct scan scan = scan_from(image, function->start, function->end);
-         function->is_wrapper && scan_next(&scan);) {
-        struct source_frame frames[MAX_INLINED];
-        size_t depth = go_image_frames_at(image_go(image), scan.address, frames, MAX_INLINED);
-        if (depth > 1)
-            return frames[depth - 2].function;
-        const struct go_function *callee = callee_of(&scan);
-        if (callee && !is_prologue_or_check(callee->name))
-            return callee->name;
-    }
-    return function->name;
+        declaration.fields.stop_count = offset_of(image, MARKING_STOP_COUNT_FIELD);
+    /* The linker keeps the runtime together, with the functions that it lends to other packages. */
+    size_t end, first = 0;
+    const struct go_function *functions = go_image_functions(go, &end);
+    while (first < end && !text_starts_with(functions[first].name, "runtime."))
+        first++;
+    while (end > first && !text_starts_with(functions[end - 1].name, "runtime."))
+        end--;
+    for (const struct go_function *function = &functions[first]; function < &functions[end];
+         function++)
+        if (has_rule(function->name) ||
+            go_image_inlines(go, function, matters_inlined, &declaration))
+            declare_in(&declaration, function);
+    map_free(&declaration.verdicts);
 }
 
 bool sites_is_unreachable(const struct image *image, uint64_t address)
 {
-    struct scan scan = scan_from(image, address, UINT64_MAX);
-    while (scan_next(&scan) && scan.instruction.branch == BRANCH_NONE)
-        continue;
-    const struct go_function *callee = callee_of(&scan);
+    const struct go_function *function = go_image_function_at(image_go(image), address);
+    if (!function)
+        return false;
+    struct listing listing = listing_of(image, function);
+    size_t at = listing_find(&listing, address);
+    while (at < listing.code.count && listing.code.items[at].instruction.branch == BRANCH_NONE)
+        at++;
+    const struct go_function *callee =
+        at < listing.code.count ? listing_callee(&listing, &listing.code.items[at]) : NULL;
+    listing_free(&listing);
     return callee && strcmp(callee->name, "runtime.throw") == 0;
 }

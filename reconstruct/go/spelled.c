@@ -17,7 +17,7 @@ enum {
 static bool is_due(const struct goroutine *goroutine, uint8_t stop_count)
 {
     return !goroutine->process->counts_stops || !goroutine->has_stop_count ||
-           goroutine->stop_count == stop_count;
+           goroutine->process->has_unmarked_code || goroutine->stop_count == stop_count;
 }
 
 void spelled_count_stop(struct go_thread *thread)
@@ -33,12 +33,13 @@ void spelled_count_stop(struct go_thread *thread)
 }
 
 /* A send cannot end a wait to send, so such a wake is for a later wait of that goroutine. */
-static bool can_wake(const struct go_thread *thread, const struct goroutine *goroutine)
+static bool can_wake(const struct go_thread *thread, const struct goroutine *goroutine,
+                     uint64_t address)
 {
     if (goroutine->state != GOROUTINE_WAITING)
         return false;
     return !thread->process->has_rough_time || !goroutine->group ||
-           reason_of_wake(thread).kinds & goroutine->group->kind;
+           reason_of_wake(thread, address).kinds & goroutine->group->kind;
 }
 
 static enum model_verdict hear_wake(struct go_thread *thread, uint64_t id, uint8_t stop_count)
@@ -51,7 +52,9 @@ static enum model_verdict hear_wake(struct go_thread *thread, uint64_t id, uint8
         thread->runs_woken = (own_run = foresight_find_own_run(thread, id)) != NULL;
     if (order_awaits_turn(thread, own_run))
         return MODEL_WAIT;
-    bool is_ready = goroutine && can_wake(thread, goroutine) && is_due(goroutine, stop_count);
+    uint64_t address = thread->stub_entry.from + thread->stub_entry.size;
+    bool is_ready =
+        goroutine && can_wake(thread, goroutine, address) && is_due(goroutine, stop_count);
     if (!is_ready && !order_is_last_chance(thread))
         return order_await_cause(thread, !goroutine);
     if (goroutine && goroutine->thread && order_awaits_stop(thread, goroutine->thread)) {
@@ -63,7 +66,6 @@ static enum model_verdict hear_wake(struct go_thread *thread, uint64_t id, uint8
         goroutine->heir = thread->runs_woken ? thread : NULL;
     }
     struct goroutine *actor = go_thread_actor(thread);
-    uint64_t address = thread->stub_entry.from + thread->stub_entry.size;
     if (goroutine &&
         (goroutine->state == GOROUTINE_WAITING || goroutine->state == GOROUTINE_UNSEEN)) {
         goroutine->stop_count = stop_count;
@@ -73,6 +75,12 @@ static enum model_verdict hear_wake(struct go_thread *thread, uint64_t id, uint8
                          (struct timeline_event){.kind = TIMELINE_GO_WAKE,
                                                  .other = actor ? actor->stack.track : 0,
                                                  .stack = goroutine_acting_stack(thread, address)});
+        /* Unmarked code may be the one to run it. */
+        if (goroutine->token)
+            queues_unbind(process, goroutine->token);
+        queues_offer(thread, goroutine);
+    } else if (!goroutine && process_is_partly_marked(process)) {
+        queues_offer_wake(thread, address)->id = id;
     } else if (!goroutine && !map_get(&process->early_wakes, id, 0)) {
         struct token *token = queues_offer_wake(thread, address);
         token->id = id;
@@ -110,9 +118,11 @@ enum model_verdict spelled_hear(struct go_thread *thread, const struct marking_s
     return MODEL_DONE;
 }
 
-/* The one stopped goroutine that has not spelled an id yet and could be this one. */
+/* The oldest stopped goroutine that has not spelled an id yet and could be this one, or NULL.
+ * `rivals` gets how many more could be. */
 static struct goroutine *nameless_goroutine(struct go_thread *thread,
-                                            const struct evidence *evidence)
+                                            const struct flow_event *landing,
+                                            const struct evidence *evidence, size_t *rivals)
 {
     struct go_process *process = thread->process;
     struct goroutine *found = NULL;
@@ -122,14 +132,39 @@ static struct goroutine *nameless_goroutine(struct go_thread *thread,
         struct goroutine *goroutine = scheduler_goroutine(process->scheduler, track);
         if (!goroutine || goroutine->thread || scheduler_track(process->scheduler, track)->id)
             continue;
-        if (evidence ? evidence_compare(evidence, &goroutine->stack).fit != FIT_NONE
-                     : goroutine->is_new) {
-            if (found && evidence)
-                return NULL;
+        if (landing->flags & FLOW_TO_ENTRY
+                ? goroutine_may_start_at(goroutine, landing->to)
+                : evidence_compare(evidence, &goroutine->stack).fit != FIT_NONE) {
+            *rivals += found != NULL;
             found = goroutine;
         }
     }
     return found;
+}
+
+/* The wake that unmarked code made, or that named an id which no goroutine had yet; or NULL. */
+static struct token *unbound_wake(const struct goroutine *goroutine, uint64_t id)
+{
+    struct token *likeliest = NULL;
+    struct link *link = goroutine->process->unbound_tokens.first;
+    for (size_t i = 0; link && goroutine->group && i < MAX_SEARCHED; i++, link = link->next) {
+        struct token *token = LIST_OWNER(link, struct token, in_unbound);
+        if (token->id == id)
+            return token;
+        if (!likeliest && !token->id && token->position &&
+            token->reason.kinds & goroutine->group->kind)
+            likeliest = token;
+    }
+    return likeliest;
+}
+
+static struct token *token_of(struct go_process *process, const struct goroutine *goroutine,
+                              uint64_t id)
+{
+    struct token *token = map_get_pointer(&process->early_wakes, id, 0);
+    if (token || !goroutine)
+        return token;
+    return goroutine->token ? goroutine->token : unbound_wake(goroutine, id);
 }
 
 bool spelled_look_up(struct go_thread *thread, const struct flow_event *landing,
@@ -138,8 +173,8 @@ bool spelled_look_up(struct go_thread *thread, const struct flow_event *landing,
     struct go_process *process = thread->process;
     uint64_t id = thread->spelled_id;
     struct goroutine *goroutine = map_get_pointer(&process->by_id, id, 0);
-    struct token *token = map_get_pointer(&process->early_wakes, id, 0);
-    bool needs_no_wake = thread->choice == CHOICE_COROUTINE;
+    struct token *token = token_of(process, goroutine, id);
+    bool needs_no_wake = thread->choice == CHOICE_COROUTINE || token;
     bool is_ready = goroutine ? goroutine->state == GOROUTINE_RUNNABLE ||
                                     (needs_no_wake && goroutine->state == GOROUTINE_WAITING)
                               : token != NULL;
@@ -147,7 +182,8 @@ bool spelled_look_up(struct go_thread *thread, const struct flow_event *landing,
         is_ready = false;
     bool is_new = landing->flags & FLOW_TO_ENTRY;
     struct evidence evidence = {0};
-    if (!is_new && (!process->is_complete || process->has_rough_time))
+    if (!is_new && (!goroutine || !process->is_complete || process->has_rough_time ||
+                    process->has_unmarked_code))
         evidence = evidence_gather(thread, landing);
     /* If the stack does not fit, another thread may have to run it first. */
     bool fits =
@@ -167,13 +203,18 @@ bool spelled_look_up(struct go_thread *thread, const struct flow_event *landing,
         order_claim(thread, &goroutine->resume, is_ready && fits);
         goroutine->heir = NULL;
     }
+    size_t rivals = 0;
     if (!goroutine) {
-        goroutine = nameless_goroutine(thread, is_new ? NULL : &evidence);
-        bool is_guess = goroutine && !is_new;
+        goroutine = nameless_goroutine(thread, landing, &evidence, &rivals);
+        /* After a hole, it is as likely to be one that was never seen. */
+        if (rivals && !is_new && !process->is_complete)
+            goroutine = NULL, rivals = 0;
+        bool is_guess = goroutine && (rivals || (!is_new && !process->is_complete));
         if (!goroutine)
             goroutine = goroutine_discover(process);
         goroutine->is_new = is_new;
         goroutine_identify(goroutine, id, is_guess ? CERTAINTY_GUESSED : CERTAINTY_EXACT);
+        token = token_of(process, goroutine, id);
     } else if (goroutine->thread) {
         goroutine_lose(goroutine);
     }
@@ -182,8 +223,8 @@ bool spelled_look_up(struct go_thread *thread, const struct flow_event *landing,
     *resumption = (struct resumption){
         .goroutine = goroutine,
         .token = token,
-        .certainty = CERTAINTY_EXACT,
-        .waker_certainty = CERTAINTY_EXACT,
+        .certainty = rivals ? CERTAINTY_GUESSED : CERTAINTY_EXACT,
+        .waker_certainty = token && token->id == id ? CERTAINTY_EXACT : CERTAINTY_GUESSED,
         .is_stale = !process->is_complete &&
                     (goroutine->state == GOROUTINE_UNSEEN || goroutine->is_stale || !fits),
         .is_misfit = process->is_complete && !fits,

@@ -14,8 +14,8 @@ static enum model_verdict hear(struct go_thread *thread, struct marking_byte byt
 enum model_verdict stubs_follow(struct go_thread *thread, const struct flow_event *event)
 {
     struct go_process *process = thread->process;
-    const struct marking *marking = process->marking;
-    uint64_t target = event->to - process->bias;
+    const struct marking *marking = thread->module->marking;
+    uint64_t target = event->to - thread->module->bias;
     struct marking_byte byte;
     if (event->detail != SITE_STUB)
         thread->stub_entry = *event;

@@ -4,12 +4,12 @@
 
 #include "reconstruct/go/scheduler.h"
 
-static inline bool stubs_are_touched(const struct go_process *process,
-                                     const struct flow_event *event)
+static inline bool stubs_are_touched(const struct go_thread *thread, const struct flow_event *event)
 {
-    uint64_t target = event->to - process->bias;
-    return process->marking && (event->detail == SITE_STUB || (target >= process->marking->start &&
-                                                               target < process->marking->end));
+    const struct marking *marking = thread->module->marking;
+    uint64_t target = event->to - thread->module->bias;
+    return marking &&
+           (event->detail == SITE_STUB || (target >= marking->start && target < marking->end));
 }
 
 /* Takes such an event, and passes on the ids that are spelled. */

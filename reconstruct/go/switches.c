@@ -1,6 +1,7 @@
 #include "reconstruct/go/switches.h"
 
 #include "base/memory.h"
+#include "reconstruct/go/callers.h"
 #include "reconstruct/go/foresight.h"
 #include "reconstruct/go/goroutines.h"
 #include "reconstruct/go/groups.h"
@@ -11,6 +12,9 @@
 #include "reconstruct/go/queues.h"
 #include "reconstruct/go/reasons.h"
 #include "reconstruct/go/spelled.h"
+#include "reconstruct/go/syscalls.h"
+
+#define STACK_GROWTH "[stack growth]"
 
 enum {
     MAX_MUTEX_DEPTH = 3,
@@ -61,6 +65,30 @@ void switches_ask_semaphore(struct goroutine *goroutine)
             goroutine->is_urgent = frames->items[i].flags & FRAME_HAS_WAITED;
             frames->items[i].flags |= FRAME_HAS_WAITED;
         }
+}
+
+void switches_begin_growth(struct go_thread *thread)
+{
+    struct ledger *ledger = ledger_of(thread);
+    if (!thread->goroutine || go_thread_actor(thread) || thread->goroutine->stack.gap)
+        return;
+    call_stack_push(ledger, &thread->goroutine->stack,
+                    functions_of_name(ledger->timeline->functions, STACK_GROWTH), 0,
+                    FRAME_EXCEPTION);
+}
+
+/* Returns whether the goroutine's stack was growing. */
+static bool end_growth(struct go_thread *thread)
+{
+    struct ledger *ledger = ledger_of(thread);
+    struct call_stack *stack = &thread->goroutine->stack;
+    const struct frame *top = call_stack_top(stack);
+    bool was_growing =
+        top && top->flags & FRAME_EXCEPTION &&
+        strcmp(functions_get(ledger->timeline->functions, top->function)->name, STACK_GROWTH) == 0;
+    if (was_growing)
+        call_stack_pop(ledger, stack);
+    return was_growing;
 }
 
 static void suspend(struct goroutine *goroutine, enum timeline_kind kind, struct reason reason,
@@ -196,9 +224,7 @@ static void carry_on(struct go_thread *thread, const struct flow_event *landing)
 {
     struct ledger *ledger = ledger_of(thread);
     struct goroutine *goroutine = thread->goroutine;
-    const struct frame *top = call_stack_top(&goroutine->stack);
-    bool has_grown =
-        top && scheduler_role(thread->process->scheduler, top->function) == ROLE_MORESTACK;
+    bool has_grown = end_growth(thread);
     leave_own_stack(thread);
     thread->flow->stack = &goroutine->stack;
     if (thread->is_recovering)
@@ -262,11 +288,19 @@ static void resume(struct go_thread *thread, const struct flow_event *landing,
     process->guessed_links += !is_new && resumption->certainty == CERTAINTY_GUESSED;
 }
 
+/* Whether gogo was called by the code that destroys a goroutine. */
+static bool ends_thread(struct go_thread *thread)
+{
+    struct caller_walk walk = callers_walk(thread->process, &thread->flow->own, 0);
+    const struct caller *caller = callers_next(&walk) ? callers_next(&walk) : NULL;
+    return caller && (caller->role == ROLE_EXIT || caller->role == ROLE_DESTROY);
+}
+
 enum model_verdict switches_land(struct go_thread *thread, const struct flow_event *event)
 {
     struct go_process *process = thread->process;
     struct goroutine *goroutine = thread->goroutine;
-    if (process->marking && thread->has_spelled && goroutine) {
+    if (thread->has_spelled && goroutine) {
         uint64_t id = scheduler_track(process->scheduler, goroutine->stack.track)->id;
         if (!id && !map_get(&process->by_id, thread->spelled_id, 0) && thread->spelled_id)
             goroutine_identify(goroutine, thread->spelled_id, CERTAINTY_EXACT);
@@ -277,34 +311,31 @@ enum model_verdict switches_land(struct go_thread *thread, const struct flow_eve
         goroutine_lose(thread->goroutine);
 
     struct resumption resumption;
-    const struct frame *top = call_stack_top(&thread->flow->own);
     if (thread->goroutine) {
         carry_on(thread, event);
-    } else if (top && top > thread->flow->own.frames.items &&
-               (scheduler_role(process->scheduler, top[-1].function) == ROLE_EXIT ||
-                scheduler_role(process->scheduler, top[-1].function) == ROLE_DESTROY)) {
+    } else if (ends_thread(thread)) {
         /* A goroutine has exited while locked to its thread, which goes to end. */
         leave_own_stack(thread);
-    } else if ((process->marking && thread->has_spelled ? spelled_look_up : identity_infer)(
-                   thread, event, &resumption)) {
+    } else if ((thread->has_spelled ? spelled_look_up : identity_infer)(thread, event,
+                                                                        &resumption)) {
         resume(thread, event, &resumption);
     } else {
         return MODEL_WAIT;
     }
-    if (thread->has_spelled && thread->goroutine) {
+    if (thread->goroutine) {
         thread->goroutine->stop_count = thread->spelled_stop_count;
-        thread->goroutine->has_stop_count = true;
+        thread->goroutine->has_stop_count = thread->has_spelled;
     }
     thread->has_spelled = thread->is_recovering = thread->is_lost = false;
+    thread->is_leaving_syscall = false;
     return MODEL_DONE;
 }
 
 void switches_find_bearings(struct go_thread *thread, const struct flow_event *arrival)
 {
     struct scheduler *scheduler = thread->process->scheduler;
-    uint64_t anchor;
-    bool runs_goroutine = foresight_shows_goroutine(thread, arrival->to_function, &anchor);
-    runs_goroutine = anchor && process_meet_go(thread->process, anchor) && runs_goroutine;
+    enum bearing bearing = foresight_find_bearing(thread, arrival);
+    bool runs_goroutine = bearing != BEARING_SCHEDULER;
     struct evidence evidence =
         runs_goroutine ? evidence_gather(thread, NULL) : (struct evidence){0};
     struct goroutine *goroutine = thread->goroutine;
@@ -320,6 +351,11 @@ void switches_find_bearings(struct go_thread *thread, const struct flow_event *a
     if (thread->flow->own.gap)
         call_stack_begin_level(scheduler->ledger, &thread->flow->own);
     adopt(thread, goes_on ? goroutine : goroutine_discover(thread->process));
+    /* The gap may have hidden the start or the end of a system call. */
+    if (bearing == BEARING_SYSCALL)
+        syscalls_enter(thread, 0);
+    else if (bearing == BEARING_RUNNING)
+        syscalls_leave(thread, false);
 }
 
 void switches_begin_callback(struct go_thread *thread)
@@ -342,8 +378,9 @@ void switches_begin_callback(struct go_thread *thread)
     thread->is_foreign = thread->has_switched = true;
     /* It arrives as if from a system call, with no P. */
     goroutine_start(goroutine, thread,
-                    (struct timeline_event){.certainty = process->marking ? CERTAINTY_EXACT
-                                                                          : CERTAINTY_CERTAIN});
+                    (struct timeline_event){.certainty = thread->module->marking
+                                                             ? CERTAINTY_EXACT
+                                                             : CERTAINTY_CERTAIN});
     goroutine_change(goroutine, GOROUTINE_IN_SYSCALL,
                      (struct timeline_event){.kind = TIMELINE_GO_SYSCALL});
     procs_release(thread);

@@ -8,6 +8,9 @@
 void switches_leave(struct go_thread *thread, const struct flow_event *event);
 /* The goroutine that was set aside stops. `role` says how, and `caller` called that function. */
 void switches_stop(struct go_thread *thread, enum role role, enum role caller);
+/* The runtime begins to move the goroutine that was set aside to a larger stack. That shows as a
+ * frame of the goroutine's, until it goes on. */
+void switches_begin_growth(struct go_thread *thread);
 /* gogo's jump. */
 enum model_verdict switches_land(struct go_thread *thread, const struct flow_event *event);
 

@@ -52,6 +52,7 @@ static struct thread {
 
 static struct stack goroutines[MOST];
 static struct image *image;
+static const struct image *mapped_image; /* the same file, as the recording has it */
 static struct marking *marking;
 
 static uint64_t entry_of(const char *name)
@@ -328,8 +329,8 @@ static void *decoder_new(const struct decoder_options *options)
 
 static uint32_t function_at(struct functions *functions, uint64_t address)
 {
-    const struct symbol *symbol = symbols_at(image, address);
-    return symbol ? functions_of_symbol(functions, image, symbol) : 0;
+    const struct symbol *symbol = symbols_at(mapped_image, address);
+    return symbol ? functions_of_symbol(functions, mapped_image, symbol) : 0;
 }
 
 static uint64_t decode(void *functions, const struct span *span, struct flow_buffer *out)
@@ -394,6 +395,9 @@ static bool play(const struct recording *recording, struct error *error)
     struct warnings warnings = {0};
     struct view view = {0};
     struct view_plan played;
+    mapped_image =
+        mapping_code(address_space_find(recording_space(recording, 1, START), LOAD_ADDRESS, START))
+            .image;
     struct timeline *timeline = reconstruct(recording, (struct reconstruct_options){.view = &view},
                                             &totals, &warnings, error);
     struct printer printer = {{print_events}, timeline};

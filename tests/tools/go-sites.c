@@ -37,7 +37,9 @@ int main(int count, char **arguments)
     struct watch_list list = {0};
     anchors_declare(image, &list);
     VECTOR_EACH (watch, &list.of_kind[WATCH_BRANCHES])
-        puts(names[watch->tag]);
+        puts(watch->tag < TAG_ENTERS_COPY   ? names[watch->tag]
+             : watch->tag & TAG_ENTERS_COPY ? "enter-copy"
+                                            : "leave-copy");
     for (size_t i = 0; i < WATCH_KINDS; i++)
         vector_free(&list.of_kind[i]);
     image_close(image);

@@ -28,6 +28,8 @@ var workloads = map[string]workload{
 	"fault":     {fault, 100},
 	"gc":        {gc, 60},
 	"goexit":    {goexit, 200},
+	"growth":    {growth, 9},
+	"handoff":   {handoff, 300},
 	"http1":     {http1, 40},
 	"http4":     {http4, 12},
 	"locked":    {locked, 150},
@@ -42,6 +44,7 @@ var workloads = map[string]workload{
 	"recursion": {recursion, 40},
 	"select":    {selects, 200},
 	"sleepers":  {sleepers, 40},
+	"starts":    {starts, 4},
 	"syscall":   {syscalls, 40},
 	"tasks":     {tasks, 50},
 }
