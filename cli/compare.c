@@ -33,7 +33,7 @@ struct compare_job {
 static const struct option option_table[] = {
     {"json", 0, OPTION_FLAG, AT(json), NULL, "print JSON, for scripts"},
     {"tolerance", 0, OPTION_TEXT, AT(tolerance_text), "PERCENT",
-     "exit 3 if more of the events differ (0.5)"},
+     "exit 3 if more of the events, goroutines or time differ (0.5)"},
     {"limit", 0, OPTION_NUMBER, AT(limit), "N", "show the first N differences (5); 0 shows all"},
     {"output", 'o', OPTION_TEXT, AT(path), "FILE",
      "write both timelines side by side: .pftrace, .json or .json.gz"},
@@ -146,8 +146,9 @@ static bool compare(struct compare_job *job, struct warnings *warnings, struct e
     if (!join_open(&job->join, analysis->timeline, job->go_trace, warnings, error) ||
         !request_select(&job->join, job->task, job->region, &job->selection, warnings, error))
         return false;
-    comparison_make(comparison, &job->join, &job->selection,
-                    job->path ? GREATER(job->limit, DIFFERENCES_DRAWN) : job->limit);
+    if (!comparison_make(comparison, &job->join, &job->selection,
+                         job->path ? GREATER(job->limit, DIFFERENCES_DRAWN) : job->limit, error))
+        return false;
     const struct event_tally *all = &comparison->all;
     if (!all->matched && !all->only_hardware && !all->only_software) {
         error_format(error, "the filters select no event that both %s and %s cover",

@@ -49,6 +49,8 @@ test_workloads_match() {
         compared run.data run.trace out.json
         expect_close_match out.json 600
         expect_json out.json '.unseen == 0 and (.clock.fitted | not) and .threads.same_ids'
+        expect_json out.json '.goroutines | .matched > 8 and .percent_different == 0'
+        expect_json out.json '.state_times | .hardware.running > 0 and .software.waiting > 0 and .percent_different < 5'
         expect_json out.json '.reasons | .compared > 100 and .agreed == .compared'
         expect_json out.json '.stacks | .compared > 200 and .agreed >= .compared * 0.9'
         # Every one of the runtime's blocks is accounted for.
@@ -114,6 +116,55 @@ test_swapped_goroutines() {
     expect_match stdout 'the goroutines differ'
 }
 
+test_goroutine_on_one_side() {
+    recorded marked 1.26 pool
+    local id
+    id=$(ids_of main. | sed -n 2p)
+    go-edit run.trace "swap=$id" with=9999 >edited.trace
+    compared run.data edited.trace out.json
+    expect_json out.json '.goroutines | .only_hardware == 1 and .only_software == 1 and .percent_different > 5'
+    expect_json out.json "[.goroutine_differences[:2][] | [.difference, .hardware.goroutine, .software.goroutine]] ==
+        [[\"only_hardware\", $id, null], [\"only_software\", null, 9999]]"
+    # A recording that starts late may just have missed it.
+    compared late.data run.trace out.json
+    expect_json out.json '.goroutines | .matched > 8 and .percent_different == 0'
+}
+
+test_other_start_function() {
+    recorded marked 1.26 pool
+    go-edit run.trace "swap=$(ids_of main. | sed -n 2p)" "with=$(ids_of runtime.traceStartReadCPU)" >edited.trace
+    compared run.data edited.trace out.json
+    expect_json out.json '.goroutines | .other_start == 2 and .only_hardware == 0'
+    expect_json out.json '.goroutine_differences[0] | .difference == "start" and .hardware.start != .software.start'
+    expect_exit 3 backtrail compare run.data edited.trace
+    expect_match stdout 'the start functions differ'
+}
+
+# Under another name, the model misses where os/signal.loop enters its system call. That is one event,
+# and 300 ms.
+test_time_in_the_wrong_state() {
+    workloads 1.26 amd64
+    LC_ALL=C sed 's/runtime\.entersyscallblock/runtime.entersyscallblack/g' "$WORKLOADS" >blind
+    chmod +x blind
+    backtrail mark blind -o blind.marked 2>/dev/null
+    local program
+    for program in blind.marked blind; do
+        expect_exit 0 timeout 300 backtrail record --source=emulate --no-mark -o run.data -- ./$program -trace run.trace handoff 300
+        expect_exit 3 backtrail compare run.data run.trace --json --tolerance 10
+        expect_json stdout '.state_times.misplaced > 250e6 and .percent_different == .state_times.percent_different'
+        expect_json stdout '.goroutine_differences[0] | .difference == "times" and .hardware.running > 290e6 and .software.syscall > 290e6'
+    done
+    expect_exit 3 backtrail compare run.data run.trace
+    expect_match stdout 'the times differ, by'
+}
+
+test_merge_takes_start_functions() {
+    recorded plain 1.26 tasks
+    LC_ALL=C sed 's/main\.lookUp/main.lookIn/g' run.trace >renamed.trace
+    expect_exit 0 backtrail report run.data --go-trace renamed.trace --json --limit 0
+    expect_json stdout '[.goroutines[].start] | any(. == "main.lookIn") and all(. != "main.lookUp") and any(. == "runtime.main")'
+}
+
 test_other_clock_and_thread_ids() {
     recorded plain 1.22 pipeline
     go-edit run.trace shift=12345 drift=200 tids=0x15555 >moved.trace
@@ -136,6 +187,7 @@ test_gaps_count_apart() {
     recorded marked 1.26 pool
     compared run.data run.trace whole.json
     compared gaps.data run.trace out.json
+    expect_json out.json '.goroutines.percent_different == 0 and .state_times.percent_different < 5'
     expect_json out.json '.unseen > 10 and .unseen < .matched / 2 and .only_software < .unseen / 2'
     expect_json out.json ".matched + .only_software + .unseen == $(jq '.matched + .only_software' whole.json)"
 }

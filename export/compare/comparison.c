@@ -201,8 +201,8 @@ static void add_up(struct comparison *comparison)
     }
 }
 
-void comparison_make(struct comparison *comparison, const struct join *join,
-                     const struct view *view, size_t limit)
+bool comparison_make(struct comparison *comparison, const struct join *join,
+                     const struct view *view, size_t limit, struct error *error)
 {
     *comparison = (struct comparison){
         .join = join,
@@ -225,18 +225,28 @@ void comparison_make(struct comparison *comparison, const struct join *join,
     add_up(comparison);
     map_free(&counting.stack_verdicts);
     free(counting.known_as);
+    return goroutine_comparison_make(&comparison->goroutines, join, view, comparison->from,
+                                     comparison->until, &comparison->distances, error);
 }
 
 void comparison_free(struct comparison *comparison)
 {
     histogram_free(&comparison->distances);
     vector_free(&comparison->differences);
+    goroutine_comparison_free(&comparison->goroutines);
     tracer_cost_free(&comparison->cost);
 }
 
-double comparison_percent(const struct comparison *comparison)
+double comparison_event_percent(const struct comparison *comparison)
 {
     const struct event_tally *all = &comparison->all;
     uint64_t events = all->matched + all->only_hardware + all->only_software;
     return events ? 100.0 * (double)comparison->difference_count / (double)events : 0;
+}
+
+double comparison_percent(const struct comparison *comparison)
+{
+    double set = goroutine_comparison_set_percent(&comparison->goroutines);
+    double time = goroutine_comparison_time_percent(&comparison->goroutines);
+    return GREATER(comparison_event_percent(comparison), GREATER(set, time));
 }

@@ -3,6 +3,7 @@
 #define EXPORT_COMPARE_COMPARISON_H
 
 #include "base/buffer.h"
+#include "export/compare/goroutines.h"
 #include "export/compare/tracer_cost.h"
 #include "reconstruct/gotrace/join.h"
 #include "reconstruct/histogram.h"
@@ -48,16 +49,19 @@ struct comparison {
     struct histogram distances;            /* between the timestamps of a match */
     uint64_t difference_count;             /* all but those of stacks */
     VECTOR(struct difference) differences; /* the first in time; those of stacks come last */
+    struct goroutine_comparison goroutines;
     struct tracer_cost cost;
 };
 
-/* Counts the events that `view` selects; its goroutines are the runtime's. Keeps `limit`
- * differences. It leaves `cost` zeroed. */
-void comparison_make(struct comparison *comparison, const struct join *join,
-                     const struct view *view, size_t limit);
+/* Counts the events and goroutines that `view` selects; its goroutines are the runtime's. Keeps
+ * `limit` differences. It leaves `cost` zeroed. */
+bool comparison_make(struct comparison *comparison, const struct join *join,
+                     const struct view *view, size_t limit, struct error *error);
 void comparison_free(struct comparison *comparison);
 
 /* The differences, as a share of the events that were compared. */
+double comparison_event_percent(const struct comparison *comparison);
+/* The largest share that differs: of the events, of the goroutines, or of their time. */
 double comparison_percent(const struct comparison *comparison);
 
 /* As the JSON spells them. */

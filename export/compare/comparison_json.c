@@ -107,6 +107,62 @@ static void write_differences(struct json *json, const struct comparison *compar
     json_end_array(json);
 }
 
+static void write_times(struct json *json, const uint64_t *times)
+{
+    for (enum activity state = ACTIVITY_RUNNING; state <= ACTIVITY_WAITING; state++)
+        json_number(json, goroutine_state_name(state), times[state]);
+}
+
+static void write_goroutine(struct json *json, const char *key, const struct steps *steps,
+                            const struct goroutine_difference *difference, enum side side)
+{
+    const struct track *track = steps_track(steps, difference->tracks[side]);
+    if (!difference->tracks[side] && difference->tracks[!side]) {
+        json_string(json, key, NULL);
+        return;
+    }
+    json_begin_object(json, key);
+    if (difference->tracks[side]) {
+        json_number(json, "goroutine", track->id);
+        json_string(json, "start", string_table_text(&steps->timeline->strings, track->name));
+    }
+    write_times(json, difference->times[side]);
+    json_end_object(json);
+}
+
+static void write_goroutines(struct json *json, const struct comparison *comparison, size_t limit)
+{
+    const struct goroutine_comparison *goroutines = &comparison->goroutines;
+    json_begin_object(json, "goroutines");
+    write_tally(json, &(struct event_tally){goroutines->matched, goroutines->only_hardware,
+                                            goroutines->only_software, goroutines->unseen});
+    json_number(json, "other_start", goroutines->other_start);
+    json_real(json, "percent_different", goroutine_comparison_set_percent(goroutines));
+    json_end_object(json);
+
+    json_begin_object(json, "state_times");
+    for (enum side side = 0; side < SIDES; side++) {
+        json_begin_object(json, side == SIDE_HARDWARE ? "hardware" : "software");
+        write_times(json, goroutines->times[side]);
+        json_end_object(json);
+    }
+    json_number(json, "misplaced", goroutines->misplaced);
+    json_real(json, "percent_different", goroutine_comparison_time_percent(goroutines));
+    json_end_object(json);
+
+    json_begin_array(json, "goroutine_differences");
+    for (size_t i = 0; i < goroutines->differences.count && i < limit; i++) {
+        const struct goroutine_difference *it = &goroutines->differences.items[i];
+        json_begin_object(json, NULL);
+        json_string(json, "difference", goroutine_difference_name(it->kind));
+        json_number(json, "misplaced", it->misplaced);
+        write_goroutine(json, "hardware", &comparison->join->hardware, it, SIDE_HARDWARE);
+        write_goroutine(json, "software", &comparison->join->software, it, SIDE_SOFTWARE);
+        json_end_object(json);
+    }
+    json_end_array(json);
+}
+
 void comparison_write_json(const struct comparison *comparison, size_t limit, double tolerance,
                            struct buffer *out)
 {
@@ -116,6 +172,7 @@ void comparison_write_json(const struct comparison *comparison, size_t limit, do
     json_number(&json, "inferred_wakes", comparison->inferred_wakes);
     json_number(&json, "differences", comparison->difference_count);
     json_real(&json, "percent_different", comparison_percent(comparison));
+    json_real(&json, "percent_of_events_different", comparison_event_percent(comparison));
     json_real(&json, "tolerance", tolerance);
     write_join(&json, comparison);
     json_begin_object(&json, "kinds");
@@ -128,5 +185,6 @@ void comparison_write_json(const struct comparison *comparison, size_t limit, do
     write_agreement(&json, comparison);
     write_cost(&json, &comparison->cost);
     write_differences(&json, comparison, limit);
+    write_goroutines(&json, comparison, limit);
     json_end_object(&json);
 }

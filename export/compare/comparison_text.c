@@ -84,6 +84,75 @@ static void write_agreement(const struct comparison *comparison, struct buffer *
                   text_duration(comparison->distances.max).text);
 }
 
+static void write_times(const char *side, const uint64_t *times, struct buffer *out)
+{
+    buffer_printf(out, "  %-13s", side);
+    for (enum activity state = ACTIVITY_RUNNING; state <= ACTIVITY_WAITING; state++)
+        buffer_printf(out, " %10s", text_duration(times[state]).text);
+    buffer_u8(out, '\n');
+}
+
+static void write_goroutines(const struct goroutine_comparison *goroutines, struct buffer *out)
+{
+    struct event_tally tally = {goroutines->matched, goroutines->only_hardware,
+                                goroutines->only_software, goroutines->unseen};
+    if (!tally.matched && !tally.only_hardware && !tally.only_software)
+        return;
+    buffer_text(out, "\nGoroutines\n");
+    write_tally("all", &tally, out);
+    if (goroutines->other_start)
+        buffer_printf(out, "  %s with another start function\n",
+                      text_count(goroutines->other_start).text);
+    buffer_printf(out, "\n%-15s", "Their time");
+    for (enum activity state = ACTIVITY_RUNNING; state <= ACTIVITY_WAITING; state++)
+        buffer_printf(out, " %10s", goroutine_state_name(state));
+    buffer_u8(out, '\n');
+    write_times("hardware", goroutines->times[SIDE_HARDWARE], out);
+    write_times("software", goroutines->times[SIDE_SOFTWARE], out);
+    buffer_printf(out, "  %s in the wrong state\n", text_duration(goroutines->misplaced).text);
+}
+
+static void write_goroutine(const struct steps *steps,
+                            const struct goroutine_difference *difference, enum side side,
+                            struct buffer *out)
+{
+    uint32_t track = difference->tracks[side];
+    buffer_printf(out, "    %s  ", side == SIDE_HARDWARE ? "hardware" : "software");
+    if (!track && difference->tracks[!side]) {
+        buffer_text(out, "nothing\n");
+        return;
+    }
+    if (track)
+        name_append_track(out, steps->timeline, track);
+    else
+        buffer_text(out, "all that are guessed");
+    for (enum activity state = ACTIVITY_RUNNING; state <= ACTIVITY_WAITING; state++)
+        buffer_printf(out, "%s %s %s", state == ACTIVITY_RUNNING ? ":" : ",",
+                      goroutine_state_name(state),
+                      text_duration(difference->times[side][state]).text);
+    buffer_u8(out, '\n');
+}
+
+static void write_goroutine_differences(const struct comparison *comparison, size_t limit,
+                                        struct buffer *out)
+{
+    static const char *const titles[] = {
+        [GOROUTINE_ONLY_HARDWARE] = "only in the branch trace",
+        [GOROUTINE_ONLY_SOFTWARE] = "only in the Go trace",
+        [GOROUTINE_OTHER_START] = "the start functions differ",
+        [GOROUTINE_OTHER_TIMES] = "the times differ",
+    };
+    for (size_t i = 0; i < comparison->goroutines.differences.count && i < limit; i++) {
+        const struct goroutine_difference *it = &comparison->goroutines.differences.items[i];
+        buffer_printf(out, "%s  %s", i ? "" : "\nGoroutines that differ\n", titles[it->kind]);
+        if (it->misplaced)
+            buffer_printf(out, ", by %s", text_duration(it->misplaced).text);
+        buffer_u8(out, '\n');
+        write_goroutine(&comparison->join->hardware, it, SIDE_HARDWARE, out);
+        write_goroutine(&comparison->join->software, it, SIDE_SOFTWARE, out);
+    }
+}
+
 static void write_work(const struct tracer_work *work, struct buffer *out)
 {
     buffer_printf(out, "  %12s %14s %9s %9s %9s  ", text_count(work->calls).text,
@@ -166,10 +235,17 @@ void comparison_write_text(const struct comparison *comparison, size_t limit, do
     write_heading(comparison, out);
     write_events(comparison, out);
     write_agreement(comparison, out);
+    write_goroutines(&comparison->goroutines, out);
     write_cost(&comparison->cost, out);
     write_differences(comparison, limit, out);
-    double percent = comparison_percent(comparison);
-    buffer_printf(out, "\n%s, %.3g%% of the events: %s the tolerance of %g%%\n",
-                  counted(comparison->difference_count, "difference").text, percent,
-                  percent > tolerance ? "beyond" : "within", tolerance);
+    write_goroutine_differences(comparison, limit, out);
+    buffer_printf(
+        out,
+        "\n%s, %.3g%% of the events; %.3g%% of the goroutines; %.3g%% of their time: %s the "
+        "tolerance of %g%%\n",
+        counted(comparison->difference_count, "difference").text,
+        comparison_event_percent(comparison),
+        goroutine_comparison_set_percent(&comparison->goroutines),
+        goroutine_comparison_time_percent(&comparison->goroutines),
+        comparison_percent(comparison) > tolerance ? "beyond" : "within", tolerance);
 }

@@ -3,6 +3,7 @@
 #include "base/list.h"
 #include "base/memory.h"
 #include "reconstruct/gotrace/import.h"
+#include "reconstruct/gotrace/start_names.h"
 #include "reconstruct/timeline_log.h"
 
 #include <inttypes.h>
@@ -85,8 +86,14 @@ static struct seat *seat_of(struct rethreading *rethreading, uint32_t goroutine,
     const struct track *real = steps_track(&rethreading->join->software, goroutine);
     struct track *track = &timeline->tracks.items[seat->track];
     track->id = real->id;
-    if (real->name && !track->name)
+    char *ours = start_name_of(rethreading->join, &rethreading->join->hardware, seat->track);
+    char *theirs = start_name_of(rethreading->join, &rethreading->join->software, goroutine);
+    if (*theirs && strcmp(ours, theirs) != 0)
+        track->name = string_table_intern(&timeline->strings, theirs);
+    else if (!track->name)
         track->name = import_string(rethreading->join, real->name);
+    free(ours);
+    free(theirs);
     seat->is_named = true;
     list_remove(&seat->in_kin);
     rethreading->tracks[goroutine] = seat->track;

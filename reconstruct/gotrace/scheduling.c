@@ -7,7 +7,9 @@
 #include "reconstruct/reconstruct.h"
 
 enum {
-    PID = 1 /* the trace names none */
+    PID = 1, /* the trace names none */
+    /* The runtime cuts a stack short before it takes out its own frames and wrappers. */
+    DEEPEST_WHOLE_STACK = GO_TRACE_MAX_FRAMES * 3 / 4,
 };
 
 struct traced_thread {
@@ -95,16 +97,18 @@ static void acquire_proc(struct translation *translation, struct traced_thread *
                                                     });
 }
 
-/* A goroutine goes by the outermost function of the first stack that it shows. */
+/* A goroutine goes by the outermost function of the first whole stack that it shows. */
 static void name_goroutine(struct timeline *timeline, uint32_t track, uint32_t stack)
 {
     if (!stack || timeline->tracks.items[track].name)
         return;
     const struct stack_node *node = stack_table_node(&timeline->stacks, stack);
-    while (node->caller)
+    size_t depth = 1;
+    for (; node->caller; depth++)
         node = stack_table_node(&timeline->stacks, node->caller);
-    timeline->tracks.items[track].name = string_table_intern(
-        &timeline->strings, functions_get(timeline->functions, node->function)->name);
+    if (depth < DEEPEST_WHOLE_STACK)
+        timeline->tracks.items[track].name = string_table_intern(
+            &timeline->strings, functions_get(timeline->functions, node->function)->name);
 }
 
 static void change(struct translation *translation, struct traced_goroutine *goroutine,
