@@ -182,10 +182,13 @@ void call_stack_push(struct ledger *ledger, struct call_stack *stack, uint32_t f
         ledger->totals->too_deep++;
     }
     flags |= holds_inlined(stack, function) ? FRAME_RECURSIVE : 0;
+    uint32_t site = ledger->options->want_call_sites ? call_stack_intern(ledger, stack, resume) : 0;
     struct frame *frame =
         open_frame(ledger, stack, &stack->frames, call_stack_top(stack), function, flags);
     frame->resume = resume;
     frame->callers = 0;
+    if (site && frame->position)
+        timeline_log_set_stack(ledger->log, frame->position, site);
     if (flags & FRAME_UNSEEN && top_level(stack)->unclaimed) {
         call_stack_add_self(ledger, stack, top_level(stack)->unclaimed);
         top_level(stack)->unclaimed = 0;
