@@ -19,6 +19,7 @@ static pthread_mutex_t library_lock = PTHREAD_MUTEX_INITIALIZER;
 /* The library's cache takes a read that wraps past the last address for a hit, and copies from far
  * outside itself. */
 #define LAST_READABLE (UINT64_MAX - 16)
+#define TAIL_CHAIN_ADDRESS 0xfffffffe
 
 struct session {
     const struct trace_unit *unit;
@@ -29,6 +30,7 @@ struct session {
     bool has_trace_info, wants_address; /* of an ETMv4 decoder */
     const struct held_packet *stand_in; /* takes the place of the next packet */
     bool has_sync;                      /* the library has had one since it was reset */
+    bool is_returning;                  /* from an exception, and no address has come */
 };
 
 static enum etm_packet_kind v4_kind(ocsd_etmv4_i_pkt_type type)
@@ -224,6 +226,9 @@ static ocsd_err_t create_decoder(const struct session *session, int flags, unsig
                          .reg_traceidr = SOLE_TRACE_ID,
                          .arch_ver = arch,
                          .core_prof = profile};
+    /* Left to recover by itself, as from an empty return stack, it frees elements that it goes on
+     * to use. */
+    flags |= OCSD_OPFLG_PKTDEC_HALT_BAD_PKTS;
     return ocsd_dt_create_decoder(session->tree, OCSD_BUILTIN_DCD_ETMV4I, flags, &v4, id);
 }
 
@@ -290,7 +295,7 @@ static void feed(struct session *session, struct cursor bytes)
             if (session->client->failed)
                 session->client->failed(session->client->context);
             ocsd_dt_process_data(session->tree, OCSD_OP_RESET, 0, 0, NULL, NULL);
-            session->has_sync = false;
+            session->has_sync = session->has_trace_info = session->wants_address = false;
         }
         used = LESSER(GREATER(used, 1), size);
         cursor_bytes(&bytes, used);
@@ -312,10 +317,9 @@ static void decode(const struct trace_unit *unit, const struct opencsd_client *c
 
 /* The C API takes only bytes. So the decoder is fed a packet of no consequence, and the monitor
  * puts the real one in its place. */
-static void decode_committed(void *context, const struct held_packet *packet)
+static void feed_packet(struct session *session, const struct held_packet *packet)
 {
     static const uint8_t atom = ETM4_PKT_I_ATOM_F1;
-    struct session *session = context;
     size_t size = 1;
     const uint8_t *bytes = session->has_sync ? &atom : unit_sync(session->unit, &size);
     session->has_sync = true;
@@ -323,6 +327,24 @@ static void decode_committed(void *context, const struct held_packet *packet)
     session->stand_in = packet;
     feed(session, cursor_of(bytes, size));
     session->stand_in = NULL;
+}
+
+/* An exception return that is tail-chained has no address, so the library would take one from its
+ * return stack. It is given the address that marks a tail chain. */
+static void decode_committed(void *context, const struct held_packet *packet)
+{
+    struct session *session = context;
+    if (packet->kind == PACKET_EXCEPTION && session->is_returning) {
+        struct held_packet target = *packet;
+        target.raw.type = ETM4_PKT_I_ADDR_L_32IS1;
+        target.raw.v_addr.val = TAIL_CHAIN_ADDRESS;
+        target.raw.v_addr_ISA = 1;
+        feed_packet(session, &target);
+    }
+    if (packet->kind >= PACKET_EXCEPTION_RETURN)
+        session->is_returning =
+            packet->kind == PACKET_EXCEPTION_RETURN && session->unit->profile == PROFILE_M;
+    feed_packet(session, packet);
 }
 
 static bool hold_packet(void *context, const struct etm_packet *packet)
@@ -334,8 +356,8 @@ static bool hold_packet(void *context, const struct etm_packet *packet)
 }
 
 /* One session reads the packets, and another decodes those that are committed. */
-static void decode_speculative(const struct trace_unit *unit, const struct opencsd_client *client,
-                               struct piece_reader *reader)
+static void decode_by_packets(const struct trace_unit *unit, const struct opencsd_client *client,
+                              struct piece_reader *reader)
 {
     struct session decoder = {.unit = unit, .client = client};
     struct speculation speculation = {
@@ -356,8 +378,9 @@ void opencsd_decode_bytes(const struct trace_unit *unit, const struct opencsd_cl
 void opencsd_decode(const struct trace_unit *unit, const struct opencsd_client *client,
                     struct piece_reader *reader)
 {
-    if (unit_is_v4(unit) && unit->registers[TRCIDR8] && client->element)
-        decode_speculative(unit, client, reader);
+    if (unit_is_v4(unit) && client->element &&
+        (unit->registers[TRCIDR8] || unit->profile == PROFILE_M))
+        decode_by_packets(unit, client, reader);
     else
         decode(unit, client, (struct cursor){0}, reader);
 }
