@@ -2,6 +2,7 @@
 
 #include "base/memory.h"
 #include "export/names.h"
+#include "export/profile/last_stack.h"
 
 struct track_end {
     uint64_t events;             /* so far */
@@ -251,26 +252,6 @@ static void put_recent(struct page *page, const struct last_calls *last,
     page_end_line(page);
 }
 
-static void put_stack(struct page *page, const struct last_calls *last,
-                      const struct timeline *timeline)
-{
-    page_end_line(page);
-    page_ink(page, INK_HEADING);
-    buffer_printf(&page->text, "Stack at the %s, innermost first, with where each function begins:",
-                  last->is_fault ? "fault" : "end");
-    page_end_line(page);
-    for (size_t i = 0; i < last->stack.count; i++) {
-        const struct timeline_event *event = &last->stack.items[last->stack.count - 1 - i].event;
-        buffer_printf(&page->text, "  #%-3zu ", i);
-        append_event_name(&page->text, timeline, event);
-        struct source_frame source =
-            function_source(functions_get(timeline->functions, event->name));
-        page_ink(page, INK_FAINT);
-        name_append_position(&page->text, &source);
-        page_end_line(page);
-    }
-}
-
 /* In a trace of user code alone, a fault looks like any other interrupt. */
 static bool ends_in_interrupt(const struct last_calls *last, const struct timeline *timeline)
 {
@@ -312,7 +293,7 @@ void last_calls_write(struct page *page, const struct last_calls *last,
                         : "; no fault was seen");
     }
     page_end_line(page);
-    put_stack(page, last, timeline);
+    last_stack_write(page, last, timeline);
 }
 
 void last_calls_free(struct last_calls *last)
