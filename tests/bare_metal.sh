@@ -116,6 +116,37 @@ test_speculation() {
         'main main;work main;work;[IRQ 2];UART_Handler main;work;[PendSV];PendSV_Handler'
 }
 
+# With the return stack on, a return to its caller has no address.
+test_return_stack() {
+    plain_firmware
+    {
+        sync_at main
+        for _ in 1 2 3; do
+            taken
+            exception IRQ2 at_load UART_Handler
+            tail_chain PendSV PendSV_Handler
+            exception_return at_load
+            taken
+            taken
+        done
+    } >trace.bin
+    local depth
+    for depth in 0 1; do
+        report --etm TRCCONFIGR=0x1001,TRCIDR8=$depth
+        expect_json report.json '.instructions == 30 and .exceptions == 6 and (.gaps | add) == 0'
+    done
+    # OpenCSD 1.3.3 can crash at an exception that finds the stack empty, as a wrong guess does.
+    {
+        sync_at work
+        taken
+        exception IRQ2 at_load UART_Handler
+        sync_at main
+        taken
+    } >trace.bin
+    report --etm TRCCONFIGR=0x1001
+    expect_json report.json '.instructions == 4 and .gaps.lost == 1'
+}
+
 # OpenCSD 1.3.3 crashes if any of these makes it commit an exception that has no address yet.
 test_wrong_counts_of_speculative_elements() {
     plain_firmware
@@ -356,6 +387,85 @@ EOF
     report
     expect_equal "$(jq -c '[.tasks[] | [.start, .slices]] | sort' report.json)" \
         '[["T1 sensor",3],["T2 logger",2]]'
+}
+
+# task_summary FIELD...: those of each task, in order of appearance.
+task_summary() {
+    jq -c "[.tasks | sort_by(.id)[] | [$(printf '.%s,' "$@" | sed 's/,$//')]]" report.json
+}
+
+test_task_time_leaves_out_handlers() {
+    rtos_firmware vTaskSwitchContext
+    {
+        sync_at sensor
+        taken
+        exception SysTick at_yield SysTick_Handler
+        exception_return at_yield
+        exception halt at_yield
+        trace_on at_yield
+        jump_to at_sensor_awake
+        exception SysTick at_sensor_awake SysTick_Handler
+        exception IRQ2 SysTick_Handler delay
+        exception_return SysTick_Handler
+        tail_chain PendSV PendSV_Handler
+        run_pendsv
+        exception_return logger
+        taken
+    } >trace.bin
+    report
+    expect_equal "$(task_summary running interrupted slices)" '[[3,11,1],[1,0,1]]'
+    report --time 3,8
+    expect_equal "$(task_summary running interrupted)" '[[1,4]]'
+}
+
+# As with -Os -flto: xPortStartScheduler is inlined, so nothing announces the first task.
+test_tasks_of_an_inlined_scheduler() {
+    rtos_firmware vTaskSwitchContext
+    {
+        sync_at at_logger_awake
+        exception SVC at_logger_busy SysTick_Handler
+        exception_return sensor
+        taken
+        switch_to logger
+        taken
+        switch_to at_yield
+        jump_to at_sensor_awake
+    } >trace.bin
+    report
+    expect_equal "$(task_summary start running identity)" \
+        '[["T1 logger",1,"certain"],["T2 sensor",3,"certain"],["T3 logger",2,"certain"]]'
+    expect_json report.json '.caveats | all(contains("tasks") | not)'
+}
+
+test_tasks_of_firmware_with_no_names() {
+    rtos_firmware vTaskSwitchContext
+    {
+        sync_at sensor
+        taken
+        switch_to logger
+        taken
+        for task in sensor logger sensor; do
+            switch_to at_yield
+            jump_to "at_${task}_awake"
+            taken
+            taken
+        done
+    } >trace.bin
+    backtrail report trace.bin --image firmware.bin@0x8000000 --core cortex-m7 --json >report.json
+    expect_equal "$(task_summary slices)" '[[2],[2]]'
+    expect_json report.json '.caveats | any(startswith("tasks began before the trace"))'
+}
+
+# All that is known of the first task is a function that every task waits in.
+test_a_task_that_is_known_only_by_shared_code_is_guessed() {
+    rtos_firmware vTaskSwitchContext
+    {
+        sync_at delay
+        switch_to at_yield
+        jump_to at_logger_awake
+    } >trace.bin
+    report
+    expect_equal "$(task_summary slices identity)" '[[2,"guessed"]]'
 }
 
 test_tasks_that_cannot_be_told_apart_are_guessed() {

@@ -6,9 +6,11 @@
 struct core {
     struct tasks tasks;
     bool has_kernel;
-    bool will_switch;    /* when the outermost handler returns */
-    bool is_interrupted; /* the outermost exception is not the task's own doing */
-    uint64_t chained;    /* where a handler that was tail-chained would have returned to */
+    bool will_switch;     /* when the outermost handler returns */
+    bool had_pendsv;      /* since the outermost exception began */
+    bool is_interrupted;  /* the outermost exception is not the task's own doing */
+    uint64_t chained;     /* where a handler that was tail-chained would have returned to */
+    uint64_t past_vector; /* the stack's instruction count after the first of the last handler */
 };
 
 struct rtos {
@@ -91,6 +93,7 @@ static void enter_exception(struct ledger *ledger, struct core *core,
     struct call_stack *stack = core->tasks.core->stack;
     const char *name = functions_get(ledger->timeline->functions, event->to_function)->name;
     bool is_pendsv = strcmp(name, "[PendSV]") == 0;
+    core->had_pendsv |= is_pendsv;
     core->will_switch |= is_pendsv && core->has_kernel;
     if (core->has_kernel && event->from && !nesting_of(stack).count)
         core->is_interrupted = !is_pendsv && strcmp(name, "[SVC]") != 0;
@@ -100,6 +103,8 @@ static void enter_exception(struct ledger *ledger, struct core *core,
                     FRAME_EXCEPTION | (is_fault(name) ? FRAME_FAULT : 0));
     stack->is_off = true;
     core->chained = 0;
+    core->past_vector = stack->instructions + 1;
+    tasks_set_interrupted(&core->tasks, true);
 }
 
 /* Closes the frames that are the kernel's way out of the running task: its exceptions, or else the
@@ -119,6 +124,19 @@ static void leave_task(struct ledger *ledger, struct core *core, bool by_call)
     tasks_suspend(&core->tasks, resume, nesting.count && core->is_interrupted);
 }
 
+/* Whether the outermost handler returns into another task, though no function that is known to
+ * switch has run. An optimiser can inline those, and firmware can lack their names. */
+static bool returns_elsewhere(const struct core *core, struct nesting nesting,
+                              const struct flow_event *event)
+{
+    if (nesting.count != 1)
+        return false;
+    const struct frame *exception = &core->tasks.core->stack->frames.items[nesting.outermost];
+    if (!exception->resume || exception->resume == event->to || exception->flags & FRAME_FAULT)
+        return false;
+    return core->has_kernel ? event->flags & FLOW_TO_ENTRY : core->had_pendsv;
+}
+
 static enum model_verdict leave_exception(struct ledger *ledger, struct core *core,
                                           const struct flow_event *event)
 {
@@ -130,9 +148,18 @@ static enum model_verdict leave_exception(struct ledger *ledger, struct core *co
             call_stack_unwind(ledger, stack, call_stack_base(stack));
         return MODEL_PASS;
     }
-    bool is_dispatch = core->has_kernel && !core->tasks.running && !nesting.count;
-    if (!is_dispatch && (!core->will_switch || nesting.count > 1))
+    /* Firmware that copies its vectors into place can seem to return at one. */
+    if (stack->instructions == core->past_vector && event->flags & FLOW_TO_ENTRY && nesting.count &&
+        stack->frames.items[nesting.innermost].resume != event->to)
         return MODEL_PASS;
+    if (returns_elsewhere(core, nesting, event))
+        core->has_kernel = core->will_switch = true;
+    core->had_pendsv &= nesting.count > 1;
+    bool is_dispatch = core->has_kernel && !core->tasks.running && !nesting.count;
+    if (!is_dispatch && (!core->will_switch || nesting.count > 1)) {
+        tasks_set_interrupted(&core->tasks, nesting.count > 1);
+        return MODEL_PASS;
+    }
     core->will_switch = false;
     leave_task(ledger, core, false);
     tasks_resume(&core->tasks, event);
@@ -179,6 +206,16 @@ static enum model_verdict enter_function(struct ledger *ledger, struct core *cor
     return MODEL_DONE;
 }
 
+/* A debug halt has no return: trace comes on again where it stopped. So may a handler whose own
+ * code is not traced. */
+static void notice_arrival(struct core *core, const struct flow_event *event)
+{
+    const struct call_stack *stack = core->tasks.core->stack;
+    struct nesting nesting = nesting_of(stack);
+    if (!nesting.count || stack->frames.items[nesting.outermost].resume == event->to)
+        tasks_set_interrupted(&core->tasks, false);
+}
+
 static enum model_verdict handle(void *model, struct flow_thread *thread,
                                  const struct flow_event *event)
 {
@@ -188,6 +225,8 @@ static enum model_verdict handle(void *model, struct flow_thread *thread,
         event->kind == FLOW_ON || kernel_switch_entered(rtos->ledger->timeline->functions, event);
     if (!core->has_kernel && may_meet_kernel)
         look_for_kernel(rtos, core, event);
+    if (event->kind == FLOW_ON)
+        notice_arrival(core, event);
     switch (event->kind) {
     case FLOW_EXCEPTION:
         if (!(event->flags & FLOW_NO_FRAME)) /* one in stale trace is only counted */
@@ -199,8 +238,9 @@ static enum model_verdict handle(void *model, struct flow_thread *thread,
         return leave_function(rtos->ledger, core, event);
     case FLOW_GAP:
         if (event->detail != GAP_NO_CODE) {
-            core->will_switch = false;
+            core->will_switch = core->had_pendsv = false;
             tasks_doubt(&core->tasks);
+            tasks_set_interrupted(&core->tasks, false);
         }
         return MODEL_PASS;
     default:

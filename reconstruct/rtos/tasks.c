@@ -5,6 +5,9 @@
 
 #include <inttypes.h>
 
+#define UNSEEN_START_CAVEAT                                                                        \
+    "tasks began before the trace: any that run the same function are shown as one"
+
 enum {
     MAX_TASKS = 256, /* that can be resumed; the wrong firmware would make them without end */
     MAX_RETURNS = 32,
@@ -18,7 +21,8 @@ struct coming_returns {
 
 struct fit {
     bool conflicts;
-    bool is_whole; /* every known frame is confirmed */
+    bool is_whole;   /* every known frame is confirmed */
+    bool is_shallow; /* but flow returns from the outermost, so other tasks can share them all */
     size_t confirmed;
 };
 
@@ -112,6 +116,7 @@ void tasks_suspend(struct tasks *tasks, uint64_t resume, bool was_preempted)
     if (!resume)
         call_stack_finish(ledger, &task->stack);
     task->resume = resume;
+    task->is_interrupted = false;
     task->was_preempted = was_preempted;
     task->left_at = ++tasks->switches;
     log_state(ledger, task,
@@ -169,6 +174,7 @@ static struct fit fit_of(const struct task *task, const struct coming_returns *r
         fit.confirmed++;
     }
     fit.is_whole = true;
+    fit.is_shallow = returns->count > fit.confirmed;
     return fit;
 }
 
@@ -195,9 +201,12 @@ void tasks_resume(struct tasks *tasks, const struct flow_event *event)
         }
     }
     if (best) {
+        if (track_of(tasks, best)->preexisting)
+            timeline_add_caveat(ledger->timeline, UNSEEN_START_CAVEAT);
         if (!best->was_preempted)
             log_state(ledger, best, (struct timeline_event){.kind = TIMELINE_GO_WAKE});
-        bool is_certain = fitting == 1 && (best_fit.is_whole || best->was_preempted);
+        bool is_certain =
+            fitting == 1 && ((best_fit.is_whole && !best_fit.is_shallow) || best->was_preempted);
         run(tasks, best, is_certain ? CERTAINTY_CERTAIN : CERTAINTY_GUESSED);
     } else {
         tasks_start(tasks, event->flags & FLOW_TO_ENTRY);
@@ -210,6 +219,18 @@ void tasks_resume(struct tasks *tasks, const struct flow_event *event)
         arrival.kind = FLOW_ON;
         unwind_apply(ledger, tasks->core->stack, &arrival);
     }
+}
+
+void tasks_set_interrupted(struct tasks *tasks, bool is_interrupted)
+{
+    struct task *task = tasks->running;
+    if (!task || task->is_interrupted == is_interrupted)
+        return;
+    task->is_interrupted = is_interrupted;
+    log_state(tasks->ledger, task,
+              (struct timeline_event){.kind = is_interrupted ? TIMELINE_GO_SYSCALL
+                                                             : TIMELINE_GO_SYSCALL_END,
+                                      .flags = is_interrupted ? TIMELINE_INTERRUPTED : 0});
 }
 
 void tasks_name(struct tasks *tasks, uint32_t function)

@@ -7,9 +7,10 @@
 
 struct task {
     struct call_stack stack;
-    uint64_t resume;    /* where it will go on; 0 if it is running, or never will */
-    bool was_preempted; /* by an interrupt, at an address that is hardly another task's */
-    uint64_t left_at;   /* counts the core's switches */
+    uint64_t resume;     /* where it will go on; 0 if it is running, or never will */
+    bool was_preempted;  /* by an interrupt, at an address that is hardly another task's */
+    bool is_interrupted; /* it is the running task, but a handler has the core */
+    uint64_t left_at;    /* counts the core's switches */
     uint64_t state_position, state_start;
     uint32_t function; /* that names it */
     bool is_named;     /* that function was seen to start it */
@@ -31,6 +32,8 @@ void tasks_start(struct tasks *tasks, bool is_new);
 void tasks_suspend(struct tasks *tasks, uint64_t resume, bool was_preempted);
 /* Runs the task that `event`, the present one, returns into. */
 void tasks_resume(struct tasks *tasks, const struct flow_event *event);
+/* Says whether the core is in a handler, whose time is not the running task's. */
+void tasks_set_interrupted(struct tasks *tasks, bool is_interrupted);
 /* Names the running task after the function that it starts with. */
 void tasks_name(struct tasks *tasks, uint32_t function);
 /* A gap may have hidden a switch. */

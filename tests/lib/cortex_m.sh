@@ -20,13 +20,18 @@ firmware() {
              END { print ".size " name ", . - " name "\nnop" }'
     } | arm-none-eabi-as -o firmware.o
     arm-none-eabi-ld -Ttext=0x8000000 -e 0x8000000 -o firmware.elf firmware.o
+    read_addresses
+    arm-none-eabi-objcopy -O binary firmware.elf firmware.bin
+}
+
+# read_addresses: notes those of the symbols of firmware.elf, and removes its "at_" labels.
+read_addresses() {
     local address name
     while read -r address _ name; do
         ADDRESS_OF[$name]=$((16#$address & ~1))
     done < <(arm-none-eabi-nm firmware.elf)
     ADDRESS_OF[tail_chain]=$((0xfffffffe))
     arm-none-eabi-objcopy -w -N 'at_*' firmware.elf
-    arm-none-eabi-objcopy -O binary firmware.elf firmware.bin
 }
 
 # plain_firmware: a main that calls work for ever, and some handlers.
