@@ -149,7 +149,7 @@ static bool only_follows(const struct function_branches *branches, uint64_t earl
 /* One line is often several statements in a row, and breakpoints are few. */
 static bool is_redundant(const struct code_place *earlier, const struct code_place *later)
 {
-    if (earlier->code != later->code)
+    if (!earlier->code || earlier->code != later->code)
         return false;
     const struct image *image = later->code->image;
     const struct symbol *part = symbols_at(image, later->link_address);
