@@ -14,6 +14,11 @@
 #include <time.h>
 #include <unistd.h>
 
+enum {
+    READ_LOST = 1 << 4,         /* PERF_FORMAT_LOST, which older headers lack */
+    KERNEL_NOT_SUPPORTED = 524, /* ENOTSUPP, which has no text */
+};
+
 struct perf_event_attr event_dummy_attr(void)
 {
     return (struct perf_event_attr){.type = PERF_TYPE_SOFTWARE,
@@ -45,11 +50,15 @@ static int open_event(struct perf_event_attr *attr, uint64_t config3, int32_t ti
     attr->size = sizeof *attr;
     for (;;) {
         long descriptor = open_with_config3(attr, config3, tid, cpu);
-        if (descriptor >= 0 || errno != EINVAL ||
-            !(attr->build_id || attr->remove_on_exec || attr->text_poke))
+        if (descriptor >= 0 || errno != EINVAL)
             return (int)descriptor;
-        /* These came with Linux 5.9 to 5.13, and we can do without them. */
-        attr->text_poke = attr->build_id = attr->remove_on_exec = false;
+        /* We can do without what came with Linux 6.0, and then without that of 5.9 to 5.13. */
+        if (attr->read_format)
+            attr->read_format = 0;
+        else if (attr->text_poke || attr->build_id || attr->remove_on_exec)
+            attr->text_poke = attr->build_id = attr->remove_on_exec = false;
+        else
+            return -1;
     }
 }
 
@@ -97,6 +106,9 @@ bool event_explain_failure(int failure, const char *name, const struct perf_even
     case EOVERFLOW:
         error_format(error, "the kernel allows no call stack of %u frames", attr->sample_max_stack);
         return error_hint(error, "ask for fewer, or raise kernel.perf_event_max_stack");
+    case KERNEL_NOT_SUPPORTED:
+        error_format(error, "the kernel cannot put %s on one of these instructions", name);
+        return error_hint(error, "trigger on other code, or on less of it");
     case EACCES:
     case EPERM:
         return explain_denial(name, attr, tid, error);
@@ -212,6 +224,7 @@ bool event_set_add(struct event_set *set, const struct event_request *request, s
     struct perf_event_attr attr = request->attr;
     attr.sample_type |= COMMON_SAMPLE_FIELDS;
     attr.sample_id_all = true;
+    attr.read_format = READ_LOST;
     attr.inherit = first_thread >= 0;
     attr.enable_on_exec = settings->start_at_exec && attr.inherit;
     attr.disabled = !settings->start_at_exec || attr.inherit;
@@ -284,6 +297,20 @@ void event_set_restart_trace(const struct event_set *set, const struct cpu_ring 
     for (size_t i = 0; i < source->ids.count; i++)
         if (source->ids.items[i].cpu == ring->cpu)
             ioctl(source->descriptors.items[i], PERF_EVENT_IOC_ENABLE, 0);
+}
+
+uint64_t event_set_count_lost(const struct event_set *set, const struct cpu_ring *ring)
+{
+    uint64_t lost = 0;
+    VECTOR_EACH (event, &set->events) {
+        for (size_t i = 0; i < event->ids.count && event->role == ring->role; i++) {
+            uint64_t counts[2]; /* the event's own, and its lost records */
+            if (event->ids.items[i].cpu == ring->cpu &&
+                read(event->descriptors.items[i], counts, sizeof counts) == sizeof counts)
+                lost += counts[1];
+        }
+    }
+    return lost;
 }
 
 bool event_set_has_no_threads(const struct event_set *set)

@@ -44,6 +44,7 @@ struct cpu_ring {
     VECTOR(int) descriptors; /* all that write to it */
     size_t finished;         /* how many of them, from the first, have no thread left */
     size_t on_threads;       /* how many are open on a thread, and not on the whole CPU */
+    uint64_t lost;           /* records, by the LOST records that have been read */
 };
 
 struct event_settings {
@@ -81,6 +82,8 @@ void event_set_enable(const struct event_set *set, enum event_role role, bool en
 void event_set_enable_source(const struct event_set *set, bool enabled);
 /* The kernel disables a trace that fills its AUX ring. This starts it again. */
 void event_set_restart_trace(const struct event_set *set, const struct cpu_ring *ring);
+/* How many records have found no room in this ring; 0 before Linux 6.0. */
+uint64_t event_set_count_lost(const struct event_set *set, const struct cpu_ring *ring);
 /* Whether event_set_wait has seen the events of all recorded threads end. */
 bool event_set_has_no_threads(const struct event_set *set);
 /* Waits until a ring wants reading, `other` can be read, or the time is up. */

@@ -32,6 +32,12 @@ bool kernel_record_next(struct cursor *records, struct kernel_record *record)
     return !fields.overrun;
 }
 
+uint64_t kernel_record_lost(const struct kernel_record *record)
+{
+    struct cursor count = cursor_from(record->body, sizeof(uint64_t));
+    return record->type == PERF_RECORD_LOST ? cursor_u64(&count) : 0;
+}
+
 void kernel_record_append(struct buffer *records, uint32_t type, const struct perf_origin *origin,
                           struct cursor body)
 {

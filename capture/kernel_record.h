@@ -19,6 +19,8 @@ struct kernel_record {
 
 /* Steps over one record. Returns false at the end. */
 bool kernel_record_next(struct cursor *records, struct kernel_record *record);
+/* How many records a LOST record stands for; 0 for any other. */
+uint64_t kernel_record_lost(const struct kernel_record *record);
 /* Appends a record that is no sample, as the kernel would write it. */
 void kernel_record_append(struct buffer *records, uint32_t type, const struct perf_origin *origin,
                           struct cursor body);

@@ -5,8 +5,7 @@
 bool losses_count(struct losses *losses, const struct kernel_record *record, bool is_tracking)
 {
     struct cursor body = cursor_from(record->body, sizeof(uint64_t));
-    if (record->type == PERF_RECORD_LOST)
-        *(is_tracking ? &losses->process_changes : &losses->records) += cursor_u64(&body);
+    *(is_tracking ? &losses->process_changes : &losses->records) += kernel_record_lost(record);
     losses->was_started |= record->type == PERF_RECORD_ITRACE_START;
     losses->throttles += record->type == PERF_RECORD_THROTTLE;
     if (record->type != PERF_RECORD_AUX)

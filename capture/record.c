@@ -152,14 +152,13 @@ static void note_pause_before(struct recorder *recorder, const struct kernel_rec
     perf_writer_aux(recorder->file.writer, &origin, 0, 0, PERF_AUX_FLAG_COLLISION);
 }
 
-/* Returns whether the kernel stopped this CPU's trace. */
-static bool read_records(struct recorder *recorder, struct cpu_ring *ring)
+/* Takes those in `recorder->records`. Returns whether the kernel stopped this CPU's trace. */
+static bool take_records(struct recorder *recorder, struct cpu_ring *ring)
 {
-    recorder->records.size = 0;
-    ring_take_records(&ring->ring, &recorder->records);
     struct cursor records = cursor_of(recorder->records.bytes, recorder->records.size);
     bool is_tracking = ring->role == ROLE_TRACKING, stopped = false;
     for (struct kernel_record record; kernel_record_next(&records, &record);) {
+        ring->lost += kernel_record_lost(&record);
         enum sink_news news =
             is_tracking ? SINK_NO_NEWS : sinks_note(&recorder->sinks, ring, &record);
         if (news == SINK_MISSED_THREAD)
@@ -177,6 +176,30 @@ static bool read_records(struct recorder *recorder, struct cpu_ring *ring)
             keep_record(recorder, ring, &record);
     }
     return stopped;
+}
+
+static bool read_records(struct recorder *recorder, struct cpu_ring *ring)
+{
+    recorder->records.size = 0;
+    ring_take_records(&ring->ring, &recorder->records);
+    return take_records(recorder, ring);
+}
+
+/* The kernel reports a loss with its ring's next record, and at the end there is none. */
+static void note_last_losses(struct recorder *recorder, uint64_t end)
+{
+    VECTOR_EACH (ring, &recorder->setup.events.rings) {
+        uint64_t lost = event_set_count_lost(&recorder->setup.events, *ring);
+        if ((*ring)->role == ROLE_TRIGGER || lost <= (*ring)->lost)
+            continue;
+        const uint64_t body[] = {0, lost - (*ring)->lost};
+        recorder->records.size = 0;
+        kernel_record_append(
+            &recorder->records, PERF_RECORD_LOST,
+            &(struct perf_origin){.pid = -1, .tid = -1, .cpu = (*ring)->cpu, .time = end},
+            cursor_of(body, sizeof body));
+        take_records(recorder, *ring);
+    }
 }
 
 /* Returns whether there was any. */
@@ -484,6 +507,7 @@ static bool save(struct recorder *recorder, struct saved_file *saved, struct err
     uint64_t end = record_clock_now(&setup->clock);
     event_set_enable(&setup->events, ROLE_TRIGGER, false);
     read_rings(recorder, false);
+    note_last_losses(recorder, end);
     free(recorder->path);
     saved->path = recorder->path =
         recorder->saved_files++ ? xasprintf("%s.%" PRIu64, options->output, recorder->saved_files)

@@ -101,6 +101,22 @@ test_recordings_that_ended_as_asked_are_complete() {
     for file in *.data; do expect_complete "$file"; done
 }
 
+test_samples_lost_at_the_very_end_are_counted() {
+    need_perf_events
+    serve
+    start_recorder -m 8K -F 10000 -p "$SERVER"
+    kill -STOP "$RECORDER"
+    let_run "$SERVER" 5
+    kill -KILL "$SERVER"
+    wait "$SERVER" || true
+    kill -CONT "$RECORDER"
+    wait "$RECORDER"
+    local lost
+    lost=$(perf script -G --show-lost-events 2>/dev/null | awk '/PERF_RECORD_LOST/ { n += $NF } END { print n + 0 }')
+    [ "$lost" -gt 100 ]
+    expect_match <(tr -d , <log) "ring was full \(records: $lost\)"
+}
+
 # expect_second_recorder_to_be_refused OPTION...: those of the first.
 expect_second_recorder_to_be_refused() {
     echo precious >perf.data

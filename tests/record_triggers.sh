@@ -82,6 +82,17 @@ test_clone_of_a_c_function_fires() {
     fires scale -- ./clone
 }
 
+test_function_that_is_chosen_at_load_time_is_refused() {
+    need_perf_events
+    need_check breakpoints
+    need cc
+    printf '#include <string.h>\nint main(int count, char **words) { return strlen(*words) == 99; }\n' >length.c
+    cc -o length length.c
+    expect_exit 1 sample --trigger strlen -- ./length
+    expect_match stderr 'chooses the code of strlen as it is loaded'
+    fires strlen@plt -- ./length
+}
+
 test_line_of_c_and_its_inlined_copies() {
     need_places
     local line number

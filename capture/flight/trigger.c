@@ -168,8 +168,7 @@ static struct call_event to_event(struct trigger *trigger, struct kernel_record 
     struct call_event event = {CALL_STEPS_LOST, origin->time, origin->pid, origin->tid,
                                (uint64_t)origin->tid};
     uint64_t first = cursor_u64(&record->body), second = cursor_u64(&record->body);
-    if (record->type == PERF_RECORD_LOST)
-        trigger->lost += second;
+    trigger->lost += kernel_record_lost(record);
     uint64_t number = map_get(&trigger->sites_by_address, record->address, 0);
     if (record->type != PERF_RECORD_SAMPLE || !number)
         return event;

@@ -4,6 +4,8 @@
 #include "capture/target/locate.h"
 #include "image/name_match.h"
 
+#include <elf.h>
+
 enum {
     MAX_SUGGESTIONS = 5
 };
@@ -70,6 +72,32 @@ static bool can_be_overloaded(const struct code_place *place)
            text_starts_with(place->function->name, "_R");
 }
 
+/* Such a symbol, as strlen in glibc, is only what chooses the function's code at load time. */
+static bool is_resolver(const struct code_place *place)
+{
+    struct cursor table = image_section(place->code->image, ".dynsym", NULL);
+    Elf64_Sym symbol;
+    for (const uint8_t *bytes; (bytes = cursor_bytes(&table, sizeof symbol));) {
+        memcpy(&symbol, bytes, sizeof symbol);
+        if (ELF64_ST_TYPE(symbol.st_info) == STT_GNU_IFUNC &&
+            symbol.st_value == place->link_address)
+            return true;
+    }
+    return false;
+}
+
+static bool check_resolvers(const struct location *location, const char *typed, struct error *error)
+{
+    VECTOR_EACH (place, &location->places) {
+        if (!is_resolver(place))
+            continue;
+        error_format(error, "%s chooses the code of %s as it is loaded, so calls go elsewhere",
+                     place->code->path, typed);
+        return error_hint(error, "name %s@plt, or the variant that a report shows", typed);
+    }
+    return true;
+}
+
 static bool explain_absence(const struct location *location, const char *typed, struct error *error)
 {
     struct buffer similar = {0};
@@ -113,6 +141,8 @@ bool locate_function(struct location *location, const char *name, struct error *
         }
         free(candidate->name);
     }
+    if (is_clear && match.best == NAME_FITS_EXACTLY)
+        is_clear = check_resolvers(location, name, error);
     name_match_free(&match);
     vector_free(&candidates.list);
     return is_clear && (location->places.count || explain_absence(location, name, error));
