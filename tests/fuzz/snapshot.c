@@ -1,6 +1,7 @@
-/* Opens and decodes a snapshot. The input is the contents of the files below, in order, with a line
- * "%%" between them; any that it lacks keep their defaults. A trace alone is also read as a raw
- * dump, which is far slower. */
+/* Opens and decodes a snapshot or a raw dump. The input is the contents of files, with a line "%%"
+ * between them. For a snapshot they are those below, in order; any that it lacks keep their
+ * defaults. An input that starts with "%" and a byte, which picks the core, is a raw dump and then
+ * its firmware: the dump's layout and registers are guessed against that code. */
 #include "base/memory.h"
 #include "tests/fuzz/library_leaks.h"
 #include "tests/support/etm_compare.h"
@@ -9,6 +10,7 @@
 #include <unistd.h>
 
 #define SEPARATOR "\n%%\n"
+#define FIRMWARE_ADDRESS "0x8000000"
 
 static const struct {
     const char *name, *text;
@@ -43,9 +45,9 @@ static void make_folder(void)
         paths[i] = xasprintf("%s/%s", folder, files[i].name);
 }
 
-static void write_files(struct cursor input)
+static void write_files(struct cursor input, size_t count)
 {
-    for (size_t i = 0; i < COUNT_OF(files); i++) {
+    for (size_t i = 0; i < count; i++) {
         const uint8_t *end =
             input.left ? memmem(input.at, input.left, SEPARATOR, strlen(SEPARATOR)) : NULL;
         struct cursor part = cursor_take(&input, end ? (size_t)(end - input.at) : input.left);
@@ -69,22 +71,29 @@ static void decode(const struct input_options *options)
     warnings_free(&warnings);
 }
 
-int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
+static void decode_dump(struct cursor input)
 {
-    static const char *const cores[] = {"cortex-m3",  "cortex-m7",  "cortex-m33", "cortex-r5",
+    static const char *const cores[] = {"cortex-m7",  "cortex-m3",  "cortex-m33", "cortex-r5",
                                         "cortex-a15", "cortex-a53", "cortex-a710"};
-    if (!folder)
-        make_folder();
-    write_files(cursor_of(bytes, size));
-    decode(&(struct input_options){.path = folder});
-    if (size && memmem(bytes, size, SEPARATOR, strlen(SEPARATOR)))
-        return 0;
-
-    char *image = xasprintf("%s@0", paths[0]);
-    struct input_options dump = {.path = paths[0], .core = cores[size % COUNT_OF(cores)]};
+    struct input_options dump = {.path = paths[0],
+                                 .core = cores[cursor_u8(&input) % COUNT_OF(cores)]};
+    write_files(input, 2);
+    char *image = xasprintf("%s@" FIRMWARE_ADDRESS, paths[1]);
     vector_push(&dump.images, image);
     decode(&dump);
     vector_free(&dump.images);
     free(image);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
+{
+    if (!folder)
+        make_folder();
+    if (size && bytes[0] == '%') {
+        decode_dump(cursor_of(bytes + 1, size - 1));
+    } else {
+        write_files(cursor_of(bytes, size), COUNT_OF(files));
+        decode(&(struct input_options){.path = folder});
+    }
     return 0;
 }
