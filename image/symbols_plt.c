@@ -139,12 +139,20 @@ static void claim_section(struct plt_reader *reader, const char *section_name)
     }
 }
 
+/* In 32-bit x86 code, mold points %ebx at .got, and starts its PLT with a push of %ecx. */
+static bool has_mold_header(const struct image *image)
+{
+    struct cursor header = image_section(image, ".plt", NULL);
+    skip_if(&header, "\xf3\x0f\x1e\xfb");
+    return skip_if(&header, "\x51");
+}
+
 void claim_plt_stubs(const struct image *image, struct symbol_claims *claims)
 {
     static const char *const relocations[] = {".rela.dyn", ".rel.dyn", ".rela.plt", ".rel.plt"};
     static const char *const stubs[] = {".plt", ".plt.sec", ".plt.got", ".iplt"};
     struct plt_reader reader = {.image = image, .claims = claims};
-    if (!image_section(image, ".got.plt", &reader.got).left)
+    if (has_mold_header(image) || !image_section(image, ".got.plt", &reader.got).left)
         image_section(image, ".got", &reader.got);
     for (size_t i = 0; i < COUNT_OF(relocations); i++)
         read_slots(&reader, relocations[i]);

@@ -46,6 +46,31 @@ test_32_bit_stubs_and_thumb_functions() {
     expect_no_match symbols ' \$'
 }
 
+# expect_mold_stubs FILE: mold's own symbols say where its stubs are, until the file is stripped.
+# shellcheck disable=SC2016 # the dollar is part of the name
+expect_mold_stubs() {
+    llvm-nm "$1" | sed -nE 's/^0*([0-9a-f]+) t ([a-z_]+)\$plt(got)?$/\1 \2@plt/p' | sort >wanted
+    expect_match wanted 'strlen@plt'
+    llvm-strip "$1" -o stripped
+    local file
+    for file in "$1" stripped; do
+        image-symbols "$file" | awk '/[@$]plt/ { print $1, $3 }' | sort | diff wanted -
+    done
+}
+
+test_plt_stubs_of_mold() {
+    need mold clang llvm-nm llvm-strip
+    build_names names -fuse-ld=mold
+    expect_mold_stubs names
+    echo 'int strlen(void), puts(void); int work(void) { return strlen() + puts(); }' >small.c
+    local target
+    for target in i686-linux-gnu aarch64-linux-gnu armv7a-linux-gnueabi; do
+        clang --target=$target -w -fno-builtin -fPIC -c small.c
+        mold -shared small.o -o small.so
+        expect_mold_stubs small.so
+    done
+}
+
 test_cold_part_has_its_owner_and_an_alias_loses() {
     build_names names
     image-symbols names >symbols
@@ -90,7 +115,7 @@ expect_lines_of_addr2line() {
     local addresses start size
     read -r start size _ < <(nm -S "$1" | grep ' work$')
     mapfile -t addresses < <(seq $((0x$start)) $((0x$start + 0x$size - 1)) | xargs printf '%x\n')
-    addr2line -fi -e "$1" "${addresses[@]}" | sed 's/ (discriminator.*//' >wanted
+    "${ADDR2LINE:-addr2line}" -fi -e "$1" "${addresses[@]}" | sed 's/ (discriminator.*//; s/^work_alias$/work/' >wanted
     expect_match wanted '^inner$'
     image-symbols "${2:-$1}" "${addresses[@]}" | diff wanted -
 }
@@ -100,6 +125,65 @@ test_lines_and_inlining_are_those_of_addr2line() {
     for flags in -gdwarf-5 -gdwarf-4 -gz; do
         build_names names $flags
         expect_lines_of_addr2line names
+    done
+}
+
+test_inlining_in_split_dwarf() {
+    local compiler version ADDR2LINE=llvm-addr2line # binutils 2.40 misses clang's inlining
+    need clang llvm-addr2line
+    for compiler in gcc clang; do
+        for version in 4 5; do
+            COMPILER=$compiler build_names whole -gdwarf-$version
+            mkdir built
+            (cd built && COMPILER=$compiler build_names names.o -c -gdwarf-$version -gsplit-dwarf)
+            $compiler built/names.o -o split
+            expect_lines_of_addr2line whole split
+            # The build's folder is gone, and the .dwo lies beside the program.
+            mv split built && mv built moved
+            expect_lines_of_addr2line whole moved/split
+            rm -r moved
+        done
+    done
+}
+
+test_split_dwarf_that_is_missing_or_a_fifo_gives_lines_alone() {
+    build_names names.o -c -gsplit-dwarf
+    gcc names.o -o names
+    rm names.dwo
+    image-symbols names "$(address_of names work)" >wanted
+    expect_match wanted '/names\.c:[0-9]+$'
+    mkfifo names.dwo
+    timeout 60 image-symbols names "$(address_of names work)" | diff wanted -
+}
+
+# add_mini_debug_info FILE: as Fedora's build does. It leaves the symbols in mini.xz.
+add_mini_debug_info() {
+    objcopy --only-keep-debug "$1" mini
+    objcopy --strip-debug mini
+    xz mini
+    objcopy --strip-all --add-section .gnu_debugdata=mini.xz "$1" stripped
+}
+
+test_mini_debug_info() {
+    need xz
+    build_names names
+    add_mini_debug_info names
+    image-symbols stripped >symbols
+    expect_match symbols ' work$'
+    expect_equal "$(cut -d' ' -f1-3 symbols)" "$(image-symbols names | cut -d' ' -f1-3)"
+}
+
+test_mini_debug_info_that_is_cut_or_endless_is_ignored() {
+    need xz
+    build_names names
+    add_mini_debug_info names
+    strip names
+    head -c -30 mini.xz >cut.xz
+    { xz -dc mini.xz && head -c 257M /dev/zero; } | xz -0 >endless.xz
+    local data
+    for data in cut endless; do
+        objcopy --add-section .gnu_debugdata=$data.xz names damaged
+        image-symbols damaged | diff <(image-symbols names) -
     done
 }
 
