@@ -171,15 +171,20 @@ static Dwarf_CFI *debug_frame_of(struct cfi_table *table)
     return dwarf_getcfi(table->debug_frame.dwarf);
 }
 
-static bool has_code(const struct image *image, uint64_t address, const char *code, size_t size)
+/* The byte before counts too, since that is where a return to the code is looked up. */
+static bool lies_in_code(const struct image *image, uint64_t address, const char *code, size_t size)
 {
-    struct cursor bytes = image_bytes_at(image, address);
-    return bytes.left >= size && memcmp(bytes.at, code, size) == 0;
+    for (size_t back = 0; back <= size; back++) {
+        struct cursor bytes = image_bytes_at(image, address + 1 - back);
+        if (bytes.left >= size && memcmp(bytes.at, code, size) == 0)
+            return true;
+    }
+    return false;
 }
 
 /* The trampolines of arm64's vDSO, musl and Go have no usable entry, and are known by their call of
  * rt_sigreturn. The offsets are those of the registers in the kernel's struct rt_sigframe. */
-static const struct cfi_rule *signal_rule(struct cfi_table *table, uint64_t return_address)
+static const struct cfi_rule *signal_rule(struct cfi_table *table, uint64_t address)
 {
     static const uint8_t x86_64_order[] = {8, 9, 10, 11, 12, 13, 14, 15, 5,
                                            4, 6, 3,  1,  0,  2,  7,  16};
@@ -189,13 +194,13 @@ static const struct cfi_rule *signal_rule(struct cfi_table *table, uint64_t retu
                             .is_signal = true};
     struct saved_register saved[CFI_REGISTERS];
     if (image->machine == MACHINE_ARM64 &&
-        has_code(image, return_address, "\x68\x11\x80\xd2\x01\x00\x00\xd4", 8)) {
+        lies_in_code(image, address, "\x68\x11\x80\xd2\x01\x00\x00\xd4", 8)) {
         for (int i = 0; i < CFI_REGISTERS; i++)
             saved[rule.saved_count++] =
                 (struct saved_register){.offset = 312 + 8 * i, .number = (uint8_t)i};
         rule.pc_offset = 312 + 8 * CFI_REGISTERS;
     } else if (image->machine == MACHINE_X86_64 &&
-               has_code(image, return_address, "\x48\xc7\xc0\x0f\x00\x00\x00\x0f\x05", 9)) {
+               lies_in_code(image, address, "\x48\xc7\xc0\x0f\x00\x00\x00\x0f\x05", 9)) {
         for (int i = 0; i < (int)COUNT_OF(x86_64_order); i++)
             saved[rule.saved_count++] =
                 (struct saved_register){.offset = 40 + 8 * i, .number = x86_64_order[i]};
@@ -238,7 +243,7 @@ static const struct cfi_rule *go_root_rule(const struct image *image, uint64_t a
 
 static const struct cfi_rule *find_rule(struct cfi_table *table, uint64_t address)
 {
-    const struct cfi_rule *rule = signal_rule(table, address + 1);
+    const struct cfi_rule *rule = signal_rule(table, address);
     if (!rule)
         rule = go_root_rule(table->image, address);
     if (!rule)

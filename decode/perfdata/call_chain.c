@@ -51,14 +51,16 @@ enum call_graph call_graph_of(const struct perf_event_attr *attr, enum machine m
 static size_t read_kernel_chain(struct call_chain *chain, struct cursor entries, bool is_user)
 {
     size_t kernel_length = 0;
-    bool is_exact = true, is_guest = false;
+    bool is_exact = true, is_guest = false, has_user_marker = false;
     while (entries.left) {
         uint64_t address = cursor_u64(&entries);
         if (address >= (uint64_t)PERF_CONTEXT_MAX) {
+            if (has_user_marker) /* the last one; this is junk from a false frame pointer */
+                break;
             is_exact = true;
-            is_user = address == (uint64_t)PERF_CONTEXT_USER;
+            is_user = has_user_marker = address == (uint64_t)PERF_CONTEXT_USER;
             is_guest = address <= (uint64_t)PERF_CONTEXT_GUEST;
-        } else if (address && !is_guest) {
+        } else if ((address || !is_exact) && !is_guest) {
             vector_push(&chain->addresses, address - !is_exact);
             kernel_length = is_user ? kernel_length : chain->addresses.count;
             is_exact = false;

@@ -48,7 +48,7 @@ void caveats_of_unwinding(struct timeline *timeline, const struct sampling *samp
     if (cut)
         add(timeline,
             xasprintf(
-                "%s of %s stacks lack their outer frames, since only %s bytes of each were "
+                "%s of %s stacks lack their outer frames, since at most %s bytes of each were "
                 "copied%s",
                 text_count(cut).text, text_count(all).text, text_count(sampling->stack_size).text,
                 sampling->stack_size < MAX_STACK_SIZE ? ": record with --call-graph dwarf,65528"

@@ -5,6 +5,7 @@
 #include "reconstruct/sideband/unwinder.h"
 
 #include "base/memory.h"
+#include "image/symbols.h"
 
 enum {
     /* A frame pointer that leads further up than this is some other number. */
@@ -24,6 +25,7 @@ struct walk {
     uint64_t time, epoch;
     enum machine machine;
     struct cfi_stack stack;
+    bool is_stack_cut;
     struct cfi_frame frame;
     uint64_t floor; /* the frame's stack pointer, or the least that it can be */
 };
@@ -69,7 +71,32 @@ static uint64_t without_signature(const struct walk *walk, uint64_t address)
     return address;
 }
 
-static bool follow_frame_pointer(struct walk *walk)
+static const struct symbol *symbol_of(const struct walk *walk, uint64_t address)
+{
+    const struct mapping *mapping = address_space_find(walk->space, address, walk->time);
+    struct mapped_code code = mapping ? mapping_code(mapping) : (struct mapped_code){0};
+    return code.image ? symbols_at(code.image, address - code.bias) : NULL;
+}
+
+/* On arm64, a function that has not saved its return address has no frame record, so frame pointers
+ * skip its caller. Gives that caller from the link register, or 0. `recorded` is the one that they
+ * give. With no rule to say, a function that has made a call finds itself in the register. */
+static uint64_t unrecorded_caller(const struct walk *walk, uint64_t pc, uint64_t recorded)
+{
+    unsigned link = walk->stack.abi->return_address;
+    if (walk->machine != MACHINE_ARM64 || !cfi_frame_has(&walk->frame, link))
+        return 0;
+    uint64_t caller = without_signature(walk, walk->frame.registers[link]) - 1;
+    if (caller == recorded || !place_of(walk, caller).is_code)
+        return 0;
+    const struct cfi_rule *rule = place_of(walk, pc).rule;
+    if (rule)
+        return cfi_rule_keeps_link_register(rule) ? caller : 0;
+    const struct symbol *own = symbol_of(walk, pc);
+    return own && own != symbol_of(walk, caller) ? caller : 0;
+}
+
+static bool follow_frame_pointer(struct walk *walk, bool has_called)
 {
     const struct cfi_abi *abi = walk->stack.abi;
     struct cfi_frame *frame = &walk->frame;
@@ -78,6 +105,13 @@ static bool follow_frame_pointer(struct walk *walk)
         record - walk->floor > MAX_FRAME_SIZE || !cfi_stack_read(&walk->stack, record, &next) ||
         !cfi_stack_read(&walk->stack, record + abi->word_size, &pc))
         return false;
+    uint64_t caller =
+        has_called ? 0 : unrecorded_caller(walk, frame->pc, without_signature(walk, pc) - 1);
+    if (caller) {
+        frame->pc = caller + 1;
+        frame->known = UINT32_C(1) << abi->frame_pointer;
+        return true;
+    }
     walk->floor = record + 2 * (uint64_t)abi->word_size;
     frame->pc = pc;
     frame->known = 0;
@@ -124,8 +158,10 @@ static enum stack_ending walk_stack(struct walk *walk)
         vector_push(&walk->unwinder->chain, is_signal ? walk->frame.pc : address);
         if (is_outermost(walk, place))
             return STACK_WHOLE;
-        if (!(place.rule ? follow_rule(walk, place.rule, has_called) : follow_frame_pointer(walk)))
-            return walk->stack.was_exceeded ? STACK_CUT : STACK_LOST;
+        if (!(place.rule ? follow_rule(walk, place.rule, has_called)
+                         : follow_frame_pointer(walk, has_called)))
+            return walk->stack.was_exceeded && (place.rule || walk->is_stack_cut) ? STACK_CUT
+                                                                                  : STACK_LOST;
         walk->frame.pc = without_signature(walk, walk->frame.pc);
         has_called = !is_signal;
         signals += is_signal;
@@ -133,18 +169,12 @@ static enum stack_ending walk_stack(struct walk *walk)
     return STACK_LOST;
 }
 
-/* On arm64, a function that has not saved its return address has no frame record, so the kernel's
- * chain skips its caller. perf records the link register for that. */
 static void add_frame_records(struct walk *walk, const uint64_t *chain, size_t length)
 {
-    unsigned link = walk->stack.abi->return_address;
     for (size_t i = 0; i < length; i++) {
         vector_push(&walk->unwinder->chain, chain[i]);
-        if (i || walk->machine != MACHINE_ARM64 || !cfi_frame_has(&walk->frame, link))
-            continue;
-        const struct cfi_rule *rule = place_of(walk, chain[0]).rule;
-        uint64_t caller = without_signature(walk, walk->frame.registers[link]) - 1;
-        if (rule && cfi_rule_keeps_link_register(rule) && (length == 1 || chain[1] != caller))
+        uint64_t caller = i ? 0 : unrecorded_caller(walk, chain[0], length > 1 ? chain[1] : 0);
+        if (caller)
             vector_push(&walk->unwinder->chain, caller);
     }
 }
@@ -162,6 +192,7 @@ void unwinder_complete(struct unwinder *unwinder, const struct address_space *sp
         .epoch = address_space_epoch(space, sample->time).id,
         .machine = user->machine,
         .stack = {.abi = abi, .address = top, .bytes = user->stack},
+        .is_stack_cut = user->is_stack_cut,
         .frame = user->frame,
         .floor = top,
     };
@@ -173,10 +204,14 @@ void unwinder_complete(struct unwinder *unwinder, const struct address_space *sp
                           sample->chain_length - sample->kernel_length);
         return;
     }
+    /* A system call that does not return can be the last instruction of its function. */
+    if (sample->kernel_length && !place_of(&walk, walk.frame.pc).rule &&
+        place_of(&walk, walk.frame.pc - 1).rule && !symbol_of(&walk, walk.frame.pc))
+        walk.frame.pc--;
     enum stack_ending ending = walk_stack(&walk);
     /* During an exec, the registers are still those of the program that is gone. */
     if (place_of(&walk, user->frame.pc).is_code)
-        unwinder->endings[ending == STACK_CUT && !user->is_stack_cut ? STACK_LOST : ending]++;
+        unwinder->endings[ending]++;
 }
 
 void unwinder_free(struct unwinder *unwinder)
