@@ -56,8 +56,10 @@ struct flow_event {
     uint32_t folded;                     /* for reconstruct/fold.h; decoders write 0 */
     uint8_t kind, flags;
     uint8_t size;   /* of the branch, so that a call returns to `from + size` */
-    uint8_t detail; /* a watch's tag, or a gap's cause. FLOW_THREAD has the CPU in `to_function` */
+    uint8_t detail; /* a watch's tag, or a gap's cause */
 };
+/* FLOW_THREAD has the CPU in `to_function`, and in `from_function` the fragment to pass to
+ * recording_code_time. */
 
 /* Where a decoder writes. It calls `drain`, which resets `next`, when `next` reaches `end`. */
 struct flow_buffer {

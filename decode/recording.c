@@ -244,6 +244,14 @@ static bool open_input(struct recording *recording, const struct input_options *
                : open_content(recording, options, false, warnings, error);
 }
 
+uint64_t recording_code_time(const struct recording *recording, uint32_t fragment, uint64_t time)
+{
+    if (recording->shares_kernel_clock)
+        return time;
+    uint64_t collected = fragment ? coresight_collection_time(recording, fragment - 1) : 0;
+    return collected ? collected : UINT64_MAX - 1;
+}
+
 static void apply_pt_frequency(struct recording *recording, uint64_t hertz)
 {
     if (recording->source != SOURCE_PT || recording->clock != TRACE_CLOCK_TICKS || !hertz)
@@ -281,10 +289,8 @@ void recording_close(struct recording *recording)
     if (!recording)
         return;
     coresight_close(recording->coresight);
-    VECTOR_EACH (stream, &recording->streams) {
+    VECTOR_EACH (stream, &recording->streams)
         vector_free(&stream->chunks);
-        vector_free(&stream->switches);
-    }
     vector_free(&recording->streams);
     schedule_free(recording->schedule);
     VECTOR_EACH (caveat, &recording->caveats)

@@ -36,18 +36,12 @@ struct trace_chunk {
     bool after_hole;     /* trace is missing just before it */
 };
 
-struct thread_switch {
-    uint64_t time;
-    int32_t pid, tid; /* who runs from then on */
-};
-
 /* The trace of one CPU, or of one thread. */
 struct trace_stream {
     int32_t cpu;      /* -1 for a thread's stream */
-    int32_t pid, tid; /* who runs before any switch; -1 if unknown */
+    int32_t pid, tid; /* whose events wrote it; -1 if unknown */
     VECTOR(struct trace_chunk) chunks;
-    VECTOR(struct thread_switch) switches; /* by time */
-    bool ends_in_hole;                     /* trace is missing after the last chunk */
+    bool ends_in_hole; /* trace is missing after the last chunk */
 };
 
 struct pt_settings {
@@ -101,6 +95,9 @@ void recording_close(struct recording *recording);
 /* For the readers, while the recording is being opened. It copies `text`. */
 void recording_add_caveat(struct recording *recording, const char *text);
 
+/* The kernel's time at which to look up the code of flow at `time`. Where the trace has another
+ * clock, it is when CoreSight's `fragment`, counted from 1, was collected; for 0, the very end. */
+uint64_t recording_code_time(const struct recording *recording, uint32_t fragment, uint64_t time);
 /* The code of a process at `time`; for an input with no processes, all its code. Never NULL. */
 const struct address_space *recording_space(const struct recording *recording, int32_t pid,
                                             uint64_t time);

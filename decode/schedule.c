@@ -49,6 +49,7 @@ static void begin_slice(struct slicer *slicer, uint64_t time, int32_t tid)
         return;
     if (open)
         open->end = time;
+    slicer->cpu.switches += time && tid != TID_UNKNOWN;
     int32_t pid = tid == TID_UNKNOWN ? -1 : recording_thread_pid(slicer->recording, tid);
     vector_push(&slicer->cpu.slices,
                 (struct time_slice){.start = time, .end = UINT64_MAX, .pid = pid, .tid = tid});
@@ -213,12 +214,23 @@ static int compare_cpu(const void *number, const void *cpu)
     return COMPARE(*(const int32_t *)number, ((const struct cpu_schedule *)cpu)->cpu);
 }
 
+static const struct cpu_schedule *find_cpu(const struct schedule *schedule, int32_t cpu)
+{
+    if (!schedule || !schedule->cpus.count)
+        return NULL;
+    return bsearch(&cpu, schedule->cpus.items, schedule->cpus.count, sizeof *schedule->cpus.items,
+                   compare_cpu);
+}
+
+size_t schedule_count_switches(const struct schedule *schedule, int32_t cpu)
+{
+    const struct cpu_schedule *found = find_cpu(schedule, cpu);
+    return found ? found->switches : 0;
+}
+
 struct time_slices schedule_of_cpu(const struct schedule *schedule, int32_t cpu)
 {
-    const struct cpu_schedule *found =
-        schedule && schedule->cpus.count
-            ? bsearch(&cpu, schedule->cpus.items, schedule->cpus.count, sizeof *found, compare_cpu)
-            : NULL;
+    const struct cpu_schedule *found = find_cpu(schedule, cpu);
     if (!found)
         return (struct time_slices){0};
     return (struct time_slices){found->slices.items, found->slices.items + found->slices.count};

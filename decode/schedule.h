@@ -43,6 +43,7 @@ struct time_slices {
 struct cpu_schedule {
     int32_t cpu;
     VECTOR(struct time_slice) slices;
+    size_t switches; /* slices whose thread and start are known */
 };
 
 struct schedule {
@@ -60,8 +61,9 @@ void schedule_seal(struct schedule *schedule, const struct recording *recording,
 /* Takes NULL. */
 void schedule_free(struct schedule *schedule);
 
-/* Takes NULL, and a CPU that it does not know. */
+/* These two take NULL, and a CPU that the schedule does not know. */
 struct time_slices schedule_of_cpu(const struct schedule *schedule, int32_t cpu);
+size_t schedule_count_switches(const struct schedule *schedule, int32_t cpu);
 
 /* Those that end after `from`, and start no later than `until`. */
 struct time_slices slices_between(struct time_slices slices, uint64_t from, uint64_t until);

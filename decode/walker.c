@@ -22,7 +22,7 @@ bool walker_begin(struct walker *walker, struct flow_buffer *out, uint64_t time)
     walker->instructions = 0;
     walker->time = time;
     walker->out = out;
-    walker->gap = 0;
+    walker->gap = walker->fragment = 0;
     return blocks_trim(walker->blocks);
 }
 
@@ -117,5 +117,6 @@ void walker_switch(struct walker *walker, int32_t pid, uint64_t tid, int32_t cpu
     walker_emit(walker, (struct flow_event){.kind = FLOW_THREAD,
                                             .from = (uint64_t)(int64_t)pid,
                                             .to = tid,
+                                            .from_function = walker->fragment,
                                             .to_function = (uint32_t)cpu});
 }

@@ -14,6 +14,7 @@ struct walker {
     struct blocks *blocks;
     uint32_t gap;                    /* the description of the gap that flow is in, or 0 */
     uint32_t overflow_gap, lost_gap; /* descriptions */
+    uint32_t fragment;               /* for FLOW_THREAD */
 };
 
 void walker_init(struct walker *walker, const struct decoder_options *options);

@@ -8,6 +8,7 @@
 #include "decode/packets.h"
 #include "decode/perfdata/perfdata.h"
 #include "decode/processes.h"
+#include "decode/schedule.h"
 #include "decode/storage.h"
 #include "export/names.h"
 
@@ -133,7 +134,7 @@ static void json_streams(struct json *json, const struct recording *recording)
         json_signed(json, "tid", stream->cpu < 0 ? stream->tid : -1);
         json_number(json, "bytes", totals_of(stream).bytes);
         json_number(json, "holes", totals_of(stream).holes);
-        json_number(json, "switches", stream->switches.count);
+        json_number(json, "switches", schedule_count_switches(recording->schedule, stream->cpu));
         json_end_object(json);
     }
     json_end_array(json);
@@ -235,8 +236,9 @@ static void text_streams(struct buffer *out, const struct recording *recording)
         struct stream_totals totals = totals_of(stream);
         buffer_printf(out, "  %13s", text_size(totals.bytes).text);
         if (stream->cpu >= 0)
-            buffer_printf(out, "  CPU %d, thread switches: %s", stream->cpu,
-                          text_count(stream->switches.count).text);
+            buffer_printf(
+                out, "  CPU %d, thread switches: %s", stream->cpu,
+                text_count(schedule_count_switches(recording->schedule, stream->cpu)).text);
         else if (stream->tid >= 0)
             buffer_printf(out, "  thread %d", stream->tid);
         if (totals.holes)

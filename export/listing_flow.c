@@ -32,6 +32,7 @@ struct decoded_span {
     struct place place;
     bool is_selected, is_on;
     uint64_t continued; /* as in `open_threads`, until its flow begins */
+    uint32_t fragment;
     struct code_moment moment;
     uint64_t moment_end;
     uint64_t address, instructions;
@@ -82,8 +83,7 @@ static void discard_span(void *context, void *result)
 static void choose_code(struct flow_lister *lister, uint64_t time)
 {
     const struct recording *recording = lister->listing->recording;
-    if (recording->clock != TRACE_CLOCK_NS)
-        time = UINT64_MAX - 1;
+    time = recording_code_time(recording, lister->now->fragment, time);
     const struct address_space *space = recording_space(recording, lister->now->place.pid, time);
     struct address_epoch epoch = address_space_epoch(space, time);
     lister->now->moment = (struct code_moment){space, time, epoch.id};
@@ -95,6 +95,7 @@ static void begin_thread(struct flow_lister *lister, const struct flow_event *ev
     const struct view *view = lister->listing->view;
     struct place place = {(int32_t)event->from, (int32_t)event->to_function, event->to};
     lister->now->place = place;
+    lister->now->fragment = event->from_function;
     lister->now->is_selected = id_list_selects(&view->pids, (uint32_t)place.pid) &&
                                id_list_selects(&view->tids, place.tid) &&
                                id_list_selects(&view->cpus, (uint32_t)place.cpu);

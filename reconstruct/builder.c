@@ -40,6 +40,7 @@ static void attend_to(struct ledger *ledger, const struct flow_thread *thread)
     ledger->now = thread->now;
     ledger->pid = thread->pid;
     ledger->cpu = thread->cpu;
+    ledger->fragment = thread->fragment;
     ledger->thread = thread->track;
 }
 
@@ -143,13 +144,13 @@ static bool notice_new_program(struct builder *builder, struct flow_thread *thre
 {
     const struct recording *recording = builder->ledger->timeline->recording;
     const struct address_space *before = thread->space;
-    if (recording->clock != TRACE_CLOCK_NS)
-        return false;
-    thread->space = recording_space(recording, thread->pid, thread->now);
+    thread->space = recording_space(recording, thread->pid,
+                                    recording_code_time(recording, thread->fragment, thread->now));
     thread->has_execed = before && before != thread->space;
     if (thread->has_execed)
         call_stack_finish(builder->ledger, &thread->own);
-    return !before && native_inherit(builder->native, thread, event);
+    return !before && recording->clock == TRACE_CLOCK_NS &&
+           native_inherit(builder->native, thread, event);
 }
 
 static bool concerns_model(const struct flow_thread *thread, const struct flow_event *event)
@@ -211,6 +212,7 @@ void builder_run(struct ledger *ledger, struct survey *survey, struct warnings *
         take_turn(&builder, thread, until);
     for (size_t i = 0; i < COUNT_OF(models); i++) {
         ledger->now = ledger->timeline->end;
+        ledger->fragment = 0;
         models[i]->finish(builder.model_states[i], warnings);
     }
     VECTOR_EACH (thread, &builder.threads.all)

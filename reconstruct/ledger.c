@@ -190,14 +190,15 @@ const struct mapped_code *ledger_code_at(struct ledger *ledger, uint64_t address
 {
     struct mapped_code *code = &ledger->last_code;
     const struct recording *recording = ledger->timeline->recording;
-    uint64_t time = recording->clock == TRACE_CLOCK_NS ? ledger->now : UINT64_MAX - 1;
+    uint64_t time = recording_code_time(recording, ledger->fragment, ledger->now);
     if (address >= code->start && address < code->end && ledger->pid == ledger->last_code_pid &&
-        time < ledger->last_code_until)
+        time >= ledger->last_code_since && time < ledger->last_code_until)
         return code;
     const struct address_space *space = recording_space(recording, ledger->pid, time);
     const struct mapping *mapping = address_space_find(space, address, time);
     *code = mapping ? mapping_code(mapping) : (struct mapped_code){0};
     ledger->last_code_pid = ledger->pid;
+    ledger->last_code_since = time;
     ledger->last_code_until = address_space_epoch(space, time).until;
     return code;
 }

@@ -31,6 +31,7 @@ struct ledger {
     uint64_t now;
     int32_t pid, cpu;
     uint32_t thread;         /* its track */
+    uint32_t fragment;       /* see recording_code_time */
     struct witness *witness; /* or NULL */
 
     bool has_begun;
@@ -48,7 +49,7 @@ struct ledger {
     struct bundle_scratch scratch;
     struct mapped_code last_code;
     int32_t last_code_pid;
-    uint64_t last_code_until;
+    uint64_t last_code_since, last_code_until;
 };
 
 void ledger_init(struct ledger *ledger, struct timeline *timeline,

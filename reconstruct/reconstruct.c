@@ -1,6 +1,7 @@
 #include "reconstruct/reconstruct.h"
 
 #include "base/memory.h"
+#include "decode/schedule.h"
 #include "reconstruct/builder.h"
 #include "reconstruct/diagnose.h"
 
@@ -14,8 +15,8 @@ bool reconstruct_has_kernel_events(const struct recording *recording)
 {
     bool has_switches = false;
     VECTOR_EACH (stream, &recording->streams)
-        has_switches |= stream->switches.count > 1;
-    return recording->clock == TRACE_CLOCK_NS && (recording->has_kernel_events || has_switches);
+        has_switches |= schedule_count_switches(recording->schedule, stream->cpu) > 1;
+    return recording->shares_kernel_clock && (recording->has_kernel_events || has_switches);
 }
 
 static bool may_repeat(void *context)

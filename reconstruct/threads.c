@@ -44,6 +44,7 @@ static void begin_run(struct flow_thread *thread, struct flow_run *run)
     if (run) {
         thread->instructions_in_span = run->header->instructions;
         thread->cpu = (int32_t)run->header->to_function;
+        thread->fragment = run->header->from_function;
     }
 }
 

@@ -11,7 +11,8 @@ struct flow_thread {
     int32_t pid, cpu;
     uint64_t id; /* a tid, or FLOW_CORE_THREAD plus a core */
     uint32_t track;
-    uint64_t now; /* never steps back; a model may raise it */
+    uint32_t fragment; /* of its present run; see recording_code_time */
+    uint64_t now;      /* never steps back; a model may raise it */
 
     struct call_stack own;
     struct call_stack *stack; /* `own`, or a goroutine's or task's: a model switches it */

@@ -54,9 +54,10 @@ test_calls_are_those_in_the_source() {
 }
 
 test_every_variant_of_one_run() {
-    record "also=thread,layout=thread,also=plain,retcomp=0,timing=tsc,ip=full,also=odd,defer=1,\
+    # With TSC packets alone, nothing in the trace says where one thread took over from another.
+    record "also=thread,layout=thread,also=plain,retcomp=0,timing=tsc,swaps=0,ip=full,also=odd,defer=1,\
 long-tnt=1,pad=1,ip=random,psb=256,chunk=512,cpus=1,seed=7,also=deferred,defer=1,retcomp=0,\
-timing=tsc,also=mtc,timing=mtc,mtc-period=6,also=coarse,coarse=1000" threads signals faults forks execs
+timing=tsc,swaps=0,also=mtc,timing=mtc,mtc-period=6,also=coarse,coarse=1000" threads signals faults forks execs
     expect_perf_decodes thread plain odd deferred mtc coarse
     local file
     for file in perf.data thread plain odd deferred mtc coarse; do

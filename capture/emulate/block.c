@@ -1,6 +1,8 @@
 /* This shares nothing with the decoders, so that a mistake in either shows in the tests. */
 #include "capture/emulate/block.h"
 
+#include "base/memory.h"
+
 #include <Zydis/Zydis.h>
 
 static enum block_end x86_kind(const ZydisDecodedInstruction *instruction)
@@ -72,12 +74,22 @@ struct block block_from_note(const struct note_define *note, enum machine machin
 {
     struct block block = {.start = note->address, .end = note->address + note->size};
     block.last = block.end - note->last_size;
+    block.starts = note->starts;
     /* No decoder has the trampoline's code, so its system call is traced at its first address. */
     if (note->is_trampoline)
-        return (struct block){block.start, block.start, block.start, 0, END_SYSCALL};
+        return (struct block){block.start, block.start, block.start, 0, END_SYSCALL, 0};
     if (machine == MACHINE_ARM64)
         classify_arm64(&block, note);
     else
         classify_x86(&block, note);
     return block;
+}
+
+uint64_t block_instruction(const struct block *block, uint64_t choice)
+{
+    uint64_t starts = block->starts;
+    bool is_long = block->last - block->start >= 64;
+    for (choice %= GREATER((uint64_t)__builtin_popcountll(starts) + is_long, 1); choice; choice--)
+        starts &= starts - 1;
+    return starts ? block->start + (uint64_t)__builtin_ctzll(starts) : block->last;
 }

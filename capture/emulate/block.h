@@ -23,9 +23,13 @@ struct block {
     uint64_t last;   /* the address of the last instruction */
     uint64_t target; /* of a direct branch */
     enum block_end kind;
+    uint64_t starts; /* as in note_define */
 };
 
 struct block block_from_note(const struct note_define *note, enum machine machine);
+
+/* The address of one of its instructions. Any number chooses one. */
+uint64_t block_instruction(const struct block *block, uint64_t choice);
 
 /* Whether running the whole block can lead to `next`. */
 static inline bool block_can_reach(const struct block *block, uint64_t next)

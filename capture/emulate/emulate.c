@@ -126,8 +126,7 @@ static bool write_outputs(struct emulation *emulation, struct emulate_result *re
     if (!truth)
         return true;
     emulation->truth = NULL;
-    truth_write(emulation->journal, &emulation->files, emulation->variants.truth_has_branches,
-                truth);
+    truth_write(emulation->journal, &emulation->files, &emulation->variants, truth);
     return output_commit(truth, error);
 }
 

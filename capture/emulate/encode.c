@@ -1,29 +1,32 @@
 #include "capture/emulate/encode.h"
 
 #include "base/memory.h"
+#include "capture/emulate/interrupts.h"
 #include "capture/emulate/preamble.h"
 #include "capture/emulate/random.h"
+#include "capture/emulate/rings.h"
 #include "capture/emulate/tasks.h"
 
 enum outage {
     OUTAGE_NONE,
     OUTAGE_OVERFLOW,
     OUTAGE_LOSS,
+    OUTAGE_COLLISION,
+    OUTAGE_KINDS,
 };
 
-/* The AUX ring of a CPU or of a thread, and the unit that fills it. */
-struct ring {
-    struct perf_event_id event;
-    struct unit *unit;
-    struct buffer bytes; /* not yet in the file */
-    uint64_t offset;     /* of those */
-    size_t announced;    /* how many of them AUX records have reported */
-    bool is_waiting;     /* it is in `waiting` */
-    bool has_started, is_traced, is_enabled, must_sync;
-    uint64_t time;         /* as the unit last read it */
+/* What goes into a ring. */
+struct feed {
+    struct ring *ring;
+    bool is_traced;
     uint64_t until_clock;  /* blocks */
     uint64_t until_change; /* blocks before an outage begins or ends */
-    enum outage outage;
+    enum outage outage, next_outage;
+};
+
+struct thread_state {
+    uint32_t ring; /* with LAYOUT_THREAD */
+    struct interrupts interrupts;
 };
 
 struct encoder {
@@ -32,21 +35,13 @@ struct encoder {
     struct variant variant;
     struct perf_writer *writer;
     struct tasks *tasks;
-    VECTOR(struct ring) rings;
-    VECTOR(struct ring *) waiting; /* those with announced bytes */
-    uint32_t *thread_rings;        /* by the number of the log */
+    struct rings rings;
+    struct feed *feeds;           /* by ring */
+    struct thread_state *threads; /* by the number of the log */
     uint64_t start_time, stop_time;
     bool has_begun;
-    uint64_t random, round_time, trace_bytes;
+    uint64_t random;
 };
-
-static struct ring *ring_of(const struct encoder *encoder, const struct step *step)
-{
-    size_t index = step->cpu;
-    if (encoder->variant.layout == LAYOUT_THREAD)
-        index = encoder->thread_rings[step->thread - encoder->journal->threads.items];
-    return &encoder->rings.items[index];
-}
 
 static struct perf_origin origin_of(const struct step *step, uint64_t id)
 {
@@ -54,150 +49,100 @@ static struct perf_origin origin_of(const struct step *step, uint64_t id)
     return (struct perf_origin){start->pid, start->tid, (int32_t)step->cpu, step->time, id};
 }
 
-/* Copies a ring's announced bytes to the file. A piece that ends inside a packet cannot be padded,
- * so it is a multiple of 8 bytes. */
-static void drain(struct encoder *encoder, struct ring *ring, uint64_t time)
+/* Mean blocks between two outages of a kind, or 0. */
+static uint64_t mean_of(const struct encoder *encoder, enum outage outage)
 {
-    for (size_t done = 0, size; done < ring->announced; done += size) {
-        size = ring->announced - done;
-        if (encoder->variant.cut_packets && encoder->model == &pt_model) {
-            size_t piece = 8 + 8 * random_below(&encoder->random, encoder->variant.chunk_size / 8);
-            size = LESSER(size, piece);
+    const struct variant *variant = &encoder->variant;
+    if (outage == OUTAGE_COLLISION)
+        return encoder->model == &etm_model ? variant->collide : 0;
+    return outage == OUTAGE_LOSS ? variant->lose : variant->overflow;
+}
+
+/* Draws a distance for each kind, and the nearest comes next. */
+static void plan_outage(struct encoder *encoder, struct feed *feed)
+{
+    feed->outage = OUTAGE_NONE;
+    feed->until_change = UINT64_MAX;
+    for (enum outage outage = OUTAGE_OVERFLOW; outage < OUTAGE_KINDS; outage++) {
+        uint64_t mean = mean_of(encoder, outage);
+        uint64_t distance = mean ? 1 + random_below(&encoder->random, 2 * mean) : UINT64_MAX;
+        if (distance < feed->until_change) {
+            feed->until_change = distance;
+            feed->next_outage = outage;
         }
-        struct perf_auxtrace trace = {
-            .parts = {ring->bytes.bytes + done},
-            .sizes = {size},
-            .offset = ring->offset + done,
-            .reference = counter_from_time(time + 2 * (uint64_t)REPLAY_SLACK),
-            .index = ring->event.index,
-            .cpu = ring->event.cpu,
-            .tid = ring->event.tid,
-        };
-        perf_writer_auxtrace(encoder->writer, &trace);
-    }
-    ring->bytes.size -= ring->announced;
-    if (ring->bytes.size)
-        memmove(ring->bytes.bytes, ring->bytes.bytes + ring->announced, ring->bytes.size);
-    else if (encoder->variant.layout == LAYOUT_THREAD && !ring->is_enabled)
-        buffer_free(&ring->bytes);
-    ring->offset += ring->announced;
-    encoder->trace_bytes += ring->announced;
-    ring->announced = 0;
-    ring->is_waiting = false;
-}
-
-/* What perf does each time that it wakes. It sorts records within two rounds, so a round must be
- * longer than they can be out of order. */
-static void finish_round(struct encoder *encoder, uint64_t time)
-{
-    VECTOR_EACH (ring, &encoder->waiting)
-        drain(encoder, *ring, time);
-    encoder->waiting.count = 0;
-    if (time > encoder->round_time + 20 * (uint64_t)REPLAY_SLACK) {
-        perf_writer_user_record(encoder->writer, PERF_USER_FINISHED_ROUND, NULL, 0);
-        encoder->round_time = time;
     }
 }
 
-static void enable(struct encoder *encoder, struct ring *ring, const struct step *step)
+static void begin_outage(struct encoder *encoder, struct feed *feed, const struct step *step)
 {
+    static const uint64_t longest[] = {
+        [OUTAGE_OVERFLOW] = 500, [OUTAGE_LOSS] = 10000, [OUTAGE_COLLISION] = 200}; /* blocks */
+    feed->outage = feed->next_outage;
+    feed->until_change = 1 + random_below(&encoder->random, longest[feed->outage]);
+    if (feed->outage != OUTAGE_OVERFLOW)
+        rings_stop(&encoder->rings, feed->ring, origin_of(step, 0),
+                   feed->outage == OUTAGE_LOSS ? PERF_AUX_FLAG_TRUNCATED : PERF_AUX_FLAG_COLLISION);
+}
+
+/* Flow is at `step->address`. A ring that stopped is turned back on from an interrupt. */
+static void end_outage(struct encoder *encoder, struct feed *feed, const struct step *step)
+{
+    struct ring *ring = feed->ring;
     ring->time = GREATER(ring->time, step->time);
-    ring->is_enabled = true;
-    encoder->model->enable(ring->unit, ring->time, step->cpu, step->thread->start->tid,
-                           ring->must_sync);
-    ring->must_sync = false;
-}
-
-static void disable(struct encoder *encoder, struct ring *ring, const struct step *step,
-                    uint64_t flags)
-{
-    encoder->model->disable(ring->unit);
-    ring->is_enabled = false;
-    struct perf_origin origin = origin_of(step, ring->event.id);
-    perf_writer_aux(encoder->writer, &origin, ring->offset + ring->announced,
-                    ring->bytes.size - ring->announced, flags);
-    ring->announced = ring->bytes.size;
-    if (!ring->is_waiting)
-        vector_push(&encoder->waiting, ring);
-    ring->is_waiting = true;
-    if (flags || ring->announced >= encoder->variant.chunk_size)
-        finish_round(encoder, step->time);
-}
-
-static void plan_outage(struct encoder *encoder, struct ring *ring)
-{
-    const struct variant *variant = &encoder->variant;
-    uint64_t mean = variant->overflow | variant->lose;
-    if (variant->overflow && variant->lose)
-        mean = variant->overflow * variant->lose / (variant->overflow + variant->lose) + 1;
-    ring->outage = OUTAGE_NONE;
-    ring->until_change = mean ? 1 + random_below(&encoder->random, 2 * mean) : UINT64_MAX;
-}
-
-static void begin_outage(struct encoder *encoder, struct ring *ring, const struct step *step)
-{
-    enum {
-        LONGEST_OVERFLOW = 500,
-        LONGEST_LOSS = 10000
-    }; /* blocks */
-    const struct variant *variant = &encoder->variant;
-    bool is_loss =
-        !variant->overflow ||
-        (variant->lose &&
-         random_below(&encoder->random, variant->overflow + variant->lose) < variant->overflow);
-    ring->outage = is_loss ? OUTAGE_LOSS : OUTAGE_OVERFLOW;
-    ring->until_change =
-        1 + random_below(&encoder->random, is_loss ? LONGEST_LOSS : LONGEST_OVERFLOW);
-    if (is_loss) {
-        disable(encoder, ring, step, PERF_AUX_FLAG_TRUNCATED);
-        ring->must_sync = true;
-    }
-}
-
-/* Flow is at `step->address`. perf turns a full ring back on from an interrupt. */
-static void end_outage(struct encoder *encoder, struct ring *ring, const struct step *step)
-{
-    ring->time = GREATER(ring->time, step->time);
-    if (ring->outage == OUTAGE_OVERFLOW) {
+    if (feed->outage == OUTAGE_OVERFLOW) {
         encoder->model->overflow(ring->unit, ring->time, step->address);
     } else {
-        enable(encoder, ring, step);
+        rings_start(&encoder->rings, ring, origin_of(step, 0));
         encoder->model->enter(ring->unit, ring->time, step->address);
     }
-    plan_outage(encoder, ring);
+    plan_outage(encoder, feed);
 }
 
-static inline void trace_branch(struct encoder *encoder, struct ring *ring, const struct step *step)
+/* It stands for the interrupt of a ring at its watermark too, which restarts the trace. */
+static void trace_interrupt(struct encoder *encoder, struct ring *ring, struct interrupt interrupt,
+                            const struct step *step)
 {
-    if (--ring->until_clock == 0) {
-        ring->until_clock = encoder->variant.coarse;
+    encoder->model->interrupt(ring->unit, ring->time, interrupt.address, interrupt.is_fault);
+    if (rings_is_at_watermark(&encoder->rings, ring)) {
+        rings_stop(&encoder->rings, ring, origin_of(step, 0), 0);
+        rings_start(&encoder->rings, ring, origin_of(step, 0));
+    }
+    encoder->model->enter(ring->unit, ring->time, interrupt.address);
+}
+
+static inline void trace_branch(struct encoder *encoder, struct feed *feed,
+                                struct interrupt interrupt, const struct step *step)
+{
+    struct ring *ring = feed->ring;
+    if (--feed->until_clock == 0) {
+        feed->until_clock = encoder->variant.coarse;
         ring->time = GREATER(ring->time, step->time);
     }
-    if (!ring->outage)
+    if (interrupt.address && !feed->outage)
+        trace_interrupt(encoder, ring, interrupt, step);
+    if (!feed->outage)
         encoder->model->branch(ring->unit, ring->time, step->block, step->address);
-    if (--ring->until_change)
+    if (--feed->until_change)
         return;
-    if (ring->outage)
-        end_outage(encoder, ring, step);
+    if (feed->outage)
+        end_outage(encoder, feed, step);
     else
-        begin_outage(encoder, ring, step);
+        begin_outage(encoder, feed, step);
 }
 
-static void trace_kernel_edge(struct encoder *encoder, struct ring *ring, const struct step *step)
+static void trace_kernel_edge(struct encoder *encoder, struct feed *feed, const struct step *step)
 {
+    struct ring *ring = feed->ring;
     if (step->kind == STEP_ENTER || encoder->variant.coarse == 1)
         ring->time = GREATER(ring->time, step->time);
-    if (ring->outage)
+    if (feed->outage)
         return;
-    if (step->kind == STEP_SYSCALL) {
+    if (step->kind == STEP_SYSCALL)
         encoder->model->syscall(ring->unit, ring->time, step->block);
-    } else if (step->kind != STEP_ENTER) {
-        encoder->model->interrupt(ring->unit, ring->time, step->address, step->kind == STEP_FAULT);
-    } else {
-        if (!ring->is_enabled)
-            enable(encoder, ring, step);
+    else if (step->kind == STEP_ENTER)
         encoder->model->enter(ring->unit, ring->time, step->address);
-    }
+    else
+        encoder->model->interrupt(ring->unit, ring->time, step->address, step->kind == STEP_FAULT);
 }
 
 /* Whether the step falls in the recording. The first that does finds the tasks described. */
@@ -219,99 +164,101 @@ static void write_switch(struct encoder *encoder, const struct ring *ring, const
         perf_writer_switch(encoder->writer, &origin, misc);
 }
 
-static void switch_in(struct encoder *encoder, struct ring *ring, const struct step *step)
+/* Linux starts the trace, and only then records the switch. */
+static void switch_in(struct encoder *encoder, struct feed *feed, const struct step *step)
 {
-    ring->is_traced = is_recorded(encoder, step);
-    if (!ring->is_traced)
+    enum {
+        TRACE_LEAD = 200
+    }; /* nanoseconds */
+    feed->is_traced = is_recorded(encoder, step);
+    if (!feed->is_traced)
         return;
-    struct perf_origin origin = origin_of(step, ring->event.id);
-    if (!ring->has_started)
-        perf_writer_itrace_start(encoder->writer, &origin);
-    ring->has_started = true;
+    struct ring *ring = feed->ring;
+    struct perf_origin origin = origin_of(step, 0);
+    origin.time = GREATER(step->time - TRACE_LEAD, LESSER(ring->left.time + 1, step->time));
+    rings_arrive(&encoder->rings, ring, origin);
+    if (!ring->is_enabled && !feed->outage)
+        rings_start(&encoder->rings, ring, origin);
     write_switch(encoder, ring, step, 0);
 }
 
-static void switch_out(struct encoder *encoder, struct ring *ring, const struct step *step)
+/* A thread that exits has lost its events before its last switch. */
+static void switch_out(struct encoder *encoder, struct feed *feed, const struct step *step)
 {
-    if (ring->outage == OUTAGE_OVERFLOW) {
+    struct ring *ring = feed->ring;
+    if (feed->outage == OUTAGE_OVERFLOW)
         encoder->model->overflow(ring->unit, ring->time, 0);
-        plan_outage(encoder, ring);
-    }
-    write_switch(encoder, ring, step,
-                 PERF_RECORD_MISC_SWITCH_OUT |
-                     (step->kind == STEP_PREEMPT ? PERF_RECORD_MISC_SWITCH_OUT_PREEMPT : 0));
-    if (ring->is_enabled)
-        disable(encoder, ring, step, 0);
-    ring->is_traced = false;
+    if (feed->outage == OUTAGE_OVERFLOW || feed->outage == OUTAGE_COLLISION)
+        plan_outage(encoder, feed);
+    if (step->kind != STEP_LEAVE_TO_EXIT)
+        write_switch(encoder, ring, step,
+                     PERF_RECORD_MISC_SWITCH_OUT |
+                         (step->kind == STEP_PREEMPT ? PERF_RECORD_MISC_SWITCH_OUT_PREEMPT : 0));
+    rings_leave(&encoder->rings, ring, origin_of(step, 0), step->kind != STEP_LEAVE_TO_EXIT);
+    feed->is_traced = false;
 }
 
 static void visit(void *context, const struct step *step)
 {
     struct encoder *encoder = context;
-    struct ring *ring = ring_of(encoder, step);
+    struct thread_state *thread = &encoder->threads[step->thread - encoder->journal->threads.items];
+    struct feed *feed =
+        &encoder->feeds[encoder->variant.layout == LAYOUT_THREAD ? thread->ring : step->cpu];
     if (step->kind == STEP_BRANCH) {
-        if (ring->is_traced)
-            trace_branch(encoder, ring, step);
+        struct interrupt interrupt = interrupts_in_block(&thread->interrupts, step->block);
+        if (feed->is_traced)
+            trace_branch(encoder, feed, interrupt, step);
     } else if (step->kind == STEP_NOTE || step->kind == STEP_EXIT) {
-        struct perf_origin origin = origin_of(step, sideband_id(&ring->event));
+        struct perf_origin origin = origin_of(step, sideband_id(&feed->ring->event));
         tasks_follow(encoder->tasks, step, is_recorded(encoder, step) ? &origin : NULL);
     } else if (step->kind == STEP_SWITCH_IN) {
-        switch_in(encoder, ring, step);
-    } else if (!ring->is_traced) {
+        switch_in(encoder, feed, step);
+    } else if (!feed->is_traced) {
         return;
-    } else if (step->kind == STEP_SLEEP || step->kind == STEP_PREEMPT) {
-        switch_out(encoder, ring, step);
+    } else if (step->kind >= STEP_SLEEP && step->kind <= STEP_LEAVE_TO_EXIT) {
+        switch_out(encoder, feed, step);
     } else {
-        trace_kernel_edge(encoder, ring, step);
+        trace_kernel_edge(encoder, feed, step);
     }
 }
 
-static void add_ring(struct encoder *encoder, int32_t cpu, int32_t tid)
-{
-    enum {
-        FIRST_ID = 100
-    };
-    size_t index = encoder->rings.count;
-    struct ring ring = {.event = {FIRST_ID + 2 * index, (int32_t)index, cpu, tid},
-                        .must_sync = true,
-                        .until_clock = 1};
-    plan_outage(encoder, &ring);
-    vector_push(&encoder->rings, ring);
-}
-
-/* A thread keeps its ring through an exec. */
-static void add_thread_rings(struct encoder *encoder)
+/* With LAYOUT_THREAD, a thread keeps its ring through an exec. */
+static void add_threads(struct encoder *encoder)
 {
     const struct journal *journal = encoder->journal;
     struct map by_tid = {0};
-    encoder->thread_rings = xcalloc(journal->threads.count, sizeof *encoder->thread_rings);
+    encoder->threads = xcalloc(journal->threads.count, sizeof *encoder->threads);
     for (size_t i = 0; i < journal->threads.count; i++) {
         const struct note_start *start = journal->threads.items[i].start;
-        if (!start)
+        encoder->threads[i].interrupts = interrupts_of_thread(i, encoder->variant.interrupts);
+        if (!start || encoder->variant.layout != LAYOUT_THREAD)
             continue;
         if (!map_get(&by_tid, (uint32_t)start->tid, 0)) {
-            add_ring(encoder, -1, start->tid);
-            map_set(&by_tid, (uint32_t)start->tid, 0, encoder->rings.count);
+            rings_add(&encoder->rings, -1, start->tid);
+            map_set(&by_tid, (uint32_t)start->tid, 0, encoder->rings.all.count);
         }
-        encoder->thread_rings[i] = (uint32_t)map_get(&by_tid, (uint32_t)start->tid, 0) - 1;
+        encoder->threads[i].ring = (uint32_t)map_get(&by_tid, (uint32_t)start->tid, 0) - 1;
     }
     map_free(&by_tid);
 }
 
 static void open_rings(struct encoder *encoder, uint32_t cpus)
 {
-    if (encoder->variant.layout == LAYOUT_THREAD)
-        add_thread_rings(encoder);
-    else
-        for (uint32_t cpu = 0; cpu < cpus; cpu++)
-            add_ring(encoder, (int32_t)cpu, encoder->journal->threads.items[1].start->pid);
-    struct perf_event_id *ids = xcalloc(encoder->rings.count, sizeof *ids);
-    VECTOR_EACH (ring, &encoder->rings) {
-        ids[ring->event.index] = ring->event;
-        ring->unit = encoder->model->create(&encoder->variant, &ring->bytes,
-                                            random_below(&encoder->random, UINT64_MAX));
+    struct rings *rings = &encoder->rings;
+    *rings = (struct rings){
+        .model = encoder->model, .variant = &encoder->variant, .writer = encoder->writer};
+    add_threads(encoder);
+    for (uint32_t cpu = 0; encoder->variant.layout == LAYOUT_CPU && cpu < cpus; cpu++)
+        rings_add(rings, (int32_t)cpu, encoder->journal->threads.items[1].start->pid);
+    rings_open(rings);
+    struct perf_event_id *ids = xcalloc(rings->all.count, sizeof *ids);
+    encoder->feeds = xcalloc(rings->all.count, sizeof *encoder->feeds);
+    for (size_t i = 0; i < rings->all.count; i++) {
+        ids[i] = rings->all.items[i].event;
+        encoder->feeds[i] = (struct feed){.ring = &rings->all.items[i], .until_clock = 1};
+        plan_outage(encoder, &encoder->feeds[i]);
     }
-    struct preamble preamble = {encoder->model, &encoder->variant, cpus, ids, encoder->rings.count};
+    struct preamble preamble = {encoder->model, &encoder->variant, cpus, ids, rings->all.count};
     preamble_write(&preamble, encoder->writer);
     free(ids);
 }
@@ -354,7 +301,7 @@ struct encode_result encode_run(const struct journal *journal, const struct vari
         .tasks = tasks_new(journal, files, writer),
         .start_time = time_of_percent(journal, variant->start),
         .stop_time = LESSER(stop_time, journal->end_time),
-        .random = variant->seed,
+        .random = ~variant->seed,
     };
     if (variant->return_compression == COMPRESSION_UNLESS_GO)
         encoder.variant.return_compression = !run_files_have_go(files);
@@ -371,14 +318,9 @@ struct encode_result encode_run(const struct journal *journal, const struct vari
     uint64_t last_time = 0;
     VECTOR_EACH (thread, &journal->threads)
         last_time = GREATER(last_time, thread->end_time);
-    finish_round(&encoder, last_time);
-    VECTOR_EACH (ring, &encoder.rings) {
-        free(ring->unit);
-        buffer_free(&ring->bytes);
-    }
-    vector_free(&encoder.rings);
-    vector_free(&encoder.waiting);
-    free(encoder.thread_rings);
+    rings_close(&encoder.rings, last_time);
+    free(encoder.feeds);
+    free(encoder.threads);
     tasks_free(encoder.tasks);
-    return (struct encode_result){encoder.trace_bytes, unexplained};
+    return (struct encode_result){encoder.rings.trace_bytes, unexplained};
 }

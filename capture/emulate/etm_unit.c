@@ -1,4 +1,4 @@
-/* An ETMv4 that traces EL0 with context IDs, behind a formatter. Packets are as in Arm IHI 0064,
+/* An ETMv4 that traces EL0 into a sink. Packets are as in Arm IHI 0064,
  * and frames as in IHI 0029. */
 #include "capture/emulate/unit.h"
 
@@ -11,6 +11,7 @@ enum {
     ATOMS_PER_PACKET = 24,
     ATOMS_PER_TIMESTAMP = 8,
     ADDRESS_HISTORY = 3,
+    FUNNEL_TURN = 100, /* bytes that a unit sends to a shared sink at a time */
 };
 
 enum packet {
@@ -147,7 +148,11 @@ static void put_address_with_context(struct unit *unit, uint64_t address)
         HAS_CONTEXT_ID = 0x80
     };
     put_long_address(unit, ADDRESS_WITH_CONTEXT, address, 8);
-    put(unit, AARCH64 | NON_SECURE | HAS_CONTEXT_ID | (uint64_t)(uint32_t)unit->tid << 8, 5);
+    uint32_t id = unit->variant.context_ids == IDS_KEPT ? (uint32_t)unit->tid : 0;
+    if (unit->variant.context_ids == IDS_WITHHELD)
+        put(unit, AARCH64 | NON_SECURE, 1);
+    else
+        put(unit, AARCH64 | NON_SECURE | HAS_CONTEXT_ID | (uint64_t)id << 8, 5);
     remember_address(unit, address);
 }
 
@@ -189,6 +194,50 @@ static void put_sync(struct unit *unit)
     unit->sync_at = unit->packets.size + unit->variant.sync_period;
 }
 
+/* An even byte of a frame is an ID if its low bit is set. The last byte holds the low bits of even
+ * data bytes; for an ID, that bit delays it by a byte. ID 0 pads the end. */
+static void put_frame(struct unit *unit, struct cursor *packets, bool names_source)
+{
+    enum {
+        FRAME_SIZE = 16,
+        LAST = FRAME_SIZE - 1,
+        NULL_ID = 0x01
+    };
+    uint8_t frame[FRAME_SIZE] = {0};
+    for (unsigned at = 0; at < LAST; at += 2) {
+        unsigned flag = 0;
+        if (at == 0 && names_source) {
+            frame[at] = (uint8_t)(unit->trace_id << 1 | 1);
+        } else if (!packets->left || (packets->left == 1 && at + 1 < LAST)) {
+            frame[at] = NULL_ID;
+            flag = (unsigned)packets->left;
+        } else {
+            uint8_t byte = cursor_u8(packets);
+            frame[at] = byte & 0xfe;
+            flag = byte & 1;
+        }
+        frame[LAST] |= (uint8_t)(flag << at / 2);
+        if (at + 1 < LAST && packets->left)
+            frame[at + 1] = cursor_u8(packets);
+    }
+    buffer_append(unit->out, frame, sizeof frame);
+}
+
+static void send_packets(struct unit *unit)
+{
+    enum {
+        FRAMES_PER_ID = 8
+    };
+    struct cursor packets = cursor_of(unit->packets.bytes, unit->packets.size);
+    if (unit->variant.sink == SINK_TRBE)
+        buffer_append(unit->out, packets.at, packets.left);
+    else
+        for (size_t frames = 0; packets.left; frames++)
+            put_frame(unit, &packets, frames % FRAMES_PER_ID == 0);
+    unit->sync_at -= LESSER(unit->sync_at, unit->packets.size);
+    unit->packets.size = 0;
+}
+
 static void branch(struct unit *unit, uint64_t time, const struct block *block, uint64_t next)
 {
     bool is_indirect = block->kind >= END_INDIRECT_JUMP, is_due = time >= unit->stamp_time;
@@ -206,6 +255,8 @@ static void branch(struct unit *unit, uint64_t time, const struct block *block, 
     }
     if (is_due)
         put_timestamp(unit, time);
+    if (unit->variant.sink == SINK_SHARED && unit->packets.size >= FUNNEL_TURN)
+        send_packets(unit);
 }
 
 static void enter(struct unit *unit, uint64_t time, uint64_t address)
@@ -246,54 +297,25 @@ static void overflow(struct unit *unit, uint64_t time, uint64_t address)
 }
 
 /* An ETM always syncs when it is enabled. */
-static void enable(struct unit *unit, uint64_t time, uint32_t cpu, int32_t tid, bool must_sync)
+static void enable(struct unit *unit, uint64_t time, uint32_t cpu, bool must_sync)
 {
     (void)time, (void)must_sync;
     unit->trace_id = trace_id_of(cpu);
-    unit->tid = tid;
     put_sync(unit);
 }
 
-/* An even byte of a frame is an ID if its low bit is set. The last byte holds the low bits of even
- * data bytes; for an ID, that bit delays it by a byte. ID 0 pads the end. */
-static void put_frame(struct unit *unit, struct cursor *packets, bool names_source)
+static void set_thread(struct unit *unit, int32_t tid)
 {
-    enum {
-        FRAME_SIZE = 16,
-        LAST = FRAME_SIZE - 1,
-        NULL_ID = 0x01
-    };
-    uint8_t frame[FRAME_SIZE] = {0};
-    for (unsigned at = 0; at < LAST; at += 2) {
-        unsigned flag = 0;
-        if (at == 0 && names_source) {
-            frame[at] = (uint8_t)(unit->trace_id << 1 | 1);
-        } else if (!packets->left || (packets->left == 1 && at + 1 < LAST)) {
-            frame[at] = NULL_ID;
-            flag = (unsigned)packets->left;
-        } else {
-            uint8_t byte = cursor_u8(packets);
-            frame[at] = byte & 0xfe;
-            flag = byte & 1;
-        }
-        frame[LAST] |= (uint8_t)(flag << at / 2);
-        if (at + 1 < LAST && packets->left)
-            frame[at + 1] = cursor_u8(packets);
-    }
-    buffer_append(unit->out, frame, sizeof frame);
+    unit->tid = tid;
 }
 
 static void disable(struct unit *unit)
 {
-    enum {
-        FRAMES_PER_ID = 8
-    };
     flush_atoms(unit);
-    struct cursor packets = cursor_of(unit->packets.bytes, unit->packets.size);
-    for (size_t frames = 0; packets.left; frames++)
-        put_frame(unit, &packets, frames % FRAMES_PER_ID == 0);
+    send_packets(unit);
     /* perf drops what its decoder still holds when a fragment's last frame is consumed. */
-    put_frame(unit, &packets, false);
+    if (unit->variant.sink != SINK_TRBE)
+        put_frame(unit, &(struct cursor){0}, false);
     buffer_free(&unit->packets);
 }
 
@@ -337,7 +359,7 @@ static void describe(struct perf_writer *writer, const struct variant *variant, 
             0x20001088, /* TRCIDR2: 64-bit addresses, 32-bit context IDs */
             0,          /* TRCIDR8: no speculation */
             0xcc,       /* TRCAUTHSTATUS */
-            VIRTUAL_COUNTER,
+            variant->has_virtual_counter ? VIRTUAL_COUNTER : UINT64_MAX,
         };
         vector_push(&words, 0x4040404040404040); /* ETMv4 */
         vector_push(&words, cpu);
@@ -359,6 +381,7 @@ const struct unit_model etm_model = {
     .describe = describe,
     .create = create,
     .enable = enable,
+    .set_thread = set_thread,
     .disable = disable,
     .branch = branch,
     .enter = enter,

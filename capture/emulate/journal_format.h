@@ -131,6 +131,7 @@ struct JOURNAL_PACKED note_define {
     uint8_t last_size;
     uint8_t is_trampoline; /* QEMU's own code for leaving a signal handler, which is in no file */
     uint8_t last[16];      /* the last instruction */
+    uint64_t starts;       /* a bit for each of the first 64 bytes that starts an instruction */
 };
 
 enum syscall_role {

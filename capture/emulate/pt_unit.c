@@ -292,9 +292,9 @@ static void overflow(struct unit *unit, uint64_t time, uint64_t address)
         put_ip(unit, FUP, address);
 }
 
-static void enable(struct unit *unit, uint64_t time, uint32_t cpu, int32_t tid, bool must_sync)
+static void enable(struct unit *unit, uint64_t time, uint32_t cpu, bool must_sync)
 {
-    (void)cpu, (void)tid;
+    (void)cpu;
     /* Cycles are not counted while tracing is off. */
     unit->cycle_time = time - 1;
     unit->return_count = 0;
@@ -304,6 +304,12 @@ static void enable(struct unit *unit, uint64_t time, uint32_t cpu, int32_t tid, 
         put_full_time(unit, time);
         put_core_ratio(unit);
     }
+}
+
+/* The trace shows nothing of it. */
+static void set_thread(struct unit *unit, int32_t tid)
+{
+    (void)unit, (void)tid;
 }
 
 static void disable(struct unit *unit)
@@ -377,6 +383,7 @@ const struct unit_model pt_model = {
     .describe = describe,
     .create = create,
     .enable = enable,
+    .set_thread = set_thread,
     .disable = disable,
     .branch = branch,
     .enter = enter,

@@ -107,15 +107,23 @@ static inline void emit(const struct player *player, const struct thread *thread
         player->options->visit(player->options->context, &step);
 }
 
-/* Mostly the thread's last CPU, as Linux would choose. */
+/* Mostly the thread's last CPU, or one that another thread has just left, as Linux would choose. */
 static uint32_t choose_cpu(struct player *player, const struct thread *thread, uint64_t time)
 {
     enum {
-        MIGRATION_ODDS = 4
+        MIGRATION_ODDS = 4,
+        HAND_OVER_ODDS = 2,
     };
     size_t count = player->cpu_free_at.count, first = thread->cpu;
     if (random_below(&player->random, MIGRATION_ODDS) == 0)
         first = random_below(&player->random, count);
+    if (random_below(&player->random, HAND_OVER_ODDS) == 0)
+        for (size_t i = 0; i < count; i++) {
+            uint64_t free_at = player->cpu_free_at.items[i];
+            if (free_at <= time && time - free_at < REPLAY_SWAP_WINDOW - CPU_REST &&
+                i != thread->cpu)
+                first = i;
+        }
     for (size_t i = 0; i < count; i++)
         if (player->cpu_free_at.items[(first + i) % count] <= time)
             return (uint32_t)((first + i) % count);
@@ -142,7 +150,9 @@ static void switch_in(struct player *player, struct thread *thread, uint64_t tim
 static void switch_out(struct player *player, struct thread *thread, enum step_kind kind)
 {
     emit(player, thread, kind, thread->time + 1, 0);
-    player->cpu_free_at.items[thread->cpu] = thread->time + CPU_REST;
+    /* The kernel tells of an exit before the CPU runs another thread. */
+    player->cpu_free_at.items[thread->cpu] =
+        (kind == STEP_LEAVE_TO_EXIT ? thread->next.time : thread->time) + CPU_REST;
     thread->has_cpu = false;
 }
 
@@ -230,7 +240,9 @@ static void yield_if_due(struct player *player, struct thread *thread)
     if (!thread->has_cpu || is_about_go(next->kind))
         return;
     if (!thread->block) {
-        if (next->kind != NOTE_BLOCK || wait >= SHORT_SYSCALL)
+        if (next->kind == ENTRY_END && thread->log->has_exited && !thread->log->is_replaced)
+            switch_out(player, thread, STEP_LEAVE_TO_EXIT);
+        else if (next->kind != NOTE_BLOCK || wait >= SHORT_SYSCALL)
             switch_out(player, thread, STEP_SLEEP);
     } else if (next->kind == ENTRY_END) {
         /* It was killed, and nothing says how much of its last block ran. */

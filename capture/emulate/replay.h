@@ -6,9 +6,11 @@
 
 #include "capture/emulate/journal.h"
 
+/* In nanoseconds. */
 enum {
-    REPLAY_SLACK = 100000
-}; /* nanoseconds */
+    REPLAY_SLACK = 100000,
+    REPLAY_SWAP_WINDOW = 50000, /* a CPU that is vacant no longer than this was never idle */
+};
 
 enum step_kind {
     STEP_BRANCH,    /* `block` ran to its end, and `address` is next */
@@ -17,9 +19,10 @@ enum step_kind {
     STEP_INTERRUPT, /* the kernel is entered before the instruction at `address` */
     STEP_FAULT,     /* the same, because that instruction failed */
     STEP_SWITCH_IN,
-    STEP_SLEEP,   /* a switch out */
-    STEP_PREEMPT, /* a switch out of a thread that could have run on */
-    STEP_NOTE,    /* any that the steps above do not stand for */
+    STEP_SLEEP,         /* a switch out */
+    STEP_PREEMPT,       /* a switch out of a thread that could have run on */
+    STEP_LEAVE_TO_EXIT, /* the last switch out of a thread that ends by itself */
+    STEP_NOTE,          /* any that the steps above do not stand for */
     STEP_EXIT,
 };
 

@@ -20,7 +20,7 @@ enum truth_kind {
     TRUTH_CALL,
     TRUTH_RETURN,
     TRUTH_SYSCALL,   /* `to` is where the kernel would return to */
-    TRUTH_INTERRUPT, /* a signal or a preemption came before `from`, which is also `to` */
+    TRUTH_INTERRUPT, /* a signal, an interrupt or a fault came before `from`, which is also `to` */
 };
 
 /* A resume is followed by `depth` addresses: where it lands, then return addresses outwards. */

@@ -2,6 +2,7 @@
 
 #include "base/memory.h"
 #include "capture/emulate/go_probes.h"
+#include "capture/emulate/interrupts.h"
 #include "capture/emulate/replay.h"
 #include "capture/emulate/truth_format.h"
 #include "image/go/go_image.h"
@@ -15,6 +16,7 @@ struct truth_writer {
     struct map programs; /* the number of a process's first log -> its image */
     struct map links;    /* a goroutine and where a signal last found it -> its link then */
     VECTOR(uint64_t) stack;
+    VECTOR(struct interrupts) interrupts; /* by the number of the log */
 };
 
 static void write_record(struct truth_writer *writer, const struct step *step, enum truth_kind kind,
@@ -95,6 +97,10 @@ static void write_branch(struct truth_writer *writer, const struct step *step)
         [END_INDIRECT_CALL] = TRUTH_CALL, [END_RETURN] = TRUTH_RETURN,
     };
     const struct block *block = step->block;
+    struct interrupt interrupt = interrupts_in_block(
+        &writer->interrupts.items[step->thread - writer->journal->threads.items], block);
+    if (interrupt.address)
+        write_record(writer, step, TRUTH_INTERRUPT, interrupt.address, interrupt.address);
     enum truth_kind kind = kinds[block->kind];
     if (kind == TRUTH_TAKEN && step->address == block->end)
         kind = TRUTH_NOT_TAKEN;
@@ -115,11 +121,16 @@ static void visit(void *context, const struct step *step)
         write_record(writer, step, TRUTH_INTERRUPT, step->address, step->address);
 }
 
-void truth_write(const struct journal *journal, struct run_files *files, bool with_branches,
-                 struct output *output)
+void truth_write(const struct journal *journal, struct run_files *files,
+                 const struct variants *variants, struct output *output)
 {
-    struct truth_writer writer = {
-        .journal = journal, .files = files, .with_branches = with_branches, .output = output};
+    struct truth_writer writer = {.journal = journal,
+                                  .files = files,
+                                  .with_branches = variants->truth_has_branches,
+                                  .output = output};
+    for (size_t i = 0; i < journal->threads.count; i++)
+        vector_push(&writer.interrupts,
+                    interrupts_of_thread(i, variants->outputs.items->interrupts));
     buffer_text(&writer.bytes, TRUTH_MAGIC);
     replay(journal, &(struct replay_options){.cpus = 1, .visit = visit, .context = &writer});
     output_drain(output, &writer.bytes);
@@ -127,4 +138,5 @@ void truth_write(const struct journal *journal, struct run_files *files, bool wi
     map_free(&writer.programs);
     map_free(&writer.links);
     vector_free(&writer.stack);
+    vector_free(&writer.interrupts);
 }

@@ -5,8 +5,10 @@
 #include "base/output.h"
 #include "capture/emulate/files.h"
 #include "capture/emulate/journal.h"
+#include "capture/emulate/variants.h"
 
-void truth_write(const struct journal *journal, struct run_files *files, bool with_branches,
-                 struct output *output);
+/* Its interrupts are those of the first output. */
+void truth_write(const struct journal *journal, struct run_files *files,
+                 const struct variants *variants, struct output *output);
 
 #endif

@@ -30,10 +30,12 @@ struct unit_model {
     void (*describe)(struct perf_writer *writer, const struct variant *variant, uint32_t cpus,
                      const struct time_conversion *conversion);
 
-    /* The unit appends to `out`, from which the caller may take bytes while it is disabled. */
+    /* The unit appends to `out`, from which the caller may take bytes between calls. */
     struct unit *(*create)(const struct variant *variant, struct buffer *out, uint64_t seed);
-    /* Starts tracing, in the kernel. After lost data, `must_sync` is true. */
-    void (*enable)(struct unit *unit, uint64_t time, uint32_t cpu, int32_t tid, bool must_sync);
+    /* Starts tracing, in the kernel. */
+    void (*enable)(struct unit *unit, uint64_t time, uint32_t cpu, bool must_sync);
+    /* The kernel has switched to this thread. */
+    void (*set_thread)(struct unit *unit, int32_t tid);
     /* Stops wherever flow is, and leaves whole packets in `out`. */
     void (*disable)(struct unit *unit);
     void (*branch)(struct unit *unit, uint64_t time, const struct block *block, uint64_t next);

@@ -4,6 +4,7 @@
 #include "base/text.h"
 
 static const struct variant defaults = {
+    .layout = LAYOUT_BY_TIMING,
     .cpus = 4,
     .seed = 1,
     .timing = TIMING_CYC,
@@ -13,6 +14,10 @@ static const struct variant defaults = {
     .sync_period = 16 * 1024,
     .chunk_size = 256 * 1024,
     .stop = 100,
+    .interrupts = 10000,
+    .swaps = true,
+    .sink_size = 1024 * 1024,
+    .has_virtual_counter = true,
 };
 
 struct setting {
@@ -43,6 +48,13 @@ static const struct setting settings[] = {
     {"stop", FIELD(stop), NULL, 1, 100},
     {"overflow", FIELD(overflow), NULL, 0, UINT32_MAX},
     {"lose", FIELD(lose), NULL, 0, UINT32_MAX},
+    {"interrupts", FIELD(interrupts), NULL, 0, UINT32_MAX},
+    {"swaps", FIELD(swaps), "0|1", 0, 0},
+    {"sink", FIELD(sink), "own|shared|trbe", 0, 0},
+    {"sink-size", FIELD(sink_size), NULL, 1024, 1 << 30},
+    {"collide", FIELD(collide), NULL, 0, UINT32_MAX},
+    {"ids", FIELD(context_ids), "kept|withheld|zero", 0, 0},
+    {"virtual-counter", FIELD(has_virtual_counter), "0|1", 0, 0},
 };
 
 static bool parse_choice(const char *choices, const char *text, uint64_t *value)
@@ -127,8 +139,13 @@ static bool check(struct variants *variants, struct error *error)
         if (output->start >= output->stop)
             return error_set(error, "--emulate: start must be less than stop");
         /* Only time says which thread had a CPU. */
-        if (output->timing == TIMING_NONE)
-            output->layout = LAYOUT_THREAD;
+        if (output->layout == LAYOUT_BY_TIMING)
+            output->layout = output->timing == TIMING_NONE ? LAYOUT_THREAD : LAYOUT_CPU;
+        if (output->collide && output->sink != SINK_TRBE)
+            return error_set(error, "--emulate: collide needs sink=trbe");
+        if (output->sink == SINK_SHARED && (output->layout != LAYOUT_CPU || output->lose))
+            return error_set(error, "--emulate: sink=shared needs layout=cpu, and loses trace by "
+                                    "sink-size, not by lose");
     }
     return true;
 }

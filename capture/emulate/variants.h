@@ -9,7 +9,8 @@
 
 enum layout {
     LAYOUT_CPU,
-    LAYOUT_THREAD
+    LAYOUT_THREAD,
+    LAYOUT_BY_TIMING /* until the settings are checked */
 };
 enum timing {
     TIMING_NONE,
@@ -28,6 +29,17 @@ enum address_form {
     ADDRESS_RANDOM
 };
 
+enum sink {
+    SINK_OWN,
+    SINK_SHARED,
+    SINK_TRBE
+};
+enum context_ids {
+    IDS_KEPT,
+    IDS_WITHHELD,
+    IDS_ZERO
+};
+
 /* One output. Every setting is a number; where it is a choice, one of the enums above. */
 struct variant {
     const char *path;
@@ -37,8 +49,10 @@ struct variant {
     uint64_t return_compression, deferred_tips, long_tnt, padding, address_form;
     uint64_t sync_period; /* bytes */
     uint64_t chunk_size, cut_packets;
-    uint64_t start, stop;    /* percent of the run's blocks */
-    uint64_t overflow, lose; /* mean blocks between two; 0 for never */
+    uint64_t start, stop;                         /* percent of the run's blocks */
+    uint64_t overflow, lose, collide, interrupts; /* mean blocks between two; 0 for never */
+    uint64_t swaps;
+    uint64_t sink, sink_size, context_ids, has_virtual_counter;
 };
 
 struct variants {

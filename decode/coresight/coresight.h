@@ -43,6 +43,9 @@ bool coresight_add_record(struct recording *recording, const struct coresight_re
 bool coresight_open_perf(struct recording *recording, const struct input_options *options,
                          struct warnings *warnings, struct error *error);
 
+/* The perf time at which the kernel collected a buffer, or 0 if it is not known. */
+uint64_t coresight_collection_time(const struct recording *recording, uint32_t buffer);
+
 /* Takes NULL. */
 void coresight_close(struct coresight *coresight);
 

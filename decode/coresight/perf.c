@@ -1,6 +1,7 @@
 /* The cs_etm side of a perf.data. */
 #include "base/map.h"
 #include "base/memory.h"
+#include "base/sorted.h"
 #include "decode/coresight/coresight.h"
 #include "decode/coresight/trace.h"
 #include "decode/perfdata/perfdata.h"
@@ -173,19 +174,13 @@ static struct trace_buffer buffer_of(const struct coresight *trace, const struct
     };
 }
 
-/* The first chunk that ends after `offset`. */
+/* The chunk that holds `offset`, or else the first after it. The padding of a chunk can overlap the
+ * next, so the later of two is taken. */
 static size_t chunk_reaching(const struct trace_stream *stream, uint64_t offset)
 {
-    size_t low = 0, high = stream->chunks.count;
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        const struct trace_chunk *chunk = &stream->chunks.items[middle];
-        if (chunk->aux_offset + chunk->size <= offset)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
+    size_t count = COUNT_UP_TO(&stream->chunks, aux_offset, offset);
+    const struct trace_chunk *last = count ? &stream->chunks.items[count - 1] : NULL;
+    return count - (last && offset - last->aux_offset < last->size);
 }
 
 struct stream_state {
@@ -293,6 +288,11 @@ static uint64_t add_buffers(const struct recording *recording)
     map_free(&streams);
     free(states);
     return missing;
+}
+
+uint64_t coresight_collection_time(const struct recording *recording, uint32_t buffer)
+{
+    return recording->coresight->buffers.items[buffer].time;
 }
 
 bool coresight_open_perf(struct recording *recording, const struct input_options *options,

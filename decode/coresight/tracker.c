@@ -48,15 +48,13 @@ void tracker_begin(struct tracker *tracker, const struct piece *piece, uint64_t 
         .isa = tracker->recording->machine == MACHINE_ARM ? ISA_THUMB : ISA_A64,
         .pid = buffer->pid,
         .tid = buffer->tid,
-        /* Without perf's clock in the trace, the mappings at its collection are the best guess. */
-        .code_time = trace->conversion.mult ? time
-                     : buffer->time         ? buffer->time
-                                            : UINT64_MAX - 1,
+        .code_time = recording_code_time(tracker->recording, piece->buffer + 1, time),
     };
     tracker->attribution.cpu = tracker->unit->core;
     tracker->attribution.is_dated = false;
     tracker->occupants.piece = NULL;
     walker_begin(&tracker->walker, &tracker->pacer.held, 0);
+    tracker->walker.fragment = piece->buffer + 1;
     pacer_begin(&tracker->pacer, out, time, piece->next_time > time ? piece->next_time : UINT64_MAX,
                 skip);
     choose_code(tracker);

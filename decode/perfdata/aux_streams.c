@@ -166,64 +166,14 @@ void aux_streams_join_pt(struct aux_streams *streams, bool is_snapshot)
     map_free(&ends);
 }
 
-static int compare_switches(const void *left, const void *right)
+void aux_streams_find_processes(struct aux_streams *streams)
 {
-    const struct cpu_switch *a = left, *b = right;
-    return a->time != b->time ? COMPARE(a->time, b->time) : COMPARE(a->order, b->order);
-}
-
-static int32_t pid_of(const struct recording *recording, int32_t tid)
-{
-    return tid < 0 ? -1 : recording_thread_pid(recording, tid);
-}
-
-struct occupancy {
-    bool is_known, is_vacant;
-    int32_t tid;
-};
-
-/* Several records can tell of one switch, and only the first counts. A thread that comes back to a
- * vacant CPU is a switch all the same, since it may have run elsewhere. */
-static void apply_switch(const struct recording *recording, struct trace_stream *stream,
-                         struct occupancy *now, const struct cpu_switch *change)
-{
-    if (!now->is_known) {
-        stream->tid = change->previous_tid > 0 ? change->previous_tid : change->tid;
-        *now = (struct occupancy){true, true, stream->tid};
-    }
-    if (change->kind == SWITCH_VACATE) {
-        now->is_vacant |= change->tid == now->tid;
-    } else if (now->is_vacant || change->tid != now->tid) {
-        vector_push(
-            &stream->switches,
-            (struct thread_switch){change->time, pid_of(recording, change->tid), change->tid});
-        *now = (struct occupancy){true, false, change->tid};
-    }
-}
-
-void aux_streams_assign_threads(struct aux_streams *streams)
-{
-    struct recording *recording = streams->recording;
-    struct map by_cpu = {0};
-    for (size_t i = 0; i < recording->streams.count; i++)
-        if (recording->streams.items[i].cpu >= 0)
-            map_set(&by_cpu, (uint32_t)recording->streams.items[i].cpu, 0, i + 1);
-    struct occupancy *states = xcalloc(recording->streams.count + 1, sizeof *states);
-    vector_sort(&streams->switches, compare_switches);
-    VECTOR_EACH (change, &streams->switches) {
-        uint64_t number = map_get(&by_cpu, (uint32_t)change->cpu, 0);
-        if (number)
-            apply_switch(recording, &recording->streams.items[number - 1], &states[number], change);
-    }
-    VECTOR_EACH (stream, &recording->streams)
-        stream->pid = pid_of(recording, stream->tid);
-    free(states);
-    map_free(&by_cpu);
+    VECTOR_EACH (stream, &streams->recording->streams)
+        stream->pid = stream->tid < 0 ? -1 : recording_thread_pid(streams->recording, stream->tid);
 }
 
 void aux_streams_free(struct aux_streams *streams)
 {
     map_free(&streams->by_ring);
     vector_free(&streams->holes);
-    vector_free(&streams->switches);
 }

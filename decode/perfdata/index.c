@@ -32,17 +32,12 @@ static void add_cpu_event(struct indexer *indexer, const struct perf_sample *sam
         schedule_add(indexer->recording->schedule, event);
 }
 
-static void add_switch(struct indexer *indexer, const struct perf_sample *sample,
-                       enum switch_kind kind, int32_t tid, int32_t previous_tid)
+static void add_switch_in(struct indexer *indexer, const struct perf_sample *sample, int32_t tid,
+                          int32_t previous_tid)
 {
-    add_cpu_event(indexer, sample,
-                  (struct cpu_event){.kind = kind == SWITCH_IN ? CPU_SWITCH_IN : CPU_SWITCH_OUT,
-                                     .tid = tid,
-                                     .previous_tid = previous_tid});
-    struct aux_streams *streams = &indexer->streams;
-    if (sample->cpu >= 0 && sample->time && perfdata_count(indexer->perfdata, PERF_USER_AUXTRACE))
-        vector_push(&streams->switches, (struct cpu_switch){sample->time, streams->switches.count,
-                                                            sample->cpu, tid, previous_tid, kind});
+    add_cpu_event(
+        indexer, sample,
+        (struct cpu_event){.kind = CPU_SWITCH_IN, .tid = tid, .previous_tid = previous_tid});
 }
 
 static void read_switch(struct indexer *indexer, const struct perf_record *record,
@@ -50,15 +45,18 @@ static void read_switch(struct indexer *indexer, const struct perf_record *recor
 {
     bool is_out = record->misc & PERF_RECORD_MISC_SWITCH_OUT;
     if (record->type == PERF_RECORD_SWITCH) {
-        add_switch(indexer, sample, is_out ? SWITCH_VACATE : SWITCH_IN, sample->tid, -1);
+        add_cpu_event(indexer, sample,
+                      (struct cpu_event){.kind = is_out ? CPU_SWITCH_OUT : CPU_SWITCH_IN,
+                                         .tid = sample->tid,
+                                         .previous_tid = -1});
         return;
     }
     struct cursor body = record->body;
     int32_t other_pid = (int32_t)cursor_u32(&body);
     int32_t other_tid = (int32_t)cursor_u32(&body);
     processes_note_thread(indexer->recording->processes, other_pid, other_tid, NULL);
-    add_switch(indexer, sample, SWITCH_IN, is_out ? other_tid : sample->tid,
-               is_out ? sample->tid : other_tid);
+    add_switch_in(indexer, sample, is_out ? other_tid : sample->tid,
+                  is_out ? sample->tid : other_tid);
 }
 
 static void read_trace_start(struct indexer *indexer, struct cursor body,
@@ -67,7 +65,7 @@ static void read_trace_start(struct indexer *indexer, struct cursor body,
     int32_t pid = (int32_t)cursor_u32(&body);
     int32_t tid = (int32_t)cursor_u32(&body);
     processes_note_thread(indexer->recording->processes, pid, tid, NULL);
-    add_switch(indexer, sample, SWITCH_IN, tid, -1);
+    add_switch_in(indexer, sample, tid, -1);
 }
 
 static void read_sample(struct indexer *indexer, const struct perf_sample *sample)
@@ -80,7 +78,7 @@ static void read_sample(struct indexer *indexer, const struct perf_sample *sampl
         return;
     struct tracepoint_hit hit = tracepoints_decode(perfdata->tracepoints, sample);
     if (hit.kind == TRACEPOINT_SWITCH)
-        add_switch(indexer, sample, SWITCH_IN, hit.other_tid, sample->tid);
+        add_switch_in(indexer, sample, hit.other_tid, sample->tid);
 }
 
 static void read_aux(struct indexer *indexer, struct cursor body, const struct perf_sample *sample)
@@ -265,23 +263,6 @@ static void read_pt_settings(struct indexer *indexer)
         recording->machine = MACHINE_X86_64;
 }
 
-/* With no common clock, each CPU's trace goes to the first thread that ran there. */
-static void forget_switches(struct recording *recording, struct warnings *warnings)
-{
-    VECTOR_EACH (stream, &recording->streams) {
-        VECTOR_EACH (change, &stream->switches)
-            if (change->tid != stream->tid) {
-                warnings_add(warnings, "record with tsc=1, or with --per-thread",
-                             "%s has no time in its trace, so threads that shared a CPU are mixed",
-                             recording->name);
-                break;
-            }
-        vector_free(&stream->switches);
-    }
-    if (recording->clock != TRACE_CLOCK_NS)
-        recording->is_monotonic = recording->has_wall_clock = recording->has_kernel_events = false;
-}
-
 static void warn_of_count(const struct indexer *indexer, struct warnings *warnings, uint64_t count,
                           const char *what, const char *hint)
 {
@@ -314,8 +295,9 @@ static bool choose_source(struct indexer *indexer, const struct input_options *o
         return coresight_open_perf(recording, options, warnings, error);
     if (recording->source == SOURCE_PT) {
         aux_streams_join_pt(&indexer->streams, indexer->pt_info[PERF_PT_SNAPSHOT_MODE]);
-        if (indexer->tasks.ignores_time)
-            forget_switches(recording, warnings);
+        if (recording->clock != TRACE_CLOCK_NS)
+            recording->is_monotonic = recording->has_wall_clock = recording->has_kernel_events =
+                false;
         if (!recording->streams.count)
             warnings_add(warnings, "a snapshot holds trace only once it has been triggered",
                          "%s was set up for Intel PT, but holds no trace", recording->name);
@@ -352,7 +334,7 @@ bool perfdata_index(struct recording *recording, struct code_files *code,
                                  recording->coresight || recording->source == SOURCE_PT);
         task_records_apply(&indexer.tasks, recording, code);
         schedule_seal(recording->schedule, recording, indexer.tasks.ignores_time);
-        aux_streams_assign_threads(&indexer.streams);
+        aux_streams_find_processes(&indexer.streams);
         good = choose_source(&indexer, options, warnings, error);
         recording->shares_kernel_clock = recording->clock == TRACE_CLOCK_NS &&
                                          !indexer.tasks.ignores_time &&

@@ -34,13 +34,11 @@ static bool may_swap(const struct follower *follower, const struct time_slice *s
            slice[1].start <= follower->time_limit;
 }
 
-/* With no time in the trace, the last mappings are the best guess. */
 static void choose_code(struct follower *follower)
 {
     const struct time_slice *slice = follower->slice;
-    bool is_timed = follower->recording->clock == TRACE_CLOCK_NS;
-    follower->next_look = blocks_use_process(follower->walker.blocks, follower->thread.pid,
-                                             is_timed ? follower->walker.time : UINT64_MAX - 1);
+    uint64_t time = recording_code_time(follower->recording, 0, follower->walker.time);
+    follower->next_look = blocks_use_process(follower->walker.blocks, follower->thread.pid, time);
     follower->next_change = follower->next_look;
     if (!slice)
         return;

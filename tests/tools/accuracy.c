@@ -131,6 +131,38 @@ static void take_events(struct timeline_sink *sink, const struct timeline_event 
     }
 }
 
+/* Whether a true time is well after one of the recording's. If their clocks differ, the recording
+ * must have begun with the run. */
+static bool is_after(const struct judge *judge, uint64_t true_time, uint64_t time)
+{
+    return !judge->timeline->recording->shares_kernel_clock || true_time > time + COARSEST_TIME;
+}
+
+static void pair(struct resume *found, const struct resume *resume)
+{
+    found->truth = resume->truth;
+    found->wake = resume->wake;
+    found->true_previous = resume->true_previous;
+}
+
+/* Where trace is lost, a resume is paired with the last one that began on its thread by then. That
+ * needs exact times. */
+static void pair_by_time(struct judge *judge, struct score *paired)
+{
+    VECTOR_EACH (thread, &judge->threads) {
+        size_t begun = 0;
+        VECTOR_EACH (index, &thread->found) {
+            struct resume *found = &judge->found.items[*index];
+            while (begun < thread->resumes.count && thread->resumes.items[begun]->truth->time <= found->found.time)
+                begun++;
+            if (begun)
+                pair(found, thread->resumes.items[begun - 1]);
+        }
+        paired->right += LESSER(thread->found.count, thread->resumes.count);
+        paired->all += GREATER(thread->found.count, thread->resumes.count);
+    }
+}
+
 /* A recording may start late, so each thread's two lists are paired from their ends. What the truth
  * has after the thread's trace began and we lack counts as wrong. */
 static void pair_up(struct judge *judge, struct score *paired)
@@ -140,14 +172,9 @@ static void pair_up(struct judge *judge, struct score *paired)
         for (size_t i = thread->resumes.count; i-- > 0;) {
             struct resume *resume = thread->resumes.items[i];
             if (ours) {
-                struct resume *found = &judge->found.items[thread->found.items[--ours]];
-                found->truth = resume->truth;
-                found->wake = resume->wake;
-                found->true_previous = resume->true_previous;
+                pair(&judge->found.items[thread->found.items[--ours]], resume);
                 count(paired, true);
-            } else if (resume->truth->time >
-                       (thread->first_call ? thread->first_call : judge->timeline->start) +
-                           COARSEST_TIME) {
+            } else if (is_after(judge, resume->truth->time, thread->first_call ? thread->first_call : judge->timeline->start)) {
                 count(paired, false);
             }
         }
@@ -231,11 +258,12 @@ static void explain(const struct judge *judge, const struct resume *resume, cons
 
 struct scores {
     struct score paired, stacks, frames, ids, wakers, links, certain_links, labelled_certain;
+    struct score exact_ids; /* those that are labelled exact */
 };
 
 static void judge_waker(struct judge *judge, const struct resume *resume, struct scores *scores)
 {
-    if (!resume->wake || resume->wake->time < judge->timeline->start + COARSEST_TIME)
+    if (!resume->wake || !is_after(judge, resume->wake->time, judge->timeline->start))
         return;
     const struct track *waker = &judge->timeline->tracks.items[resume->found_wake.other];
     bool is_right = resume->found_wake.track && waker->id == resume->wake->from;
@@ -262,6 +290,8 @@ static void judge_all(struct judge *judge, struct scores *scores)
             bool is_right =
                 judge->timeline->tracks.items[resume->found.track].id == resume->truth->to;
             count(&scores->ids, is_right);
+            if (resume->found.certainty == CERTAINTY_EXACT)
+                count(&scores->exact_ids, is_right);
             if (!is_right && scores->ids.right * 2 > scores->ids.all) /* unmarked, most are wrong */
                 explain(judge, resume, "id");
         }
@@ -282,10 +312,10 @@ static void judge_all(struct judge *judge, struct scores *scores)
     map_free(&previous);
 }
 
-static void print_scores(const struct scores *scores, uint64_t repairs)
+static void print_scores(const struct scores *scores, const struct totals *totals)
 {
     static const char *const names[] = {"paired", "stacks", "frames",        "ids",
-                                        "wakers", "links",  "certain_links", "labelled_certain"};
+                                        "wakers", "links",  "certain_links", "labelled_certain", "exact_ids"};
     struct score list[COUNT_OF(names)];
     memcpy(list, scores, sizeof list);
     struct buffer out = {0};
@@ -297,7 +327,8 @@ static void print_scores(const struct scores *scores, uint64_t repairs)
         json_number(&json, NULL, list[i].all);
         json_end_array(&json);
     }
-    json_number(&json, "repairs", repairs);
+    json_number(&json, "repairs", totals->repairs);
+    json_number(&json, "lost", totals->gaps[GAP_LOST]);
     json_end_object(&json);
     fputs(buffer_string(&out), stdout);
     buffer_free(&out);
@@ -341,9 +372,12 @@ int main(int argc, char **argv)
     if (succeeded) {
         struct scores scores = {0};
         read_truth(&judge, &truth);
-        pair_up(&judge, &scores.paired);
+        if (totals.gaps[GAP_LOST])
+            pair_by_time(&judge, &scores.paired);
+        else
+            pair_up(&judge, &scores.paired);
         judge_all(&judge, &scores);
-        print_scores(&scores, totals.repairs);
+        print_scores(&scores, &totals);
     } else {
         fprintf(stderr, "%s\n", error.message);
     }

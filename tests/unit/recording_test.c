@@ -1,5 +1,6 @@
 #include "base/memory.h"
 #include "decode/pt/packet.h"
+#include "decode/schedule.h"
 #include "tests/support/made_up.h"
 #include "tests/support/unit.h"
 
@@ -116,6 +117,16 @@ static void snapshots_of_a_ring_that_has_not_wrapped_are_joined(void **state)
     made_up_free(&file);
 }
 
+static void expect_slices(const struct recording *recording, int32_t cpu, const char *wanted)
+{
+    struct time_slices slices = schedule_of_cpu(recording->schedule, cpu);
+    struct buffer text = {0};
+    for (const struct time_slice *slice = slices.first; slice != slices.end; slice++)
+        buffer_printf(&text, "%d/%d from %d to %d; ", slice->pid, slice->tid, (int)slice->start, (int)slice->end);
+    assert_string_equal(buffer_string(&text), wanted);
+    buffer_free(&text);
+}
+
 static void switches_are_sorted_and_told_once(void **state)
 {
     (void)state;
@@ -131,11 +142,9 @@ static void switches_are_sorted_and_told_once(void **state)
     const int32_t next[] = {9, 9};
     perf_writer_record(file.writer, AT(60, 2, 7, 8), PERF_RECORD_SWITCH_CPU_WIDE,
                        PERF_RECORD_MISC_SWITCH_OUT, next, sizeof next);
-    const struct trace_stream *stream = made_up_open(&file)->streams.items;
-    const struct thread_switch wanted[] = {{10, 7, 7}, {30, 7, 7}, {50, 7, 8}, {60, 9, 9}};
-    assert_int_equal(stream->tid, 7);
-    assert_int_equal(stream->switches.count, COUNT_OF(wanted));
-    assert_memory_equal(stream->switches.items, wanted, sizeof wanted);
+    const struct recording *recording = made_up_open(&file);
+    expect_slices(recording, 2, "7/7 from 10 to 20; 7/7 from 30 to 50; 7/8 from 50 to 60; 9/9 from 60 to -1; ");
+    assert_int_equal(schedule_count_switches(recording->schedule, 2), 4);
     made_up_free(&file);
 }
 
@@ -181,11 +190,9 @@ static void switches_come_from_the_tracepoint_where_there_are_no_records(void **
     hit_sched_switch(&file, 30, 2, 8, 7);
     hit_sched_switch(&file, 20, 2, 7, 8);
     hit_sched_switch(&file, 25, 3, 9, 7);
-    const struct trace_stream *stream = made_up_open(&file)->streams.items;
-    const struct thread_switch wanted[] = {{20, 7, 8}, {30, 7, 7}};
-    assert_int_equal(stream->tid, 7);
-    assert_int_equal(stream->switches.count, COUNT_OF(wanted));
-    assert_memory_equal(stream->switches.items, wanted, sizeof wanted);
+    const struct recording *recording = made_up_open(&file);
+    expect_slices(recording, 2, "7/7 from 0 to 20; 7/8 from 20 to 30; 7/7 from 30 to -1; ");
+    assert_int_equal(schedule_count_switches(recording->schedule, 2), 2);
     made_up_free(&file);
 }
 

@@ -139,13 +139,25 @@ static bool is_trampoline(uint64_t address, uint64_t size)
            !maps_has_file(address);
 }
 
-static void log_definition(const struct block *block, uint64_t last, size_t last_size)
+static uint64_t instruction_starts(struct qemu_block *translation, uint64_t address)
+{
+    uint64_t starts = 0;
+    for (size_t i = 0; i < qemu_plugin_tb_n_insns(translation); i++) {
+        uint64_t offset = qemu_plugin_insn_vaddr(qemu_plugin_tb_get_insn(translation, i)) - address;
+        starts |= offset < 64 ? UINT64_C(1) << offset : 0;
+    }
+    return starts;
+}
+
+static void log_definition(const struct block *block, uint64_t last, size_t last_size,
+                           uint64_t starts)
 {
     struct note_define *note = log_reserve(sizeof *note);
     if (!note)
         return;
     note->address = block->address;
     note->number = block->number;
+    note->starts = starts;
     note->size = (uint16_t)(last + last_size - block->address);
     note->last_size = (uint8_t)(last_size < sizeof note->last ? last_size : sizeof note->last);
     note->is_trampoline = is_trampoline(block->address, note->size);
@@ -169,7 +181,8 @@ static void block_translated(uint64_t id, struct qemu_block *translation)
     block->address = qemu_plugin_insn_vaddr(first);
     block->number = ++journal->block_count;
     block->probe = go_truth_probe(block->address, qemu_plugin_insn_vaddr(last));
-    log_definition(block, qemu_plugin_insn_vaddr(last), qemu_plugin_insn_size(last));
+    log_definition(block, qemu_plugin_insn_vaddr(last), qemu_plugin_insn_size(last),
+                   instruction_starts(translation, block->address));
     qemu_plugin_register_vcpu_tb_exec_cb(translation, block_began, QEMU_CALLBACK_READS_REGISTERS,
                                          block);
 }
