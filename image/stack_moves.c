@@ -46,12 +46,13 @@ static enum stack_use x86_use(const uint8_t *bytes)
     unsigned mode = modrm >> 6, reg = (modrm >> 3 & 7) | (rex & 4) << 1;
     unsigned other = (mode != 3 && (modrm & 7) == X86_RSP ? bytes[3] : modrm) & 7;
     other = !mode && other == X86_RBP ? X86_RIP : other | (rex & 1) << 3;
+    if (opcode == MOV_STORE && reg == X86_RSP)
+        return mode == 3 && other == X86_RBP ? USE_NONE : USE_SAVE;
     if (opcode == MOV_STORE)
-        return reg == X86_RSP                  ? USE_SAVE
-               : mode == 3 && other == X86_RSP ? x86_load_from(reg)
-                                               : USE_NONE;
+        return mode == 3 && other == X86_RSP ? x86_load_from(reg) : USE_NONE;
     if (reg != X86_RSP)
-        return other == X86_RSP && (opcode == LEA || mode == 3) ? USE_SAVE : USE_NONE;
+        return other == X86_RSP && reg != X86_RBP && (opcode == LEA || mode == 3) ? USE_SAVE
+                                                                                  : USE_NONE;
     if (opcode == LEA)
         return other == X86_RSP ? USE_NONE : USE_RESTORE;
     return mode != 3 && other == X86_RBX ? USE_LOAD : x86_load_from(other);

@@ -5,7 +5,7 @@
 enum {
     MAX_LEVELS = 8,
     RESTORED_FLAGS = FRAME_EXCEPTION | FRAME_HANDLER | FRAME_PINNED | FRAME_RESTORER |
-                     FRAME_CALLED_BACK | FRAME_SET_JUMP,
+                     FRAME_CALLED_BACK | FRAME_LANDED | FRAME_JUMP_POINTS,
 };
 
 static uint64_t bit_of(uint32_t function)

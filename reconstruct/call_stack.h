@@ -21,8 +21,13 @@ enum frame_flag {
     FRAME_CALLED_BACK = 64, /* entered from outside the traced range */
     FRAME_HAS_WAITED = 128, /* for a model: it has asked for a lock */
     FRAME_RESUMED = 256,    /* flow is back in it, and no call led there */
-    FRAME_SET_JUMP = 512,   /* it has called setjmp */
+    FRAME_LANDED = 512,     /* a jump has landed in it since it last called setjmp */
     FRAME_RETPOLINE = 1024, /* its next return is a jump */
+    FRAME_JUMPED = 1 << 15, /* it left its stack without saving it, as longjmp does */
+    /* A bit for each place in its function at which it has called setjmp. */
+    FRAME_JUMP_POINT_COUNT = 6,
+    FRAME_FIRST_JUMP_POINT = 1 << 25,
+    FRAME_JUMP_POINTS = ((1 << FRAME_JUMP_POINT_COUNT) - 1) * FRAME_FIRST_JUMP_POINT,
     /* The rest belong to call_stack.c. */
     FRAME_REPEATED = 1 << 16,  /* its function is further down the same list */
     FRAME_RECURSIVE = 1 << 17, /* or is in the other list */
@@ -134,7 +139,7 @@ static inline size_t call_stack_search_floor(const struct call_stack *stack)
     return count > CALL_STACK_MAX_SEARCH ? count - CALL_STACK_MAX_SEARCH : 0;
 }
 
-/* `flags` are enum frame_flag, up to FRAME_RETPOLINE. */
+/* `flags` are enum frame_flag, but none that belongs to call_stack.c. */
 void call_stack_push(struct ledger *ledger, struct call_stack *stack, uint32_t function,
                      uint64_t resume, unsigned flags);
 void call_stack_pop(struct ledger *ledger, struct call_stack *stack);

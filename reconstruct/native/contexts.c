@@ -4,12 +4,23 @@
 
 enum {
     MAX_FRAMES = 1 << 19,
-    MAX_CANDIDATES = 1024,
+    MAX_SHAPES = 1024, /* that one search meets */
+};
+
+struct queue {
+    struct list contexts; /* oldest first; first, so that a context finds its queue */
+    struct link in_group;
+    uint64_t key, shape;
 };
 
 static struct context *member_at(struct link *link)
 {
-    return LIST_OWNER(link, struct context, in_group);
+    return LIST_OWNER(link, struct context, in_queue);
+}
+
+static struct queue *queue_at(struct link *link)
+{
+    return LIST_OWNER(link, struct queue, in_group);
 }
 
 static void remove_oldest(struct contexts *contexts)
@@ -18,38 +29,82 @@ static void remove_oldest(struct contexts *contexts)
     contexts_remove(contexts, LIST_OWNER(contexts->all.first, struct context, in_all));
 }
 
-void contexts_add(struct contexts *contexts, const struct call_stack *stack, uint64_t time,
-                  uint64_t key, uint64_t subkey)
+static uint64_t shape_of(const struct frame_list *frames)
 {
-    while (contexts->frame_count > MAX_FRAMES)
-        remove_oldest(contexts);
+    uint64_t shape = 0;
+    VECTOR_EACH (frame, frames) {
+        uint64_t state = (uint64_t)frame->function << 32 | (frame->flags & FRAME_JUMP_POINTS);
+        shape = ((shape ^ frame->resume) * 0x9e3779b97f4a7c15u ^ state) * 0x9e3779b97f4a7c15u;
+        shape ^= shape >> 32;
+    }
+    return shape;
+}
+
+static struct queue *queue_for(struct contexts *contexts, uint64_t key, uint64_t shape)
+{
+    struct list *group = map_get_pointer(&contexts->groups, key, 0);
+    if (!group) {
+        group = xcalloc(1, sizeof *group);
+        map_set_pointer(&contexts->groups, key, 0, group);
+    }
+    struct queue *queue = map_get_pointer(&contexts->queues, key, shape);
+    if (!queue) {
+        queue = xmalloc(sizeof *queue);
+        *queue = (struct queue){.key = key, .shape = shape};
+        map_set_pointer(&contexts->queues, key, shape, queue);
+    }
+    list_prepend(group, &queue->in_group);
+    return queue;
+}
+
+struct context *contexts_add(struct contexts *contexts, const struct call_stack *stack,
+                             uint64_t time, uint64_t key)
+{
     struct context *context = xmalloc(sizeof *context);
     *context = (struct context){.stack = call_stack_save(stack, call_stack_base(stack)),
                                 .time = time,
-                                .key = key,
-                                .subkey = subkey};
-    struct list *group = map_get_pointer(&contexts->groups, key, subkey);
-    if (!group) {
-        group = xcalloc(1, sizeof *group);
-        map_set_pointer(&contexts->groups, key, subkey, group);
-    }
-    list_append(group, &context->in_group);
+                                .serial = ++contexts->serial};
+    struct list *queue = &queue_for(contexts, key, shape_of(&context->stack.frames))->contexts;
+    list_append(queue, &context->in_queue);
     list_append(&contexts->all, &context->in_all);
     contexts->frame_count += context->stack.frames.capacity;
+    /* Coroutines that have ended pile up in one shape, and must not push out the others. */
+    if (contexts->frame_count > MAX_FRAMES && queue->count > 1)
+        contexts_remove(contexts, member_at(queue->first));
+    while (contexts->frame_count > MAX_FRAMES && contexts->all.count > 1)
+        remove_oldest(contexts);
+    return context;
+}
+
+static void remove_queue(struct contexts *contexts, struct queue *queue)
+{
+    struct list *group = queue->in_group.list;
+    list_remove(&queue->in_group);
+    if (!group->count) {
+        map_set(&contexts->groups, queue->key, 0, 0);
+        free(group);
+    }
+    map_set(&contexts->queues, queue->key, queue->shape, 0);
+    free(queue);
+}
+
+struct saved_frames contexts_take(struct contexts *contexts, struct context *context)
+{
+    struct queue *queue = (struct queue *)context->in_queue.list;
+    list_remove(&context->in_queue);
+    list_remove(&context->in_all);
+    if (!queue->contexts.count)
+        remove_queue(contexts, queue);
+    contexts->frame_count -= context->stack.frames.capacity;
+    struct saved_frames stack = context->stack;
+    free(context);
+    return stack;
 }
 
 void contexts_remove(struct contexts *contexts, struct context *context)
 {
-    struct list *group = context->in_group.list;
-    list_remove(&context->in_group);
-    list_remove(&context->in_all);
-    if (!group->count) {
-        map_set(&contexts->groups, context->key, context->subkey, 0);
-        free(group);
-    }
-    contexts->frame_count -= context->stack.frames.capacity;
-    saved_frames_free(&context->stack);
-    free(context);
+    struct saved_frames stack = contexts_take(contexts, context);
+    saved_frames_free(&stack);
 }
 
 void contexts_free(struct contexts *contexts)
@@ -57,29 +112,48 @@ void contexts_free(struct contexts *contexts)
     while (contexts->all.count)
         remove_oldest(contexts);
     map_free(&contexts->groups);
+    map_free(&contexts->queues);
 }
 
-struct context *contexts_find_resumed(const struct contexts *contexts, uint64_t key,
-                                      uint64_t subkey, struct coming_returns *returns)
+static struct link *first_queue(const struct contexts *contexts, uint64_t key)
 {
-    const struct list *group = map_get_pointer(&contexts->groups, key, subkey);
-    if (!group || group->count == 1)
-        return group ? member_at(group->first) : NULL;
-    struct link *link = group->first;
-    for (size_t tried = 0; link && tried < MAX_CANDIDATES; link = link->next, tried++) {
-        const struct frame_list *frames = &member_at(link)->stack.frames;
-        if (coming_returns_fit(returns, frames->items, frames->count - 1))
-            return member_at(link);
-    }
-    return member_at(group->first);
+    const struct list *group = map_get_pointer(&contexts->groups, key, 0);
+    return group ? group->first : NULL;
 }
 
-struct context *contexts_find_last(const struct contexts *contexts, uint64_t key, uint64_t subkey,
+void contexts_search(const struct contexts *contexts, struct context_search *search,
+                     struct coming_returns *returns)
+{
+    search->found = NULL;
+    search->depth = search->shapes = search->fitting = 0;
+    struct link *link = first_queue(contexts, search->key);
+    for (size_t met = 0; link && met < MAX_SHAPES; link = link->next, met++) {
+        struct context *context = member_at(queue_at(link)->contexts.first);
+        size_t depth = search->depth_in(search, &context->stack.frames);
+        search->shapes += depth && context->serial != search->own;
+        if (!depth || !coming_returns_fit(returns, context->stack.frames.items, depth))
+            continue;
+        search->fitting += context->serial != search->own;
+        if (!search->found || context->serial < search->found->serial) {
+            search->found = context;
+            search->depth = depth;
+        }
+    }
+}
+
+struct context *contexts_find_last(const struct contexts *contexts, uint64_t key, uint32_t function,
                                    uint64_t time)
 {
-    const struct list *group = map_get_pointer(&contexts->groups, key, subkey);
-    struct link *link = group ? group->last : NULL;
-    while (link && member_at(link)->time > time)
-        link = link->previous;
-    return member_at(link);
+    struct context *last = NULL;
+    struct link *queue = first_queue(contexts, key);
+    for (size_t met = 0; queue && met < MAX_SHAPES; queue = queue->next, met++) {
+        struct link *link = queue_at(queue)->contexts.last;
+        while (link && member_at(link)->time > time)
+            link = link->previous;
+        struct context *context = member_at(link);
+        if (context && frame_list_last(&context->stack.frames)->function == function &&
+            (!last || context->serial > last->serial))
+            last = context;
+    }
+    return last;
 }

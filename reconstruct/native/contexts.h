@@ -1,5 +1,5 @@
-/* Stacks that are put aside, to go on later: by swapcontext in the same process, or by fork in a
- * new one. They are bounded, and the oldest give way. Zeroed memory is empty. */
+/* Stacks that are put aside, to go on later: by a switch in the same process, or by fork in a new
+ * one. They are bounded, and the oldest give way. Zeroed memory is empty. */
 #ifndef RECONSTRUCT_NATIVE_CONTEXTS_H
 #define RECONSTRUCT_NATIVE_CONTEXTS_H
 
@@ -7,30 +7,45 @@
 #include "reconstruct/native/returns.h"
 
 struct context {
-    struct saved_frames stack; /* its last frame is the call that saved it */
+    struct saved_frames stack; /* its last frame is the call that left it */
     uint64_t time;
-    uint64_t key, subkey;
-    struct link in_all, in_group;
+    uint64_t serial; /* its place among all contexts */
+    struct link in_all, in_queue;
 };
 
+/* Contexts with the same frames share a queue, so that a search meets each shape once. */
 struct contexts {
     struct list all;   /* oldest first */
-    struct map groups; /* to lists, oldest first */
+    struct map groups; /* to lists of queues, the last that was added to first */
+    struct map queues; /* by key and shape */
     size_t frame_count;
+    uint64_t serial;
 };
 
-/* Saves the top level of `stack`, which is not empty, in the group with these keys. */
-void contexts_add(struct contexts *contexts, const struct call_stack *stack, uint64_t time,
-                  uint64_t key, uint64_t subkey);
+/* Saves the top level of `stack`, which is not empty, in the group with this key. */
+struct context *contexts_add(struct contexts *contexts, const struct call_stack *stack,
+                             uint64_t time, uint64_t key);
+/* Removes a context. The caller frees its frames. */
+struct saved_frames contexts_take(struct contexts *contexts, struct context *context);
 void contexts_remove(struct contexts *contexts, struct context *context);
 void contexts_free(struct contexts *contexts);
 
-/* The group's oldest context that fits what the thread does next, or else its oldest. NULL if it is
- * empty. */
-struct context *contexts_find_resumed(const struct contexts *contexts, uint64_t key,
-                                      uint64_t subkey, struct coming_returns *returns);
-/* The group's last context that was saved by `time`, or NULL. */
-struct context *contexts_find_last(const struct contexts *contexts, uint64_t key, uint64_t subkey,
+struct context_search {
+    uint64_t key;
+    /* How many of the frames stay open if flow resumes in them; 0 if it cannot. */
+    size_t (*depth_in)(const struct context_search *search, const struct frame_list *frames);
+    uint64_t own; /* 0, or the serial of the stack just left: it is taken if no other fits */
+
+    /* The results. */
+    struct context *found; /* the oldest that fits what the thread does next, or NULL */
+    size_t depth;
+    size_t shapes, fitting; /* that flow could resume in, and that fit too; without `own` */
+};
+
+void contexts_search(const struct contexts *contexts, struct context_search *search,
+                     struct coming_returns *returns);
+/* The group's last context that was saved by `time` in a call of `function`, or NULL. */
+struct context *contexts_find_last(const struct contexts *contexts, uint64_t key, uint32_t function,
                                    uint64_t time);
 
 #endif

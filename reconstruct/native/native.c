@@ -1,31 +1,34 @@
 #include "reconstruct/native/native.h"
 
 #include "base/memory.h"
-#include "image/landing_pads.h"
-#include "reconstruct/native/contexts.h"
+#include "reconstruct/native/coroutines.h"
+#include "reconstruct/native/jumps.h"
 #include "reconstruct/native/retpoline.h"
 #include "reconstruct/unwind.h"
 
 enum {
-    MAX_CANDIDATES = 1024,
-    LONG_JUMP_DEPTH = 3, /* longjmp leaves the jump itself to a helper */
+    /* A stack that only may be a coroutine's is not worth a longer copy. */
+    MAX_DOUBTFUL_DEPTH = 1024,
 };
 
 struct native {
     struct ledger *ledger;
     struct native_roles roles;
     struct coming_returns returns;
-    struct contexts swapped; /* by process and return address */
-    struct contexts forked;  /* by thread and function */
-    struct map pads;         /* by image */
+    struct jumps jumps;
+    struct coroutines coroutines;
+    struct contexts forked; /* by thread */
+    struct map pads;        /* by image */
+    struct map swapping;    /* by thread: the serial of the stack that its swapcontext has saved */
 };
 
 struct native *native_new(struct ledger *ledger, struct threads *threads)
 {
     struct native *native = xcalloc(1, sizeof *native);
-    native->ledger = ledger;
-    native->roles.functions = ledger->timeline->functions;
-    coming_returns_init(&native->returns, ledger, threads, &native->roles);
+    native->ledger = native->roles.ledger = ledger;
+    coming_returns_init(&native->returns, threads, &native->roles);
+    jumps_init(&native->jumps, threads, &native->roles, &native->returns);
+    native->coroutines = (struct coroutines){.roles = &native->roles, .returns = &native->returns};
     return native;
 }
 
@@ -37,10 +40,12 @@ void native_free(struct native *native)
             landing_pads_free(map_get_pointer(&native->pads, entry->key, 0));
     }
     map_free(&native->pads);
-    contexts_free(&native->swapped);
+    map_free(&native->swapping);
+    contexts_free(&native->coroutines.waiting);
     contexts_free(&native->forked);
     coming_returns_release(&native->returns);
-    vector_free(&native->roles.by_function);
+    jumps_release(&native->jumps);
+    native_roles_release(&native->roles);
     free(native);
 }
 
@@ -71,10 +76,18 @@ static void land_below(struct ledger *ledger, struct call_stack *stack,
                                       .flags = event->flags & FLOW_TO_ENTRY});
 }
 
+/* Whether flow came to the stack at its lowest frame's entry, so that no caller is to be expected. */
+static bool is_new_stack(const struct call_stack *stack)
+{
+    return call_stack_top(stack) && !call_stack_base(stack) && !stack->has_lost &&
+           !(stack->frames.items[0].flags & FRAME_UNSEEN);
+}
+
 /* The exception tables say which call a catch or a cleanup serves, so recursion cannot mislead. */
-static bool land_on_pad(struct native *native, struct call_stack *stack,
+static bool land_on_pad(struct native *native, struct flow_thread *thread,
                         const struct flow_event *event)
 {
+    struct call_stack *stack = thread->stack;
     const struct mapped_code code = *ledger_code_at(native->ledger, event->to);
     const struct landing_pads *pads = code.image ? pads_of(native, code.image) : NULL;
     uint64_t pad = event->to - code.bias;
@@ -91,81 +104,127 @@ static bool land_on_pad(struct native *native, struct call_stack *stack,
             return true;
         }
     }
-    land_below(native->ledger, stack, event);
+    /* Boost.Context ends a coroutine by having a function on top of its stack throw. */
+    struct coroutine_search search = {
+        .resumption = RESUME_UNWINDING, .event = event, .pads = pads, .bias = code.bias};
+    if (is_new_stack(stack) && coroutines_find(&native->coroutines, thread, &search))
+        coroutines_resume(&native->coroutines, thread, &search, false);
+    else
+        land_below(native->ledger, stack, event);
     return true;
 }
 
-/* The depth of the call of `function` that a jump lands in, among frames with `flags`; or 0. */
-static size_t choose_call(struct native *native, const struct flow_thread *thread,
-                          uint32_t function, unsigned flags)
+/* Takes the stack that `search` found, or else one that is new or was never seen. */
+static void switch_stacks(struct native *native, struct flow_thread *thread,
+                          const struct coroutine_search *search, bool saves)
+{
+    coroutines_resume(&native->coroutines, thread, search, saves);
+    if (!call_stack_top(thread->stack))
+        land_below(native->ledger, thread->stack, search->event);
+}
+
+static bool land_in_call(struct native *native, struct flow_thread *thread,
+                         const struct flow_event *event, enum stack_move move)
+{
+    struct call_stack *stack = thread->stack;
+    size_t depth = jumps_choose_call(&native->jumps, thread, event, move);
+    if (!depth)
+        return false;
+    /* A coroutine that was started by a call on a new stack yields to frames that seem its own. */
+    if (move && stack->frames.count <= MAX_DOUBTFUL_DEPTH &&
+        jumps_is_yielding(&native->jumps, stack, depth))
+        coroutines_put_aside(&native->coroutines, thread);
+    call_stack_unwind(native->ledger, stack, depth);
+    stack->frames.items[depth - 1].flags |= FRAME_LANDED;
+    return true;
+}
+
+/* Returns false if the stack goes on as it was: the code only seemed to swap, or had no other. */
+static bool take_swap(struct native *native, struct flow_thread *thread,
+                      const struct flow_event *event)
+{
+    struct context *own = coroutines_put_aside(&native->coroutines, thread);
+    struct coroutine_search search = {
+        .contexts.own = own->serial,
+        .resumption = event->flags & FLOW_TO_ENTRY ? RESUME_ON_TOP : RESUME_SWAP,
+        .event = event};
+    if (coroutines_find(&native->coroutines, thread, &search) && search.contexts.found == own) {
+        contexts_remove(&native->coroutines.waiting, own);
+        return false;
+    }
+    /* A function that jumps down its stack may have had other reasons to read the stack pointer. */
+    const struct frame *top = call_stack_top(thread->stack);
+    if (!search.contexts.shapes && !(event->flags & FLOW_TO_ENTRY) && top->resume != event->to &&
+        top->function != event->to_function && land_in_call(native, thread, event, STACK_KEPT))
+        contexts_remove(&native->coroutines.waiting, own);
+    else
+        switch_stacks(native, thread, &search, false);
+    return true;
+}
+
+/* Lands on the thread's present stack, if that has a place for it. */
+static bool land_here(struct native *native, struct flow_thread *thread,
+                      const struct flow_event *event)
+{
+    size_t index;
+    if (land_in_call(native, thread, event, STACK_LOADED))
+        return true;
+    if (event->to_function || !unwind_find_resume(native->ledger, thread->stack, event->to, &index))
+        return false;
+    call_stack_unwind(native->ledger, thread->stack, index);
+    return true;
+}
+
+/* Flow gives up its stack pointer, for one further down or on another stack. `saved` is the serial
+ * of the old stack, if it has been put aside already. */
+static void take_long_jump(struct native *native, struct flow_thread *thread,
+                           const struct flow_event *event, uint64_t saved)
+{
+    struct call_stack *stack = thread->stack;
+    struct coroutines *coroutines = &native->coroutines;
+    unsigned point = jumps_point_at(&native->jumps, event->to);
+    struct coroutine_search search = {.contexts.own = saved,
+                                      .resumption = point ? RESUME_YIELD : RESUME_CALL,
+                                      .event = event,
+                                      .point = point};
+    call_stack_top(stack)->flags |= FRAME_JUMPED;
+    bool is_found = coroutines_find(coroutines, thread, &search);
+    bool is_switch = is_found || event->flags & FLOW_TO_ENTRY ||
+                     (!point && (saved || search.contexts.shapes));
+    if (!is_switch && land_here(native, thread, event))
+        return;
+    /* Unless the whole stack is known, the landing may be in a frame under those that are. */
+    bool is_elsewhere = is_new_stack(stack) || (point && !stack->has_lost) || jumps_is_yielding(&native->jumps, stack, 0);
+    if (!is_switch && is_elsewhere && !search.contexts.shapes) {
+        search.resumption = RESUME_ANY_CALL;
+        coroutines_find(coroutines, thread, &search);
+    }
+    if ((is_switch || is_elsewhere) && stack == &thread->own)
+        switch_stacks(native, thread, &search, !saved);
+    else
+        land_below(native->ledger, stack, event);
+}
+
+/* A return fits no call, and no instruction says why. Code that copies stacks, as greenlet's does,
+ * may have switched them some returns ago. */
+static bool notice_late_switch(struct native *native, struct flow_thread *thread,
+                               const struct flow_event *event)
 {
     const struct call_stack *stack = thread->stack;
-    const struct frame *frames = stack->frames.items;
-    size_t floor = GREATER(call_stack_search_floor(stack), flags ? 0 : call_stack_base(stack));
-    size_t innermost = 0, tried = 0;
-    for (size_t depth = stack->frames.count; depth > floor && tried < MAX_CANDIDATES; depth--) {
-        if (frames[depth - 1].function != function || (frames[depth - 1].flags & flags) != flags)
-            continue;
-        if (!tried++) {
-            innermost = depth;
-            continue;
-        }
-        if (tried == 2 && coming_returns_fit(&native->returns, frames, innermost))
-            break;
-        if (coming_returns_fit(&native->returns, frames, depth))
-            return depth;
-    }
-    return innermost;
-}
-
-/* Lands in a call of the target that has called setjmp or, failing that, in any. */
-static bool land_in_call(struct native *native, struct flow_thread *thread,
-                         const struct flow_event *event)
-{
-    if (!event->to_function)
+    const struct frame *top = call_stack_top(stack);
+    const struct image *image = functions_get(native->ledger->timeline->functions, top->function)->image;
+    if (!top->resume || top->flags & (FRAME_HANDLER | FRAME_CALLED_BACK) || stack->has_lost ||
+        stack->frames.count > MAX_DOUBTFUL_DEPTH || thread->id >= FLOW_CORE_THREAD ||
+        event->to >> 63 || !image || image_go(image))
         return false;
-    size_t depth = choose_call(native, thread, event->to_function, FRAME_SET_JUMP);
-    if (!depth)
-        depth = choose_call(native, thread, event->to_function, 0);
-    if (depth)
-        call_stack_unwind(native->ledger, thread->stack, depth);
-    return depth != 0;
-}
-
-static bool is_in_long_jump(struct native *native, const struct call_stack *stack)
-{
-    size_t count = stack->frames.count;
-    for (size_t i = count; i-- > call_stack_base(stack) && count - i <= LONG_JUMP_DEPTH;)
-        if (native_role_of(&native->roles, stack->frames.items[i].function) == NATIVE_LONG_JUMP)
-            return true;
-    return false;
-}
-
-/* Replaces the thread's stack with the first `depth` frames of `context`, which may be NULL. */
-static void take_stack(struct ledger *ledger, struct call_stack *stack,
-                       const struct context *context, size_t depth)
-{
-    call_stack_finish(ledger, stack);
-    call_stack_begin_level(ledger, stack);
-    stack->is_off = false;
-    if (context)
-        call_stack_restore(ledger, stack, &context->stack, 0, depth);
-}
-
-/* Flow leaves swapcontext or setcontext: for a saved stack, for a getcontext, or for a new one. */
-static void switch_context(struct native *native, struct flow_thread *thread,
-                           const struct flow_event *event)
-{
-    struct context *context =
-        contexts_find_resumed(&native->swapped, (uint32_t)thread->pid, event->to, &native->returns);
-    if (!context && !(event->flags & FLOW_TO_ENTRY) && land_in_call(native, thread, event))
-        return;
-    take_stack(native->ledger, thread->stack, context,
-               context ? context->stack.frames.count - 1 : 0);
-    if (context)
-        contexts_remove(&native->swapped, context);
-    if (!call_stack_top(thread->stack))
-        land_below(native->ledger, thread->stack, event);
+    struct coroutine_search search = {.resumption = RESUME_SAME_FRAME, .event = event};
+    if (!coroutines_find(&native->coroutines, thread, &search)) {
+        coroutines_put_aside(&native->coroutines, thread);
+        return false;
+    }
+    native->ledger->totals->repairs += search.contexts.fitting == 1;
+    switch_stacks(native, thread, &search, true);
+    return true;
 }
 
 /* Takes a return or an indirect jump, if it is one that leaves frames without returning. */
@@ -177,27 +236,39 @@ static bool leave(struct native *native, struct flow_thread *thread, const struc
         return false;
     enum native_role role = native_role_of(&native->roles, top->function);
     /* A goroutine's stack is not ours to put aside. */
-    if (role >= NATIVE_SWAP_CONTEXT && top->flags & FRAME_PINNED && stack == &thread->own) {
+    bool is_own = stack == &thread->own, is_entry = event->flags & FLOW_TO_ENTRY;
+    if (role >= NATIVE_SWAP_CONTEXT && top->flags & FRAME_PINNED && is_own) {
         /* On arm64, a saved context resumes inside swapcontext, whose return then says which. */
         bool is_early = native_role_of(&native->roles, event->to_function) == NATIVE_SWAP_CONTEXT;
-        if (!is_early)
-            switch_context(native, thread, event);
-        return !is_early;
+        if (is_early)
+            return false;
+        uint64_t saved = map_get(&native->swapping, thread->id, 0);
+        map_set(&native->swapping, thread->id, 0, 0);
+        take_long_jump(native, thread, event, saved);
+        return true;
     }
-    /* The instruction after a call of the unwinder can be a pad for an outer frame. */
-    if (event->flags & FLOW_TO_ENTRY || (top->resume == event->to && role != NATIVE_UNWINDER))
+    bool fits = top->resume == event->to;
+    enum stack_move move = native_stack_move(&native->roles, event);
+    if (move == STACK_SWAPPED && is_own)
+        return take_swap(native, thread, event);
+    if (event->kind == FLOW_BRANCH && !move)
         return false;
-    if (land_on_pad(native, stack, event))
+    /* The instruction after a call of the unwinder can be a pad for an outer frame. */
+    if ((is_entry && !(move && is_own)) || (fits && role != NATIVE_UNWINDER && event->kind != FLOW_BRANCH))
+        return false;
+    if (!is_entry && land_on_pad(native, thread, event))
         return true;
-    size_t index;
-    if (is_in_long_jump(native, stack)) {
-        if (!land_in_call(native, thread, event))
-            land_below(native->ledger, stack, event);
+    if (fits && event->kind != FLOW_BRANCH)
+        return false;
+    if (move || native_long_jump_frames(&native->roles, &stack->frames)) {
+        take_long_jump(native, thread, event, 0);
         return true;
     }
-    return event->kind == FLOW_JUMP &&
-           !unwind_find_resume(native->ledger, stack, event->to, &index) &&
-           land_in_call(native, thread, event);
+    if (event->kind == FLOW_RETURN)
+        return notice_late_switch(native, thread, event);
+    size_t index;
+    return !unwind_find_resume(native->ledger, stack, event->to, &index) &&
+           land_in_call(native, thread, event, STACK_KEPT);
 }
 
 /* The top frame has just been entered, and is pinned. */
@@ -206,13 +277,14 @@ static void notice_entry(struct native *native, struct flow_thread *thread)
     struct call_stack *stack = thread->stack;
     struct frame *top = call_stack_top(stack);
     enum native_role role = top ? native_role_of(&native->roles, top->function) : NATIVE_PLAIN;
-    uint64_t now = native->ledger->now;
-    if (role == NATIVE_SET_JUMP && stack->frames.count > call_stack_base(stack) + 1)
-        top[-1].flags |= FRAME_SET_JUMP;
-    else if (role == NATIVE_SWAP_CONTEXT && stack == &thread->own)
-        contexts_add(&native->swapped, stack, now, (uint32_t)thread->pid, top->resume);
-    else if (role == NATIVE_FORK)
-        contexts_add(&native->forked, stack, now, thread->id, top->function);
+    if (role == NATIVE_SET_JUMP) {
+        jumps_set_point(&native->jumps, stack);
+    } else if (role == NATIVE_SWAP_CONTEXT) {
+        const struct context *context = coroutines_put_aside(&native->coroutines, thread);
+        map_set(&native->swapping, thread->id, 0, context ? context->serial : 0);
+    } else if (role == NATIVE_FORK) {
+        contexts_add(&native->forked, stack, native->ledger->now, thread->id);
+    }
 }
 
 static bool call_retpoline(struct ledger *ledger, struct call_stack *stack,
@@ -257,11 +329,14 @@ static bool apply_unusual(struct native *native, struct flow_thread *thread,
         return leave_retpoline(native->ledger, stack, event) || leave(native, thread, event);
     case FLOW_JUMP:
         return event->flags & FLOW_INDIRECT && leave(native, thread, event);
+    case FLOW_BRANCH:
+        return event->flags & FLOW_INDIRECT && event->flags & FLOW_PINNED &&
+               leave(native, thread, event);
     case FLOW_ON:
         /* The unwinder's code is missing. */
         return stack->gap && stack->gap_cause == GAP_NO_CODE &&
                !unwind_find_resume(native->ledger, stack, event->to, &index) &&
-               land_on_pad(native, stack, event);
+               land_on_pad(native, thread, event);
     default:
         return false;
     }
@@ -272,7 +347,7 @@ void native_apply(struct native *native, struct flow_thread *thread, const struc
     struct call_stack *stack = thread->stack;
     const struct frame *top = event->kind == FLOW_RETURN ? call_stack_top(stack) : NULL;
     if (top && top->resume == event->to && !(top->flags & (FRAME_PINNED | FRAME_RETPOLINE)) &&
-        !stack->gap) {
+        !(event->flags & FLOW_PINNED) && !stack->gap) {
         call_stack_pop(native->ledger, stack);
         return;
     }
@@ -298,7 +373,7 @@ bool native_inherit(struct native *native, struct flow_thread *thread,
         contexts_find_last(&native->forked, parent, arrival->to_function, birth);
     if (!context)
         return false;
-    take_stack(native->ledger, thread->stack, context, context->stack.frames.count);
+    coroutines_take_stack(native->ledger, thread->stack, &context->stack, context->stack.frames.count);
     contexts_remove(&native->forked, context);
     return true;
 }

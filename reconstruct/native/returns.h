@@ -2,24 +2,20 @@
 #ifndef RECONSTRUCT_NATIVE_RETURNS_H
 #define RECONSTRUCT_NATIVE_RETURNS_H
 
-#include "reconstruct/native/roles.h"
-#include "reconstruct/threads.h"
+#include "reconstruct/native/preview.h"
 
 /* The returns from the frames that are open after a thread's present event, until flow next does
  * anything but call and return. They are gathered when first asked about. */
 struct coming_returns {
-    struct witness witness; /* first, so that `agrees` finds the rest */
-    struct ledger *ledger;
-    struct threads *threads;
-    struct native_roles *roles;
-    const struct flow_thread *thread; /* until they are gathered */
+    struct witness witness;           /* first, so that `agrees` finds the rest */
+    const struct flow_thread *thread; /* until the preview begins */
+    struct preview preview;
     VECTOR(uint64_t) targets;
-    VECTOR(uint64_t) open_calls;
-    bool is_in_retpoline;
+    bool has_more;
 };
 
-void coming_returns_init(struct coming_returns *returns, struct ledger *ledger,
-                         struct threads *threads, struct native_roles *roles);
+void coming_returns_init(struct coming_returns *returns, struct threads *threads,
+                         struct native_roles *roles);
 
 /* Turns to the present event of `thread`. */
 static inline void coming_returns_follow(struct coming_returns *returns,
@@ -28,6 +24,8 @@ static inline void coming_returns_follow(struct coming_returns *returns,
     returns->thread = thread;
 }
 
+/* Where the first goes; 0 if there is none. */
+uint64_t coming_returns_first(struct coming_returns *returns);
 /* Whether they could be those of a stack of `depth` frames. */
 bool coming_returns_fit(struct coming_returns *returns, const struct frame *frames, size_t depth);
 void coming_returns_release(struct coming_returns *returns);

@@ -3,6 +3,10 @@
 #include "base/memory.h"
 #include "base/text.h"
 
+enum {
+    LONG_JUMP_DEPTH = 3 /* longjmp leaves the jump itself to a helper */
+};
+
 /* Without the underscores that their aliases start with. */
 static const struct {
     const char *name;
@@ -70,9 +74,47 @@ enum native_role native_role_of(struct native_roles *roles, uint32_t function)
     vector_cover(&roles->by_function, function);
     uint8_t *role = &roles->by_function.items[function];
     if (!*role) {
-        const struct function *asked = functions_get(roles->functions, function);
+        const struct function *asked = functions_get(roles->ledger->timeline->functions, function);
         *role = asked->flags & FUNCTION_UNNAMED ? role_of_code(asked->image, asked->address)
                                                 : role_named(asked->name);
     }
     return *role;
+}
+
+size_t native_long_jump_frames(struct native_roles *roles, const struct frame_list *frames)
+{
+    for (size_t count = LESSER(frames->count, LONG_JUMP_DEPTH); count; count--)
+        if (native_role_of(roles, frames->items[frames->count - count].function) ==
+            NATIVE_LONG_JUMP)
+            return count;
+    return 0;
+}
+
+enum stack_move native_stack_move(struct native_roles *roles, const struct flow_event *event)
+{
+    bool is_jump = event->kind == FLOW_JUMP || event->kind == FLOW_BRANCH;
+    /* The decoders pin every jump that moves the stack. The kernel's switches are of threads. */
+    if (!(event->flags & FLOW_INDIRECT) || event->from >> 63 ||
+        !(event->kind == FLOW_RETURN || (is_jump && event->flags & FLOW_PINNED)))
+        return STACK_KEPT;
+    const struct mapped_code *code = ledger_code_at(roles->ledger, event->from);
+    if (!code->image)
+        return STACK_KEPT;
+    uint64_t address = event->from - code->bias;
+    uint64_t cached = map_get(&roles->moves, (uintptr_t)code->image, address);
+    if (cached)
+        return (enum stack_move)(cached - 1);
+    enum machine machine = image_machine(code->image);
+    machine = machine ? machine : roles->ledger->timeline->recording->machine;
+    enum stack_move move = STACK_KEPT;
+    if (machine == MACHINE_X86_64 || machine == MACHINE_ARM64)
+        move = stack_move_before(code->image, machine == MACHINE_ARM64 ? ISA_A64 : ISA_X86_64, address);
+    map_set(&roles->moves, (uintptr_t)code->image, address, move + 1);
+    return move;
+}
+
+void native_roles_release(struct native_roles *roles)
+{
+    vector_free(&roles->by_function);
+    map_free(&roles->moves);
 }

@@ -1,9 +1,11 @@
-/* The functions of C's and C++'s runtimes that move a stack by other means than call and return. */
+/* The code that moves a stack by other means than call and return: C's and C++'s functions by name,
+ * and any other by its instructions. */
 #ifndef RECONSTRUCT_NATIVE_ROLES_H
 #define RECONSTRUCT_NATIVE_ROLES_H
 
 #include "decode/watch.h"
-#include "image/functions.h"
+#include "image/stack_moves.h"
+#include "reconstruct/call_stack.h"
 
 enum native_role {
     NATIVE_PLAIN = 1,
@@ -17,11 +19,17 @@ enum native_role {
 };
 
 struct native_roles {
-    const struct functions *functions;
+    struct ledger *ledger;
     VECTOR(uint8_t) by_function; /* 0 until asked for */
+    struct map moves;            /* plus one, by image and address */
 };
 
 void native_roles_declare(const struct image *image, struct watch_list *list);
 enum native_role native_role_of(struct native_roles *roles, uint32_t function);
+/* How many frames at the top belong to a call of longjmp. */
+size_t native_long_jump_frames(struct native_roles *roles, const struct frame_list *frames);
+/* What the code before a return or an indirect jump does to the stack pointer. */
+enum stack_move native_stack_move(struct native_roles *roles, const struct flow_event *event);
+void native_roles_release(struct native_roles *roles);
 
 #endif
