@@ -57,11 +57,11 @@ static struct queue *queue_for(struct contexts *contexts, uint64_t key, uint64_t
     return queue;
 }
 
-struct context *contexts_add(struct contexts *contexts, const struct call_stack *stack,
-                             uint64_t time, uint64_t key)
+struct context *contexts_add(struct contexts *contexts, struct saved_frames stack, uint64_t time,
+                             uint64_t key)
 {
     struct context *context = xmalloc(sizeof *context);
-    *context = (struct context){.stack = call_stack_save(stack, call_stack_base(stack)),
+    *context = (struct context){.stack = stack,
                                 .time = time,
                                 .serial = ++contexts->serial};
     struct list *queue = &queue_for(contexts, key, shape_of(&context->stack.frames))->contexts;
@@ -121,6 +121,16 @@ static struct link *first_queue(const struct contexts *contexts, uint64_t key)
     return group ? group->first : NULL;
 }
 
+static bool comes_before(const struct context_search *search, const struct context *one,
+                         const struct context *other)
+{
+    bool is_known = one->identity.resumers & search->resumer;
+    if (one->serial != search->own && other->serial != search->own &&
+        is_known != !!(other->identity.resumers & search->resumer))
+        return is_known;
+    return one->serial < other->serial;
+}
+
 void contexts_search(const struct contexts *contexts, struct context_search *search,
                      struct coming_returns *returns)
 {
@@ -134,7 +144,7 @@ void contexts_search(const struct contexts *contexts, struct context_search *sea
         if (!depth || !coming_returns_fit(returns, context->stack.frames.items, depth))
             continue;
         search->fitting += context->serial != search->own;
-        if (!search->found || context->serial < search->found->serial) {
+        if (!search->found || comes_before(search, context, search->found)) {
             search->found = context;
             search->depth = depth;
         }

@@ -6,8 +6,15 @@
 #include "base/list.h"
 #include "reconstruct/native/returns.h"
 
+/* What a coroutine keeps from one switch to the next. Coroutines share the 64 bits in turn. */
+struct identity {
+    uint64_t bit;
+    uint64_t resumers; /* the bits of those that have switched to it */
+};
+
 struct context {
     struct saved_frames stack; /* its last frame is the call that left it */
+    struct identity identity;
     uint64_t time;
     uint64_t serial; /* its place among all contexts */
     struct link in_all, in_queue;
@@ -22,9 +29,9 @@ struct contexts {
     uint64_t serial;
 };
 
-/* Saves the top level of `stack`, which is not empty, in the group with this key. */
-struct context *contexts_add(struct contexts *contexts, const struct call_stack *stack,
-                             uint64_t time, uint64_t key);
+/* Takes over `stack`, which is not empty, into the group with this key. */
+struct context *contexts_add(struct contexts *contexts, struct saved_frames stack, uint64_t time,
+                             uint64_t key);
 /* Removes a context. The caller frees its frames. */
 struct saved_frames contexts_take(struct contexts *contexts, struct context *context);
 void contexts_remove(struct contexts *contexts, struct context *context);
@@ -34,6 +41,7 @@ struct context_search {
     uint64_t key;
     /* How many of the frames stay open if flow resumes in them; 0 if it cannot. */
     size_t (*depth_in)(const struct context_search *search, const struct frame_list *frames);
+    uint64_t resumer; /* a stack that this one has resumed before comes first */
     uint64_t own; /* 0, or the serial of the stack just left: it is taken if no other fits */
 
     /* The results. */

@@ -6,12 +6,64 @@ enum {
     MAX_SEARCHED_FRAMES = 64, /* at the top of each waiting stack */
 };
 
-struct context *coroutines_put_aside(struct coroutines *coroutines,
-                                     const struct flow_thread *thread)
+static struct identity new_identity(struct coroutines *coroutines)
+{
+    return (struct identity){.bit = UINT64_C(1) << coroutines->started++ % 64};
+}
+
+static struct identity *running_on(struct coroutines *coroutines, const struct flow_thread *thread)
+{
+    struct identity *identity = map_get_pointer(&coroutines->running, thread->id, 0);
+    if (!identity) {
+        identity = xmalloc(sizeof *identity);
+        *identity = new_identity(coroutines);
+        map_set_pointer(&coroutines->running, thread->id, 0, identity);
+    }
+    return identity;
+}
+
+void coroutines_release(struct coroutines *coroutines)
+{
+    struct map *running = &coroutines->running;
+    for (size_t i = 0; i < running->capacity; i++)
+        if (running->entries[i].value)
+            free(map_get_pointer(running, running->entries[i].key, 0));
+    map_free(running);
+    contexts_free(&coroutines->waiting);
+}
+
+/* Saves the thread's stack, topped with the frames of `other` from `first` up. */
+static struct context *put_aside_under(struct coroutines *coroutines,
+                                       const struct flow_thread *thread,
+                                       const struct saved_frames *other, size_t first)
 {
     if (thread->stack != &thread->own || !call_stack_top(thread->stack))
         return NULL;
-    return contexts_add(&coroutines->waiting, thread->stack, 0, (uint32_t)thread->pid);
+    struct saved_frames saved = call_stack_save(thread->stack, call_stack_base(thread->stack));
+    for (size_t i = first; i < other->frames.count; i++)
+        vector_push(&saved.frames, other->frames.items[i]);
+    struct context *context = contexts_add(&coroutines->waiting, saved, 0, (uint32_t)thread->pid);
+    context->identity = *running_on(coroutines, thread);
+    return context;
+}
+
+struct context *coroutines_put_aside(struct coroutines *coroutines,
+                                     const struct flow_thread *thread)
+{
+    return put_aside_under(coroutines, thread, &(struct saved_frames){0}, 0);
+}
+
+/* After a wrong guess, the stack that was passed over still has the frames that have returned. */
+static size_t depth_under_returning_call(const struct coroutine_search *search,
+                                         const struct frame_list *frames)
+{
+    size_t reach = search->coroutines->has_guessed ? MAX_SEARCHED_FRAMES : 1;
+    for (size_t i = frames->count; i-- && frames->count - i <= reach;)
+        if (frames->items[i].resume == search->event->to &&
+            frames->items[i].function == search->event->from_function &&
+            coming_returns_fit(search->coroutines->returns, frames->items, i))
+            return i;
+    return 0;
 }
 
 static size_t depth_of_landing(const struct coroutine_search *search,
@@ -47,7 +99,7 @@ static size_t depth_in(const struct context_search *contexts, const struct frame
     case RESUME_SWAP:
         return !returned && last->function == event->to_function ? frames->count : returned;
     case RESUME_SAME_FRAME:
-        return last->function == event->from_function ? returned : 0;
+        return depth_under_returning_call(search, frames);
     case RESUME_ON_TOP:
         return last->resume && last->resume == coming_returns_first(search->coroutines->returns)
                    ? frames->count
@@ -70,6 +122,7 @@ bool coroutines_find(struct coroutines *coroutines, const struct flow_thread *th
         return false;
     search->coroutines = coroutines;
     search->contexts.key = (uint32_t)thread->pid;
+    search->contexts.resumer = running_on(coroutines, thread)->bit;
     search->contexts.depth_in = depth_in;
     contexts_search(&coroutines->waiting, &search->contexts, coroutines->returns);
     return search->contexts.found;
@@ -91,15 +144,23 @@ void coroutines_resume(struct coroutines *coroutines, struct flow_thread *thread
     const struct context_search *result = &search->contexts;
     /* Saving a stack can push out the oldest, so the one that was found leaves the store first. */
     struct saved_frames taken = {0};
+    struct identity *running = running_on(coroutines, thread);
+    struct identity next = result->found ? result->found->identity : new_identity(coroutines);
     if (result->found)
         taken = contexts_take(&coroutines->waiting, result->found);
+    /* Two stacks that were taken for each other trade their outer frames. */
+    bool is_trade = search->resumption == RESUME_SAME_FRAME;
     if (saves)
-        coroutines_put_aside(coroutines, thread);
+        put_aside_under(coroutines, thread, &taken, is_trade ? result->depth + 1 : SIZE_MAX);
+    next.resumers |= is_trade ? 0 : running->bit;
+    *running = next;
     bool is_on_top = result->found && search->resumption == RESUME_ON_TOP;
     coroutines_take_stack(ledger, thread->stack, &taken, result->depth - is_on_top);
     if (is_on_top)
         call_stack_push(ledger, thread->stack, search->event->to_function,
                         frame_list_last(&taken.frames)->resume, 0);
     saved_frames_free(&taken);
-    ledger->totals->repairs += result->found ? result->fitting > 1 : result->shapes > 0;
+    bool is_guess = result->found ? result->fitting > 1 : result->shapes > 0;
+    coroutines->has_guessed |= is_guess;
+    ledger->totals->repairs += is_guess || is_trade;
 }

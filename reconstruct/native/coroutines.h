@@ -10,6 +10,9 @@ struct coroutines {
     struct native_roles *roles;
     struct coming_returns *returns;
     struct contexts waiting; /* by process */
+    struct map running;      /* identities, by thread */
+    unsigned started;
+    bool has_guessed;
 };
 
 /* What a stack must be like for an event to resume it. */
@@ -20,7 +23,7 @@ enum resumption {
     RESUME_YIELD,      /* it left by a jump, and its last setjmp returned there */
     RESUME_ANY_CALL,   /* it has a call of the function, which ran that setjmp if there was one */
     RESUME_UNWINDING,  /* it has a call that the landing pad serves */
-    RESUME_SAME_FRAME, /* its last call is of the function that returns, and returns there */
+    RESUME_SAME_FRAME, /* it has a call of the function that returns, which returns there */
 };
 
 struct coroutine_search {
@@ -43,6 +46,7 @@ bool coroutines_find(struct coroutines *coroutines, const struct flow_thread *th
  * old ones aside. A choice between unlike stacks, or of none that waited there, is a repair. */
 void coroutines_resume(struct coroutines *coroutines, struct flow_thread *thread,
                        const struct coroutine_search *search, bool saves);
+void coroutines_release(struct coroutines *coroutines);
 /* Replaces a stack with the first `depth` frames of `saved`. */
 void coroutines_take_stack(struct ledger *ledger, struct call_stack *stack,
                            const struct saved_frames *saved, size_t depth);

@@ -41,7 +41,7 @@ void native_free(struct native *native)
     }
     map_free(&native->pads);
     map_free(&native->swapping);
-    contexts_free(&native->coroutines.waiting);
+    coroutines_release(&native->coroutines);
     contexts_free(&native->forked);
     coming_returns_release(&native->returns);
     jumps_release(&native->jumps);
@@ -222,7 +222,6 @@ static bool notice_late_switch(struct native *native, struct flow_thread *thread
         coroutines_put_aside(&native->coroutines, thread);
         return false;
     }
-    native->ledger->totals->repairs += search.contexts.fitting == 1;
     switch_stacks(native, thread, &search, true);
     return true;
 }
@@ -283,7 +282,7 @@ static void notice_entry(struct native *native, struct flow_thread *thread)
         const struct context *context = coroutines_put_aside(&native->coroutines, thread);
         map_set(&native->swapping, thread->id, 0, context ? context->serial : 0);
     } else if (role == NATIVE_FORK) {
-        contexts_add(&native->forked, stack, native->ledger->now, thread->id);
+        contexts_add(&native->forked, call_stack_save(stack, call_stack_base(stack)), native->ledger->now, thread->id);
     }
 }
 

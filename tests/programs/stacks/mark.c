@@ -3,6 +3,8 @@
 #include "mark.h"
 
 #include <dlfcn.h>
+#include <errno.h>
+#include <link.h>
 #include <stdio.h>
 #include <unistd.h>
 #include <unwind.h>
@@ -15,10 +17,12 @@ static _Unwind_Reason_Code print_frame(struct _Unwind_Context *context, void *un
     if (!resume)
         return _URC_END_OF_STACK;
     char *address = (char *)resume - !is_interrupted;
-    Dl_info info = {.dli_fname = "none"};
-    dladdr(address, &info);
-    dprintf(STDOUT_FILENO, "%s%s %tx\n", is_interrupted ? "signal\n" : "", info.dli_fname,
-            address - (char *)info.dli_fbase);
+    /* dladdr would search the symbols, and fill most of the trace. */
+    struct dl_find_object object;
+    const struct link_map *file = _dl_find_object(address, &object) ? NULL : object.dlfo_link_map;
+    const char *name = !file ? "none" : *file->l_name ? file->l_name : program_invocation_name;
+    dprintf(STDOUT_FILENO, "%s%s %tx\n", is_interrupted ? "signal\n" : "", name,
+            address - (char *)(file ? file->l_addr : 0));
     return _URC_NO_REASON;
 }
 
