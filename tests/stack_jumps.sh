@@ -95,16 +95,58 @@ test_ocaml_style_exceptions_on_arm64() {
     expect_true_stacks perf.data
 }
 
-test_ruby_fibers_keep_their_roots() {
-    need ruby qemu-x86_64
-    emulate branches=0 ruby --disable-gems -e 'e = Enumerator.new { |y| loop { y << 1 } }; 100.times { e.next }'
+# Leaves the functions that fibers.cc names, and the root of each stack.
+keep_fiber_frames() {
+    grep -oE '\b(main|fiber_entry|drive|relay|generate|descend|fail|give_way|on_top|mark$)\b' |
+        tr '\n' ' ' | sed 's/mark /mark\n/g'
+}
+
+test_boost_context() {
+    need g++
+    gcc -O2 -g -D_GNU_SOURCE -c "$SOURCES/mark.c"
+    g++ -O2 -g -o program "$SOURCES/fibers.cc" mark.o -lboost_context
+    record ''
+    true_stacks | sed -E ':a; s/<[^<>]*>//g; ta' | keep_fiber_frames >wanted
+    our_stacks perf.data | sed -E ':a; s/<[^<>]*>//g; ta' | keep_fiber_frames >got
+    expect_match wanted '^fiber_entry relay descend descend give_way on_top mark$'
+    diff got wanted
+    # Two fibers wait in `descend`, and do not always return far enough to be told apart.
     backtrail report --json >report.json
+    expect_json report.json '.repairs > 0 and .repairs < 10'
+}
+
+# record_ruby SCRIPT: leaves the stacks at each Process.ppid, as names of files, in wanted and got.
+record_ruby() {
+    need ruby qemu-x86_64
+    gcc -O2 -shared -fPIC -D_GNU_SOURCE -Dmark=getppid -o libmark.so "$SOURCES/mark.c"
+    QEMU_SET_ENV=LD_PRELOAD=$PWD/libmark.so emulate branches=0 ruby --disable-gems -e "$1"
+    awk '$1 == "end" { print stack; stack = ""; next }
+         { sub(/.*\//, "", $1); stack = $1 " " stack }' stdout | name_files >wanted
+    stacks-at perf.data getppid | name_files >got
+    backtrail report --json >report.json
+}
+
+name_files() {
+    awk '{ for (i = 1; i <= NF; i++) $i = match($i, /^lib[a-z]+/) ? substr($i, 1, RLENGTH) : "ruby" } 1'
+}
+
+test_ruby_fibers_and_exceptions() {
+    record_ruby 'e = Enumerator.new { |y| loop { Process.ppid; y << 1 } }
+        30.times { e.next; Process.ppid }
+        def dive(depth) = depth == 0 ? raise : [1].each { begin dive(depth - 1) ensure Process.ppid end }
+        3.times { dive(4) rescue Process.ppid }'
+    expect_equal "$(wc -l <wanted)" 75
+    diff got wanted
     expect_json report.json '.repairs == 0'
-    stacks-at perf.data coroutine_transfer >stacks
-    (($(wc -l <stacks) >= 200)) || fail "too few switches"
-    # After the fiber's start, the thread's stack and the fiber's take turns, and neither grows.
-    expect_equal "$(tail -n 190 stacks | sort -u | wc -l)" 2
-    expect_equal "$(tail -n 190 stacks | grep -c ' libc.so.6 ')" 95
+}
+
+test_ruby_fibers_that_resume_each_other() {
+    record_ruby 'e = Enumerator.new { |y| loop { Process.ppid; y << 1 } }
+        3.times { e.next }
+        f = Enumerator.new { |y| loop { [1, 2].each { Process.ppid; y << e.next } } }
+        10.times { f.next; Process.ppid; e.next }'
+    expect_equal "$(wc -l <wanted)" 43
+    diff got wanted
 }
 
 test_recursion_across_gaps_invents_no_frame() {

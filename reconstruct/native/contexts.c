@@ -121,34 +121,46 @@ static struct link *first_queue(const struct contexts *contexts, uint64_t key)
     return group ? group->first : NULL;
 }
 
-static bool comes_before(const struct context_search *search, const struct context *one,
-                         const struct context *other)
+/* A generator goes back to whoever resumed it, and most other coroutines keep their partners. */
+static unsigned likelihood_of(const struct context_search *search, const struct context *context)
 {
-    bool is_known = one->identity.resumers & search->resumer;
-    if (one->serial != search->own && other->serial != search->own &&
-        is_known != !!(other->identity.resumers & search->resumer))
-        return is_known;
-    return one->serial < other->serial;
+    const struct identity *leaving = &search->leaving;
+    if (context->serial == search->own)
+        return 0;
+    if (leaving->has_gone_back && !leaving->has_gone_on && leaving->last_resumer == context->identity.bit)
+        return 3;
+    return context->identity.resumers & leaving->bit ? 2 : 1;
+}
+
+static bool is_closer(const struct context_search *search, const struct context *context, size_t misfit)
+{
+    if (!search->closest || misfit != search->misfit)
+        return !search->closest || misfit > search->misfit;
+    unsigned likelihood = likelihood_of(search, context), best = likelihood_of(search, search->closest);
+    return likelihood != best ? likelihood > best : context->serial < search->closest->serial;
 }
 
 void contexts_search(const struct contexts *contexts, struct context_search *search,
                      struct coming_returns *returns)
 {
-    search->found = NULL;
-    search->depth = search->shapes = search->fitting = 0;
+    search->closest = NULL;
+    search->depth = search->misfit = search->shapes = search->fitting = 0;
     struct link *link = first_queue(contexts, search->key);
     for (size_t met = 0; link && met < MAX_SHAPES; link = link->next, met++) {
         struct context *context = member_at(queue_at(link)->contexts.first);
         size_t depth = search->depth_in(search, &context->stack.frames);
-        search->shapes += depth && context->serial != search->own;
-        if (!depth || !coming_returns_fit(returns, context->stack.frames.items, depth))
+        if (!depth)
             continue;
-        search->fitting += context->serial != search->own;
-        if (!search->found || comes_before(search, context, search->found)) {
-            search->found = context;
+        size_t misfit = coming_returns_misfit(returns, context->stack.frames.items, depth);
+        search->shapes += context->serial != search->own;
+        search->fitting += context->serial != search->own && misfit == SIZE_MAX;
+        if (is_closer(search, context, misfit)) {
+            search->closest = context;
             search->depth = depth;
+            search->misfit = misfit;
         }
     }
+    search->found = search->misfit == SIZE_MAX ? search->closest : NULL;
 }
 
 struct context *contexts_find_last(const struct contexts *contexts, uint64_t key, uint32_t function,

@@ -10,6 +10,8 @@
 struct identity {
     uint64_t bit;
     uint64_t resumers; /* the bits of those that have switched to it */
+    uint64_t last_resumer;
+    bool has_gone_back, has_gone_on; /* to its last resumer, and to any other */
 };
 
 struct context {
@@ -41,12 +43,13 @@ struct context_search {
     uint64_t key;
     /* How many of the frames stay open if flow resumes in them; 0 if it cannot. */
     size_t (*depth_in)(const struct context_search *search, const struct frame_list *frames);
-    uint64_t resumer; /* a stack that this one has resumed before comes first */
+    struct identity leaving;
     uint64_t own; /* 0, or the serial of the stack just left: it is taken if no other fits */
 
     /* The results. */
-    struct context *found; /* the oldest that fits what the thread does next, or NULL */
-    size_t depth;
+    struct context *found;   /* the likeliest that fits the coming returns, or NULL */
+    struct context *closest; /* that one, or else the one that fits most of them, or NULL */
+    size_t depth, misfit;    /* of the closest */
     size_t shapes, fitting; /* that flow could resume in, and that fit too; without `own` */
 };
 

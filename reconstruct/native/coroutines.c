@@ -87,6 +87,14 @@ static size_t depth_of_landing(const struct coroutine_search *search,
     return 0;
 }
 
+static size_t depth_of_return(const struct frame_list *frames, uint64_t address)
+{
+    for (size_t i = frames->count; i-- && frames->count - i <= MAX_SEARCHED_FRAMES;)
+        if (frames->items[i].resume == address)
+            return i;
+    return 0;
+}
+
 static size_t depth_in(const struct context_search *contexts, const struct frame_list *frames)
 {
     const struct coroutine_search *search = (const struct coroutine_search *)contexts;
@@ -100,8 +108,10 @@ static size_t depth_in(const struct context_search *contexts, const struct frame
         return !returned && last->function == event->to_function ? frames->count : returned;
     case RESUME_SAME_FRAME:
         return depth_under_returning_call(search, frames);
+    case RESUME_ANY_RETURN:
+        return depth_of_return(frames, event->to);
     case RESUME_ON_TOP:
-        return last->resume && last->resume == coming_returns_first(search->coroutines->returns)
+        return last->resume && last->resume == coming_returns_target(search->coroutines->returns, 0)
                    ? frames->count
                    : 0;
     case RESUME_YIELD:
@@ -115,17 +125,32 @@ static size_t depth_in(const struct context_search *contexts, const struct frame
     }
 }
 
+static void search_waiting(struct coroutines *coroutines, const struct flow_thread *thread,
+                           struct coroutine_search *search)
+{
+    search->coroutines = coroutines;
+    search->contexts.key = (uint32_t)thread->pid;
+    search->contexts.leaving = *running_on(coroutines, thread);
+    search->contexts.depth_in = depth_in;
+    contexts_search(&coroutines->waiting, &search->contexts, coroutines->returns);
+}
+
 bool coroutines_find(struct coroutines *coroutines, const struct flow_thread *thread,
                      struct coroutine_search *search)
 {
     if (thread->stack != &thread->own)
         return false;
-    search->coroutines = coroutines;
-    search->contexts.key = (uint32_t)thread->pid;
-    search->contexts.resumer = running_on(coroutines, thread)->bit;
-    search->contexts.depth_in = depth_in;
-    contexts_search(&coroutines->waiting, &search->contexts, coroutines->returns);
-    return search->contexts.found;
+    search_waiting(coroutines, thread, search);
+    struct context_search *result = &search->contexts;
+    if (result->found || !result->closest || !coroutines->has_guessed || search->resumption > RESUME_YIELD)
+        return result->found;
+    /* If another stack waits for the return that misfits, the two will trade frames there. */
+    struct flow_event misfit = {.to = coming_returns_target(coroutines->returns, result->misfit)};
+    struct coroutine_search other = {.resumption = RESUME_ANY_RETURN, .event = &misfit};
+    search_waiting(coroutines, thread, &other);
+    if (other.contexts.closest && result->closest->serial != result->own)
+        result->found = result->closest;
+    return result->found;
 }
 
 void coroutines_take_stack(struct ledger *ledger, struct call_stack *stack,
@@ -135,6 +160,18 @@ void coroutines_take_stack(struct ledger *ledger, struct call_stack *stack,
     call_stack_begin_level(ledger, stack);
     stack->is_off = false;
     call_stack_restore(ledger, stack, saved, 0, depth);
+}
+
+static void note_switch(struct coroutines *coroutines, const struct identity *old, struct identity *next)
+{
+    struct link *last = coroutines->waiting.all.last;
+    struct identity *saved = last ? &LIST_OWNER(last, struct context, in_all)->identity : NULL;
+    if (saved && saved->bit == old->bit) {
+        saved->has_gone_back |= next->bit == old->last_resumer;
+        saved->has_gone_on |= next->bit != old->last_resumer;
+    }
+    next->resumers |= old->bit;
+    next->last_resumer = old->bit;
 }
 
 void coroutines_resume(struct coroutines *coroutines, struct flow_thread *thread,
@@ -152,10 +189,11 @@ void coroutines_resume(struct coroutines *coroutines, struct flow_thread *thread
     bool is_trade = search->resumption == RESUME_SAME_FRAME;
     if (saves)
         put_aside_under(coroutines, thread, &taken, is_trade ? result->depth + 1 : SIZE_MAX);
-    next.resumers |= is_trade ? 0 : running->bit;
+    if (!is_trade)
+        note_switch(coroutines, running, &next);
     *running = next;
     bool is_on_top = result->found && search->resumption == RESUME_ON_TOP;
-    coroutines_take_stack(ledger, thread->stack, &taken, result->depth - is_on_top);
+    coroutines_take_stack(ledger, thread->stack, &taken, result->found ? result->depth - is_on_top : 0);
     if (is_on_top)
         call_stack_push(ledger, thread->stack, search->event->to_function,
                         frame_list_last(&taken.frames)->resume, 0);

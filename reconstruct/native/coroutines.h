@@ -23,6 +23,7 @@ enum resumption {
     RESUME_YIELD,      /* it left by a jump, and its last setjmp returned there */
     RESUME_ANY_CALL,   /* it has a call of the function, which ran that setjmp if there was one */
     RESUME_UNWINDING,  /* it has a call that the landing pad serves */
+    RESUME_ANY_RETURN, /* it has a call that returns there */
     RESUME_SAME_FRAME, /* it has a call of the function that returns, which returns there */
 };
 

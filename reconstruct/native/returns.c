@@ -24,17 +24,17 @@ static bool gather(struct coming_returns *returns, size_t index)
     return index < returns->targets.count;
 }
 
-uint64_t coming_returns_first(struct coming_returns *returns)
+uint64_t coming_returns_target(struct coming_returns *returns, size_t index)
 {
-    return gather(returns, 0) ? returns->targets.items[0] : 0;
+    return gather(returns, index) ? returns->targets.items[index] : 0;
 }
 
-bool coming_returns_fit(struct coming_returns *returns, const struct frame *frames, size_t depth)
+size_t coming_returns_misfit(struct coming_returns *returns, const struct frame *frames, size_t depth)
 {
     for (size_t i = 0; i < depth && frames[depth - 1 - i].resume && gather(returns, i); i++)
         if (frames[depth - 1 - i].resume != returns->targets.items[i])
-            return false;
-    return true;
+            return i;
+    return SIZE_MAX;
 }
 
 static bool agrees(struct witness *witness, const struct frame *frames, size_t depth)
