@@ -98,6 +98,22 @@ test_termination_keeps_the_trace() {
     expect_json report.json '.functions[] | select(.name == "fibonacci") | .calls == 465'
 }
 
+# The command ends at the first signal, so the later ones come while its run is being encoded.
+test_repeated_signals_keep_the_trace() {
+    need qemu-x86_64
+    scenes gcc
+    mkfifo ready
+    local signal
+    for signal in TERM HUP INT; do
+        rm -f perf.data
+        env --default-signal backtrail record --source=emulate -- "$SCENES" waits >ready &
+        read -r <ready
+        while kill -$signal $! 2>/dev/null; do :; done
+        backtrail report --json >report.json
+        expect_json report.json '.functions[] | select(.name == "fibonacci") | .calls == 465'
+    done
+}
+
 test_duration_stops_the_command() {
     record 0 --duration 0.3 -- sleep 600
     backtrail report --strict >report.txt

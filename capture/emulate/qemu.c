@@ -202,7 +202,11 @@ bool qemu_run(const struct qemu *qemu, struct journal *journal, struct qemu_run 
         error_format(error, "cannot start %s: %s", qemu->path, strerror(errno));
     else
         wait_for(child, &signals, journal, run);
-    /* A signal that ended the command must not end us before the trace is written. */
+    /* Encoding can take minutes, and the run would be lost to a second Ctrl-C, or to a supervisor
+     * that signals twice. SIGQUIT is left as the way to give up. */
+    signal(SIGINT, SIG_IGN);
+    signal(SIGTERM, SIG_IGN);
+    signal(SIGHUP, SIG_IGN);
     while (sigtimedwait(&signals, NULL, &(struct timespec){0}) > 0)
         continue;
     sigprocmask(SIG_SETMASK, &earlier, NULL);

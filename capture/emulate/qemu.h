@@ -25,7 +25,8 @@ struct qemu_run {
     int wait_status; /* the result; 0 if `duration` stopped it */
 };
 
-/* Runs the command to its end. It gets the signals that would have ended this process. */
+/* Runs the command to its end. It gets the signals that would have ended this process, which
+ * afterwards ignores SIGINT, SIGTERM and SIGHUP. */
 bool qemu_run(const struct qemu *qemu, struct journal *journal, struct qemu_run *run,
               struct error *error);
 
