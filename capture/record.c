@@ -5,6 +5,7 @@
 #include "capture/attach.h"
 #include "capture/flight/flight.h"
 #include "capture/losses.h"
+#include "capture/mark/marker.h"
 #include "capture/source/sinks.h"
 #include "capture/source/wakeups.h"
 #include "capture/target/bpf_programs.h"
@@ -30,6 +31,7 @@ struct recorder {
     struct warnings *warnings;
     struct record_setup setup;
     struct target target;
+    struct marker marker;
     struct trigger trigger;
     struct code_store *code;
     struct perf_writer *first_writer; /* until its file is begun */
@@ -89,6 +91,13 @@ static void note_change(void *context, struct process_change *change)
     keep_change(recorder, change);
     if (change->type == PERF_RECORD_MMAP2 && recorder->options->call_graph == CALL_GRAPH_DWARF)
         data_segments_each(change, &as_reported, keep_change, recorder);
+}
+
+static void note_existing(void *context, struct process_change *change)
+{
+    struct recorder *recorder = context;
+    marker_rename(&recorder->marker, change);
+    note_change(recorder, change);
 }
 
 static void keep_record(struct recorder *recorder, const struct cpu_ring *ring,
@@ -283,7 +292,9 @@ static bool prepare(struct recorder *recorder, struct error *error)
                                 target_may_run_go(&recorder->target),
                             recorder->warnings, error) &&
            tracefs_events_find(&setup->tracepoints, options, error) &&
-           (!source_is_hardware(&setup->source) || record_clock_use_perf(&setup->clock, error)) &&
+           (!source_is_hardware(&setup->source) ||
+            (record_clock_use_perf(&setup->clock, error) &&
+             marker_start(&recorder->marker, &recorder->target, recorder->warnings, error))) &&
            attach_events(setup, &recorder->target, &recorder->trigger, recorder->warnings, error);
 }
 
@@ -329,7 +340,7 @@ static bool begin(struct recorder *recorder, struct error *error)
         event_set_enable(&recorder->setup.events, ROLE_TRACKING, true);
     if (options->kernel && !note_kernel(recorder, error))
         return false;
-    target_describe(&recorder->target, note_change, recorder);
+    target_describe(&recorder->target, note_existing, recorder);
     start_tracing(recorder);
     uint64_t now = clock_nanoseconds(CLOCK_MONOTONIC);
     recorder->deadline = options->duration && options->duration < UINT64_MAX - now
@@ -341,6 +352,7 @@ static bool begin(struct recorder *recorder, struct error *error)
 static void stop_recording(struct recorder *recorder)
 {
     event_set_close(&recorder->setup.events);
+    marker_finish(&recorder->marker, recorder->warnings);
     if (recorder->claim >= 0)
         close(recorder->claim);
     recorder->claim = -1;
@@ -477,6 +489,8 @@ static void report_problems(struct recorder *recorder, const struct saved_file *
         recorder->setup.source.kind == RECORD_PT && saved->size && !saved->trace_bytes;
     losses_report(&recorder->losses, !lacks_trace, recorder->warnings);
     code_store_settle(recorder->code, recorder->warnings);
+    marker_note_unmarked(&recorder->marker, code_store_unmarked_go(recorder->code),
+                         recorder->warnings);
     if (recorder->trigger.lost)
         warnings_add(recorder->warnings, "trigger on a function that is called less often",
                      "the trigger could not keep up, and may have missed a slow call (hits: %s)",

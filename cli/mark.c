@@ -1,4 +1,4 @@
-#include "capture/mark/mark.h"
+#include "image/mark/mark.h"
 
 #include "base/file.h"
 #include "base/output.h"
@@ -41,9 +41,9 @@ static int mark(const char *binary, const char *path)
                 write_copy(path, binary, &marked.file, &error);
     message_warnings(&warnings);
     if (done)
-        message_note("wrote %s: Go 1.%u, with %zu branches retargeted to spell goroutine ids", path,
-                     marked.go_version, marked.retargeted);
-    buffer_free(&marked.file);
+        message_note("wrote %s: Go 1.%u, with %zu instructions changed to spell goroutine ids", path,
+                     marked.go_version, marked.changes.count);
+    marked_copy_free(&marked);
     image_close(image);
     return done ? EXIT_DONE : message_error(&error);
 }

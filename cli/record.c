@@ -171,6 +171,8 @@ static const char *contradiction(const struct record_options *options)
         return "--trigger and --filter need a command or one process";
     if (options->mark && options->no_mark)
         return "--mark does not go with --no-mark";
+    if (options->mark && options->filters.count)
+        return "--mark does not go with --filter, which leaves Go's scheduler out of the trace";
     if (options->mark && cpu_wide)
         return "--mark needs a command or -p";
     if (options->slower_than && !options->trigger)

@@ -8,6 +8,8 @@ RELEASES=(1.18 system 1.22 1.23 1.24 1.25 1.26)
 # One from each side of Go 1.24, which changed how a creation is marked.
 SOME_RELEASES=(system 1.26)
 FEW_RELEASES=(1.26)
+GUIDED_RELEASES=(1.26)
+[ -z "${BACKTRAIL_TEST_ALL:-}" ] || GUIDED_RELEASES=(1.23 1.26)
 [ -z "${BACKTRAIL_TEST_ALL:-}" ] || SOME_RELEASES=("${RELEASES[@]}") FEW_RELEASES=("${RELEASES[@]}")
 
 # build_both RELEASE PROGRAM [FLAG...]: makes ./original and ./copy.
@@ -346,21 +348,71 @@ test_refuses_a_changed_runtime() {
     expect_refusal changed 'runtime.newproc1 stores no id'
 }
 
-# The threshold makes every call in the profile count as hot.
-profile_guided_builds() {
-    use_fixture 1.26
-    ./original -storm -cpuprofile profile pairs 300000
-    go_build 1.26 tests/programs/introspect guided -pgo="$PWD/profile" \
-        -gcflags=runtime=-d=pgoinlinecdfthreshold=100
-    expect_refusal guided 'runtime.casgstatus is inlined'
-    build_both 1.26 introspect -pgo="$PWD/profile" -gcflags=runtime=-d=pgoinline=0
-    expect_ids_of_every_length qemu-x86_64
+# guided RELEASE PROGRAM: as build_both, with a made-up profile in which every call of these
+# functions in the scheduler is hot. It is in the form that Go 1.23 and later pass on.
+guided() {
+    local profile=$BUILD/tests/guided-$1.pgo
+    need_go "$1"
+    awk -v callees='casgstatus runqput' 'BEGIN { print "GO PREPROFILE V1"; split(callees, names) }
+        /^func [a-z]/ { caller = $2; sub(/\(.*/, "", caller); start = NR }
+        /^func \(/ { caller = "" }
+        { for (i in names) if (caller && NR > start && index($0, "\t" names[i] "("))
+            printf "runtime.%s\nruntime.%s\n%d 1000\n", caller, names[i], NR - start }' \
+        "$("$GO" env GOROOT)/src/runtime/proc.go" >"$profile.$$"
+    # The path is among the flags, and Go's cache finds the build only if they stay the same.
+    mv "$profile.$$" "$profile"
+    build_both "$1" "$2" -gcflags="runtime=-pgoprofile=$profile -d=pgoinlinecdfthreshold=100"
+    LC_ALL=C grep -qaP 'MARKbacktrail\0{3}\x03' copy || fail 'the copy is not in format 3'
 }
 
-# A new profile rebuilds the whole standard library.
-if [ -n "${BACKTRAIL_TEST_ALL:-}" ]; then
-    test_profile_guided_builds() { profile_guided_builds; }
-fi
+test_profile_guided_builds() {
+    local release
+    for release in "${GUIDED_RELEASES[@]}"; do
+        guided "$release" selves
+        expect_tracer_agrees qemu-x86_64 "$release" once
+        [ -n "${BACKTRAIL_TEST_ALL:-}" ] || continue
+        guided "$release" workloads
+        expect_tracer_agrees qemu-x86_64 "$release" http4
+        expect_same_under_signals
+        GOARCH=arm64 guided "$release" workloads
+        # With and without the atomic instructions of Armv8.1.
+        QEMU_CPU=max expect_tracer_agrees qemu-aarch64 "$release" http4
+        QEMU_CPU=cortex-a53 expect_tracer_agrees qemu-aarch64 "$release" pool
+        CGO_ENABLED=1 guided "$release" cgocalls
+        expect_callback_spelled qemu-x86_64
+    done
+}
+
+test_the_compiler_of_go() {
+    local release
+    for release in "${SOME_RELEASES[@]}"; do
+        need_go "$release"
+        cp "$("$GO" env GOTOOLDIR)/compile" original
+        backtrail mark original -o copy
+        printf 'package p\nfunc F(n int) (s int) { for ; n > 0; n-- { s += n }; return }\n' >p.go
+        expect_same -p p -S p.go
+    done
+}
+
+# Packagers run patchelf, which writes new program headers over the first section header.
+test_rewritten_section_headers() {
+    need readelf
+    go_build 1.26 tests/programs/introspect original -buildmode=pie
+    local id_offset
+    id_offset=$(go-tables original g.goid)
+    printf '\1\0\0\0\2\0\0\0%56s' '' | dd of=original bs=1 conv=notrunc status=none \
+        seek="$(readelf -h original | awk '/Start of section headers/ { print $5 }')"
+    backtrail mark original -o copy
+    expect_same ids "$id_offset"
+    expect_ids_of_every_length qemu-x86_64
+    # And sstrip cuts them off.
+    head -c 8 /dev/zero | dd of=original bs=1 seek=40 conv=notrunc status=none
+    head -c 4 /dev/zero | dd of=original bs=1 seek=60 conv=notrunc status=none
+    truncate -s $(($(readelf -lW original | awk '$1 == "LOAD" { end = $2 " + " $5 } END { print end }'))) original
+    backtrail mark original -o copy
+    expect_same ids "$id_offset"
+    expect_ids_of_every_length qemu-x86_64
+}
 
 test_newer_go_is_tried_with_a_warning() {
     use_fixture 1.26
@@ -372,9 +424,9 @@ test_newer_go_is_tried_with_a_warning() {
 
 test_note_of_another_version_is_not_trusted() {
     use_fixture system
-    LC_ALL=C sed 's/\(MARKbacktrail\x00\x00\x00\)\x02/\1\x03/' copy >later
+    LC_ALL=C sed 's/\(MARKbacktrail\x00\x00\x00\)\x02/\1\x04/' copy >later
     expect_exit 1 spelled-ids later range
-    expect_match stderr 'later: marked in format 3'
+    expect_match stderr 'later: marked in format 4'
     expect_refusal later 'already marked'
     LC_ALL=C sed 's/\(MARKbacktrail\x00\x00\x00\x02\x00\x00\x00\)\x08/\1\x40/' copy >damaged
     expect_exit 1 spelled-ids damaged range

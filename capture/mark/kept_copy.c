@@ -26,24 +26,37 @@ static bool write_scratch(struct mapped_elf *file, const struct buffer *bytes, s
     return false;
 }
 
+bool kept_copy_is_allowed(bool may_keep, struct error *error)
+{
+    if (may_keep)
+        return true;
+    error_format(error, "with -N, no file would hold its marked code");
+    return error_hint(error, "leave out -N, or record a copy made with 'backtrail mark'");
+}
+
+bool kept_copy_keep(struct kept_copy *copy, const struct marked_copy *marked, const char *path,
+                    struct error *error)
+{
+    *copy = (struct kept_copy){0};
+    if (write_scratch(&copy->file, &marked->file, error))
+        copy->path = code_copier_keep_marked(copy->file.descriptor, path,
+                                             image_build_id(copy->file.image), error);
+    if (!copy->path)
+        kept_copy_free(copy);
+    return copy->path != NULL;
+}
+
 bool kept_copy_make(struct kept_copy *copy, const struct image *original, const char *path,
                     bool may_keep, struct error *error)
 {
     *copy = (struct kept_copy){0};
-    if (!may_keep) {
-        error_format(error, "with -N, no file would hold its marked code");
-        return error_hint(error, "leave out -N, or record a copy made with 'backtrail mark'");
-    }
     struct marked_copy marked;
-    if (!mark_image_for_memory(original, &marked, error))
+    if (!kept_copy_is_allowed(may_keep, error) ||
+        !mark_image_for_memory(original, STUBS_NEAR, &marked, error))
         return false;
-    if (write_scratch(&copy->file, &marked.file, error))
-        copy->path = code_copier_keep_marked(copy->file.descriptor, path,
-                                             image_build_id(copy->file.image), error);
-    buffer_free(&marked.file);
-    if (!copy->path)
-        kept_copy_free(copy);
-    return copy->path != NULL;
+    bool is_kept = kept_copy_keep(copy, &marked, path, error);
+    marked_copy_free(&marked);
+    return is_kept;
 }
 
 void kept_copy_free(struct kept_copy *copy)

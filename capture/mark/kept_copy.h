@@ -3,7 +3,7 @@
 #ifndef CAPTURE_MARK_KEPT_COPY_H
 #define CAPTURE_MARK_KEPT_COPY_H
 
-#include "capture/mark/mark.h"
+#include "image/mark/mark.h"
 #include "capture/target/mapped_elf.h"
 
 /* Zeroed memory is no copy. */
@@ -14,7 +14,12 @@ struct kept_copy {
 
 /* Whether `image` is a Go program that is not marked yet. */
 bool kept_copy_is_wanted(const struct image *image);
-/* `path` is that of the original, as the process knows it. Fails unless `may_keep`. */
+/* Fails unless `may_keep`, which -N turns off. */
+bool kept_copy_is_allowed(bool may_keep, struct error *error);
+/* `path` is that of the original, as the process knows it. */
+bool kept_copy_keep(struct kept_copy *copy, const struct marked_copy *marked, const char *path,
+                    struct error *error);
+/* Both of those, for a copy that it makes. */
 bool kept_copy_make(struct kept_copy *copy, const struct image *original, const char *path,
                     bool may_keep, struct error *error);
 void kept_copy_free(struct kept_copy *copy);

@@ -6,6 +6,7 @@
 #include "capture/target/code_copier.h"
 #include "capture/target/procfs.h"
 #include "image/code_cache.h"
+#include "image/mark/mark.h"
 
 #include <fcntl.h>
 #include <stdio.h>
@@ -30,6 +31,7 @@ struct code_store {
     VECTOR(struct identity) identities;
     struct perf_mapping vdso;
     bool saw_go;
+    char *unmarked_go;
     struct code_copier *copier;
 };
 
@@ -44,6 +46,14 @@ static void apply(const struct identity *identity, struct perf_mapping *mapping)
     mapping->inode = identity->checksum;
 }
 
+/* A library is linked to be loaded anywhere, and asks for no interpreter. */
+static bool is_program(const struct image *image)
+{
+    size_t count;
+    const struct image_segment *segments = image_segments(image, &count);
+    return image_has_section(image, ".interp") || (count && segments[0].address);
+}
+
 static struct identity take_in(struct code_store *store, struct mapped_elf *elf, const char *path,
                                bool is_hidden)
 {
@@ -54,7 +64,10 @@ static struct identity take_in(struct code_store *store, struct mapped_elf *elf,
         identity.key = code_cache_checksum_key(identity.checksum);
     }
     uint64_t address;
-    store->saw_go |= image_section(elf->image, ".go.buildinfo", &address).left != 0;
+    bool is_go = image_section(elf->image, ".go.buildinfo", &address).left != 0;
+    store->saw_go |= is_go;
+    if (is_go && !store->unmarked_go && !mark_is_present(elf->image) && is_program(elf->image))
+        store->unmarked_go = xstrdup(path);
     if (store->keeping == KEEP_ALL_CODE || (store->keeping == KEEP_HIDDEN_CODE && is_hidden)) {
         code_copier_add(store->copier, elf->descriptor, path, &identity.key);
         elf->descriptor = -1;
@@ -171,6 +184,11 @@ bool code_store_saw_go(const struct code_store *store)
     return store->saw_go;
 }
 
+const char *code_store_unmarked_go(const struct code_store *store)
+{
+    return store->unmarked_go;
+}
+
 void code_store_settle(struct code_store *store, struct warnings *warnings)
 {
     code_copier_settle(store->copier, warnings);
@@ -194,5 +212,6 @@ void code_store_free(struct code_store *store)
     vector_free(&store->roots.ids);
     vector_free(&store->identities);
     map_free(&store->known);
+    free(store->unmarked_go);
     free(store);
 }

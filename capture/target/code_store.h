@@ -30,6 +30,8 @@ void code_store_identify_open(struct code_store *store, struct mapped_elf *elf,
                               struct perf_mapping *mapping);
 /* Whether any code so far was Go's. */
 bool code_store_saw_go(const struct code_store *store);
+/* The path of the first Go program so far that was not marked, or NULL. */
+const char *code_store_unmarked_go(const struct code_store *store);
 /* Waits for the copies so far, and warns of any that failed. */
 void code_store_settle(struct code_store *store, struct warnings *warnings);
 

@@ -99,13 +99,20 @@ static bool ended_early(const struct launch *launch, struct error *error)
     return error_set(error, "%s ended before its own code began", launch->program);
 }
 
+bool launch_trace(struct launch *launch, struct error *error)
+{
+    const long options = PTRACE_O_TRACEEXEC | PTRACE_O_EXITKILL;
+    if (launch->is_traced || ptrace(PTRACE_SEIZE, launch->pid, NULL, options) == 0)
+        return launch->is_traced = true;
+    error_format(error, "cannot hold %s at its start: ptrace: %s", launch->program,
+                 strerror(errno));
+    return error_hint(error, "start it yourself, and attach with -p");
+}
+
 bool launch_hold_at_exec(struct launch *launch, struct error *error)
 {
-    if (ptrace(PTRACE_SEIZE, launch->pid, NULL, (long)(PTRACE_O_TRACEEXEC | PTRACE_O_EXITKILL))) {
-        error_format(error, "cannot hold %s while its functions are looked up: ptrace: %s",
-                     launch->program, strerror(errno));
-        return error_hint(error, "start it yourself, and attach with -p");
-    }
+    if (!launch_trace(launch, error))
+        return false;
     tell_to_exec(launch);
     launch->is_held = await_trap(launch);
     return await_exec(launch, error) && (launch->is_held || ended_early(launch, error));

@@ -37,9 +37,9 @@ static char *status_field(uint64_t tid, const char *key)
     return system_file_field(path, key);
 }
 
-static int32_t status_number(uint64_t tid, const char *key)
+int32_t procfs_status_number(int64_t tid, const char *key)
 {
-    char *text = status_field(tid, key);
+    char *text = status_field((uint64_t)tid, key);
     int32_t number = (int32_t)strtol(text, NULL, 10);
     free(text);
     return number;
@@ -47,7 +47,7 @@ static int32_t status_number(uint64_t tid, const char *key)
 
 int32_t procfs_process_of(uint64_t tid)
 {
-    return status_number(tid, "Tgid");
+    return procfs_status_number((int64_t)tid, "Tgid");
 }
 
 bool procfs_is_alive(int32_t pid)
@@ -55,7 +55,7 @@ bool procfs_is_alive(int32_t pid)
     char *state = status_field((uint64_t)pid, "State");
     bool first_thread_runs = *state && !strchr("ZX", *state);
     free(state);
-    return first_thread_runs || status_number((uint64_t)pid, "Threads") > 1;
+    return first_thread_runs || procfs_status_number(pid, "Threads") > 1;
 }
 
 bool procfs_is_running(int32_t pid)
@@ -119,6 +119,19 @@ void procfs_each_mapping(int32_t pid, change_visitor *visit, void *context)
             visit(context, &change);
     }
     free(text);
+}
+
+bool procfs_has_mapped(int32_t pid, uint64_t start, uint64_t size)
+{
+    char *text = system_file_text("/proc/%d/maps", pid);
+    bool overlaps = false;
+    for (char *rest = text; rest && !overlaps;) {
+        char *line = strsep(&rest, "\n");
+        uint64_t first = strtoull(line, &line, 16);
+        overlaps = *line == '-' && first < start + size && start < strtoull(line + 1, NULL, 16);
+    }
+    free(text);
+    return overlaps;
 }
 
 void procfs_visit_name(int32_t pid, int32_t tid, change_visitor *visit, void *context)

@@ -6,22 +6,31 @@
 
 enum {
     NOTE_TYPE = 0x4b52414d, /* "MARK" */
+    ORIGINAL_ID_TYPE = 0x4749524f, /* "ORIG" */
     VERSION_OF_IDS = 1,
     VERSION_OF_STOP_COUNTS = 2,
+    VERSION_OF_DETOURS = 3,
     NOTE_SIZE = 24 + 24 * MARKING_EVENTS,
     STUB_SLOTS = MARKING_TABLES * MARKING_TABLE_SLOTS,
 };
 
 static const char note_owner[] = "backtrail";
 
-void marking_append_note(const struct marking *marking, struct buffer *note)
+static void begin_note(struct buffer *note, uint32_t type, uint32_t size)
 {
     buffer_u32(note, sizeof note_owner);
-    buffer_u32(note, NOTE_SIZE);
-    buffer_u32(note, NOTE_TYPE);
+    buffer_u32(note, size);
+    buffer_u32(note, type);
     buffer_append(note, note_owner, sizeof note_owner);
     buffer_zeros(note, -sizeof note_owner % 4);
-    buffer_u32(note, marking->spells_stop_counts ? VERSION_OF_STOP_COUNTS : VERSION_OF_IDS);
+}
+
+void marking_append_note(const struct marking *marking, struct buffer *note)
+{
+    begin_note(note, NOTE_TYPE, NOTE_SIZE);
+    buffer_u32(note, marking->has_detours          ? VERSION_OF_DETOURS
+                     : marking->spells_stop_counts ? VERSION_OF_STOP_COUNTS
+                                                   : VERSION_OF_IDS);
     buffer_u32(note, marking->slot_size);
     buffer_u64(note, marking->start);
     buffer_u64(note, marking->end);
@@ -32,15 +41,37 @@ void marking_append_note(const struct marking *marking, struct buffer *note)
     }
 }
 
-/* Gives an overrun cursor if the note is not ours. */
-static struct cursor description_of(struct cursor note)
+void marking_append_original_id(const struct build_id *id, struct buffer *note)
 {
-    uint32_t owner_size = cursor_u32(&note), size = cursor_u32(&note), type = cursor_u32(&note);
-    const uint8_t *owner = cursor_bytes(&note, sizeof note_owner + -sizeof note_owner % 4);
-    if (!owner || owner_size != sizeof note_owner || type != NOTE_TYPE ||
+    if (!id->size)
+        return;
+    begin_note(note, ORIGINAL_ID_TYPE, id->size);
+    buffer_append(note, id->bytes, id->size);
+    buffer_align(note, 4);
+}
+
+/* Steps over a note. Gives an overrun cursor if it is not ours, or of another type. */
+static struct cursor next_description(struct cursor *notes, uint32_t wanted)
+{
+    uint32_t owner_size = cursor_u32(notes), size = cursor_u32(notes), type = cursor_u32(notes);
+    const uint8_t *owner = cursor_bytes(notes, sizeof note_owner + -sizeof note_owner % 4);
+    if (!owner || owner_size != sizeof note_owner || type != wanted ||
         memcmp(owner, note_owner, sizeof note_owner) != 0)
         return (struct cursor){.overrun = true};
-    return cursor_take(&note, size);
+    return cursor_take(notes, size);
+}
+
+struct build_id marking_original_id(const struct image *image)
+{
+    uint64_t address;
+    struct cursor notes = image_section(image, MARKING_NOTE_SECTION, &address);
+    next_description(&notes, NOTE_TYPE);
+    struct cursor bytes = next_description(&notes, ORIGINAL_ID_TYPE);
+    struct build_id id = {.size = (uint8_t)bytes.left};
+    if (!bytes.left || bytes.left > sizeof id.bytes)
+        return *image_build_id(image);
+    memcpy(id.bytes, bytes.at, bytes.left);
+    return id;
 }
 
 static bool holds(const struct marking *marking, uint64_t address, uint64_t size)
@@ -73,17 +104,18 @@ struct marking *marking_open(const struct image *image, struct error *problem)
     struct cursor note = image_section(image, MARKING_NOTE_SECTION, &address);
     if (!note.left)
         return NULL;
-    struct cursor fields = description_of(note);
+    struct cursor fields = next_description(&note, NOTE_TYPE);
     uint32_t version = cursor_u32(&fields);
-    if (!fields.overrun && version != VERSION_OF_IDS && version != VERSION_OF_STOP_COUNTS) {
+    if (!fields.overrun && (version < VERSION_OF_IDS || version > VERSION_OF_DETOURS)) {
         error_format(problem,
                      "%s: marked in format %" PRIu32 ", and this backtrail reads formats %d to %d",
-                     image_path(image), version, VERSION_OF_IDS, VERSION_OF_STOP_COUNTS);
+                     image_path(image), version, VERSION_OF_IDS, VERSION_OF_DETOURS);
         error_add_hint(problem, "decode with the backtrail that marked it, or a newer one");
         return NULL;
     }
     struct marking *marking = xcalloc(1, sizeof *marking);
-    marking->spells_stop_counts = version == VERSION_OF_STOP_COUNTS;
+    marking->spells_stop_counts = version >= VERSION_OF_STOP_COUNTS;
+    marking->has_detours = version == VERSION_OF_DETOURS;
     if (read_marking(image, fields, marking))
         return marking;
     free(marking);

@@ -1,7 +1,8 @@
 /* What `backtrail mark` added to a Go binary, as its note describes it (docs/mark.md). A few calls
  * and one jump of the runtime go to stubs. A stub makes one indirect jump for a goroutine's stop
- * count and one for each byte of its id, and leaves by a direct jump to the original target; it
- * never calls or returns. Addresses are link addresses. A marking is immutable. */
+ * count and one for each byte of its id, and leaves by a jump to the original target; it never
+ * calls or returns. Where such a call was inlined, a jump leads to a stub and another leads back.
+ * Addresses are link addresses. A marking is immutable. */
 #ifndef IMAGE_GO_MARKING_H
 #define IMAGE_GO_MARKING_H
 
@@ -20,7 +21,7 @@ enum marking_event {
     /* Just before `gogo`. Stack growth and recovery pass here too, so a repeated id need not be a
      * switch. Id 0 is a thread's own stack, where a locked thread goes to end. */
     MARKING_RESUME,
-    /* On the waker's thread, just before the goroutine turns from waiting to runnable. Other
+    /* On the waker's thread, as the goroutine turns from waiting to runnable. Other
      * changes of status pass through this stub and spell nothing. */
     MARKING_WAKE,
     /* On the creator's thread, before the new goroutine is queued: inside newproc1 from Go 1.24,
@@ -49,6 +50,7 @@ struct marking {
     uint64_t start, end; /* of all the stubs and tables */
     uint32_t slot_size;
     bool spells_stop_counts; /* in table 0, before the id. Format 1 does not */
+    bool has_detours;        /* format 3: some stubs are reached from the middle of a function */
     struct marking_stub stubs[MARKING_EVENTS];
 };
 
@@ -58,6 +60,10 @@ struct marking *marking_open(const struct image *image, struct error *problem);
 
 /* Appends the ELF note that describes `marking`. */
 void marking_append_note(const struct marking *marking, struct buffer *note);
+/* Appends a second one, with the build ID that the original's debug file has, if there is one. */
+void marking_append_original_id(const struct build_id *id, struct buffer *note);
+/* That build ID, or else the image's own. */
+struct build_id marking_original_id(const struct image *image);
 
 /* The function that a branch to `address` stands for, if that is a stub's entry; otherwise 0. */
 uint64_t marking_original_target(const struct marking *marking, uint64_t address);

@@ -1,6 +1,6 @@
 /* Marks an ELF file, and checks that the copy cannot be marked again. Seed it with small Go
  * programs. */
-#include "capture/mark/mark.h"
+#include "image/mark/mark.h"
 
 #include "tests/fuzz/elf_input.h"
 
@@ -15,7 +15,7 @@ static void read_image(const struct image *image)
         if (copy && mark_image(copy, &twice, &warnings, &error))
             abort();
         image_close(copy);
-        buffer_free(&once.file);
+        marked_copy_free(&once);
     }
     warnings_free(&warnings);
 }

@@ -2,6 +2,7 @@
  * main thread and sends it SIGURG now and then. It writes what a processor that traces user space
  * would to trace.pt, each address that ran to ran.txt, and the vDSO to vdso.so. It prints the
  * vDSO's address and the number of signals. It classifies branches itself, and libipt encodes them.
+ * step-pt STEPS -p PID does the same to a running process, and then lets it go.
  */
 #include "config.h"
 
@@ -227,19 +228,35 @@ static pid_t start(char **command)
     return pid;
 }
 
+static pid_t attach(pid_t pid)
+{
+    int status;
+    if (ptrace(PTRACE_ATTACH, pid, NULL, NULL) != 0 || waitpid(pid, &status, 0) != pid)
+        BUG("cannot trace process %d", pid);
+    for (int signal = WSTOPSIG(status); signal != SIGSTOP;)
+        signal = resume(pid, PTRACE_CONT, signal);
+    return pid;
+}
+
 int main(int count, char **arguments)
 {
     FILE *ran = count < 3 ? NULL : fopen("ran.txt", "w");
     if (!ran)
         return 2;
-    struct stepper stepper = {.pid = start(arguments + 2)};
+    bool attaches = count == 4 && strcmp(arguments[2], "-p") == 0;
+    struct stepper stepper = {.pid = attaches ? attach((pid_t)strtol(arguments[3], NULL, 10))
+                                              : start(arguments + 2)};
     char path[32];
     snprintf(path, sizeof path, "/proc/%d/mem", stepper.pid);
     stepper.memory = open(path, O_RDONLY);
     uint64_t vdso = save_vdso(&stepper);
     unsigned signals = step(&stepper, strtoull(arguments[1], NULL, 10), ran);
-    kill(stepper.pid, SIGKILL);
-    waitpid(stepper.pid, NULL, 0);
+    if (attaches) {
+        ptrace(PTRACE_DETACH, stepper.pid, NULL, NULL);
+    } else {
+        kill(stepper.pid, SIGKILL);
+        waitpid(stepper.pid, NULL, 0);
+    }
 
     struct pt_case encoded = {0};
     pt_case_encode(&encoded, buffer_string(&stepper.script));

@@ -3,13 +3,16 @@
 //	selves          once
 //	selves child    and again in a child
 //	selves exec     and again after an exec of itself
+//	selves -trace FILE once
 //	selves wait     and then waits for its input to end
+//	selves spin     and then yields for ever, as a goroutine whose id it prints
 package main
 
 import (
 	"hash/crc32"
 	"os"
 	"runtime"
+	"runtime/trace"
 	"strconv"
 	"strings"
 	"syscall"
@@ -39,17 +42,41 @@ func describeSelf(path string) {
 		strconv.FormatUint(uint64(crc32.ChecksumIEEE(head)), 16))
 }
 
+func ownID() string {
+	stack := make([]byte, 64)
+	return strings.Fields(string(stack[:runtime.Stack(stack, false)]))[1]
+}
+
+// The first thread has work only while it is locked to the main goroutine, so spin stays on it.
+func init() {
+	if os.Args[len(os.Args)-1] == "spin" {
+		runtime.LockOSThread()
+	}
+}
+
+func spin() {
+	say("spinning", ownID())
+	for {
+		runtime.Gosched()
+	}
+}
+
 func worker(jobs chan int, ids chan string) {
 	for range jobs {
 	}
-	stack := make([]byte, 64)
-	ids <- strings.Fields(string(stack[:runtime.Stack(stack, false)]))[1]
+	ids <- ownID()
 }
 
 func main() {
 	path, err := os.Executable()
 	check(err)
 	describeSelf(path)
+	if len(os.Args) > 2 && os.Args[1] == "-trace" {
+		file, err := os.Create(os.Args[2])
+		check(err)
+		check(trace.Start(file))
+		defer trace.Stop()
+	}
 	const workers = 4
 	jobs, ids := make(chan int), make(chan string)
 	for i := 0; i < workers; i++ {
@@ -70,6 +97,8 @@ func main() {
 		check(err)
 	case "exec":
 		check(syscall.Exec(path, os.Args[:1], os.Environ()))
+	case "spin":
+		spin()
 	case "wait":
 		_, _ = os.Stdin.Read(make([]byte, 1))
 	}

@@ -1,7 +1,7 @@
 // Workloads runs one pattern of goroutine scheduling, and prints a result that depends only on the
 // pattern and its scale.
 //
-//	workloads [-trace FILE] [-cpuprofile FILE] [-storm] NAME [SCALE]
+//	workloads [-trace FILE] [-cpuprofile FILE] [-storm] [-until FILE] NAME [SCALE]
 //	workloads list
 package main
 
@@ -110,7 +110,7 @@ func recordTo(path string, start func(io.Writer) error, stop func()) func() {
 }
 
 func usage() {
-	fmt.Fprintln(os.Stderr, "usage: workloads [-trace FILE] [-cpuprofile FILE] [-storm] NAME [SCALE]\n"+
+	fmt.Fprintln(os.Stderr, "usage: workloads [-trace FILE] [-cpuprofile FILE] [-storm] [-until FILE] NAME [SCALE]\n"+
 		"       workloads list")
 	os.Exit(2)
 }
@@ -128,6 +128,7 @@ func main() {
 	tracePath := flag.String("trace", "", "")
 	profilePath := flag.String("cpuprofile", "", "")
 	stormy := flag.Bool("storm", false, "")
+	until := flag.String("until", "", "")
 	words := operands()
 	if len(words) == 0 || len(words) > 2 {
 		usage()
@@ -148,5 +149,15 @@ func main() {
 	if *stormy {
 		go storm()
 	}
-	fmt.Println(words[0], chosen.run(chosen.scale))
+	result := chosen.run(chosen.scale)
+	fmt.Println(words[0], result)
+	// With -until, the workload is repeated until that file exists, and must give the same result.
+	for *until != "" {
+		if again := chosen.run(chosen.scale); again != result {
+			panic(fmt.Sprint("the result changed to ", again))
+		}
+		if _, err := os.Stat(*until); err == nil {
+			break
+		}
+	}
 }

@@ -1,14 +1,19 @@
-/* Finds the branches of the runtime that marking retargets, and confirms from the code around
+/* Finds the instructions of the runtime that marking changes, and confirms from the code around
  * them that the stubs will read what they mean to. */
-#ifndef CAPTURE_MARK_SITES_H
-#define CAPTURE_MARK_SITES_H
+#ifndef IMAGE_MARK_SITES_H
+#define IMAGE_MARK_SITES_H
 
-#include "capture/mark/machine.h"
+#include "image/mark/machine.h"
 
 struct site {
-    uint64_t address;
+    struct step step; /* a branch to retarget, or else an instruction to displace */
     enum marking_event event;
 };
+
+static inline bool site_needs_detour(const struct site *site)
+{
+    return site->step.kind != STEP_CALL && site->step.kind != STEP_JUMP;
+}
 
 struct sites {
     VECTOR(struct site) list;

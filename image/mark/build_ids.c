@@ -1,4 +1,4 @@
-#include "capture/mark/build_ids.h"
+#include "image/mark/build_ids.h"
 
 #include <zlib.h>
 

@@ -1,7 +1,7 @@
 /* A copy of a 64-bit ELF file that gains code and notes. Nothing that is loaded moves, and the
  * program headers stay where they are, as GNU strip and older kernels need. */
-#ifndef CAPTURE_MARK_ELF_COPY_H
-#define CAPTURE_MARK_ELF_COPY_H
+#ifndef IMAGE_MARK_ELF_COPY_H
+#define IMAGE_MARK_ELF_COPY_H
 
 #include "base/buffer.h"
 #include "base/warnings.h"
@@ -33,6 +33,7 @@ struct code_request {
     uint64_t size;
     uint64_t near;  /* an address in the code that will branch to it */
     uint64_t limit; /* the address that it must end by */
+    bool is_far;    /* it should end as close to `limit` as it can */
     uint64_t page_size;
 };
 

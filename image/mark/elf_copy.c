@@ -1,4 +1,4 @@
-#include "capture/mark/elf_copy.h"
+#include "image/mark/elf_copy.h"
 
 #include "base/memory.h"
 #include "base/text.h"
@@ -230,6 +230,8 @@ static bool place_in_new_segment(struct elf_copy *copy, const struct code_reques
         if (segment->p_type == PT_LOAD)
             end = GREATER(end, segment->p_vaddr + segment->p_memsz);
     code->sh_addr = round_up(end, request->page_size);
+    if (request->is_far && request->limit > code->sh_addr + request->size)
+        code->sh_addr = (request->limit - request->size) & ~(request->page_size - 1);
     code->sh_offset = round_up(copy->file.size, request->page_size);
     if (code->sh_addr + request->size > request->limit || !make_room_for_segment(copy, warnings))
         return false;

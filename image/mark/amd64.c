@@ -1,6 +1,6 @@
-/* The stubs use R12, R13, SI, DI and the flags. Go expects none of them to survive a call, and
+/* The stubs use R8, R12, R13, SI, DI and the flags. Go expects none of them to survive a call, and
  * the functions behind the stubs take no arguments in them. */
-#include "capture/mark/machine.h"
+#include "image/mark/machine.h"
 
 #include <Zydis/Zydis.h>
 
@@ -10,6 +10,11 @@ enum {
     DX,
     BX,
     SP,
+    SI = 6,
+    DI,
+    R8,
+    R12 = 12,
+    R13,
 };
 
 enum {
@@ -28,9 +33,9 @@ static bool is_register(const ZydisDecodedOperand *operand)
     return operand->type == ZYDIS_OPERAND_TYPE_REGISTER && operand->size >= 32;
 }
 
-static bool is_field(const ZydisDecodedOperand *operand)
+static bool is_field(const ZydisDecodedOperand *operand, unsigned bits)
 {
-    return operand->type == ZYDIS_OPERAND_TYPE_MEMORY && operand->size == 64 &&
+    return operand->type == ZYDIS_OPERAND_TYPE_MEMORY && operand->size == bits &&
            operand->mem.index == ZYDIS_REGISTER_NONE &&
            ZydisRegisterGetClass(operand->mem.base) == ZYDIS_REGCLASS_GPR64;
 }
@@ -45,7 +50,7 @@ static void classify_move(const ZydisDecodedOperand *to, const ZydisDecodedOpera
     if (other->type == ZYDIS_OPERAND_TYPE_IMMEDIATE) {
         step->kind = STEP_CONSTANT;
         step->value = other->imm.value.u;
-    } else if (is_field(other)) {
+    } else if (is_field(other, 64)) {
         step->kind = data == to ? STEP_LOAD : STEP_STORE;
         step->base = (uint8_t)ZydisRegisterGetId(other->mem.base);
         step->value = (uint64_t)other->mem.disp.value;
@@ -59,8 +64,9 @@ static uint64_t target_of(const uint8_t *bytes, uint64_t address)
     return address + BRANCH_SIZE + (uint64_t)(int64_t)distance;
 }
 
-static bool decode(struct cursor code, uint64_t address, struct step *step)
+static bool decode(struct cursor code, size_t offset, uint64_t address, struct step *step)
 {
+    code = cursor_from(code, offset);
     ZydisDecoder decoder;
     ZydisDecodedInstruction instruction;
     ZydisDecodedOperand operands[ZYDIS_MAX_OPERAND_COUNT];
@@ -73,6 +79,12 @@ static bool decode(struct cursor code, uint64_t address, struct step *step)
         step->value = target_of(code.at, address);
     } else if (instruction.mnemonic == ZYDIS_MNEMONIC_MOV) {
         classify_move(&operands[0], &operands[1], step);
+    } else if (instruction.mnemonic == ZYDIS_MNEMONIC_CMPXCHG && is_field(&operands[0], 32)) {
+        step->kind = STEP_SWAP;
+        step->base = (uint8_t)ZydisRegisterGetId(operands[0].mem.base);
+        step->value = (uint64_t)operands[0].mem.disp.value;
+        step->data = (uint8_t)ZydisRegisterGetId(operands[1].reg.value);
+        step->expected = AX;
     }
     return true;
 }
@@ -89,6 +101,13 @@ static void retarget(uint8_t *bytes, uint64_t address, uint64_t target)
     memcpy(bytes + 1, &distance, sizeof distance);
 }
 
+static void displace(uint8_t *bytes, size_t size, uint64_t address, uint64_t target)
+{
+    memset(bytes, 0x90, size); /* nop */
+    bytes[0] = OPCODE_JUMP;
+    retarget(bytes, address, target);
+}
+
 /* Ends an instruction with the distance to `target`. */
 static void emit_distance(struct assembly *assembly, uint64_t target)
 {
@@ -100,6 +119,33 @@ static void write_slot(struct assembly *assembly, uint64_t target)
     EMIT(assembly, OPCODE_JUMP);
     emit_distance(assembly, target);
     EMIT(assembly, 0xcc, 0xcc, 0xcc); /* int3 */
+}
+
+static void write_exit_slot(struct assembly *assembly)
+{
+    EMIT(assembly, 0x41, 0xff, 0xe0, 0xcc, 0xcc, 0xcc, 0xcc, 0xcc); /* jmp r8 */
+}
+
+static void emit_exit_address(struct assembly *assembly, uint64_t address)
+{
+    EMIT(assembly, 0x4c, 0x8d, 0x05); /* lea r8, [address] */
+    emit_distance(assembly, address);
+}
+
+/* Returns the end of a `jne`, for land_here. */
+static size_t emit_skip_unless(struct assembly *assembly, uint8_t in_register, uint8_t value)
+{
+    if (in_register >= R8)
+        EMIT(assembly, 0x41);
+    EMIT(assembly, 0x83, 0xf8 | (in_register & 7), value); /* cmp register, value */
+    EMIT(assembly, 0x75, 0);
+    return assembly->code.size;
+}
+
+static void land_here(struct assembly *assembly, const size_t *skips, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        assembly->code.bytes[skips[i] - 1] = (uint8_t)(assembly->code.size - skips[i]);
 }
 
 /* Points R13 at slot SI of `table`. */
@@ -131,28 +177,72 @@ static void emit_spelling(struct assembly *assembly, uint64_t table)
     EMIT(assembly, 0x41, 0xff, 0xe5);       /* jmp r13 */
 }
 
-static uint64_t write_stub(struct assembly *assembly, const struct stub_plan *plan,
-                           struct g_fields fields, uint64_t tables)
+static struct stub_labels write_stub(struct assembly *assembly, const struct stub_plan *plan,
+                                     struct g_fields fields, uint64_t tables)
 {
     size_t skips[MAX_CONDITIONS];
-    for (size_t i = 0; i < plan->condition_count; i++) {
-        /* cmp register, value */
-        EMIT(assembly, 0x83, 0xf8 | plan->conditions[i].in_register, plan->conditions[i].value);
-        EMIT(assembly, 0x75, 0); /* jne to the end */
-        skips[i] = assembly->code.size;
-    }
+    for (size_t i = 0; i < plan->condition_count; i++)
+        skips[i] =
+            emit_skip_unless(assembly, plan->conditions[i].in_register, plan->conditions[i].value);
+    if (plan->has_detours)
+        emit_exit_address(assembly, plan->target);
+    struct stub_labels labels = {.spelling = assembly_here(assembly)};
     EMIT(assembly, 0x4c, 0x8b, 0xa0 | plan->g); /* mov r12, [g + id] */
     buffer_u32(&assembly->code, (uint32_t)fields.id);
     if (fields.stop_count)
         emit_field(assembly, plan->g, fields.stop_count, tables);
     else
         emit_spelling(assembly, tables);
-    uint64_t later = assembly_here(assembly);
+    labels.later_byte = assembly_here(assembly);
     emit_spelling(assembly, tables + (uint64_t)MARKING_TABLE_LATER * TABLE_SIZE);
-    for (size_t i = 0; i < plan->condition_count; i++)
-        assembly->code.bytes[skips[i] - 1] = (uint8_t)(assembly->code.size - skips[i]);
+    land_here(assembly, skips, plan->condition_count);
     write_slot(assembly, plan->target);
-    return later;
+    return labels;
+}
+
+static void emit_on_stack(struct assembly *assembly, uint8_t opcode, uint8_t number)
+{
+    if (number >= R8)
+        EMIT(assembly, 0x41);
+    EMIT(assembly, opcode | (number & 7));
+}
+
+static void write_detour(struct assembly *assembly, const struct detour *detour)
+{
+    enum {
+        PUSH = 0x50,
+        POP = 0x58
+    };
+    const struct step *step = &detour->step;
+    const struct stub_plan *plan = detour->plan;
+    const uint8_t saved[] = {plan->g, SI, DI, R8, R12, R13};
+    const uint8_t statuses[MAX_CONDITIONS] = {step->expected, step->data};
+    bool is_swap = step->kind == STEP_SWAP;
+    uint64_t back = step->address + step->size;
+    size_t skips[MAX_CONDITIONS], skip_count = is_swap ? plan->condition_count : 0;
+    buffer_append(&assembly->code, detour->bytes, step->size);
+    if (is_swap) {
+        EMIT(assembly, 0x0f, 0x85); /* jne */
+        emit_distance(assembly, back);
+    }
+    for (size_t i = 0; i < skip_count; i++)
+        skips[i] = emit_skip_unless(assembly, statuses[i], plan->conditions[i].value);
+    if (!is_swap)
+        EMIT(assembly, 0x9c); /* pushf */
+    for (size_t i = 0; i < sizeof saved; i++)
+        emit_on_stack(assembly, PUSH, saved[i]);
+    /* mov g, base */
+    EMIT(assembly, step->base >= R8 ? 0x4c : 0x48, 0x89, 0xc0 | (step->base & 7) << 3 | plan->g);
+    emit_exit_address(assembly, assembly_here(assembly) + 7 + SLOT_SIZE);
+    write_slot(assembly, detour->spelling);
+    for (size_t i = sizeof saved; i-- > 0;)
+        emit_on_stack(assembly, POP, saved[i]);
+    land_here(assembly, skips, skip_count);
+    if (is_swap)
+        EMIT(assembly, 0x39, 0xc0); /* cmp eax, eax: the flags of a swap that succeeded */
+    else
+        EMIT(assembly, 0x9d); /* popf */
+    write_slot(assembly, back);
 }
 
 const struct mark_machine mark_amd64 = {
@@ -167,6 +257,9 @@ const struct mark_machine mark_amd64 = {
     .decode = decode,
     .may_branch_to = may_branch_to,
     .retarget = retarget,
+    .displace = displace,
     .write_stub = write_stub,
+    .write_detour = write_detour,
     .write_slot = write_slot,
+    .write_exit_slot = write_exit_slot,
 };
