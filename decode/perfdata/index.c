@@ -2,6 +2,7 @@
 
 #include "base/memory.h"
 #include "decode/coresight/coresight.h"
+#include "decode/perfdata/aux_samples.h"
 #include "decode/perfdata/aux_streams.h"
 #include "decode/perfdata/tasks.h"
 #include "decode/perfdata/tracepoints.h"
@@ -19,7 +20,8 @@ struct indexer {
     uint32_t aux_kind;
     uint64_t pt_info[PERF_PT_INFO_WORDS];
     const char *pt_filter; /* NULL if there is none */
-    bool has_switch_records;
+    bool has_switch_records, has_trace, has_aux_samples;
+    bool skips_trace; /* since --event asks for the samples beside it */
     uint64_t lost_records, lost_samples, partial_aux, malformed;
 };
 
@@ -28,7 +30,7 @@ static void add_cpu_event(struct indexer *indexer, const struct perf_sample *sam
 {
     event.time = sample->time;
     event.cpu = sample->cpu;
-    if (event.cpu >= 0 && event.time && perfdata_count(indexer->perfdata, PERF_USER_AUXTRACE))
+    if (event.cpu >= 0 && event.time && indexer->has_trace)
         schedule_add(indexer->recording->schedule, event);
 }
 
@@ -174,7 +176,9 @@ static bool read_records(struct indexer *indexer, struct error *error)
     struct perf_record record;
     struct perf_sample sample;
     for (struct record_iterator at = {.perfdata = indexer->perfdata}; record_next(&at, &record);) {
-        if (!record_type_is_known(record.type))
+        bool is_trace = record.type == PERF_USER_AUXTRACE ||
+                        record.type == PERF_USER_AUXTRACE_INFO || record.type == PERF_RECORD_AUX;
+        if (!record_type_is_known(record.type) || (is_trace && indexer->skips_trace))
             continue;
         if (!record_sample(indexer->perfdata, &record, &sample)) {
             indexer->malformed++;
@@ -294,12 +298,16 @@ static bool choose_source(struct indexer *indexer, const struct input_options *o
     if (recording->coresight)
         return coresight_open_perf(recording, options, warnings, error);
     if (recording->source == SOURCE_PT) {
-        aux_streams_join_pt(&indexer->streams, indexer->pt_info[PERF_PT_SNAPSHOT_MODE]);
+        aux_streams_join_pt(&indexer->streams,
+                            indexer->pt_info[PERF_PT_SNAPSHOT_MODE] || indexer->has_aux_samples);
         if (recording->clock != TRACE_CLOCK_NS)
             recording->is_monotonic = recording->has_wall_clock = recording->has_kernel_events =
                 false;
         if (!recording->streams.count)
-            warnings_add(warnings, "a snapshot holds trace only once it has been triggered",
+            warnings_add(warnings,
+                         indexer->has_aux_samples
+                             ? "--event NAME shows its samples"
+                             : "a snapshot holds trace only once it has been triggered",
                          "%s was set up for Intel PT, but holds no trace", recording->name);
         return true;
     }
@@ -320,7 +328,12 @@ bool perfdata_index(struct recording *recording, struct code_files *code,
         .perfdata = recording->perfdata,
         .streams = {.recording = recording},
         .has_switch_records = perfdata_has_switch_records(recording->perfdata),
+        .has_aux_samples = aux_samples_are_recorded(recording->perfdata),
+        .skips_trace = options->event && perfdata_count(recording->perfdata, PERF_RECORD_SAMPLE),
     };
+    indexer.has_trace =
+        !indexer.skips_trace &&
+        (indexer.has_aux_samples || perfdata_count(recording->perfdata, PERF_USER_AUXTRACE));
     recording->schedule = xcalloc(1, sizeof *recording->schedule);
     read_machine_and_clock(recording);
     VECTOR_EACH (caveat, &recording->perfdata->caveats)
@@ -329,6 +342,8 @@ bool perfdata_index(struct recording *recording, struct code_files *code,
     if (good) {
         if (indexer.aux_kind == PERF_AUXTRACE_KIND_PT && !recording->coresight)
             read_pt_settings(&indexer);
+        if (recording->source == SOURCE_PT && indexer.has_aux_samples)
+            aux_samples_add(&indexer.streams, warnings);
         code_files_describe_host(code, perfdata_text(indexer.perfdata, PERF_FEATURE_HOSTNAME),
                                  perfdata_text(indexer.perfdata, PERF_FEATURE_OSRELEASE),
                                  recording->coresight || recording->source == SOURCE_PT);

@@ -89,11 +89,12 @@ struct short_text record_type_name(uint32_t type);
 struct perf_sample {
     const struct perf_event *event; /* NULL if the record has no sample ID */
     int32_t pid, tid, cpu;          /* -1 if unknown */
-    uint64_t time, ip, period;      /* 0 if unknown */
+    uint64_t id, time, ip, period;  /* 0 if unknown */
     struct cursor chain, raw;
     struct cursor branches;       /* struct perf_branch_entry, the latest first */
     struct cursor user_registers; /* 8 bytes for each bit of the event's sample_regs_user */
     struct cursor user_stack;     /* from the stack pointer up */
+    struct cursor aux;            /* the trace that led up to it */
     bool is_32_bit;               /* the code that those registers belong to */
     bool is_stack_cut;            /* it filled all the room that it had */
 };

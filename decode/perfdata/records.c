@@ -64,6 +64,17 @@ struct short_text record_type_name(uint32_t type)
     return name;
 }
 
+/* Records with copies of stacks lie pages apart, so each one's header would be a cache miss that
+ * waits for the last. Neighbours are mostly of one size, which tells where to fetch ahead. */
+static void prefetch_ahead(struct cursor rest, size_t size)
+{
+    const size_t line = 64, lines = 6, records_ahead = 2;
+    if (size < 16 * line || rest.left < (records_ahead + 1) * size)
+        return;
+    for (size_t i = 0; i <= lines; i++)
+        __builtin_prefetch(rest.at + records_ahead * size + i * line - line);
+}
+
 bool record_read(struct cursor *bytes, struct perf_record *record)
 {
     struct cursor rest = *bytes;
@@ -79,6 +90,7 @@ bool record_read(struct cursor *bytes, struct perf_record *record)
         record->payload = cursor_take(&rest, LESSER(wanted, rest.left));
         record->payload.overrun = record->payload.left < wanted;
     }
+    prefetch_ahead(rest, size);
     *bytes = rest;
     return true;
 }
@@ -161,8 +173,10 @@ static void read_identity(struct cursor *body, uint64_t fields, struct perf_samp
     sample->time = optional_u64(body, fields & PERF_SAMPLE_TIME);
     if (sample->time == UINT64_MAX)
         sample->time = 0;
-    cursor_bytes(
-        body, size_of_fields(fields & (PERF_SAMPLE_ADDR | PERF_SAMPLE_ID | PERF_SAMPLE_STREAM_ID)));
+    optional_u64(body, fields & PERF_SAMPLE_ADDR);
+    if (fields & PERF_SAMPLE_ID)
+        sample->id = cursor_u64(body);
+    optional_u64(body, fields & PERF_SAMPLE_STREAM_ID);
     if (fields & PERF_SAMPLE_CPU)
         sample->cpu = (int32_t)cursor_u64(body);
 }
@@ -214,6 +228,20 @@ static void read_user_state(struct cursor *body, const struct perf_event_attr *a
     body->overrun |= copy.overrun;
 }
 
+/* The kernel writes the trace last, though its header file lists the page sizes after it. */
+static struct cursor take_trace(struct cursor *body, const struct perf_event_attr *attr)
+{
+    uint64_t fields = attr->sample_type;
+    optional_u64(body, fields & (PERF_SAMPLE_WEIGHT | PERF_SAMPLE_WEIGHT_STRUCT));
+    cursor_bytes(body, size_of_fields(fields & (PERF_SAMPLE_DATA_SRC | PERF_SAMPLE_TRANSACTION)));
+    if (optional_u64(body, fields & PERF_SAMPLE_REGS_INTR))
+        cursor_bytes(body, size_of_fields(attr->sample_regs_intr));
+    cursor_bytes(
+        body, size_of_fields(fields & (PERF_SAMPLE_PHYS_ADDR | PERF_SAMPLE_CGROUP |
+                                       PERF_SAMPLE_DATA_PAGE_SIZE | PERF_SAMPLE_CODE_PAGE_SIZE)));
+    return take_items(body, cursor_u64(body), 1);
+}
+
 bool record_sample(const struct perfdata *perfdata, const struct perf_record *record,
                    struct perf_sample *sample)
 {
@@ -232,7 +260,7 @@ bool record_sample(const struct perfdata *perfdata, const struct perf_record *re
         read_identity(&body, fields, sample);
         return !body.overrun;
     }
-    optional_u64(&body, fields & PERF_SAMPLE_IDENTIFIER);
+    sample->id = optional_u64(&body, fields & PERF_SAMPLE_IDENTIFIER);
     sample->ip = optional_u64(&body, fields & PERF_SAMPLE_IP);
     read_identity(&body, fields, sample);
     sample->period = optional_u64(&body, fields & PERF_SAMPLE_PERIOD);
@@ -245,6 +273,8 @@ bool record_sample(const struct perfdata *perfdata, const struct perf_record *re
     if (fields & PERF_SAMPLE_BRANCH_STACK)
         sample->branches = take_branches(&body, attr->branch_sample_type);
     read_user_state(&body, attr, sample);
+    if (fields & PERF_SAMPLE_AUX)
+        sample->aux = take_trace(&body, attr);
     return !body.overrun;
 }
 

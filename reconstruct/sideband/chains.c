@@ -62,6 +62,19 @@ static const uint32_t *functions_at(struct chains *chains, const struct address_
     return &chains->functions.items[place - 1];
 }
 
+/* Shortens both chains at the frame where they part, and returns the stack outside it. */
+static uint32_t take_shared_frames(struct recent_chain *recent, uint64_t epoch, const uint64_t *chain,
+                                   size_t *length)
+{
+    size_t shared = 0, most = recent->epoch == epoch ? LESSER(*length, recent->steps.count) : 0;
+    while (shared < most && recent->steps.items[shared].address == chain[*length - 1 - shared])
+        shared++;
+    recent->epoch = epoch;
+    recent->steps.count = shared;
+    *length -= shared;
+    return shared ? recent->steps.items[shared - 1].stack : 0;
+}
+
 uint32_t chains_resolve(struct chains *chains, const struct sideband_event *sample)
 {
     const struct address_space *space =
@@ -74,7 +87,8 @@ uint32_t chains_resolve(struct chains *chains, const struct sideband_event *samp
         chain = chains->unwinder.chain.items;
         length = chains->unwinder.chain.count;
     }
-    uint32_t stack = 0;
+    struct recent_chain *recent = &chains->recent[(uint32_t)sample->tid % COUNT_OF(chains->recent)];
+    uint32_t stack = take_shared_frames(recent, epoch, chain, &length);
     while (length--) {
         const uint32_t *list = functions_at(chains, space, epoch, chain[length], sample->time);
         /* Code with no frame pointers leaves junk at the outer end of a chain. */
@@ -84,6 +98,7 @@ uint32_t chains_resolve(struct chains *chains, const struct sideband_event *samp
                                                                 .caller = stack,
                                                                 .function = list[at],
                                                             });
+        vector_push(&recent->steps, (struct chain_step){chain[length], stack});
     }
     return stack ? stack : stack_table_intern(&chains->stacks, (struct stack_node){0});
 }
@@ -109,6 +124,8 @@ void chains_free(struct chains *chains)
         free(*description);
     vector_free(&chains->missing);
     vector_free(&chains->functions);
+    for (size_t i = 0; i < COUNT_OF(chains->recent); i++)
+        vector_free(&chains->recent[i].steps);
     map_free(&chains->missing_by_name);
     map_free(&chains->places);
     unwinder_free(&chains->unwinder);

@@ -5,6 +5,17 @@
 #include "reconstruct/reconstruct.h"
 #include "reconstruct/sideband/unwinder.h"
 
+struct chain_step {
+    uint64_t address;
+    uint32_t stack; /* of this frame and those outside it */
+};
+
+/* A thread's next chain mostly has the outer frames of its last one. */
+struct recent_chain {
+    uint64_t epoch;
+    VECTOR(struct chain_step) steps; /* outermost first */
+};
+
 /* Start with `timeline` and `options`. */
 struct chains {
     struct timeline *timeline;
@@ -15,6 +26,7 @@ struct chains {
     VECTOR(uint32_t) functions; /* for each address: a count, then that many, innermost first */
     VECTOR(char *) missing;     /* a description of each file that a sample lacked */
     struct map missing_by_name;
+    struct recent_chain recent[64]; /* by the low bits of a thread's ID */
 };
 
 /* Returns a stack in `chains->stacks`, never the empty one. */

@@ -12,6 +12,8 @@ enum {
     MAX_FRAME_SIZE = 1024 * 1024,
     /* Signal frames may lead anywhere, so only a count ends a loop through them. */
     MAX_SIGNAL_FRAMES = 16,
+    CACHE_LINE = 64,
+    PREFETCHED_STACK = 1024,
 };
 
 struct unwinder_place {
@@ -25,6 +27,7 @@ struct walk {
     uint64_t time, epoch;
     enum machine machine;
     struct cfi_stack stack;
+    size_t prefetched; /* bytes of the stack */
     bool is_stack_cut;
     struct cfi_frame frame;
     uint64_t floor; /* the frame's stack pointer, or the least that it can be */
@@ -146,10 +149,19 @@ static bool is_outermost(const struct walk *walk, struct unwinder_place place)
            !walk->frame.registers[pointer];
 }
 
+/* The copy is not in the cache, and each frame's place in it depends on the frame before. */
+static void prefetch_stack(struct walk *walk)
+{
+    uint64_t wanted = walk->floor - walk->stack.address + PREFETCHED_STACK;
+    for (; walk->prefetched < LESSER(wanted, walk->stack.bytes.left); walk->prefetched += CACHE_LINE)
+        __builtin_prefetch(walk->stack.bytes.at + walk->prefetched);
+}
+
 static enum stack_ending walk_stack(struct walk *walk)
 {
     bool has_called = false;
     for (unsigned signals = 0; signals <= MAX_SIGNAL_FRAMES;) {
+        prefetch_stack(walk);
         uint64_t address = walk->frame.pc - has_called;
         struct unwinder_place place = place_of(walk, address);
         if (has_called && !place.is_code)
