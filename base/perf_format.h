@@ -60,8 +60,10 @@ enum perf_feature {
     PERF_FEATURE_AUXTRACE = 18,
     PERF_FEATURE_CLOCKID = 23,
     PERF_FEATURE_DIR_FORMAT,
+    PERF_FEATURE_BPF_PROG_INFO,
     PERF_FEATURE_COMPRESSED = 27,
     PERF_FEATURE_CLOCK_DATA = 29,
+    PERF_FEATURE_JIT_FILES = 250, /* ours (image/jit_file.h); perf skips it */
     PERF_FEATURE_LIMIT = 256,
 };
 

@@ -15,7 +15,7 @@ enum {
     MAX_BLOCK_INSTRUCTIONS = 1024,
 };
 
-/* An image at a bias; or, with no image, a mapping that lacks its code. */
+/* An image at a bias, a piece of one, or a mapping that lacks its code. */
 struct placement {
     struct mapped_code code;
     const struct watch_list *watches;
@@ -97,7 +97,7 @@ static uint32_t placement_at(struct block_store *store, uint64_t address, uint64
     const struct mapping *mapping = address_space_find(store->space, address, store->time);
     struct mapped_code code = mapping ? mapping_code(mapping) : (struct mapped_code){0};
     *mapping_end = code.end;
-    uint64_t key = code.image ? (uintptr_t)code.image : (uintptr_t)mapping;
+    uint64_t key = code.image && !code.is_piece ? (uintptr_t)code.image : (uintptr_t)mapping;
     uint64_t known = map_get(&store->placement_ids, key, code.bias);
     if (known)
         return (uint32_t)known - 1;
@@ -156,12 +156,19 @@ static bool moves_stack(const struct block *block, const struct mapped_code *cod
     return move == STACK_SWAPPED || (move == STACK_LOADED && block->branch == BRANCH_JUMP);
 }
 
+/* A whole image's placement stands for all its mappings, so its own bounds mean nothing. */
+static struct cursor bytes_at(const struct mapped_code *code, uint64_t address)
+{
+    return code->image && !code->is_piece ? image_bytes_at(code->image, address - code->bias)
+                                          : code_bytes_in(code, address);
+}
+
 static void build(struct block_store *store, struct block *block, uint64_t mapping_end)
 {
     const struct placement *placement = &store->placements.items[block->placement];
     const struct image *image = placement->code.image;
     uint64_t linked = block->address - placement->code.bias;
-    struct cursor code = image ? image_bytes_at(image, linked) : (struct cursor){0};
+    struct cursor code = bytes_at(&placement->code, block->address);
     if (!code.left) {
         block->flags = BLOCK_NO_CODE;
         return;
@@ -185,6 +192,7 @@ static void build(struct block_store *store, struct block *block, uint64_t mappi
         edge = LESSER(edge, symbol->end);
     }
     block->inlining = watch_list_inlining(placement->watches, block->isa, linked, &edge);
+    mapping_end = LESSER(mapping_end, address_space_next_patch(store->space, block->address));
     code.left = LESSER(code.left, mapping_end - block->address);
     read_instructions(block, code, LESSER(edge - linked, code.left));
     if (!block->count && code.left < INSTRUCTION_MAX_SIZE)
@@ -244,7 +252,7 @@ bool blocks_count_until(const struct blocks *blocks, const struct block *block, 
         return true;
     }
     const struct mapped_code *mapped = &blocks->store->placements.items[block->placement].code;
-    struct cursor code = image_bytes_at(mapped->image, block->address - mapped->bias);
+    struct cursor code = bytes_at(mapped, block->address);
     struct instruction instruction;
     uint64_t at = block->address;
     for (; at < address && instruction_decode(block->isa, code, at, &instruction); ++*count) {
@@ -291,7 +299,7 @@ uint32_t blocks_name_syscall(struct blocks *blocks, const struct block *block, u
                                            : NULL;
     struct cursor code = {0};
     if (mapped && mapped->image && end <= block->last + block->size)
-        code = cursor_slice(image_bytes_at(mapped->image, block->address - mapped->bias), 0,
+        code = cursor_slice(bytes_at(mapped, block->address), 0,
                             end - block->address);
     function = syscall_site_function(store->options.functions, block ? block->isa : 0, code);
     map_set(&store->syscalls, (uintptr_t)block, end, function);

@@ -9,7 +9,7 @@
 #define PACK_MANIFEST "backtrail-pack.ini"
 
 enum {
-    PACK_VERSION = 1
+    PACK_VERSION = 2
 };
 
 struct pack {

@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "decode/coresight/coresight.h"
 #include "decode/pack.h"
+#include "decode/perfdata/jit_code.h"
 
 #include <inttypes.h>
 #include <unistd.h>
@@ -153,6 +154,7 @@ static void add_code(struct packer *packer, struct warnings *warnings)
         code_image_list_for_pack(given->image, add_member, packer);
         packer->summary->code_files++;
     }
+    packer->summary->code_files += jit_code_list_for_pack(storage->jit, add_member, packer);
     size_t count, missing = 0, named = 0;
     struct code_file *const *files = code_files_all(storage->code, &count);
     for (size_t i = 0; i < count; i++) {

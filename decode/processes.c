@@ -25,6 +25,7 @@ struct processes {
     struct address_space *placed, *shared;
     VECTOR(struct image *) adopted;
     VECTOR(struct process) list;
+    VECTOR(struct address_space *) spaces; /* of all lives, each after its parent's */
     VECTOR(struct thread) threads;
     struct map by_pid, by_tid; /* an index, plus 1 */
 };
@@ -42,11 +43,11 @@ void processes_free(struct processes *processes)
 {
     if (!processes)
         return;
-    VECTOR_EACH (process, &processes->list) {
-        VECTOR_EACH (life, &process->lives)
-            address_space_free(life->space);
+    VECTOR_EACH (process, &processes->list)
         vector_free(&process->lives);
-    }
+    VECTOR_EACH (space, &processes->spaces)
+        address_space_free(*space);
+    vector_free(&processes->spaces);
     VECTOR_EACH (image, &processes->adopted)
         image_close(*image);
     address_space_free(processes->placed);
@@ -96,6 +97,7 @@ static struct address_space *begin_life(struct processes *processes, int32_t pid
     }
     struct address_space *space = address_space_new(processes->shared, parent, time);
     address_space_put_under(space, processes->placed);
+    vector_push(&processes->spaces, space);
     struct process *process = find_process(processes, pid);
     vector_push(&process->lives, (struct life){time, space});
     return space;
@@ -109,6 +111,25 @@ void processes_map(struct processes *processes, int32_t pid, struct code_file *f
     if (!space)
         space = begin_life(processes, pid, NULL, 0);
     address_space_map_file(space, file, start, size, offset, time);
+}
+
+void processes_keep_image(struct processes *processes, struct image *image)
+{
+    vector_push(&processes->adopted, image);
+}
+
+static struct address_space *space_at(const struct process *process, uint64_t time)
+{
+    size_t begun = COUNT_UP_TO(&process->lives, start, time);
+    return process->lives.items[begun ? begun - 1 : 0].space;
+}
+
+struct address_space *processes_space(struct processes *processes, int32_t pid, uint64_t time)
+{
+    if (pid == PID_SHARED)
+        return processes->shared;
+    const struct process *process = find_process(processes, pid);
+    return process ? space_at(process, time) : begin_life(processes, pid, NULL, 0);
 }
 
 void processes_exec(struct processes *processes, int32_t pid, uint64_t time)
@@ -157,9 +178,8 @@ void processes_fork(struct processes *processes, int32_t pid, int32_t tid, int32
 void processes_seal(struct processes *processes)
 {
     address_space_seal(processes->shared);
-    VECTOR_EACH (process, &processes->list)
-        VECTOR_EACH (life, &process->lives)
-            address_space_seal(life->space);
+    VECTOR_EACH (space, &processes->spaces)
+        address_space_seal(*space);
 }
 
 size_t processes_count(const struct processes *processes)
@@ -179,10 +199,7 @@ const struct address_space *recording_space(const struct recording *recording, i
     const struct process *process = find_process(processes, pid);
     if (!process && pid < 0 && processes->list.count == 1)
         process = processes->list.items;
-    if (!process)
-        return processes->shared;
-    size_t begun = COUNT_UP_TO(&process->lives, start, time);
-    return process->lives.items[begun ? begun - 1 : 0].space;
+    return process ? space_at(process, time) : processes->shared;
 }
 
 const char *recording_thread_name(const struct recording *recording, int32_t tid)

@@ -22,6 +22,11 @@ void processes_seal_placed(struct processes *processes);
  * link address plus `bias`. It takes over the image. Of two that overlap, the later holds. */
 void processes_adopt_image(struct processes *processes, struct image *image, uint64_t bias);
 
+/* Takes over an image that spaces refer to. */
+void processes_keep_image(struct processes *processes, struct image *image);
+/* The space that a process had at `time`, to add to. */
+struct address_space *processes_space(struct processes *processes, int32_t pid, uint64_t time);
+
 void processes_map(struct processes *processes, int32_t pid, struct code_file *file, uint64_t start,
                    uint64_t size, uint64_t offset, uint64_t time);
 /* The process drops all its mappings. */

@@ -6,6 +6,7 @@
 #include "decode/gotrace/reader.h"
 #include "decode/pack.h"
 #include "decode/perfdata/index.h"
+#include "decode/perfdata/jit_code.h"
 #include "decode/perfdata/perfdata.h"
 #include "decode/perfdata/profiled_event.h"
 #include "decode/processes.h"
@@ -83,6 +84,7 @@ static bool open_perfdata(struct recording *recording, const struct input_option
     place_images(recording, true);
     if (!perfdata_index(recording, storage->code, options, warnings, error))
         return false;
+    jit_code_load(storage->jit, recording, options, warnings);
     code_files_check_stand_ins(storage->code, warnings);
     return true;
 }

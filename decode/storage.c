@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "base/text_lines.h"
 #include "decode/pack.h"
+#include "decode/perfdata/jit_code.h"
 #include "image/hex_records.h"
 
 #include <dirent.h>
@@ -16,6 +17,7 @@ struct input_storage *storage_new(const char *symfs)
 {
     struct input_storage *storage = xcalloc(1, sizeof *storage);
     storage->code = code_files_new(symfs);
+    storage->jit = jit_code_new();
     return storage;
 }
 
@@ -28,6 +30,7 @@ void storage_forget_files(struct input_storage *storage)
 
 void storage_free(struct input_storage *storage)
 {
+    jit_code_free(storage->jit);
     code_files_free(storage->code);
     pack_free(storage->pack);
     storage_forget_files(storage);

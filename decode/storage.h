@@ -23,6 +23,7 @@ struct input_storage {
     VECTOR(struct mapped_file) mapped;
     struct spool stream;
     struct code_files *code;
+    struct jit_code *jit; /* decode/perfdata/jit_code.h */
     VECTOR(struct given_image) images;
     struct pack *pack; /* decode/pack.h; NULL if the input is none */
 };

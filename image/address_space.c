@@ -13,6 +13,9 @@ struct mapping {
     struct code_file *file;
     const struct image *image; /* if there is no `file` */
     size_t order;
+    const struct mapping *patched; /* if this is a patch, the mapping that it changes */
+    const uint8_t *patch;
+    bool is_piece;
 };
 
 struct numbers {
@@ -32,6 +35,10 @@ struct address_space {
         VECTOR(const struct mapping *) mappings; /* by time */
     } * tree;
     struct numbers epoch_starts;
+    struct address_space *jit[LAYER_FILES]; /* NULL where it has nothing */
+    bool has_jit;                           /* it does, or an ancestor */
+    VECTOR(struct code_patch) patch_list;   /* until it is sealed */
+    struct address_space *patches;          /* from then on; NULL if there are none */
 };
 
 static int compare_numbers(const void *left, const void *right)
@@ -82,6 +89,26 @@ void address_space_map_image(struct address_space *space, const struct image *im
             segments[i].size);
 }
 
+void address_space_map_piece(struct address_space *space, enum address_layer layer,
+                             const struct image *image, const struct code_piece *piece)
+{
+    if (layer != LAYER_FILES && !space->jit[layer])
+        space->jit[layer] = address_space_new(NULL, space->parent, 0);
+    space->has_jit |= layer != LAYER_FILES;
+    add_mapping(layer == LAYER_FILES ? space : space->jit[layer],
+                (struct mapping){.start = piece->start,
+                                 .time = piece->time,
+                                 .origin = piece->start - piece->linked,
+                                 .image = image,
+                                 .is_piece = true},
+                piece->size);
+}
+
+void address_space_patch(struct address_space *space, const struct code_patch *patch)
+{
+    vector_push(&space->patch_list, *patch);
+}
+
 void address_space_put_under(struct address_space *space, const struct address_space *cover)
 {
     space->cover = cover;
@@ -110,7 +137,8 @@ static int compare_by_address(const void *left, const void *right)
 static void add_epochs(struct address_space *space, struct mapping *group, size_t count)
 {
     qsort(group, count, sizeof *group, compare_by_time);
-    bool is_mixed = space->parent != NULL;
+    /* A piece can only take the place of another piece that the parent had. */
+    bool is_mixed = space->parent && (!group->is_piece || space->parent->has_jit);
     for (const struct mapping *mapping = group; mapping < group + count; mapping++) {
         is_mixed |= mapping->file != group->file || mapping->image != group->image ||
                     mapping->origin != group->origin;
@@ -129,10 +157,9 @@ static void find_epochs(struct address_space *space)
             end = GREATER(end, mappings[next].end);
         add_epochs(space, mappings + first, next - first);
     }
-    vector_sort(&space->epoch_starts.sorted, compare_numbers);
 }
 
-void address_space_seal(struct address_space *space)
+static void build_tree(struct address_space *space)
 {
     find_epochs(space);
     vector_sort(&space->mappings, compare_by_time);
@@ -165,6 +192,10 @@ void address_space_free(struct address_space *space)
     for (size_t i = 0; space->tree && i < 2 * space->edges.sorted.count; i++)
         vector_free(&space->tree[i].mappings);
     free(space->tree);
+    for (size_t layer = 0; layer < LAYER_FILES; layer++)
+        address_space_free(space->jit[layer]);
+    address_space_free(space->patches);
+    vector_free(&space->patch_list);
     vector_free(&space->mappings);
     vector_free(&space->edges.sorted);
     vector_free(&space->epoch_starts.sorted);
@@ -198,22 +229,104 @@ static struct neighbours search(const struct address_space *space, uint64_t addr
     return found;
 }
 
+static const struct mapping *nearest(struct neighbours found)
+{
+    return found.current ? found.current : found.next;
+}
+
+static void add_patch(struct address_space *space, const struct code_patch *patch, bool is_before)
+{
+    const struct mapping *patched = nearest(search(space, patch->address, patch->time));
+    struct cursor bytes = is_before ? patch->before : patch->after;
+    if (!patched)
+        return;
+    uint64_t time = is_before ? LESSER(patched->time, patch->time) : patch->time;
+    add_mapping(space->patches,
+                (struct mapping){.start = patch->address,
+                                 .time = time,
+                                 .patched = patched,
+                                 .patch = bytes.at,
+                                 .is_piece = true},
+                bytes.left);
+    if (!is_before)
+        vector_push(&space->epoch_starts.sorted, time);
+}
+
+/* A copy of the kernel can be from any moment, so the bytes that a patch replaced are mapped too.
+ * They go in backwards, which lets those of the first patch hold. */
+static void apply_patches(struct address_space *space)
+{
+    space->patches = address_space_new(NULL, NULL, 0);
+    for (size_t i = space->patch_list.count; i--;)
+        add_patch(space, &space->patch_list.items[i], true);
+    VECTOR_EACH (patch, &space->patch_list)
+        add_patch(space, patch, false);
+    vector_free(&space->patch_list);
+    build_tree(space->patches);
+}
+
+void address_space_seal(struct address_space *space)
+{
+    build_tree(space);
+    space->has_jit |= space->parent && space->parent->has_jit;
+    for (size_t layer = 0; layer < LAYER_FILES; layer++) {
+        if (!space->jit[layer])
+            continue;
+        build_tree(space->jit[layer]);
+        VECTOR_EACH (time, &space->jit[layer]->epoch_starts.sorted)
+            vector_push(&space->epoch_starts.sorted, *time);
+    }
+    if (space->patch_list.count)
+        apply_patches(space);
+    vector_sort(&space->epoch_starts.sorted, compare_numbers);
+}
+
+static const struct mapping *find_piece(const struct address_space *space, uint64_t address,
+                                        uint64_t time)
+{
+    for (size_t layer = 0; layer < LAYER_FILES; layer++) {
+        struct neighbours own = search(space->jit[layer], address, time);
+        for (const struct address_space *child = space; !own.current && child->parent;
+             child = child->parent)
+            own.current = search(child->parent->jit[layer], address, child->fork_time).current;
+        if (nearest(own))
+            return nearest(own);
+    }
+    return NULL;
+}
+
+static const struct mapping *find_file(const struct address_space *space, uint64_t address,
+                                       uint64_t time)
+{
+    struct neighbours own = search(space, address, time);
+    for (const struct address_space *child = space; !own.current && child->parent;
+         child = child->parent)
+        own.current = search(child->parent, address, child->fork_time).current;
+    if (nearest(own))
+        return nearest(own);
+    struct neighbours kernel = search(space->kernel, address, time);
+    return nearest(kernel) ? nearest(kernel) : search(space->successor, address, time).next;
+}
+
+static const struct address_space *patches_of(const struct address_space *space)
+{
+    return (space->kernel ? space->kernel : space)->patches;
+}
+
 const struct mapping *address_space_find(const struct address_space *space, uint64_t address,
                                          uint64_t time)
 {
     const struct mapping *covering = search(space->cover, address, time).current;
     if (covering)
         return covering;
-    struct neighbours own = search(space, address, time);
-    for (const struct address_space *child = space; !own.current && child->parent;
-         child = child->parent)
-        own.current = search(child->parent, address, child->fork_time).current;
-    if (own.current || own.next)
-        return own.current ? own.current : own.next;
-    struct neighbours kernel = search(space->kernel, address, time);
-    if (kernel.current || kernel.next)
-        return kernel.current ? kernel.current : kernel.next;
-    return search(space->successor, address, time).next;
+    const struct mapping *found = find_file(space, address, time);
+    const struct mapping *piece = space->has_jit ? find_piece(space, address, time) : NULL;
+    if (piece && !(found && found->file && code_file_open(found->file)->image))
+        return piece;
+    if (!patches_of(space))
+        return found;
+    const struct mapping *patch = search(patches_of(space), address, time).current;
+    return patch && patch->patched == found ? patch : found;
 }
 
 struct address_epoch address_space_epoch(const struct address_space *space, uint64_t time)
@@ -252,9 +365,9 @@ static uint64_t bias_of(const struct mapping *mapping, const struct image *image
     return mapping->origin + (best ? best->offset - best->address : 0);
 }
 
-struct mapped_code mapping_code(const struct mapping *mapping)
+static struct mapped_code unpatched_code(const struct mapping *mapping)
 {
-    struct mapped_code code = {.start = mapping->start, .end = mapping->end};
+    struct mapped_code code = {0};
     if (!mapping->file) {
         code.name = image_path(mapping->image);
         code.image = mapping->image;
@@ -270,4 +383,22 @@ struct mapped_code mapping_code(const struct mapping *mapping)
     else if (code_file_has_content(mapping->file))
         code.bias = mapping->origin;
     return code;
+}
+
+struct mapped_code mapping_code(const struct mapping *mapping)
+{
+    struct mapped_code code = unpatched_code(mapping->patched ? mapping->patched : mapping);
+    code.start = mapping->start;
+    code.end = mapping->end;
+    code.patch = mapping->patch;
+    code.is_piece = mapping->is_piece;
+    return code;
+}
+
+uint64_t address_space_next_patch(const struct address_space *space, uint64_t address)
+{
+    const struct address_space *patches = patches_of(space);
+    size_t passed = patches ? count_up_to(&patches->edges, address) : 0;
+    return patches && passed < patches->edges.sorted.count ? patches->edges.sorted.items[passed]
+                                                           : UINT64_MAX;
 }

@@ -3,7 +3,7 @@
 #ifndef IMAGE_ADDRESS_SPACE_H
 #define IMAGE_ADDRESS_SPACE_H
 
-#include "image/image.h"
+#include "image/code_pieces.h"
 
 struct address_space;
 struct mapping;
@@ -32,10 +32,16 @@ struct mapped_code {
     const struct image *image; /* NULL if the file is missing, or is not the recorded one */
     uint64_t bias;       /* an address here, less its link address; with no image, its offset */
     const char *problem; /* why `image` is NULL, such as "not found (build ID 4f1c...)" */
+    const uint8_t *patch; /* unless NULL, the bytes from `start`, in place of the image's */
+    bool is_piece;        /* it comes and goes apart from the rest of its image */
 };
 
 /* Finds and opens the mapping's file on first use. All mappings of a file share one image. */
 struct mapped_code mapping_code(const struct mapping *mapping);
+
+/* The first address above `address` at which a patch ever starts or ends, or UINT64_MAX. A mapping's
+ * bytes can only be read on up to there. */
+uint64_t address_space_next_patch(const struct address_space *space, uint64_t address);
 
 /* Building a space: add mappings in any order, then seal it. Of two that overlap, the later in time
  * holds the address, or else the one added later. */
@@ -43,7 +49,7 @@ struct mapped_code mapping_code(const struct mapping *mapping);
 struct code_file; /* image/code_files.h */
 
 /* `kernel`, unless NULL, answers for addresses that the new space lacks. So does `parent`, as it
- * was at `fork_time`. Both must be sealed before the new space is used, and outlive it. */
+ * was at `fork_time`. Both must be sealed before the new space is, and outlive it. */
 struct address_space *address_space_new(const struct address_space *kernel,
                                         const struct address_space *parent, uint64_t fork_time);
 /* Maps `size` bytes at `offset` in a file that is opened on first use. */
@@ -52,6 +58,28 @@ void address_space_map_file(struct address_space *space, struct code_file *file,
 /* Maps the segments of an open image for all time, each at its link address plus `bias`: for a flat
  * dump, `bias` is its address. The image must outlive the space. */
 void address_space_map_image(struct address_space *space, const struct image *image, uint64_t bias);
+
+/* A compiler changes its pages' protection as it works, and each change is a new mapping that would
+ * hide the code there. So JIT code lies in layers of its own. The first that holds an address
+ * answers for it, unless an ELF file that can be found is mapped there. */
+enum address_layer {
+    LAYER_JIT_CODE,
+    LAYER_JIT_NAMES,
+    LAYER_FILES, /* the ordinary mappings */
+};
+
+/* Maps a piece of `image`, which must outlive the space. */
+void address_space_map_piece(struct address_space *space, enum address_layer layer,
+                             const struct image *image, const struct code_piece *piece);
+
+struct code_patch {
+    uint64_t address, time;
+    struct cursor before, after; /* either can be empty; they must outlive the space */
+};
+
+/* Changes the bytes of whatever a kernel's space has there at that time. Add patches in time order.
+ */
+void address_space_patch(struct address_space *space, const struct code_patch *patch);
 /* Whatever `cover` holds hides what `space` has at the same address. */
 void address_space_put_under(struct address_space *space, const struct address_space *cover);
 /* At `time` an exec put `successor` in its place. That ends the last epoch. */

@@ -7,6 +7,8 @@
 
 /* The mapping's code from `address` on. */
 struct cursor code_bytes_in(const struct mapped_code *code, uint64_t address);
+/* The same for what held `address` at `time`, up to the next patch. */
+struct cursor code_bytes_at(const struct address_space *space, uint64_t time, uint64_t address);
 /* Copies the code at `address`, from as many adjacent mappings as it takes. Returns how many of the
  * `size` bytes there are. */
 size_t code_bytes_join(const struct address_space *space, uint64_t time, uint64_t address,

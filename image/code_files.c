@@ -4,6 +4,7 @@
 #include "image/code_cache.h"
 #include "image/code_search.h"
 #include "image/image_private.h"
+#include "image/jit_file.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -129,6 +130,17 @@ void code_files_describe_host(struct code_files *files, const char *host_name,
                           strcmp(host.release, kernel_release) == 0;
 }
 
+bool code_files_are_of_this_host(const struct code_files *files)
+{
+    return files->is_this_host;
+}
+
+struct cursor code_files_archived(const struct code_files *files, const char *key,
+                                  const char *piece)
+{
+    return archived_piece(files, key, piece);
+}
+
 void code_files_expect(struct code_files *files, const char *path, const struct build_id *id)
 {
     uint32_t number = string_table_intern(&files->paths, path);
@@ -248,9 +260,7 @@ bool code_file_has_content(const struct code_file *file)
 {
     if (file->is_kernel || file->id.size || text_starts_with(file->path, "[vdso"))
         return true;
-    return file->path[0] != '[' && !text_starts_with(file->path, "//anon") &&
-           !text_starts_with(file->path, "/anon_hugepage") &&
-           !text_starts_with(file->path, "/dev/zero");
+    return file->path[0] != '[' && !jit_is_anonymous(file->path) && !jit_is_dump(file->path);
 }
 
 bool code_file_is_module(const struct code_file *file)
@@ -263,7 +273,7 @@ const struct found_code *code_file_open(struct code_file *file)
     pthread_mutex_lock(&file->lock);
     if (!file->is_searched) {
         if (!code_file_has_content(file))
-            file->problem = xstrdup("no file holds this code");
+            file->problem = xstrdup(NO_FILE_PROBLEM);
         else if (file->is_kernel)
             search_kernel_code(file);
         else

@@ -9,6 +9,9 @@
 
 #define KERNEL_CODE_NAME "[kernel.kallsyms]"
 
+/* The problem of memory that never had a file. */
+#define NO_FILE_PROBLEM "no file holds this code"
+
 struct code_file;
 
 /* `symfs`, unless NULL, is the folder that stands for the recorded machine's root. */
@@ -30,6 +33,12 @@ void code_files_add_stand_in(struct code_files *files, const struct image *image
  * only the symbols are found counts as found. */
 void code_files_describe_host(struct code_files *files, const char *host_name,
                               const char *kernel_release, bool needs_bytes);
+
+/* Whether it was recorded on this machine, under the kernel that runs now. */
+bool code_files_are_of_this_host(const struct code_files *files);
+/* The member code/KEY/PIECE of the pack; empty if it is absent. */
+struct cursor code_files_archived(const struct code_files *files, const char *key,
+                                  const char *piece);
 
 /* The build ID of the file at `path`, for mappings that carry none. */
 void code_files_expect(struct code_files *files, const char *path, const struct build_id *id);
@@ -56,7 +65,7 @@ struct found_code {
 /* The recorded path and build ID. */
 const char *code_file_name(const struct code_file *file);
 const struct build_id *code_file_build_id(const struct code_file *file);
-/* False for memory that never had a file, such as a JIT compiler's. */
+/* False for memory that never had a file, such as a JIT compiler's, and for a jitdump. */
 bool code_file_has_content(const struct code_file *file);
 /* A part of the kernel other than its main image. */
 bool code_file_is_module(const struct code_file *file);

@@ -38,11 +38,12 @@ static bool demangle(const char *name, struct buffer *text)
     return cplus_demangle_v3_callback(name, DMGL_NO_OPTS, append_piece, &demangling);
 }
 
-/* Where a symbol version such as "@@GLIBC_2.14" or "@plt" starts. A Go name can hold an @ too. */
+/* Where a symbol version such as "@@GLIBC_2.14" or "@plt" starts. The name of a Go function, or
+ * one that a JIT compiler gave, can hold an @ too. */
 static size_t length_before_suffix(const char *name)
 {
     size_t length = strcspn(name, "@");
-    return length && !memchr(name, '.', length) ? length : strlen(name);
+    return length && strcspn(name, ".: /") >= length ? length : strlen(name);
 }
 
 char *symbol_readable_name(const char *name)

@@ -104,6 +104,21 @@ static void read_sections(struct image *image)
     }
 }
 
+/* A file that `perf inject --jit` wrote is one function. Depending on perf's version, it has no
+ * program header, or one that misses the end of the code. */
+static void cover_injected_code(struct image *image)
+{
+    const struct image_section *text = image_section_named(image, ".text");
+    if (!text || !text->bytes.left || image->segments.count > 1 ||
+        text->header.sh_addr != text->header.sh_offset ||
+        image_bytes_at(image, text->header.sh_addr).left >= text->bytes.left)
+        return;
+    image->segments.count = 0;
+    vector_push(&image->segments, (struct image_segment){text->header.sh_addr,
+                                                         text->header.sh_offset, text->bytes.left,
+                                                         true});
+}
+
 bool image_is_elf(struct cursor bytes)
 {
     return bytes.left >= SELFMAG && memcmp(bytes.at, ELFMAG, SELFMAG) == 0;
@@ -134,6 +149,7 @@ struct image *image_from_elf(const char *name, struct cursor bytes, struct error
     image->is_64_bit = header.e_ident[EI_CLASS] == ELFCLASS64;
     read_segments(image);
     read_sections(image);
+    cover_injected_code(image);
     return image;
 }
 
@@ -175,6 +191,7 @@ void image_close(struct image *image)
     elf_end(image->elf);
     vector_free(&image->segments);
     vector_free(&image->sections);
+    vector_free(&image->listed);
     file_unmap(&image->mapped);
     free(image->copy);
     free(image->path);

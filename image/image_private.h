@@ -16,6 +16,12 @@ struct image_section {
     struct cursor bytes;
 };
 
+/* A function that no file's table names (image/code_pieces.h). */
+struct listed_symbol {
+    uint64_t start, end;
+    const char *name;
+};
+
 /* Something that is read on first use. */
 struct image_part {
     pthread_mutex_t lock;
@@ -44,6 +50,7 @@ struct image {
     VECTOR(struct image_segment) segments;
     VECTOR(struct image_section) sections; /* by their index in the file */
     struct cursor kallsyms;
+    VECTOR(struct listed_symbol) listed;
     struct image *(*find_debug_file)(void *context, const struct image *image);
     void *finder_context;
     struct image_part parts[IMAGE_PARTS];

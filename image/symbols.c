@@ -136,6 +136,12 @@ static void *read_table(const struct image *image)
             claim_mini_debug_symbols(image, &table->claims);
     }
     claim_kallsyms(image, &table->claims);
+    VECTOR_EACH (listed, &image->listed)
+        vector_push(&table->claims.list, (struct symbol_claim){.start = listed->start,
+                                                               .end = listed->end,
+                                                               .name = listed->name,
+                                                               .has_size = true,
+                                                               .is_function = true});
     claim_plt_stubs(image, &table->claims);
     claim_unwind_ranges(image, &table->claims);
     if (image_go(image))

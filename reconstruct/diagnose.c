@@ -2,6 +2,8 @@
 
 #include "base/memory.h"
 #include "base/text.h"
+#include "image/code_files.h"
+#include "image/jit_file.h"
 #include "reconstruct/call_stack.h"
 
 enum {
@@ -24,6 +26,8 @@ static int by_count(const void *left, const void *right)
 
 static const char *hint_for(const struct recording *recording, const char *description)
 {
+    if (strstr(description, NO_FILE_PROBLEM) || strstr(description, "part of /tmp/perf-"))
+        return JIT_CODE_HINT;
     if (text_starts_with(description, "no code"))
         return recording->perfdata ? "pass --symfs DIR or --image FILE, or run 'backtrail pack' on "
                                      "the machine that recorded this"

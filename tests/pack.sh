@@ -84,10 +84,10 @@ test_damaged_and_newer_packs_are_refused() {
     overwrite run.tar.zst $((size - 4)) 'oops'
     expect_exit 1 backtrail info run.tar.zst
     expect_match stderr 'cut short or damaged'
-    printf '[pack]\nversion = 2\n' >backtrail-pack.ini
+    printf '[pack]\nversion = 3\n' >backtrail-pack.ini
     tar cf newer.tar backtrail-pack.ini
     expect_exit 1 backtrail info newer.tar
-    expect_match stderr 'version 2'
+    expect_match stderr 'version 3'
 }
 
 test_no_name_or_link_leads_outside() {

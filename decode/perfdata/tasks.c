@@ -1,7 +1,10 @@
 #include "decode/perfdata/tasks.h"
 
 #include "base/memory.h"
+#include "decode/perfdata/jit_code.h"
+#include "decode/perfdata/kernel_changes.h"
 #include "decode/processes.h"
+#include "decode/storage.h"
 
 struct task_record {
     uint64_t time, order;
@@ -17,6 +20,17 @@ static bool is_guest(uint16_t misc)
     return mode == PERF_RECORD_MISC_GUEST_KERNEL || mode == PERF_RECORD_MISC_GUEST_USER;
 }
 
+static bool is_kernel_change(uint32_t type)
+{
+    return type == PERF_RECORD_KSYMBOL || type == PERF_RECORD_TEXT_POKE;
+}
+
+/* `perf inject --jit` writes the file's mode in the place of the mapping's protection. */
+static bool is_injected(const struct mmap_record *mmap)
+{
+    return text_starts_with(file_base_name(mmap->path), "jitted-");
+}
+
 bool task_records_add(struct task_records *tasks, const struct perf_record *record,
                       const struct perf_sample *sample)
 {
@@ -24,8 +38,11 @@ bool task_records_add(struct task_records *tasks, const struct perf_record *reco
     if (record->type == PERF_RECORD_MMAP || record->type == PERF_RECORD_MMAP2) {
         if (!record_mmap(record, &mmap))
             return false;
-        if (!mmap.is_code)
+        if (!mmap.is_code && !is_injected(&mmap))
             return true;
+    } else if (is_kernel_change(record->type)) {
+        if (!kernel_change_is_whole(record))
+            return false;
     } else if (record->type != PERF_RECORD_COMM && record->type != PERF_RECORD_FORK &&
                record->type != PERF_USER_BUILD_ID) {
         return true;
@@ -54,6 +71,7 @@ static void apply_mmap(struct recording *recording, struct code_files *code,
     bool is_kernel = (record->misc & PERF_RECORD_MISC_CPUMODE_MASK) == PERF_RECORD_MISC_KERNEL;
     if (!is_kernel && mmap.pid != PID_SHARED) {
         processes_note_thread(recording->processes, mmap.pid, mmap.tid, NULL);
+        jit_code_note_mapping(recording->storage->jit, mmap.pid, mmap.path, time);
         processes_map(recording->processes, mmap.pid,
                       code_files_add(code, mmap.path, &mmap.build_id), mmap.start, mmap.size,
                       mmap.offset, time);
@@ -92,10 +110,13 @@ static void apply_fork(struct recording *recording, const struct task_record *re
     int32_t parent_pid = (int32_t)cursor_u32(&body);
     int32_t tid = (int32_t)cursor_u32(&body);
     int32_t parent_tid = (int32_t)cursor_u32(&body);
-    if (record->is_made_up || record->misc & PERF_RECORD_MISC_FORK_EXEC)
+    if (record->is_made_up || record->misc & PERF_RECORD_MISC_FORK_EXEC) {
         processes_note_thread(recording->processes, pid, tid, NULL);
-    else
-        processes_fork(recording->processes, pid, tid, parent_pid, parent_tid, time);
+        return;
+    }
+    processes_fork(recording->processes, pid, tid, parent_pid, parent_tid, time);
+    if (pid != parent_pid && pid != PID_SHARED)
+        jit_code_note_fork(recording->storage->jit, pid, parent_pid, time);
 }
 
 static int compare_records(const void *left, const void *right)
@@ -115,6 +136,7 @@ void task_records_apply(struct task_records *tasks, struct recording *recording,
         if (task->type == PERF_USER_BUILD_ID)
             note_build_id(code, &(struct perf_record){.misc = task->misc, .body = task->body});
     vector_sort(&tasks->list, compare_records);
+    struct kernel_changes changes = {0};
     VECTOR_EACH (task, &tasks->list) {
         uint64_t time = tasks->ignores_time ? 0 : task->time;
         record = (struct perf_record){.type = task->type, .misc = task->misc, .body = task->body};
@@ -122,9 +144,12 @@ void task_records_apply(struct task_records *tasks, struct recording *recording,
             apply_comm(tasks, recording, task);
         else if (task->type == PERF_RECORD_FORK)
             apply_fork(recording, task, time);
+        else if (is_kernel_change(task->type))
+            kernel_changes_add(&changes, recording, &record, time);
         else if (task->type != PERF_USER_BUILD_ID)
             apply_mmap(recording, code, &record, time);
     }
+    kernel_changes_finish(&changes, recording);
 }
 
 void task_records_free(struct task_records *tasks)

@@ -1,5 +1,5 @@
-/* The records that say which processes, threads and mappings there were. CPUs write them out of
- * order, so they are gathered first and applied by time. */
+/* The records that say which processes, threads, mappings and kernel code there were. CPUs write
+ * them out of order, so they are gathered first and applied by time. */
 #ifndef DECODE_PERFDATA_TASKS_H
 #define DECODE_PERFDATA_TASKS_H
 
