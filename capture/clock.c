@@ -54,6 +54,12 @@ uint64_t record_clock_now(struct record_clock *clock)
     return now;
 }
 
+uint64_t record_clock_offset(struct record_clock *clock)
+{
+    uint64_t now = record_clock_now(clock);
+    return clock->is_perf ? now - clock_nanoseconds(CLOCK_MONOTONIC) : 0;
+}
+
 struct time_conversion record_clock_conversion(const struct record_clock *clock)
 {
     const volatile struct perf_event_mmap_page *page = clock->ring.control;

@@ -16,6 +16,8 @@ bool record_clock_use_perf(struct record_clock *clock, struct error *error);
 void record_clock_close(struct record_clock *clock);
 
 uint64_t record_clock_now(struct record_clock *clock);
+/* What to add to CLOCK_MONOTONIC for this clock, as of now. */
+uint64_t record_clock_offset(struct record_clock *clock);
 /* From the hardware's counter to this clock, as of now. */
 struct time_conversion record_clock_conversion(const struct record_clock *clock);
 /* Any clock of clock_gettime, in nanoseconds. */

@@ -11,6 +11,7 @@
 #include "capture/target/bpf_programs.h"
 #include "capture/target/code_store.h"
 #include "capture/target/data_segments.h"
+#include "capture/target/jit_keeper.h"
 #include "capture/target/kernel_text.h"
 #include "capture/target/procfs.h"
 
@@ -34,6 +35,7 @@ struct recorder {
     struct marker marker;
     struct trigger trigger;
     struct code_store *code;
+    struct jit_keeper jit;
     struct perf_writer *first_writer; /* until its file is begun */
     int claim;                        /* on the output's name, until the last file is written */
     struct record_file file;          /* a flight recorder has one open only while it saves */
@@ -87,6 +89,8 @@ static void note_change(void *context, struct process_change *change)
         int_list_has(&recorder->target.processes, change->origin.pid))
         warnings_add(recorder->warnings, "attach with -p once it has",
                      "the program called exec, which removed the trigger");
+    if (!recorder->options->no_code_cache)
+        jit_keeper_note(&recorder->jit, change);
     wakeup_filter_follow(&recorder->wakeups, change);
     keep_change(recorder, change);
     if (change->type == PERF_RECORD_MMAP2 && recorder->options->call_graph == CALL_GRAPH_DWARF)
@@ -364,6 +368,7 @@ static void free_recorder(struct recorder *recorder)
     struct record_setup *setup = &recorder->setup;
     stop_recording(recorder);
     perf_writer_discard(recorder->first_writer);
+    jit_keeper_free(&recorder->jit);
     record_file_discard(&recorder->file);
     code_store_free(recorder->code);
     flight_free(&recorder->flight);
@@ -535,6 +540,10 @@ static bool save(struct recorder *recorder, struct saved_file *saved, struct err
     }
     saved->covers.has_one_sink = recorder->sinks.users.count && sinks_are_one(&recorder->sinks);
     report_sinks(recorder, length);
+    if (options->kernel && !options->no_code_cache)
+        bpf_programs_keep_code(recorder->file.writer);
+    jit_keeper_write(&recorder->jit, recorder->file.writer,
+                     record_clock_offset(&setup->clock), recorder->warnings);
     if (recorder->was_detached)
         perf_writer_ended_early(recorder->file.writer, DETACHED);
     return record_file_finish(&recorder->file, saved, error);

@@ -20,6 +20,11 @@ bool jit_is_anonymous(const char *path)
     return false;
 }
 
+bool jit_may_have_map(const char *path)
+{
+    return jit_is_anonymous(path) || text_starts_with(path, "/memfd:");
+}
+
 bool jit_is_dump(const char *path)
 {
     const char *name = file_base_name(path);

@@ -36,6 +36,8 @@ enum {
 
 /* Whether a mapping with this path is memory with no file, where a compiler can put code. */
 bool jit_is_anonymous(const char *path);
+/* Whether a perf map may name the code in it: such memory, or any memfd. */
+bool jit_may_have_map(const char *path);
 /* Whether it is jit-PID.dump, which a compiler maps only to say where that file is. */
 bool jit_is_dump(const char *path);
 /* /tmp/perf-PID.map */

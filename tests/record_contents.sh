@@ -86,6 +86,13 @@ test_bpf_programs_from_before_and_during_a_recording() {
     done
 }
 
+test_the_code_of_bpf_programs_is_kept() {
+    need_bpf
+    ./load kept backtrail record --source=sample --kernel -- true
+    perf report --header-only -I >header
+    expect_match header 'bpf_prog_info [0-9]+: bpf_prog_\w+_kept addr 0xffff[0-9a-f]+ size [1-9]'
+}
+
 test_changes_that_another_process_makes_to_the_kernel() {
     need_bpf
     serve

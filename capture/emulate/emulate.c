@@ -111,6 +111,8 @@ static bool write_outputs(struct emulation *emulation, struct emulate_result *re
             perf_writer_caveat(writer, "the command ran a program that is not traced");
         struct encode_result encoded = encode_run(
             emulation->journal, &emulation->variants.outputs.items[i], &emulation->files, writer);
+        if (emulation->files.keeps_code)
+            jit_keeper_write(&emulation->files.jit, writer, 0, warnings);
         if (!perf_writer_finish(writer, error))
             return false;
         if (i == 0)

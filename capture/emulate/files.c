@@ -138,6 +138,7 @@ void run_files_free(struct run_files *files)
         free(file->path);
     }
     code_store_free(files->store);
+    jit_keeper_free(&files->jit);
     vector_free(&files->list);
     string_table_free(&files->keys);
 }

@@ -7,6 +7,7 @@
 #include "capture/emulate/journal_format.h"
 #include "capture/mark/kept_copy.h"
 #include "capture/target/code_store.h"
+#include "capture/target/jit_keeper.h"
 
 struct run_file {
     struct image *image; /* NULL if it is not an ELF file */
@@ -22,6 +23,7 @@ struct run_files {
     bool keeps_code;
     struct string_table keys; /* numbers the list, from 1 */
     VECTOR(struct run_file) list;
+    struct jit_keeper jit;
 };
 
 /* Keeps the file that `path` leads to, which may be a link in /proc. Returns its number, or 0. */

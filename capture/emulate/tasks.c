@@ -40,6 +40,9 @@ static void write_mapping(struct tasks *tasks, const struct perf_origin *origin,
 {
     perf_writer_mmap(tasks->writer, origin, mapping);
     perf_writer_build_id(tasks->writer, mapping->path, &mapping->build_id, false);
+    jit_keeper_note(&tasks->files->jit, &(struct process_change){.type = PERF_RECORD_MMAP2,
+                                                                 .origin = *origin,
+                                                                 .mapping = *mapping});
 }
 
 static void add_mapping(struct tasks *tasks, struct task *process, const struct perf_origin *origin,
@@ -121,9 +124,12 @@ static void begin_task(struct tasks *tasks, struct task *task, const struct note
     if (start->reason == START_FORK)
         VECTOR_EACH (mapping, &tasks->all[parent->process].mappings)
             vector_push(&task->mappings, *mapping);
-    if (origin)
-        perf_writer_task(tasks->writer, origin, PERF_RECORD_FORK, task->parent_pid,
-                         task->parent_tid);
+    if (!origin)
+        return;
+    perf_writer_task(tasks->writer, origin, PERF_RECORD_FORK, task->parent_pid, task->parent_tid);
+    jit_keeper_note(&tasks->files->jit, &(struct process_change){.type = PERF_RECORD_FORK,
+                                                                 .origin = *origin,
+                                                                 .parent_pid = task->parent_pid});
 }
 
 void tasks_follow(struct tasks *tasks, const struct step *step, const struct perf_origin *origin)

@@ -23,11 +23,14 @@ static int ask_kernel(enum bpf_cmd command, union bpf_attr *attr)
     return (int)syscall(SYS_bpf, command, attr, sizeof *attr);
 }
 
-static bool read_program(uint32_t number, struct program *program)
+/* `code` has room for `code_size` bytes of its machine code, and may be NULL. */
+static bool read_program(uint32_t number, struct program *program, void *code, uint32_t code_size)
 {
     *program = (struct program){.info = {.nr_jited_ksyms = MAX_FUNCTIONS,
                                          .nr_jited_func_lens = MAX_FUNCTIONS,
                                          .nr_prog_tags = MAX_FUNCTIONS,
+                                         .jited_prog_len = code_size,
+                                         .jited_prog_insns = (uintptr_t)code,
                                          .jited_ksyms = (uintptr_t)program->addresses,
                                          .jited_func_lens = (uintptr_t)program->sizes,
                                          .prog_tags = (uintptr_t)program->tags}};
@@ -69,7 +72,7 @@ void bpf_programs_describe(struct buffer *records, uint64_t id)
     memset(&next, 0, sizeof next);
     for (; ask_kernel(BPF_PROG_GET_NEXT_ID, &next) == 0; next.start_id = next.next_id) {
         struct program program;
-        if (!read_program(next.next_id, &program))
+        if (!read_program(next.next_id, &program, NULL, 0))
             continue;
         for (size_t i = 0; i < MAX_FUNCTIONS && program.addresses[i]; i++)
             add_symbol(records, &program, i, &origin);
@@ -82,4 +85,70 @@ void bpf_programs_describe(struct buffer *records, uint64_t id)
         kernel_record_append(records, PERF_RECORD_BPF_EVENT, &origin,
                              cursor_of(&load, sizeof load));
     }
+}
+
+/* Returns the offset of the array. */
+static uint64_t add_array(struct buffer *arrays, const void *items, size_t size)
+{
+    uint64_t offset = arrays->size;
+    buffer_append(arrays, items, size);
+    buffer_align(arrays, 8);
+    return offset;
+}
+
+/* perf refuses a bpf_prog_info that is longer than its own, so only Linux 5.0's part is written. */
+static void add_code(struct buffer *section, const struct program *program, const void *code)
+{
+    enum {
+        ARRAYS = 1 << 0 | 1 << 3 | 1 << 4 | 1 << 8 /* perf's bits for the four below */
+    };
+    const struct bpf_prog_info *known = &program->info;
+    uint32_t count = LESSER(known->nr_jited_ksyms, MAX_FUNCTIONS);
+    struct bpf_prog_info info = {.type = known->type,
+                                 .id = known->id,
+                                 .jited_prog_len = known->jited_prog_len,
+                                 .nr_jited_ksyms = count,
+                                 .nr_jited_func_lens = count,
+                                 .nr_prog_tags = count};
+    memcpy(info.tag, known->tag, sizeof info.tag);
+    memcpy(info.name, known->name, sizeof info.name);
+    struct buffer arrays = {0};
+    info.jited_prog_insns = add_array(&arrays, code, known->jited_prog_len);
+    info.jited_ksyms = add_array(&arrays, program->addresses, count * sizeof *program->addresses);
+    info.jited_func_lens = add_array(&arrays, program->sizes, count * sizeof *program->sizes);
+    info.prog_tags = add_array(&arrays, program->tags, count * sizeof *program->tags);
+    size_t info_size = offsetof(struct bpf_prog_info, run_time_ns);
+    buffer_u32(section, (uint32_t)info_size);
+    buffer_u32(section, (uint32_t)arrays.size);
+    buffer_u64(section, ARRAYS);
+    buffer_append(section, &info, info_size);
+    buffer_append(section, arrays.bytes, arrays.size);
+    buffer_free(&arrays);
+}
+
+void bpf_programs_keep_code(struct perf_writer *writer)
+{
+    struct buffer programs = {0};
+    uint32_t count = 0;
+    union bpf_attr next;
+    memset(&next, 0, sizeof next);
+    for (; ask_kernel(BPF_PROG_GET_NEXT_ID, &next) == 0; next.start_id = next.next_id) {
+        struct program program;
+        if (!read_program(next.next_id, &program, NULL, 0) || !program.addresses[0])
+            continue;
+        uint32_t size = program.info.jited_prog_len;
+        void *code = xmalloc(size);
+        /* The kernel clears the pointer if it withholds the code. */
+        if (read_program(next.next_id, &program, code, size) && program.info.jited_prog_insns) {
+            add_code(&programs, &program, code);
+            count++;
+        }
+        free(code);
+    }
+    if (count) {
+        struct buffer *section = perf_writer_feature(writer, PERF_FEATURE_BPF_PROG_INFO);
+        buffer_u32(section, count);
+        buffer_append(section, programs.bytes, programs.size);
+    }
+    buffer_free(&programs);
 }

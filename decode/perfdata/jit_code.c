@@ -86,7 +86,7 @@ void jit_code_note_mapping(struct jit_code *jit, int32_t pid, const char *path, 
 {
     if (jit_is_dump(path))
         note_source(jit, pid, path, time);
-    else if (jit_is_anonymous(path) || text_starts_with(path, "/memfd:"))
+    else if (jit_may_have_map(path))
         note_source(jit, pid, NULL, time);
 }
 

@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "base/memory.h"
+#include "image/jit_file.h"
 
 enum {
     MAX_INLINED = 64,
@@ -15,7 +16,9 @@ static uint32_t function_of_file(struct chains *chains, const struct mapped_code
     char *label = name[0] == '[' ? xstrdup(name) : xasprintf("[%s]", name);
     uint32_t function = functions_of_name(chains->timeline->functions, label);
     free(label);
-    if (!code->image && !map_get(&chains->missing_by_name, (uintptr_t)code->name, 0)) {
+    if (!code->image && jit_is_anonymous(code->name)) {
+        chains->lacks_jit_names = true;
+    } else if (!code->image && !map_get(&chains->missing_by_name, (uintptr_t)code->name, 0)) {
         map_set(&chains->missing_by_name, (uintptr_t)code->name, 0, 1);
         vector_push(&chains->missing, xasprintf("%s: %s", code->name, code->problem));
     }
@@ -116,6 +119,8 @@ void chains_warn(const struct chains *chains, struct warnings *warnings)
     if (shown < chains->missing.count)
         warnings_add(warnings, "'backtrail info' lists them", "no symbols for %zu more files",
                      chains->missing.count - shown);
+    if (chains->lacks_jit_names)
+        warnings_add(warnings, JIT_NAMES_HINT, "no names for code that was made at run time");
 }
 
 void chains_free(struct chains *chains)

@@ -26,6 +26,7 @@ struct chains {
     VECTOR(uint32_t) functions; /* for each address: a count, then that many, innermost first */
     VECTOR(char *) missing;     /* a description of each file that a sample lacked */
     struct map missing_by_name;
+    bool lacks_jit_names;
     struct recent_chain recent[64]; /* by the low bits of a thread's ID */
 };
 

@@ -198,20 +198,31 @@ void pt_case_close(struct pt_case_input *input)
     warnings_free(&input->warnings);
 }
 
-char *pt_case_decode(const struct pt_case *test, bool reference, bool calls_only)
+static char *print_flow(const struct recording *recording, bool reference, struct printer printer)
 {
-    struct pt_case_input input;
-    pt_case_open(test, &input);
-    struct printer printer = {.is_timed = test->is_timed, .calls_only = calls_only};
     printer.buffer = (struct flow_buffer){printer.events, printer.events,
                                           printer.events + COUNT_OF(printer.events), print_events};
-    if (input.recording) {
-        struct decoder_options options = {input.recording, functions_new(),
+    if (recording) {
+        struct decoder_options options = {recording, functions_new(),
                                           watches_new(watch_nothing, NULL), reference};
         decode_all(&options, &printer);
         watches_free(options.watches);
         functions_free(options.functions);
     }
-    pt_case_close(&input);
     return buffer_string(&printer.text);
+}
+
+char *pt_flow_text(const struct recording *recording, bool reference)
+{
+    return print_flow(recording, reference, (struct printer){0});
+}
+
+char *pt_case_decode(const struct pt_case *test, bool reference, bool calls_only)
+{
+    struct pt_case_input input;
+    pt_case_open(test, &input);
+    char *text = print_flow(input.recording, reference,
+                            (struct printer){.is_timed = test->is_timed, .calls_only = calls_only});
+    pt_case_close(&input);
+    return text;
 }

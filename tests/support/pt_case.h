@@ -25,6 +25,9 @@ void pt_case_encode(struct pt_case *test, const char *script);
  * instruction count and the time. `calls_only` keeps calls and returns, with no time. */
 char *pt_case_decode(const struct pt_case *test, bool reference, bool calls_only);
 
+/* The same for any PT recording, with no times. */
+char *pt_flow_text(const struct recording *recording, bool reference);
+
 struct pt_case_input {
     struct recording *recording; /* NULL if the trace has no PSB */
     struct warnings warnings;
