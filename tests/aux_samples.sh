@@ -43,11 +43,13 @@ test_windows_with_gaps_between_have_the_branches_of_perf() {
     for layout in cpu thread; do
         sample $layout.data 0000000101
         perf script --itrace=b -F tid,ip,addr,flags 2>perf.log |
-            awk '/=>/ && !/tr strt|tr end/ { print $1, $(NF - 2), $NF }' | by_thread >theirs
-        expect_part_of theirs wanted 20 80
+            awk '/=>/ && !/tr strt|tr end/ { print $1, $(NF - 2), $NF }' | without_threads >theirs
         for decoder in auto reference; do
             our_branches --decoder $decoder >got
-            expect_same_lines got theirs "windows by $layout, with --decoder $decoder"
+            # perf can give a window to the wrong thread, so the truth judges that.
+            expect_part_of got wanted 20 80
+            without_threads <got >ours
+            expect_same_lines ours theirs "windows by $layout, with --decoder $decoder"
         done
     done
     backtrail report --json >report.json

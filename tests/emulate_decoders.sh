@@ -38,7 +38,7 @@ test_pt_variants() {
     scenes gcc
     remap_libraries
     emulate "also=thread,layout=thread,retcomp=0,timing=tsc,ip=full,also=odd,defer=1,long-tnt=1,\
-pad=1,ip=random,psb=256,chunk=512,cut=1,cpus=1,also=coarse,coarse=1000,timing=mtc,defer=1" \
+pad=1,ip=random,psb=256,chunk=512,cut=1,cpus=1,also=coarse,coarse=1000,timing=mtc,swaps=0,defer=1" \
         "$SCENES" threads signals faults library remap forks execs
     expect_we_decode perf.data thread odd coarse
 }

@@ -54,12 +54,18 @@ test_calls_are_those_in_the_source() {
 }
 
 test_every_variant_of_one_run() {
-    # With TSC packets alone, nothing in the trace says where one thread took over from another.
-    record "also=thread,layout=thread,also=plain,retcomp=0,timing=tsc,swaps=0,ip=full,also=odd,defer=1,\
+    record "also=thread,layout=thread,also=plain,retcomp=0,timing=tsc,layout=thread,ip=full,also=odd,defer=1,\
 long-tnt=1,pad=1,ip=random,psb=256,chunk=512,cpus=1,seed=7,also=deferred,defer=1,retcomp=0,\
-timing=tsc,swaps=0,also=mtc,timing=mtc,mtc-period=6,also=coarse,coarse=1000" threads signals faults forks execs
-    expect_perf_decodes thread plain odd deferred mtc coarse
+timing=tsc,layout=thread,also=mtc,timing=mtc,mtc-period=6,also=coarse,coarse=1000,also=tsc,timing=tsc" \
+        threads signals faults forks execs
+    expect_perf_decodes thread plain odd deferred
+    # With so little time, perf gives the start of a slice to the thread before. Linux starts the
+    # trace first, and then records the switch.
     local file
+    for file in mtc coarse tsc; do
+        perf_branches $file | without_threads >got
+        without_threads <wanted | cmp - got
+    done
     for file in perf.data thread plain odd deferred mtc coarse; do
         packets $file
         awk '/^\.  [0-9a-f]+: / { for (i = 2; i <= NF; i++) if ($i ~ /^[A-Z]/) { print $i; break } }' \

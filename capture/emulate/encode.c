@@ -7,6 +7,10 @@
 #include "capture/emulate/rings.h"
 #include "capture/emulate/tasks.h"
 
+enum {
+    TRACE_LEAD = 200 /* nanoseconds from the start of a slice's trace to its switch record */
+};
+
 enum outage {
     OUTAGE_NONE,
     OUTAGE_OVERFLOW,
@@ -167,9 +171,6 @@ static void write_switch(struct encoder *encoder, const struct ring *ring, const
 /* Linux starts the trace, and only then records the switch. */
 static void switch_in(struct encoder *encoder, struct feed *feed, const struct step *step)
 {
-    enum {
-        TRACE_LEAD = 200
-    }; /* nanoseconds */
     feed->is_traced = is_recorded(encoder, step);
     if (!feed->is_traced)
         return;
@@ -210,6 +211,9 @@ static void visit(void *context, const struct step *step)
             trace_branch(encoder, feed, interrupt, step);
     } else if (step->kind == STEP_NOTE || step->kind == STEP_EXIT) {
         struct perf_origin origin = origin_of(step, sideband_id(&feed->ring->event));
+        /* A parent records a fork before its child has any trace. */
+        if (step->kind == STEP_NOTE && step->note->kind == NOTE_START)
+            origin.time -= 2 * (uint64_t)TRACE_LEAD;
         tasks_follow(encoder->tasks, step, is_recorded(encoder, step) ? &origin : NULL);
     } else if (step->kind == STEP_SWITCH_IN) {
         switch_in(encoder, feed, step);

@@ -7,6 +7,7 @@
 
 #include <errno.h>
 #include <pthread.h>
+#include <signal.h>
 #include <stdio.h>
 #include <sys/sendfile.h>
 #include <sys/stat.h>
@@ -237,7 +238,13 @@ struct code_copier *code_copier_new(void)
     struct code_copier *copier = xcalloc(1, sizeof *copier);
     pthread_mutex_init(&copier->lock, NULL);
     pthread_cond_init(&copier->changed, NULL);
+    /* The recorder blocks the signals that end a run, and waits for them. One that came to this
+     * thread would kill it instead. */
+    sigset_t all, earlier;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &earlier);
     copier->has_thread = pthread_create(&copier->thread, NULL, run_copier, copier) == 0;
+    pthread_sigmask(SIG_SETMASK, &earlier, NULL);
     return copier;
 }
 

@@ -78,16 +78,20 @@ def main(source, target, pattern):
     data, ids = convert(old[data_at:data_at + data_size], pattern)
     # The old file stays in front, so that the offsets of its IDs and features still hold.
     new = bytearray(old) + bytes(-len(old) % 8)
+    empty_index = struct.pack("<2Q", len(new), 8)
+    new += bytes(8)
     attrs = old[attrs_at:attrs_at + attrs_size] + branch_misses(entry_size - 16)
     attrs += struct.pack("<2Q", len(new), 8 * len(ids))
     new += struct.pack(f"<{len(ids)}Q", *ids)
     struct.pack_into("<4Q", new, 24, len(new), len(attrs), len(new) + len(attrs), len(data))
     new += attrs + data
     features = int.from_bytes(old[72:104], "little")
-    kept = features & ~(1 << EVENT_DESC_FEATURE | 1 << AUXTRACE_FEATURE)
+    kept = features & ~(1 << EVENT_DESC_FEATURE)
     new[72:104] = kept.to_bytes(32, "little")
     for number, bit in enumerate(bit for bit in range(256) if features >> bit & 1):
-        if kept >> bit & 1:
+        if bit == AUXTRACE_FEATURE:
+            new += empty_index
+        elif kept >> bit & 1:
             new += old[data_at + data_size + 16 * number:][:16]
     with open(target, "wb") as file:
         file.write(new)

@@ -52,6 +52,10 @@ by_thread() {
     sort -s -n -k1,1
 }
 
+without_threads() {
+    cut -d' ' -f2- | sort
+}
+
 # The next two print the taken branches, each thread's in order: TID FROM TO.
 true_branches() {
     truth-dump run.truth | awk '$3 ~ /^(taken|jump|call|return)$/ { print $1, $4, $5 }' | by_thread
