@@ -15,7 +15,8 @@ struct output {
     char *path;
     char *temporary; /* NULL when writing in place */
     int descriptor;
-    mode_t mode; /* for a new file, less the umask */
+    mode_t most; /* that this kind of file may allow */
+    mode_t mode; /* for a new file: the same, less the umask */
     int failure; /* errno of the first failed write */
 };
 
@@ -41,6 +42,7 @@ static int open_temporary(struct output *output, mode_t mode)
     output->temporary = xasprintf("%.*s.backtrail-XXXXXX", folder_length, output->path);
     mode_t mask = umask(0);
     umask(mask);
+    output->most = mode;
     output->mode = mode & ~mask;
     return temporary_file(output->temporary);
 }
@@ -53,7 +55,7 @@ static void set_mode(const struct output *output)
         return;
     mode_t mode = inputs_limit_mode(output->mode, own.st_gid);
     if (stat(output->path, &earlier) == 0) {
-        mode = (earlier.st_mode & ACCESSPERMS) | (output->mode & S_IXUSR);
+        mode = (earlier.st_mode & (output->most | S_IXUSR | S_IXGRP | S_IXOTH)) | (output->mode & S_IXUSR);
         /* Only root can keep the owner, and only a member the group. */
         if (fchown(output->descriptor, earlier.st_uid, earlier.st_gid) != 0 &&
             fchown(output->descriptor, (uid_t)-1, earlier.st_gid) != 0)

@@ -49,6 +49,7 @@ struct pt_settings {
     uint32_t tsc_ctc_numerator, tsc_ctc_denominator; /* 0 if unknown */
     uint32_t non_turbo_ratio;                        /* 0 if unknown */
     bool no_return_compression;
+    bool dates_each_packet; /* by CYC packets, to within far less than a thread switch takes */
     unsigned errata; /* decode/pt/errata.h */
     struct pt_filter filter;
 };

@@ -75,23 +75,41 @@ static bool try_caches(struct code_file *file, const char *suffix)
     return false;
 }
 
+/* A build ID does not cover the symbols, so a file that was replaced can have the same ID and other
+ * names. A kept copy has those that ran. */
+static bool try_caches_for_symbols(struct code_file *file)
+{
+    if (try_caches(file, "/elf") && !image_has_section(file->owned, ".symtab")) {
+        image_close(file->owned);
+        file->found.image = file->owned = NULL;
+    }
+    return file->found.image;
+}
+
+static int length_of_path(const struct code_file *file)
+{
+    bool is_deleted = text_ends_with(file->path, deleted_suffix);
+    return (int)(strlen(file->path) - (is_deleted ? strlen(deleted_suffix) : 0));
+}
+
+static bool try_symfs(struct code_file *file)
+{
+    const char *symfs = file->files->symfs, *name = file_base_name(file->path);
+    const char *slash = file->path[0] == '/' ? "" : "/";
+    int length = length_of_path(file);
+    return *symfs &&
+           (try_path(file, xasprintf("%s%s%.*s", symfs, slash, length, file->path), false) ||
+            try_path(file, xasprintf("%s/%.*s", symfs, length - (int)(name - file->path), name),
+                     false));
+}
+
 static bool try_recorded_path(struct code_file *file)
 {
     const struct code_files *files = file->files;
-    int length = (int)strlen(file->path);
-    if (text_ends_with(file->path, deleted_suffix))
-        length -= (int)strlen(deleted_suffix);
-    const char *name = file_base_name(file->path);
-    const char *slash = file->path[0] == '/' ? "" : "/";
-    if (*files->symfs &&
-        (try_path(file, xasprintf("%s%s%.*s", files->symfs, slash, length, file->path), false) ||
-         try_path(file, xasprintf("%s/%.*s", files->symfs, length - (int)(name - file->path), name),
-                  false)))
-        return true;
     /* With no ID to check, this machine's file is only a guess: make none if told of a better. */
     bool is_guess = !file->id.size && (*files->symfs || files->is_pack);
     return !is_guess && file->path[0] != '[' &&
-           try_path(file, xstrndup(file->path, (size_t)length), false);
+           try_path(file, xstrndup(file->path, (size_t)length_of_path(file)), false);
 }
 
 /* Every process on one kernel has the same vDSO, this one included. */
@@ -125,7 +143,7 @@ void search_user_code(struct code_file *file)
         return;
     }
     bool found = try_archives(file, "elf") || try_archives(file, "vdso") ||
-                 try_recorded_path(file) || try_caches(file, "/elf") || try_caches(file, "/vdso") ||
+                 try_symfs(file) || try_caches_for_symbols(file) || try_recorded_path(file) || try_caches(file, "/elf") || try_caches(file, "/vdso") ||
                  try_caches(file, "") || try_own_vdso(file) || try_debuginfod(file);
     if (!found)
         note_not_found(file);

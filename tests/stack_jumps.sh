@@ -118,7 +118,9 @@ test_boost_context() {
 # record_ruby SCRIPT: leaves the stacks at each Process.ppid, as names of files, in wanted and got.
 record_ruby() {
     need ruby qemu-x86_64
-    gcc -O2 -shared -fPIC -D_GNU_SOURCE -Dmark=getppid -o libmark.so "$SOURCES/mark.c"
+    gcc -O2 -c -fPIC -D_GNU_SOURCE "$SOURCES/mark.c"
+    objcopy --redefine-sym mark=getppid mark.o
+    gcc -shared -o libmark.so mark.o
     QEMU_SET_ENV=LD_PRELOAD=$PWD/libmark.so emulate branches=0 ruby --disable-gems -e "$1"
     awk '$1 == "end" { print stack; stack = ""; next }
          { sub(/.*\//, "", $1); stack = $1 " " stack }' stdout | name_files >wanted

@@ -47,6 +47,21 @@ static void add_holes_before_pieces(struct coresight *trace)
                                                  : trace->buffers.items[piece->buffer].time});
 }
 
+/* The thread that was on the CPU when a loss was reported may have taken it over within the part
+ * that is lost. The piece itself then never names that thread. */
+static void add_holes_after_pieces(struct coresight *trace, const struct schedule *schedule)
+{
+    VECTOR_EACH (piece, &trace->pieces) {
+        int32_t cpu = trace->units.items[piece->unit].core;
+        uint64_t collected = trace->buffers.items[piece->buffer].time;
+        struct time_slices slices =
+            slices_between(schedule_of_cpu(schedule, cpu), piece->since + 1, collected);
+        if (piece->before_hole && collected && slices.end - slices.first > 1)
+            vector_push(&trace->holes,
+                        (struct trace_hole){.cpu = cpu, .from = collected - 1, .until = collected});
+    }
+}
+
 /* Such as one that has no trace unit, or no path to a sink. */
 static void add_cpus_without_trace(struct coresight *trace, const struct schedule *schedule)
 {
@@ -81,6 +96,7 @@ void trace_find_holes(struct recording *recording)
         return;
     }
     add_holes_before_pieces(trace);
+    add_holes_after_pieces(trace, recording->schedule);
     add_cpus_without_trace(trace, recording->schedule);
     uint64_t *starts = xcalloc(trace->buffers.count + 1, sizeof *starts);
     memset(starts, 0xff, trace->buffers.count * sizeof *starts);

@@ -229,6 +229,17 @@ static void read_machine_and_clock(struct recording *recording)
     recording->has_wall_clock = !clock.overrun;
 }
 
+/* The recording does not say where CycThresh is, but the hardware fixes that. */
+static bool has_fine_cycles(uint64_t config, const uint64_t *info)
+{
+    enum {
+        THRESHOLD_SHIFT = 19,
+        THRESHOLD_256_CYCLES = 9
+    };
+    return config & info[PERF_PT_CYC_BIT] &&
+           (config >> THRESHOLD_SHIFT & 15) <= THRESHOLD_256_CYCLES;
+}
+
 /* The recording says which bits of the event's configuration mean what. */
 static void read_pt_settings(struct indexer *indexer)
 {
@@ -247,6 +258,7 @@ static void read_pt_settings(struct indexer *indexer)
         .tsc_ctc_denominator = (uint32_t)info[PERF_PT_TSC_CTC_DENOMINATOR],
         .non_turbo_ratio = (uint32_t)info[PERF_PT_NON_TURBO_RATIO],
         .no_return_compression = config & info[PERF_PT_NORETCOMP_BIT],
+        .dates_each_packet = has_fine_cycles(config, info),
         .errata = pt_errata_of(perfdata_text(indexer->perfdata, PERF_FEATURE_CPUID)),
     };
     if (indexer->pt_filter)

@@ -3,7 +3,8 @@
  * 1. A thread changes only in the kernel, so the question comes up where flow arrives.
  * 2. Flow that arrives between two slices is the later one's: its trace starts before its record.
  * 3. Where the kernel swaps two threads and leaves the trace on, nothing marks the place. An entry
- *    to user space then lies in one of the slices between the time packets around it.
+ *    to user space then lies in one of the slices between the time packets around it, unless CYC
+ *    packets give its very time.
  * 4. If flow goes on from there to the later packet, it is the last of those slices'.
  * 5. Otherwise, if they are of several threads, it is dropped, and each of them gets a gap. */
 #include "decode/pt/follow.h"
@@ -164,7 +165,8 @@ static void choose_in_user_space(struct follower *follower, enum arrival arrival
         slices.first = started_slice(follower);
     while (slices.first != slices.end && slices.first->tid == TID_IDLE)
         slices.first++;
-    bool is_unsure = arrival == ARRIVAL_ENABLE && slices.first != slices.end &&
+    bool is_dated = follower->recording->pt.dates_each_packet && follower->clock.cycle_length;
+    bool is_unsure = arrival == ARRIVAL_ENABLE && !is_dated && slices.first != slices.end &&
                      (follower->is_in_doubt || may_swap(follower, slices.first));
     if (!is_unsure) {
         if (slices.first != slices.end || !follower->is_in_doubt)
