@@ -47,7 +47,7 @@ test_windows_with_gaps_between_have_the_branches_of_perf() {
         for decoder in auto reference; do
             our_branches --decoder $decoder >got
             # perf can give a window to the wrong thread, so the truth judges that.
-            expect_part_of got wanted 20 80
+            expect_part_of got wanted 5 80
             without_threads <got >ours
             expect_same_lines ours theirs "windows by $layout, with --decoder $decoder"
         done

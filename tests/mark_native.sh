@@ -123,7 +123,7 @@ test_a_command_is_marked_and_sees_itself() {
 test_the_trace_of_a_command_decodes() {
     prepare selves
     mkfifo running
-    STAND_IN_TRACE=trace.pt launch_recorder log --timing none -- ./selves spin >printed
+    STAND_IN_TRACE=trace.pt launch_recorder log --timing none --terms noretcomp=0 -- ./selves spin >printed
     await grep -q spinning printed
     SERVER=$(pgrep -P "$RECORDER")
     trap 'kill -KILL $SERVER $(jobs -p)' EXIT

@@ -41,7 +41,7 @@ interrupt_at() {
     [ -f "$FIXTURES/interrupt.so" ] ||
         gcc -shared -fPIC -D_GNU_SOURCE -o "$FIXTURES/interrupt.so" "$ROOT/tests/programs/interrupt/interrupt.c"
     # Through another shell, since bash would take the command's Ctrl-C for its own.
-    expect_exit 130 sh -c '"$@"; exit $?' - env INTERRUPT_AT="$1" LD_PRELOAD="$FIXTURES/interrupt.so" \
+    expect_exit "${STATUS:-130}" sh -c '"$@"; exit $?' - env INTERRUPT_AT="$1" LD_PRELOAD="$FIXTURES/interrupt.so" \
         ASAN_OPTIONS="${ASAN_OPTIONS:-}:verify_asan_link_order=0" backtrail "${@:2}"
 }
 
@@ -88,13 +88,15 @@ test_standard_output_that_is_full_or_closed() {
     done
 }
 
-test_interrupted_recorder_keeps_the_earlier_recording_and_a_clean_cache() {
+test_interrupted_recorder_finishes_its_copies_and_its_file() {
     record_names
     cp perf.data earlier.data
-    interrupt_at "$PWD/cache/*" record --source=emulate -o other.data -- ./names
-    expect_equal "$(find cache -type f)" '' 'files in the cache'
-    interrupt_at "$PWD/perf.data" record -N --source=emulate -- ./names
+    STATUS=0 interrupt_at "$PWD/cache/*" record --source=emulate -o other.data -- ./names
+    expect_equal "$(find cache -type f -printf '%f\n' | sort -u)" elf 'files in the cache'
+    cmp "cache$PWD/names/$(build_id_of names)/elf" names
+    STATUS=0 interrupt_at "$PWD/perf.data" record -N --source=emulate -- ./names
     cmp perf.data.old earlier.data
+    expect_exit 0 backtrail report --strict
 }
 
 test_interrupt_while_a_packed_snapshot_is_open() {

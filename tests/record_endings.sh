@@ -122,7 +122,9 @@ expect_second_recorder_to_be_refused() {
     echo precious >perf.data
     rm -f gate started
     mkfifo gate
-    backtrail record -N "$@" -- sh -c ': >started; read -r line <gate' &
+    # shellcheck disable=SC2016 # the loop is there to be sampled
+    backtrail record -N "$@" -- sh -c ': >started; read -r line <gate
+        i=0; while [ $i -lt 5000 ]; do i=$((i + 1)); done' &
     await test -e started
     local source
     for source in sample emulate; do

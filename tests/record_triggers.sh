@@ -45,6 +45,21 @@ stays_quiet() {
     expect_match log 'the program ended; the trigger did not fire'
 }
 
+test_a_name_fires_in_an_inlined_copy() {
+    need_places
+    cat >inlined.c <<'END'
+volatile int sink;
+inline __attribute__((always_inline)) void bump(int by) { sink += by; }
+extern void bump(int);
+int main(int count, char **words) { if (count > 1) bump(*words[1]); }
+END
+    gcc -O2 -g -o inlined inlined.c
+    fires bump -- ./inlined yes
+    stays_quiet bump -- ./inlined
+    stays_quiet bump --slower-than 1us -- ./inlined yes
+    expect_match log 'bump is also inlined, and those calls cannot be timed \(copies: 1\)'
+}
+
 test_overloaded_name_fires_for_each_overload() {
     need_places
     fires shop::cancel -- ./places 7

@@ -25,7 +25,8 @@ check_jumps() {
     for flags in -O0 -O2 '-O2 -DBUILTIN'; do
         # shellcheck disable=SC2086
         build jumps.c $flags
-        record also=cut.data,psb=256 two_places one_place deepen retry rethrow rethrow_by_helper
+        # Fine time would make the trace of `deepen` longer than the builder looks ahead.
+        record timing=tsc,also=cut.data,psb=256,timing=tsc two_places one_place deepen retry rethrow rethrow_by_helper
         expect_true_stacks perf.data
     done
     expect_true_stacks cut.data

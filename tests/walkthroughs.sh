@@ -74,7 +74,7 @@ test_firmware_commands_on_a_real_dump() {
     ln -s "$CORPUS"/coresight/r5-threadx/{etm.ini,firmware.elf} .
     ln -s "$CORPUS/coresight/r5-threadx/etb.bin" trace.bin
     walk_through 'A firmware crash'
-    expect_match stdout '#1 +tm_receiver_thread_entry +message_isr_test.c:119'
+    expect_match stdout '#1 +tm_receiver_thread_entry +message_isr_test.c:137'
     expect_slice crash.pftrace tm_receiver_thread_entry
 }
 

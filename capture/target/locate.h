@@ -37,6 +37,9 @@ bool locate(struct location *location, int32_t pid, const char *text, const char
             struct error *error);
 void location_free(struct location *location);
 
+/* Adds a place in each inlined copy of the functions that were found. Returns how many. */
+size_t locate_add_inlined(struct location *location);
+
 /* Returns false if the address is not in this mapping of its file. */
 bool code_place_at(struct code_place *place, const struct loaded_code *code, uint64_t link_address);
 
