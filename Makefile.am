@@ -22,13 +22,17 @@ SH_LOG_DRIVER = $(LOG_DRIVER)
 SH_LOG_COMPILER = bash
 AM_TESTS_ENVIRONMENT = export BUILD='$(abs_builddir)' CMOCKA_MESSAGE_OUTPUT=TAP;
 
-.PHONY: accuracy bench
+.PHONY: accuracy bench real
 accuracy: all $(check_PROGRAMS)
 	status=0; for architecture in amd64 arm64; do echo "$$architecture, emulated"; \
 		BUILD='$(abs_builddir)' $(srcdir)/tests/bench/accuracy $$architecture || status=1; \
 	done; exit $$status
 
 bench: all $(check_PROGRAMS)
-	status=0; for benchmark in speed mark; do \
+	status=0; for benchmark in speed mark samples; do \
 		BUILD='$(abs_builddir)' $(srcdir)/tests/bench/$$benchmark || status=1; \
 	done; exit $$status
+
+real: all
+	$(srcdir)/scripts/setup real
+	BUILD='$(abs_builddir)' $(srcdir)/tests/bench/real

@@ -55,7 +55,8 @@ static void set_mode(const struct output *output)
         return;
     mode_t mode = inputs_limit_mode(output->mode, own.st_gid);
     if (stat(output->path, &earlier) == 0) {
-        mode = (earlier.st_mode & (output->most | S_IXUSR | S_IXGRP | S_IXOTH)) | (output->mode & S_IXUSR);
+        mode = (earlier.st_mode & (output->most | S_IXUSR | S_IXGRP | S_IXOTH)) |
+               (output->mode & S_IXUSR);
         /* Only root can keep the owner, and only a member the group. */
         if (fchown(output->descriptor, earlier.st_uid, earlier.st_gid) != 0 &&
             fchown(output->descriptor, (uid_t)-1, earlier.st_gid) != 0)

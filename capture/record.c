@@ -542,8 +542,8 @@ static bool save(struct recorder *recorder, struct saved_file *saved, struct err
     report_sinks(recorder, length);
     if (options->kernel && !options->no_code_cache)
         bpf_programs_keep_code(recorder->file.writer);
-    jit_keeper_write(&recorder->jit, recorder->file.writer,
-                     record_clock_offset(&setup->clock), recorder->warnings);
+    jit_keeper_write(&recorder->jit, recorder->file.writer, record_clock_offset(&setup->clock),
+                     recorder->warnings);
     if (recorder->was_detached)
         perf_writer_ended_early(recorder->file.writer, DETACHED);
     return record_file_finish(&recorder->file, saved, error);

@@ -41,8 +41,8 @@ static int mark(const char *binary, const char *path)
                 write_copy(path, binary, &marked.file, &error);
     message_warnings(&warnings);
     if (done)
-        message_note("wrote %s: Go 1.%u, with %zu instructions changed to spell goroutine ids", path,
-                     marked.go_version, marked.changes.count);
+        message_note("wrote %s: Go 1.%u, with %zu instructions changed to spell goroutine ids",
+                     path, marked.go_version, marked.changes.count);
     marked_copy_free(&marked);
     image_close(image);
     return done ? EXIT_DONE : message_error(&error);

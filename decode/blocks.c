@@ -299,8 +299,7 @@ uint32_t blocks_name_syscall(struct blocks *blocks, const struct block *block, u
                                            : NULL;
     struct cursor code = {0};
     if (mapped && mapped->image && end <= block->last + block->size)
-        code = cursor_slice(bytes_at(mapped, block->address), 0,
-                            end - block->address);
+        code = cursor_slice(bytes_at(mapped, block->address), 0, end - block->address);
     function = syscall_site_function(store->options.functions, block ? block->isa : 0, code);
     map_set(&store->syscalls, (uintptr_t)block, end, function);
     return function;

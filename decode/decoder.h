@@ -19,7 +19,7 @@ struct span {
 
 struct span_list {
     VECTOR(struct span) spans; /* by start time; if the clock counts, as they were recorded */
-    bool is_counted; /* times count from each span's start, whatever the clock's unit */
+    bool is_counted;           /* times count from each span's start, whatever the clock's unit */
 };
 
 struct decoder_options {

@@ -50,7 +50,7 @@ struct pt_settings {
     uint32_t non_turbo_ratio;                        /* 0 if unknown */
     bool no_return_compression;
     bool dates_each_packet; /* by CYC packets, to within far less than a thread switch takes */
-    unsigned errata; /* decode/pt/errata.h */
+    unsigned errata;        /* decode/pt/errata.h */
     struct pt_filter filter;
 };
 

@@ -28,7 +28,7 @@ struct address_space {
     const struct address_space *kernel, *parent, *cover, *successor;
     uint64_t fork_time;
     uint64_t serial;
-    uint64_t top; /* the end of its highest file */
+    uint64_t top;                    /* the end of its highest file */
     VECTOR(struct mapping) mappings; /* by time, once sealed */
     struct numbers edges;
     struct tree_node {

@@ -30,8 +30,8 @@ struct mapped_code {
     uint64_t start, end;
     const char *name;          /* the recorded path */
     const struct image *image; /* NULL if the file is missing, or is not the recorded one */
-    uint64_t bias;       /* an address here, less its link address; with no image, its offset */
-    const char *problem; /* why `image` is NULL, such as "not found (build ID 4f1c...)" */
+    uint64_t bias;        /* an address here, less its link address; with no image, its offset */
+    const char *problem;  /* why `image` is NULL, such as "not found (build ID 4f1c...)" */
     const uint8_t *patch; /* unless NULL, the bytes from `start`, in place of the image's */
     bool is_piece;        /* it comes and goes apart from the rest of its image */
 };
@@ -39,8 +39,8 @@ struct mapped_code {
 /* Finds and opens the mapping's file on first use. All mappings of a file share one image. */
 struct mapped_code mapping_code(const struct mapping *mapping);
 
-/* The first address above `address` at which a patch ever starts or ends, or UINT64_MAX. A mapping's
- * bytes can only be read on up to there. */
+/* The first address above `address` at which a patch ever starts or ends, or UINT64_MAX. A
+ * mapping's bytes can only be read on up to there. */
 uint64_t address_space_next_patch(const struct address_space *space, uint64_t address);
 
 /* Building a space: add mappings in any order, then seal it. Of two that overlap, the later in time

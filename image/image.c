@@ -114,9 +114,9 @@ static void cover_injected_code(struct image *image)
         image_bytes_at(image, text->header.sh_addr).left >= text->bytes.left)
         return;
     image->segments.count = 0;
-    vector_push(&image->segments, (struct image_segment){text->header.sh_addr,
-                                                         text->header.sh_offset, text->bytes.left,
-                                                         true});
+    vector_push(&image->segments,
+                (struct image_segment){text->header.sh_addr, text->header.sh_offset,
+                                       text->bytes.left, true});
 }
 
 bool image_is_elf(struct cursor bytes)

@@ -142,9 +142,10 @@ void search_user_code(struct code_file *file)
         file->found.image = given;
         return;
     }
-    bool found = try_archives(file, "elf") || try_archives(file, "vdso") ||
-                 try_symfs(file) || try_caches_for_symbols(file) || try_recorded_path(file) || try_caches(file, "/elf") || try_caches(file, "/vdso") ||
-                 try_caches(file, "") || try_own_vdso(file) || try_debuginfod(file);
+    bool found = try_archives(file, "elf") || try_archives(file, "vdso") || try_symfs(file) ||
+                 try_caches_for_symbols(file) || try_recorded_path(file) ||
+                 try_caches(file, "/elf") || try_caches(file, "/vdso") || try_caches(file, "") ||
+                 try_own_vdso(file) || try_debuginfod(file);
     if (!found)
         note_not_found(file);
 }

@@ -73,7 +73,8 @@ bool trigger_plan(struct trigger *trigger, const struct record_options *options,
     size_t inlined = locate_add_inlined(&trigger->location);
     if (inlined && trigger->slower_than) {
         trigger->location.places.count -= inlined;
-        warnings_add(warnings, "mark it //go:noinline or __attribute__((noinline)), or time a caller",
+        warnings_add(warnings,
+                     "mark it //go:noinline or __attribute__((noinline)), or time a caller",
                      "%s is also inlined, and those calls cannot be timed (copies: %zu)",
                      trigger->name, inlined);
     }

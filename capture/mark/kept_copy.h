@@ -3,8 +3,8 @@
 #ifndef CAPTURE_MARK_KEPT_COPY_H
 #define CAPTURE_MARK_KEPT_COPY_H
 
-#include "image/mark/mark.h"
 #include "capture/target/mapped_elf.h"
+#include "image/mark/mark.h"
 
 /* Zeroed memory is no copy. */
 struct kept_copy {

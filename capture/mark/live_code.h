@@ -18,7 +18,7 @@ struct live_code {
     int memory; /* /proc/PID/mem, which stays with this program if the process calls exec */
     char *path;
     struct mapped_elf original;
-    uint64_t bias; /* from link addresses */
+    uint64_t bias;                        /* from link addresses */
     VECTOR(struct perf_mapping) mappings; /* the executable ones; they own their paths */
     struct perf_mapping text;
 

@@ -178,12 +178,12 @@ static bool write_call(struct buffer *code, const struct user_regs_struct *home,
         LINK_SCRATCH = 17
     };
     const uint32_t numbers[] = {0, 1, 2, 3, 4, 5, 8};
-    const uint64_t values[] = {mapping->start, mapping->size, PROT_READ | PROT_EXEC,
-                               MAP_FLAGS,      UINT64_MAX,    0,
-                               SYS_mmap};
+    const uint64_t values[] = {
+        mapping->start, mapping->size, PROT_READ | PROT_EXEC, MAP_FLAGS, UINT64_MAX, 0, SYS_mmap};
     buffer_u32(code, 0xd4000001); /* svc */
     for (uint32_t i = 0; i < COUNT_OF(numbers); i++) {
-        buffer_u32(code, LOAD_LITERAL | (uint32_t)(LITERALS + 8 * i - code->size) << 3 | numbers[i]);
+        buffer_u32(code,
+                   LOAD_LITERAL | (uint32_t)(LITERALS + 8 * i - code->size) << 3 | numbers[i]);
         call->regs[numbers[i]] = values[i];
     }
     uint64_t distance = home->pc - (mapping->slot + code->size), reach = 128 << 20;
@@ -258,8 +258,8 @@ static bool write_call(struct buffer *code, const struct user_regs_struct *home,
 static bool move_registers(enum __ptrace_request request, int32_t tid,
                            struct user_regs_struct *registers)
 {
-    return ptrace(request, tid, (long)NT_PRSTATUS,
-                  &(struct iovec){registers, sizeof *registers}) == 0;
+    return ptrace(request, tid, (long)NT_PRSTATUS, &(struct iovec){registers, sizeof *registers}) ==
+           0;
 }
 
 /* Signal handlers may run first, and make system calls of their own. */
@@ -295,13 +295,11 @@ bool tracee_map(int32_t tid, const struct tracee_mapping *mapping)
     struct buffer code = {0};
     uint64_t result = 0;
     /* With the thread still here, it is sent home at once, and the slot is free again. */
-    bool ran = write_call(&code, &home, &call, mapping) &&
-               write_slot(mapping, code.bytes, code.size) &&
-               move_registers(PTRACE_SETREGSET, tid, &call) &&
-               run_call(tid, mapping->slot, &result) &&
-               move_registers(PTRACE_SETREGSET, tid, &home) &&
-               write_slot(mapping, before, sizeof before);
+    bool ran =
+        write_call(&code, &home, &call, mapping) && write_slot(mapping, code.bytes, code.size) &&
+        move_registers(PTRACE_SETREGSET, tid, &call) && run_call(tid, mapping->slot, &result) &&
+        move_registers(PTRACE_SETREGSET, tid, &home) && write_slot(mapping, before, sizeof before);
     buffer_free(&code);
-    return ran && (result == mapping->start ||
-                   fail_with(-result <= MAX_ERRNO ? (int)-result : EEXIST));
+    return ran &&
+           (result == mapping->start || fail_with(-result <= MAX_ERRNO ? (int)-result : EEXIST));
 }

@@ -27,7 +27,7 @@ static int hold(const struct noted_jit_file *file)
 {
     bool is_dump = jit_is_dump(file->path);
     char *path = xasprintf("/proc/%d/root%s", file->pid, is_dump ? file->path : "/tmp");
-    int descriptor = is_dump                      ? jit_file_open(AT_FDCWD, path, &(struct error){0})
+    int descriptor = is_dump ? jit_file_open(AT_FDCWD, path, &(struct error){0})
                      : file_is_same(path, "/tmp") ? -1
                                                   : open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
     free(path);

@@ -1,5 +1,5 @@
-/* Finds the copies of a function that a compiler has put inside its callers. A copy has no entry, so
- * its places are those of the first line that it has code for. */
+/* Finds the copies of a function that a compiler has put inside its callers. A copy has no entry,
+ * so its places are those of the first line that it has code for. */
 #include "base/file.h"
 #include "base/hash.h"
 #include "base/map.h"

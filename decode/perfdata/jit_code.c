@@ -72,7 +72,8 @@ static struct jit_source *find_source(const struct jit_code *jit, int32_t pid,
     return place ? &jit->sources.items[place - 1] : NULL;
 }
 
-/* An exec starts the files anew, so they belong to the last program that could have written them. */
+/* An exec starts the files anew, so they belong to the last program that could have written them.
+ */
 static void note_source(struct jit_code *jit, int32_t pid, const char *dump_path, uint64_t time)
 {
     if (!find_source(jit, pid, dump_path)) {

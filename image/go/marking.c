@@ -5,7 +5,7 @@
 #include <inttypes.h>
 
 enum {
-    NOTE_TYPE = 0x4b52414d, /* "MARK" */
+    NOTE_TYPE = 0x4b52414d,        /* "MARK" */
     ORIGINAL_ID_TYPE = 0x4749524f, /* "ORIG" */
     VERSION_OF_IDS = 1,
     VERSION_OF_STOP_COUNTS = 2,

@@ -219,7 +219,7 @@ static void emit_frame(struct assembly *assembly, uint8_t g, bool is_saving)
     const uint32_t pairs[][2] = {{g, SCRATCH}, {EXIT, ID}, {SLOT, ZERO_OR_SP}};
     if (is_saving)
         emit(assembly, 0xd1000000 | FRAME_SIZE << 10, ZERO_OR_SP, ZERO_OR_SP); /* sub */
-    for (uint32_t i = 0; i < sizeof pairs / sizeof *pairs; i++) /* stp or ldp */
+    for (uint32_t i = 0; i < sizeof pairs / sizeof *pairs; i++)                /* stp or ldp */
         emit(assembly, (is_saving ? 0xa9000000 : 0xa9400000) | 2 * i << 15 | pairs[i][1] << 10,
              pairs[i][0], ZERO_OR_SP);
     if (!is_saving)

@@ -2,9 +2,9 @@
 
 #include "base/fatal.h"
 #include "base/memory.h"
+#include "image/go/go_image.h"
 #include "image/mark/build_ids.h"
 #include "image/mark/sites.h"
-#include "image/go/go_image.h"
 
 #define STUB_SECTION ".backtrail.stubs"
 
@@ -63,7 +63,7 @@ static struct code_request request_for(const struct sites *sites,
         lowest = LESSER(lowest, sites->plans[i].target);
     return (struct code_request){.section = STUB_SECTION,
                                  .size = size,
-.is_far = place == STUBS_FAR,
+                                 .is_far = place == STUBS_FAR,
                                  .near = lowest,
                                  .limit = lowest + machine->reach,
                                  .page_size = machine->page_size};
@@ -226,8 +226,8 @@ bool mark_image(const struct image *image, struct marked_copy *marked, struct wa
     return true;
 }
 
-bool mark_image_for_memory(const struct image *image, enum stub_place place, struct marked_copy *marked,
-                           struct error *error)
+bool mark_image_for_memory(const struct image *image, enum stub_place place,
+                           struct marked_copy *marked, struct error *error)
 {
     struct warnings about_the_file = {0};
     bool done = make_copy(image, true, place, marked, &about_the_file, error);

@@ -61,9 +61,7 @@ struct context *contexts_add(struct contexts *contexts, struct saved_frames stac
                              uint64_t key)
 {
     struct context *context = xmalloc(sizeof *context);
-    *context = (struct context){.stack = stack,
-                                .time = time,
-                                .serial = ++contexts->serial};
+    *context = (struct context){.stack = stack, .time = time, .serial = ++contexts->serial};
     struct list *queue = &queue_for(contexts, key, shape_of(&context->stack.frames))->contexts;
     list_append(queue, &context->in_queue);
     list_append(&contexts->all, &context->in_all);
@@ -127,16 +125,19 @@ static unsigned likelihood_of(const struct context_search *search, const struct 
     const struct identity *leaving = &search->leaving;
     if (context->serial == search->own)
         return 0;
-    if (leaving->has_gone_back && !leaving->has_gone_on && leaving->last_resumer == context->identity.bit)
+    if (leaving->has_gone_back && !leaving->has_gone_on &&
+        leaving->last_resumer == context->identity.bit)
         return 3;
     return context->identity.resumers & leaving->bit ? 2 : 1;
 }
 
-static bool is_closer(const struct context_search *search, const struct context *context, size_t misfit)
+static bool is_closer(const struct context_search *search, const struct context *context,
+                      size_t misfit)
 {
     if (!search->closest || misfit != search->misfit)
         return !search->closest || misfit > search->misfit;
-    unsigned likelihood = likelihood_of(search, context), best = likelihood_of(search, search->closest);
+    unsigned likelihood = likelihood_of(search, context),
+             best = likelihood_of(search, search->closest);
     return likelihood != best ? likelihood > best : context->serial < search->closest->serial;
 }
 

@@ -50,7 +50,7 @@ struct context_search {
     struct context *found;   /* the likeliest that fits the coming returns, or NULL */
     struct context *closest; /* that one, or else the one that fits most of them, or NULL */
     size_t depth, misfit;    /* of the closest */
-    size_t shapes, fitting; /* that flow could resume in, and that fit too; without `own` */
+    size_t shapes, fitting;  /* that flow could resume in, and that fit too; without `own` */
 };
 
 void contexts_search(const struct contexts *contexts, struct context_search *search,

@@ -142,7 +142,8 @@ bool coroutines_find(struct coroutines *coroutines, const struct flow_thread *th
         return false;
     search_waiting(coroutines, thread, search);
     struct context_search *result = &search->contexts;
-    if (result->found || !result->closest || !coroutines->has_guessed || search->resumption > RESUME_YIELD)
+    if (result->found || !result->closest || !coroutines->has_guessed ||
+        search->resumption > RESUME_YIELD)
         return result->found;
     /* If another stack waits for the return that misfits, the two will trade frames there. */
     struct flow_event misfit = {.to = coming_returns_target(coroutines->returns, result->misfit)};
@@ -162,7 +163,8 @@ void coroutines_take_stack(struct ledger *ledger, struct call_stack *stack,
     call_stack_restore(ledger, stack, saved, 0, depth);
 }
 
-static void note_switch(struct coroutines *coroutines, const struct identity *old, struct identity *next)
+static void note_switch(struct coroutines *coroutines, const struct identity *old,
+                        struct identity *next)
 {
     struct link *last = coroutines->waiting.all.last;
     struct identity *saved = last ? &LIST_OWNER(last, struct context, in_all)->identity : NULL;
@@ -193,7 +195,8 @@ void coroutines_resume(struct coroutines *coroutines, struct flow_thread *thread
         note_switch(coroutines, running, &next);
     *running = next;
     bool is_on_top = result->found && search->resumption == RESUME_ON_TOP;
-    coroutines_take_stack(ledger, thread->stack, &taken, result->found ? result->depth - is_on_top : 0);
+    coroutines_take_stack(ledger, thread->stack, &taken,
+                          result->found ? result->depth - is_on_top : 0);
     if (is_on_top)
         call_stack_push(ledger, thread->stack, search->event->to_function,
                         frame_list_last(&taken.frames)->resume, 0);

@@ -6,7 +6,8 @@
 enum {
     MAX_CANDIDATES = 1024,
     MAX_YIELD_CALLS = 2, /* from a coroutine's setjmp to its scheduler's longjmp */
-    /* Calls, each made by the handler of the last, that are believed with no return to show them. */
+    /* Calls, each made by the handler of the last, that are believed with no return to show them.
+     */
     MAX_UNPROVEN_CALLS = 16,
 };
 
@@ -79,7 +80,8 @@ static size_t depth_of_jumper(struct jumps *jumps, const struct frame_list *fram
 bool jumps_is_yielding(struct jumps *jumps, const struct call_stack *stack, size_t floor)
 {
     size_t depth = depth_of_jumper(jumps, &stack->frames);
-    unsigned flags = depth > GREATER(floor, call_stack_base(stack)) ? stack->frames.items[depth - 1].flags : 0;
+    unsigned flags =
+        depth > GREATER(floor, call_stack_base(stack)) ? stack->frames.items[depth - 1].flags : 0;
     return flags & FRAME_JUMP_POINTS && !(flags & FRAME_LANDED);
 }
 
@@ -87,7 +89,8 @@ bool jumps_is_yielding(struct jumps *jumps, const struct call_stack *stack, size
 static bool passes_on(struct jumps *jumps, const struct frame_list *frames, size_t depth)
 {
     size_t jumper = depth_of_jumper(jumps, frames);
-    return depth == jumper || (depth + 1 == jumper && frames->items[depth - 1].flags & FRAME_LANDED);
+    return depth == jumper ||
+           (depth + 1 == jumper && frames->items[depth - 1].flags & FRAME_LANDED);
 }
 
 /* The depth of the next candidate under `depth`, or 0. */
@@ -119,7 +122,10 @@ static uint64_t frame_size_at(struct jumps *jumps, uint64_t address)
 /* On x86, a call's arguments enlarge a frame too, but only a handler's address is popped. */
 static bool may_pop_target(struct jumps *jumps, const struct flow_event *event)
 {
-    enum { POP = 0x58, POP_MASK = 0xf8 };
+    enum {
+        POP = 0x58,
+        POP_MASK = 0xf8
+    };
     const struct mapped_code *code = ledger_code_at(jumps->roles->ledger, event->from);
     if (!code->image || image_machine(code->image) != MACHINE_X86_64 || event->kind == FLOW_RETURN)
         return true;
@@ -268,8 +274,8 @@ size_t jumps_choose_call(struct jumps *jumps, const struct flow_thread *thread,
                                     event->to_function, point};
     size_t depth = point ? choose_among(jumps, thread, event, &candidates, false) : 0;
     /* A coroutine that yields to one that was never seen seems to jump to itself. */
-    if (depth && depth + MAX_YIELD_CALLS >= depth_of_jumper(jumps, &stack->frames) && !stack->has_lost &&
-        !coming_returns_fit(jumps->returns, stack->frames.items, depth))
+    if (depth && depth + MAX_YIELD_CALLS >= depth_of_jumper(jumps, &stack->frames) &&
+        !stack->has_lost && !coming_returns_fit(jumps->returns, stack->frames.items, depth))
         return 0;
     if (depth)
         return depth;

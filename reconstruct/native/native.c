@@ -76,7 +76,8 @@ static void land_below(struct ledger *ledger, struct call_stack *stack,
                                       .flags = event->flags & FLOW_TO_ENTRY});
 }
 
-/* Whether flow came to the stack at its lowest frame's entry, so that no caller is to be expected. */
+/* Whether flow came to the stack at its lowest frame's entry, so that no caller is to be expected.
+ */
 static bool is_new_stack(const struct call_stack *stack)
 {
     return call_stack_top(stack) && !call_stack_base(stack) && !stack->has_lost &&
@@ -144,10 +145,10 @@ static bool take_swap(struct native *native, struct flow_thread *thread,
                       const struct flow_event *event)
 {
     struct context *own = coroutines_put_aside(&native->coroutines, thread);
-    struct coroutine_search search = {
-        .contexts.own = own->serial,
-        .resumption = event->flags & FLOW_TO_ENTRY ? RESUME_ON_TOP : RESUME_SWAP,
-        .event = event};
+    struct coroutine_search search = {.contexts.own = own->serial,
+                                      .resumption = event->flags & FLOW_TO_ENTRY ? RESUME_ON_TOP
+                                                                                 : RESUME_SWAP,
+                                      .event = event};
     if (coroutines_find(&native->coroutines, thread, &search) && search.contexts.found == own) {
         contexts_remove(&native->coroutines.waiting, own);
         return false;
@@ -189,12 +190,13 @@ static void take_long_jump(struct native *native, struct flow_thread *thread,
                                       .point = point};
     call_stack_top(stack)->flags |= FRAME_JUMPED;
     bool is_found = coroutines_find(coroutines, thread, &search);
-    bool is_switch = is_found || event->flags & FLOW_TO_ENTRY ||
-                     (!point && (saved || search.contexts.shapes));
+    bool is_switch =
+        is_found || event->flags & FLOW_TO_ENTRY || (!point && (saved || search.contexts.shapes));
     if (!is_switch && land_here(native, thread, event))
         return;
     /* Unless the whole stack is known, the landing may be in a frame under those that are. */
-    bool is_elsewhere = is_new_stack(stack) || (point && !stack->has_lost) || jumps_is_yielding(&native->jumps, stack, 0);
+    bool is_elsewhere = is_new_stack(stack) || (point && !stack->has_lost) ||
+                        jumps_is_yielding(&native->jumps, stack, 0);
     if (!is_switch && is_elsewhere && !search.contexts.shapes) {
         search.resumption = RESUME_ANY_CALL;
         coroutines_find(coroutines, thread, &search);
@@ -212,7 +214,8 @@ static bool notice_late_switch(struct native *native, struct flow_thread *thread
 {
     const struct call_stack *stack = thread->stack;
     const struct frame *top = call_stack_top(stack);
-    const struct image *image = functions_get(native->ledger->timeline->functions, top->function)->image;
+    const struct image *image =
+        functions_get(native->ledger->timeline->functions, top->function)->image;
     if (!top->resume || top->flags & (FRAME_HANDLER | FRAME_CALLED_BACK) || stack->has_lost ||
         stack->frames.count > MAX_DOUBTFUL_DEPTH || thread->id >= FLOW_CORE_THREAD ||
         event->to >> 63 || !image || image_go(image))
@@ -253,7 +256,8 @@ static bool leave(struct native *native, struct flow_thread *thread, const struc
     if (event->kind == FLOW_BRANCH && !move)
         return false;
     /* The instruction after a call of the unwinder can be a pad for an outer frame. */
-    if ((is_entry && !(move && is_own)) || (fits && role != NATIVE_UNWINDER && event->kind != FLOW_BRANCH))
+    if ((is_entry && !(move && is_own)) ||
+        (fits && role != NATIVE_UNWINDER && event->kind != FLOW_BRANCH))
         return false;
     if (!is_entry && land_on_pad(native, thread, event))
         return true;
@@ -282,7 +286,8 @@ static void notice_entry(struct native *native, struct flow_thread *thread)
         const struct context *context = coroutines_put_aside(&native->coroutines, thread);
         map_set(&native->swapping, thread->id, 0, context ? context->serial : 0);
     } else if (role == NATIVE_FORK) {
-        contexts_add(&native->forked, call_stack_save(stack, call_stack_base(stack)), native->ledger->now, thread->id);
+        contexts_add(&native->forked, call_stack_save(stack, call_stack_base(stack)),
+                     native->ledger->now, thread->id);
     }
 }
 
@@ -372,7 +377,8 @@ bool native_inherit(struct native *native, struct flow_thread *thread,
         contexts_find_last(&native->forked, parent, arrival->to_function, birth);
     if (!context)
         return false;
-    coroutines_take_stack(native->ledger, thread->stack, &context->stack, context->stack.frames.count);
+    coroutines_take_stack(native->ledger, thread->stack, &context->stack,
+                          context->stack.frames.count);
     contexts_remove(&native->forked, context);
     return true;
 }

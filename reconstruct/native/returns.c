@@ -29,7 +29,8 @@ uint64_t coming_returns_target(struct coming_returns *returns, size_t index)
     return gather(returns, index) ? returns->targets.items[index] : 0;
 }
 
-size_t coming_returns_misfit(struct coming_returns *returns, const struct frame *frames, size_t depth)
+size_t coming_returns_misfit(struct coming_returns *returns, const struct frame *frames,
+                             size_t depth)
 {
     for (size_t i = 0; i < depth && frames[depth - 1 - i].resume && gather(returns, i); i++)
         if (frames[depth - 1 - i].resume != returns->targets.items[i])

@@ -27,9 +27,11 @@ static inline void coming_returns_follow(struct coming_returns *returns,
 /* Where one goes; 0 if there are not that many. */
 uint64_t coming_returns_target(struct coming_returns *returns, size_t index);
 /* The index of the first that a stack of `depth` frames could not make, or SIZE_MAX. */
-size_t coming_returns_misfit(struct coming_returns *returns, const struct frame *frames, size_t depth);
+size_t coming_returns_misfit(struct coming_returns *returns, const struct frame *frames,
+                             size_t depth);
 
-static inline bool coming_returns_fit(struct coming_returns *returns, const struct frame *frames, size_t depth)
+static inline bool coming_returns_fit(struct coming_returns *returns, const struct frame *frames,
+                                      size_t depth)
 {
     return coming_returns_misfit(returns, frames, depth) == SIZE_MAX;
 }

@@ -108,7 +108,8 @@ enum stack_move native_stack_move(struct native_roles *roles, const struct flow_
     machine = machine ? machine : roles->ledger->timeline->recording->machine;
     enum stack_move move = STACK_KEPT;
     if (machine == MACHINE_X86_64 || machine == MACHINE_ARM64)
-        move = stack_move_before(code->image, machine == MACHINE_ARM64 ? ISA_A64 : ISA_X86_64, address);
+        move = stack_move_before(code->image, machine == MACHINE_ARM64 ? ISA_A64 : ISA_X86_64,
+                                 address);
     map_set(&roles->moves, (uintptr_t)code->image, address, move + 1);
     return move;
 }

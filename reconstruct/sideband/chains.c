@@ -66,8 +66,8 @@ static const uint32_t *functions_at(struct chains *chains, const struct address_
 }
 
 /* Shortens both chains at the frame where they part, and returns the stack outside it. */
-static uint32_t take_shared_frames(struct recent_chain *recent, uint64_t epoch, const uint64_t *chain,
-                                   size_t *length)
+static uint32_t take_shared_frames(struct recent_chain *recent, uint64_t epoch,
+                                   const uint64_t *chain, size_t *length)
 {
     size_t shared = 0, most = recent->epoch == epoch ? LESSER(*length, recent->steps.count) : 0;
     while (shared < most && recent->steps.items[shared].address == chain[*length - 1 - shared])

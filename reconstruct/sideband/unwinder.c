@@ -153,7 +153,8 @@ static bool is_outermost(const struct walk *walk, struct unwinder_place place)
 static void prefetch_stack(struct walk *walk)
 {
     uint64_t wanted = walk->floor - walk->stack.address + PREFETCHED_STACK;
-    for (; walk->prefetched < LESSER(wanted, walk->stack.bytes.left); walk->prefetched += CACHE_LINE)
+    for (; walk->prefetched < LESSER(wanted, walk->stack.bytes.left);
+         walk->prefetched += CACHE_LINE)
         __builtin_prefetch(walk->stack.bytes.at + walk->prefetched);
 }
 

@@ -153,7 +153,8 @@ static void pair_by_time(struct judge *judge, struct score *paired)
         size_t begun = 0;
         VECTOR_EACH (index, &thread->found) {
             struct resume *found = &judge->found.items[*index];
-            while (begun < thread->resumes.count && thread->resumes.items[begun]->truth->time <= found->found.time)
+            while (begun < thread->resumes.count &&
+                   thread->resumes.items[begun]->truth->time <= found->found.time)
                 begun++;
             if (begun)
                 pair(found, thread->resumes.items[begun - 1]);
@@ -174,7 +175,8 @@ static void pair_up(struct judge *judge, struct score *paired)
             if (ours) {
                 pair(&judge->found.items[thread->found.items[--ours]], resume);
                 count(paired, true);
-            } else if (is_after(judge, resume->truth->time, thread->first_call ? thread->first_call : judge->timeline->start)) {
+            } else if (is_after(judge, resume->truth->time,
+                                thread->first_call ? thread->first_call : judge->timeline->start)) {
                 count(paired, false);
             }
         }
@@ -314,8 +316,9 @@ static void judge_all(struct judge *judge, struct scores *scores)
 
 static void print_scores(const struct scores *scores, const struct totals *totals)
 {
-    static const char *const names[] = {"paired", "stacks", "frames",        "ids",
-                                        "wakers", "links",  "certain_links", "labelled_certain", "exact_ids"};
+    static const char *const names[] = {"paired",        "stacks",           "frames",
+                                        "ids",           "wakers",           "links",
+                                        "certain_links", "labelled_certain", "exact_ids"};
     struct score list[COUNT_OF(names)];
     memcpy(list, scores, sizeof list);
     struct buffer out = {0};

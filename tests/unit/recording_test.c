@@ -122,7 +122,8 @@ static void expect_slices(const struct recording *recording, int32_t cpu, const 
     struct time_slices slices = schedule_of_cpu(recording->schedule, cpu);
     struct buffer text = {0};
     for (const struct time_slice *slice = slices.first; slice != slices.end; slice++)
-        buffer_printf(&text, "%d/%d from %d to %d; ", slice->pid, slice->tid, (int)slice->start, (int)slice->end);
+        buffer_printf(&text, "%d/%d from %d to %d; ", slice->pid, slice->tid, (int)slice->start,
+                      (int)slice->end);
     assert_string_equal(buffer_string(&text), wanted);
     buffer_free(&text);
 }
@@ -143,7 +144,8 @@ static void switches_are_sorted_and_told_once(void **state)
     perf_writer_record(file.writer, AT(60, 2, 7, 8), PERF_RECORD_SWITCH_CPU_WIDE,
                        PERF_RECORD_MISC_SWITCH_OUT, next, sizeof next);
     const struct recording *recording = made_up_open(&file);
-    expect_slices(recording, 2, "7/7 from 10 to 20; 7/7 from 30 to 50; 7/8 from 50 to 60; 9/9 from 60 to -1; ");
+    expect_slices(recording, 2,
+                  "7/7 from 10 to 20; 7/7 from 30 to 50; 7/8 from 50 to 60; 9/9 from 60 to -1; ");
     assert_int_equal(schedule_count_switches(recording->schedule, 2), 4);
     made_up_free(&file);
 }

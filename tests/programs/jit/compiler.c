@@ -1,6 +1,7 @@
-/* compiler map|dump|silent TURNS: a JIT compiler of three functions. `caller` calls whatever lies in
- * the first slot: `first` 3 times, and then `second` 5 times. `second` then moves, and is called 7
- * times more. Each of those calls loops TURNS times. It prints the path of the file that it wrote. */
+/* compiler map|dump|silent TURNS: a JIT compiler of three functions. `caller` calls whatever lies
+ * in the first slot: `first` 3 times, and then `second` 5 times. `second` then moves, and is called
+ * 7 times more. Each of those calls loops TURNS times. It prints the path of the file that it
+ * wrote. */
 #include <elf.h>
 #include <stdint.h>
 #include <stdio.h>
@@ -61,7 +62,8 @@ static uint64_t load(size_t slot, const void *code, size_t size, const char *nam
 {
     uint64_t start = place(slot, code, size, name);
     if (dump) {
-        begin_record(CODE_LOAD, strlen(name) + 1 + size, (uint64_t[]){start, start, size, index}, 4);
+        begin_record(CODE_LOAD, strlen(name) + 1 + size, (uint64_t[]){start, start, size, index},
+                     4);
         fwrite(name, strlen(name) + 1, 1, dump);
         fwrite(code, size, 1, dump);
     }
@@ -78,7 +80,8 @@ static void run(uint64_t start, int calls, int turns)
 static void open_dump(const char *path)
 {
     dump = fopen(path, "w+");
-    if (!dump || mmap(NULL, 4096, PROT_READ | PROT_EXEC, MAP_PRIVATE, fileno(dump), 0) == MAP_FAILED)
+    if (!dump ||
+        mmap(NULL, 4096, PROT_READ | PROT_EXEC, MAP_PRIVATE, fileno(dump), 0) == MAP_FAILED)
         exit(1);
     fwrite((uint32_t[]){0x4a695444, 1, 40, MACHINE, 0, getpid()}, 4, 6, dump);
     fwrite((uint64_t[]){now(), 0}, 8, 2, dump);
@@ -89,13 +92,15 @@ int main(int count, char **arguments)
     if (count != 3)
         return 2;
     char path[64];
-    snprintf(path, sizeof path, *arguments[1] == 'm' ? "/tmp/perf-%d.map" : "jit-%d.dump", getpid());
+    snprintf(path, sizeof path, *arguments[1] == 'm' ? "/tmp/perf-%d.map" : "jit-%d.dump",
+             getpid());
     puts(path);
     if (*arguments[1] == 'm')
         map = fopen(path, "w");
     else if (*arguments[1] == 'd')
         open_dump(path);
-    slots = mmap(NULL, 4096, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    slots =
+        mmap(NULL, 4096, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     int turns = (int)strtol(arguments[2], NULL, 10);
 
     uint64_t outer = load(1, caller, sizeof caller, "caller", 1);

@@ -35,8 +35,8 @@ void switch_by_label(void **from, void *to);
     op " x19, x20, [sp];" op " x21, x22, [sp, 16];" op " x23, x24, [sp, 32];" op                   \
        " x25, x26, [sp, 48];" op " x27, x28, [sp, 64];" op " x29, x30, [sp, 80];"
 #define SWAP                                                                                       \
-    "sub sp, sp, 176;" PAIRS("stp") "str x4, [sp, 96]; mov x2, sp; str x2, [x0]; mov sp, x1;"      \
-        PAIRS("ldp") "ldr x4, [sp, 96]; add sp, sp, 176;"
+    "sub sp, sp, 176;" PAIRS("stp") "str x4, [sp, 96]; mov x2, sp; str x2, [x0]; mov sp, "         \
+                                    "x1;" PAIRS("ldp") "ldr x4, [sp, 96]; add sp, sp, 176;"
 #define BY_RETURN "mov x4, x30;" SWAP "ret x4;"
 #define BY_JUMP "mov x4, x30;" SWAP "br x4;"
 #define BY_LABEL "adr x4, 1f;" SWAP "br x4; 1: ret;"

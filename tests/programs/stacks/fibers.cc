@@ -41,7 +41,10 @@ extern "C" CALLED fiber generate(fiber &&caller)
 }
 
 struct guard {
-    ~guard() { mark(); }
+    ~guard()
+    {
+        mark();
+    }
 };
 
 extern "C" CALLED fiber relay(fiber &&caller)
