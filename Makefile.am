@@ -8,7 +8,7 @@ backtrail_LDADD = libbacktrail.a
 noinst_LIBRARIES = libbacktrail.a
 check_PROGRAMS =
 TESTS =
-EXTRA_DIST = LICENSE README.md docs examples go.mod scripts
+EXTRA_DIST = LICENSE NEWS README.md docs examples go.mod scripts
 CLEANFILES =
 
 completiondir = $(datadir)/bash-completion/completions
