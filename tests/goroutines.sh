@@ -68,6 +68,15 @@ test_marked_is_exact_in_rough_time() {
     expect_valid_go_trace coarse.data
 }
 
+# Switches whose ids fall in a gap are inferred, among others that are spelled.
+test_marked_survives_dense_gaps() {
+    workloads 1.26 amd64
+    mark_workloads
+    run_program overflow=300,timing=tsc,also=other.data,overflow=1000 "$WORKLOADS" http4
+    expect_valid_go_trace perf.data
+    expect_valid_go_trace other.data
+}
+
 test_marking_of_format_1_is_still_read() {
     local architecture
     for architecture in amd64 arm64; do

@@ -109,6 +109,9 @@ void queues_unbind(struct go_process *process, struct token *token)
 void queues_drop(struct go_process *process, struct token *token)
 {
     queues_unbind(process, token);
+    /* After a gap, an inferred resume can take a wake that was waiting for its id. */
+    if (token->id && map_get_pointer(&process->early_wakes, token->id, 0) == token)
+        map_set(&process->early_wakes, token->id, 0, 0);
     list_remove(&token->in_process);
     list_remove(&token->in_unbound);
     list_remove(&token->in_queue);

@@ -218,7 +218,6 @@ bool spelled_look_up(struct go_thread *thread, const struct flow_event *landing,
     } else if (goroutine->thread) {
         goroutine_lose(goroutine);
     }
-    map_set(&process->early_wakes, id, 0, 0);
     /* With nothing unseen, a misfit is two slices in the wrong order, and the outer frames hold. */
     *resumption = (struct resumption){
         .goroutine = goroutine,
