@@ -52,29 +52,18 @@ struct span_pool *span_pool_new(const struct decoder_options *options, const str
     return pool;
 }
 
-void span_pool_rewind(struct span_pool *pool)
+void span_pool_free(struct span_pool *pool)
 {
     pthread_mutex_lock(&pool->lock);
     pool->stopping = true;
     pthread_cond_broadcast(&pool->slot_free);
     pthread_mutex_unlock(&pool->lock);
-    for (unsigned i = 0; i < pool->job.jobs; i++) {
+    for (unsigned i = 0; i < pool->job.jobs; i++)
         if (pool->workers[i].started)
             pthread_join(pool->workers[i].thread, NULL);
-        pool->workers[i].started = false;
-    }
-    for (size_t i = 0; i < pool->window; i++) {
+    for (size_t i = 0; i < pool->window; i++)
         if (pool->results[i])
             pool->job.discard(pool->job.context, pool->results[i]);
-        pool->results[i] = NULL;
-    }
-    pool->claimed = pool->taken = 0;
-    pool->stopping = false;
-}
-
-void span_pool_free(struct span_pool *pool)
-{
-    span_pool_rewind(pool);
     for (unsigned i = 0; i < pool->job.jobs; i++)
         if (pool->workers[i].decoder)
             pool->protocol->decoder_free(pool->workers[i].decoder);

@@ -20,8 +20,6 @@ struct span_pool;
 struct span_pool *span_pool_new(const struct decoder_options *options, const struct span_job *job,
                                 struct warnings *warnings, struct error *error);
 void span_pool_free(struct span_pool *pool);
-/* Goes back to the first span. No job runs until the next span_pool_next. */
-void span_pool_rewind(struct span_pool *pool);
 
 const struct span_list *span_pool_spans(const struct span_pool *pool);
 /* Decodes span `index` into `out` with that worker's decoder, and drains what is left. Returns how

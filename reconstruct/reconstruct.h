@@ -5,12 +5,6 @@
 #include "reconstruct/totals.h"
 #include "reconstruct/view.h"
 
-/* What one pass over the flow teaches the next (reconstruct/go/hindsight.h). */
-struct hindsight {
-    struct map corrections, delays;
-    uint64_t slices, wrong_slices;
-};
-
 struct reconstruct_options {
     /* Frames that this view would not show are left out. Its window counts from the timeline's
      * start where these say so. */
@@ -30,7 +24,6 @@ struct reconstruct_options {
     bool defers_durations;
     bool reference; /* use libipt or OpenCSD throughout */
     unsigned jobs;
-    struct hindsight *hindsight; /* reconstruct_flow sets it */
 
     /* Called on the caller's thread, with how much of the work is done. May be NULL. */
     void (*progress)(void *context, uint64_t done, uint64_t total);
@@ -52,8 +45,7 @@ bool reconstruct_wants_function(const struct reconstruct_options *options, const
 struct timeline *reconstruct(const struct recording *recording, struct reconstruct_options options,
                              struct totals *totals, struct warnings *warnings, struct error *error);
 
-/* Each producer fills `timeline`, sets its start and end, and adds to `totals`. Flow is read
- * again if the Go model has learnt enough to do better. */
+/* Each producer fills `timeline`, sets its start and end, and adds to `totals`. */
 bool reconstruct_flow(struct timeline *timeline, const struct reconstruct_options *wanted,
                       struct totals *totals, struct warnings *warnings, struct error *error);
 bool reconstruct_samples(struct timeline *timeline, const struct reconstruct_options *options,

@@ -3,7 +3,6 @@
 #include "base/memory.h"
 #include "decode/spans.h"
 
-#include <malloc.h>
 #include <stdatomic.h>
 
 /* Spans are weighed by their bytes, within bounds: one CoreSight fragment can be a few packets. */
@@ -13,14 +12,10 @@ enum {
     LOOKAHEAD_WEIGHT = 12 * MAX_SPAN_WEIGHT,
     /* Damaged times could otherwise make every span wait in memory. */
     MAX_WAITING_WEIGHT = 128 * MAX_SPAN_WEIGHT,
-    /* Bytes of folded spans to keep for a second pass: at all, and while none is in sight. */
-    MAX_REMEMBERED = 96 << 20,
-    MAX_REMEMBERED_IN_VAIN = 4 << 20,
 };
 
 struct surveyed_span {
     struct folded_span *folded;
-    unsigned users; /* its runs as one, and the survey's memory */
     size_t open_runs;
     struct flow_run runs[];
 };
@@ -37,10 +32,7 @@ struct survey {
     struct heap runs;
     struct fold **folds;                                /* by worker */
     uint64_t calls, returns, exceptions, clamped_times; /* of the folded calls */
-    VECTOR(struct surveyed_span *) remembered;          /* every span so far, or none */
-    size_t remembered_size;
-    bool remembers;
-    _Atomic uint64_t fold_limit; /* a hint for the workers */
+    _Atomic uint64_t fold_limit;                        /* a hint for the workers */
 };
 
 static struct folded_span *fold_span(struct survey *survey, unsigned index, size_t span,
@@ -92,43 +84,18 @@ struct survey *survey_new(const struct survey_options *options, struct warnings 
     }
     survey->counts = list->is_counted;
     survey->fold_limit = options->fold_limit(options->context, 0, 0);
-    /* A remembered span that had to be decoded again would be counted twice. */
-    survey->remembers = !options->want_function_totals || survey->fold_limit == UINT64_MAX;
     return survey;
 }
 
 static void let_go(struct surveyed_span *span)
 {
-    if (--span->users)
-        return;
     folded_span_free(span->folded);
     free(span);
-}
-
-static void forget_spans(struct survey *survey)
-{
-    VECTOR_EACH (span, &survey->remembered)
-        let_go(*span);
-    vector_free(&survey->remembered);
-    survey->remembers = false;
-}
-
-void survey_rewind(struct survey *survey)
-{
-    span_pool_rewind(survey->pool);
-    for (unsigned i = 0; !survey->remembers && i < survey->options.jobs; i++) {
-        fold_finish(survey->folds[i], NULL);
-        survey->folds[i] = NULL;
-    }
-    survey->taken = survey->counted = survey->runs_seen = 0;
-    survey->calls = survey->returns = survey->exceptions = survey->clamped_times = 0;
-    survey->fold_limit = survey->options.fold_limit(survey->options.context, 0, 0);
 }
 
 void survey_finish(struct survey *survey, struct totals *totals)
 {
     span_pool_free(survey->pool);
-    forget_spans(survey);
     for (unsigned i = 0; i < survey->options.jobs; i++)
         fold_finish(survey->folds[i], totals);
     if (totals) {
@@ -171,32 +138,14 @@ static struct surveyed_span *adopt(const struct survey *survey, struct folded_sp
     struct surveyed_span *span =
         xmalloc(sizeof *span + folded->run_ends.count * sizeof *span->runs);
     span->folded = folded;
-    span->users = 1;
     return span;
-}
-
-static void remember(struct survey *survey, struct surveyed_span *span)
-{
-    span->users++;
-    vector_push(&survey->remembered, span);
-    survey->remembered_size += folded_span_size(span->folded);
-    bool is_likely = survey->options.may_rewind(survey->options.context);
-    if (survey->remembered_size <= (is_likely ? MAX_REMEMBERED : MAX_REMEMBERED_IN_VAIN))
-        return;
-    forget_spans(survey);
-    /* They lay in the workers' arenas, where the growing timeline cannot use their memory. */
-    if (is_likely)
-        malloc_trim(0);
 }
 
 /* Workers cannot know where a window falls on a clock that counts. They fold as the last span
  * allowed, and a span that was folded too far is decoded again. */
 static struct surveyed_span *next_span(struct survey *survey)
 {
-    bool is_known = survey->taken < survey->remembered.count;
-    struct surveyed_span *span = is_known ? survey->remembered.items[survey->taken]
-                                          : adopt(survey, span_pool_next(survey->pool));
-    span->users += is_known;
+    struct surveyed_span *span = adopt(survey, span_pool_next(survey->pool));
     uint64_t from = survey->counts ? survey->counted : survey->spans[survey->taken].start_time;
     uint64_t until = span->folded->end_time + (survey->counts ? survey->counted : 0);
     uint64_t limit = survey->options.fold_limit(survey->options.context, from, until);
@@ -205,8 +154,6 @@ static struct surveyed_span *next_span(struct survey *survey)
         let_go(span);
         span = adopt(survey, fold_span(survey, 0, survey->taken, limit));
     }
-    if (survey->remembers && !is_known)
-        remember(survey, span);
     if (survey->counts)
         survey->counted = until;
     survey->calls += span->folded->calls;

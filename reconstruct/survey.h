@@ -26,8 +26,6 @@ struct survey_options {
     bool bundles; /* see fold_new */
     /* The shortest call that is wanted of a span that covers these times. */
     uint64_t (*fold_limit)(void *context, uint64_t from, uint64_t until);
-    /* Whether it looks as if survey_rewind may be called. */
-    bool (*may_rewind)(void *context);
     void *context;
     void (*progress)(void *context, uint64_t done, uint64_t total);
     void *progress_context;
@@ -38,9 +36,6 @@ struct survey *survey_new(const struct survey_options *options, struct warnings 
 /* Adds what the folded calls came to, unless `totals` is NULL, and frees the survey. Every run must
  * have been released. */
 void survey_finish(struct survey *survey, struct totals *totals);
-
-/* Starts again, once every run has been released. A short trace is not decoded again. */
-void survey_rewind(struct survey *survey);
 
 /* Every run that starts before this time has been offered. UINT64_MAX at the end. */
 uint64_t survey_horizon(const struct survey *survey);

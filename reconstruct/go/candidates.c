@@ -3,8 +3,7 @@
 #include "base/memory.h"
 #include "reconstruct/go/foresight.h"
 #include "reconstruct/go/goroutines.h"
-#include "reconstruct/go/habits.h"
-#include "reconstruct/go/hindsight.h"
+#include "reconstruct/go/groups.h"
 #include "reconstruct/go/order.h"
 #include "reconstruct/go/thefts.h"
 
@@ -30,32 +29,27 @@ static struct goroutine *first_in_line(const struct group *group, const struct t
 }
 
 /* Of the waiters in `groups`, the one that this wake is likeliest for, or NULL. */
-static struct goroutine *likeliest_waiter(const struct inquiry *inquiry, const struct token *token,
+static struct goroutine *likeliest_waiter(const struct token *token,
                                           const struct group_list *groups)
 {
     struct goroutine *best = NULL;
-    bool is_best_usual = false;
     VECTOR_EACH (fit, groups) {
         struct goroutine *waiter =
             token->reason.kinds & (*fit)->kind ? first_in_line(*fit, token) : NULL;
-        bool is_usual =
-            waiter && groups->count > 1 && habits_is_usual(inquiry->process, token, *fit);
-        if (!waiter || is_usual < is_best_usual)
+        if (!waiter)
             continue;
         bool is_newer = best && waiter->stopped_at > best->stopped_at;
         bool were_both_there =
             best && GREATER(waiter->stopped_at, best->stopped_at) < token->picked_at;
-        if (!best || is_usual > is_best_usual ||
-            is_newer == (token->reason.is_newest_first && were_both_there))
+        if (!best || is_newer == (token->reason.is_newest_first && were_both_there))
             best = waiter;
-        is_best_usual = is_usual;
     }
     return best;
 }
 
 static struct goroutine *waiter_woken_by(const struct inquiry *inquiry, const struct token *token)
 {
-    return likeliest_waiter(inquiry, token, &inquiry->scheduler->fits);
+    return likeliest_waiter(token, &inquiry->scheduler->fits);
 }
 
 /* A waiter that fits, and that was only guessed to belong to another wake; or NULL. */
@@ -110,9 +104,6 @@ void candidates_find_loot(struct go_thread *thief)
     inquiry.is_new = inquiry.landing && inquiry.landing->flags & FLOW_TO_ENTRY;
     if (inquiry.landing && (inquiry.is_new || groups_find_fits(process, &evidence) == FIT_NONE))
         scheduler->fits.count = 0;
-    if (inquiry.landing)
-        hindsight_apply(thief, inquiry.landing);
-    thief->had_other_victim = victims > 1;
     struct token *loot = thefts_find_loot(
         thief, (struct loot_filter){loot_fits, inquiry.landing ? &inquiry : NULL}, false);
     if (loot)
@@ -135,39 +126,14 @@ static bool is_bound_to_fit(const struct inquiry *inquiry, const struct token *t
     return token->goroutine && candidates_include(inquiry, token->goroutine->group);
 }
 
-/* A wrong guess at a theft makes wakes change queues. If the one that the thread holds does not
- * usually go to such a waiter and another does, they change back; or the waiter's line would stay
- * one out for as long as that other is queued. */
-static struct token *mend_held_wake(const struct inquiry *inquiry, struct token *held)
-{
-    const struct go_process *process = inquiry->process;
-    struct link *link = process->unbound_tokens.first;
-    if (process->unbound_tokens.count < 1 + !held->goroutine || is_bound_to_fit(inquiry, held))
-        return held;
-    const struct goroutine *waiter = waiter_woken_by(inquiry, held);
-    if (!waiter || !habits_is_unusual(process, held, waiter->group))
-        return held;
-    for (size_t i = 0; link && i < MAX_CANDIDATES; i++, link = link->next) {
-        struct token *other = LIST_OWNER(link, struct token, in_unbound);
-        if (other->position && other->in_queue.list && other->picked_at > waiter->stopped_at &&
-            habits_is_usual(process, other, waiter->group) && token_fits(inquiry, other)) {
-            queues_exchange_held(inquiry->thread, other);
-            return other;
-        }
-    }
-    return held;
-}
-
 struct token *candidates_expected_token(const struct inquiry *inquiry)
 {
     struct go_thread *thread = inquiry->thread;
     struct token *held = queued_token(thread->held.first);
     if (token_fits(inquiry, held))
-        return held->is_wake ? mend_held_wake(inquiry, held) : held;
+        return held;
     if (thread->choice == CHOICE_STOLEN_NEXT || thread->choice == CHOICE_STOLEN_RING)
         return stolen_token(inquiry);
-    if (thread->choice == CHOICE_GLOBAL && inquiry->process->has_rough_time)
-        return first_fitting(inquiry, &inquiry->process->global_queue);
     if (thread->choice == CHOICE_LOCKED)
         return first_fitting(inquiry, &inquiry->process->loose);
     return NULL;
@@ -209,14 +175,13 @@ static void bind_earlier_wakes(const struct inquiry *inquiry, const struct token
     for (size_t i = 0; link && i < MAX_CANDIDATES && waiters > 1; i++) {
         struct token *earlier = LIST_OWNER(link, struct token, in_unbound);
         link = link->next;
-        if (earlier->picked_at >= token->picked_at ||
-            (earlier->origin != token->origin && !habits_is_usual(process, earlier, likeliest)))
+        if (earlier->picked_at >= token->picked_at || earlier->origin != token->origin)
             continue;
         /* Those that do not fit this resume may still stand in the same line. */
         if (!has_line)
             groups_find_line(process, likeliest->place);
         has_line = true;
-        struct goroutine *waiter = likeliest_waiter(inquiry, earlier, &inquiry->scheduler->line);
+        struct goroutine *waiter = likeliest_waiter(earlier, &inquiry->scheduler->line);
         if (waiter && waiter->stopped_at < earlier->picked_at) {
             waiters -= candidates_include(inquiry, waiter->group);
             queues_bind(earlier, waiter);
@@ -234,8 +199,6 @@ struct goroutine *candidates_goroutine_of(const struct inquiry *inquiry, struct 
         queues_unbind(process, claimed_waiter(inquiry, token)->token);
     bind_earlier_wakes(inquiry, token);
     queues_bind(token, waiter_woken_by(inquiry, token));
-    if (inquiry->scheduler->fits.count == 1)
-        habits_learn(process, token, token->goroutine->group);
     return token->goroutine;
 }
 

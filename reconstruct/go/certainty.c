@@ -2,7 +2,6 @@
 
 #include "base/memory.h"
 #include "reconstruct/go/groups.h"
-#include "reconstruct/go/hindsight.h"
 
 /* With rough time, one that started in the same function may have stopped in the same place too,
  * wherever it seems to be. */
@@ -43,8 +42,6 @@ void certainty_update_doubt(struct goroutine *goroutine, const struct evidence *
     const struct group *group = goroutine->group;
     if (group && goroutine->guesses_before != group->guesses)
         goroutine->doubt = GREATER(goroutine->doubt, group->doubt);
-    if (goroutine->doubt && goroutine->stack.frames.count < goroutine->doubt + evidence->count) {
+    if (goroutine->doubt && goroutine->stack.frames.count < goroutine->doubt + evidence->count)
         goroutine->doubt = 0;
-        hindsight_forget_guesses(goroutine);
-    }
 }

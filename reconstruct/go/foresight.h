@@ -17,15 +17,8 @@ enum bearing foresight_find_bearing(struct go_thread *thread, const struct flow_
 /* Whether the thread can be about to call `ready`. */
 bool foresight_may_wake(struct go_thread *thread);
 
-/* Whether `victim` is about to find its runnext slot empty. */
-bool foresight_misses_next(struct go_thread *thread, const struct go_thread *victim);
-
 /* Whether the compare-and-swap on a run queue that `lookahead` has just passed succeeds, so that
  * its thread runs what it took. */
 bool foresight_shows_success(struct scheduler *scheduler, struct lookahead lookahead);
-
-/* In a marked binary, for a thread that is waking goroutine `id`: the event at which it soon takes
- * that from its own queue, or NULL. No other thread can then run it first. */
-const struct flow_event *foresight_find_own_run(struct go_thread *thread, uint64_t id);
 
 #endif

@@ -282,7 +282,6 @@ void goroutine_free(struct goroutine *goroutine, bool has_exited)
     if (map_get_pointer(&process->by_id, track_of(goroutine)->id, 0) == goroutine)
         map_set(&process->by_id, track_of(goroutine)->id, 0, 0);
     process->scheduler->by_track.items[goroutine->stack.track] = NULL;
-    free(goroutine->guesses);
     free(goroutine);
 }
 

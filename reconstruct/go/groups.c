@@ -29,7 +29,6 @@ void groups_add(struct goroutine *goroutine, uint32_t stack, enum wait_kind kind
         group = xcalloc(1, sizeof *group);
         group->stack = stack;
         group->kind = kind;
-        group->oldest_stop = process->steps;
         const struct call_stack *frames = &goroutine->stack;
         for (size_t i = frames->frames.count; i-- > 0 && frames->frames.count - i <= PLACE_FRAMES;)
             group->place = group->place * 0x9e3779b97f4a7c15u + frames->frames.items[i].resume;
@@ -54,24 +53,6 @@ void groups_remove(struct goroutine *goroutine)
         goroutine->process->past_stacks[group->stack % PAST_STACKS] = group->stack;
         free(group);
     }
-}
-
-struct goroutine *groups_first_waiter(const struct go_process *process, enum wait_kind kind)
-{
-    struct goroutine *first = NULL;
-    struct search search = {0};
-    for (struct group *group; (group = next_group(process, &search));) {
-        struct goroutine *waiter = group_member(group->waiting.first);
-        if (group->kind == kind && waiter && (!first || waiter->stopped_at < first->stopped_at))
-            first = waiter;
-    }
-    return first;
-}
-
-void groups_send_back(struct goroutine *goroutine)
-{
-    goroutine->stopped_at = ++goroutine->process->steps;
-    list_append(&goroutine->group->waiting, &goroutine->in_group);
 }
 
 void groups_find_line(struct go_process *process, uint64_t place)

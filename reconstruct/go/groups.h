@@ -9,9 +9,8 @@ struct group {
     uint32_t stack;
     uint64_t place; /* a hash of the stack's top, which says what it waits on */
     enum wait_kind kind;
-    uint64_t oldest_stop; /* no member has an earlier `stopped_at` */
-    struct list waiting;  /* in the order in which they would be woken */
-    struct list claimed;  /* those that a token stands for */
+    struct list waiting; /* in the order in which they would be woken */
+    struct list claimed; /* those that a token stands for */
     uint64_t guesses; /* each may have taken the wrong member, and left this one's in its place */
     size_t doubt;     /* where its stack parts from that of a rival in such a guess */
 };
@@ -21,10 +20,6 @@ void groups_add(struct goroutine *goroutine, uint32_t stack, enum wait_kind kind
 /* Takes it out of its group, or out of the unseen. */
 void groups_remove(struct goroutine *goroutine);
 
-/* The one that has waited longest in this way, and that no token stands for; or NULL. */
-struct goroutine *groups_first_waiter(const struct go_process *process, enum wait_kind kind);
-/* Makes a waiter the last to be woken. */
-void groups_send_back(struct goroutine *goroutine);
 /* Fills the scheduler's `line` with the groups that wait at this place. */
 void groups_find_line(struct go_process *process, uint64_t place);
 

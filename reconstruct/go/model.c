@@ -281,8 +281,6 @@ static enum model_verdict follow_branch(struct go_thread *thread, const struct f
         return follow_return(thread, event);
     enum site site = site_passed(event);
     if (site == SITE_GOGO && event->flags & FLOW_INDIRECT) {
-        if (!thread->goroutine && order_awaits_turn(thread, NULL))
-            return MODEL_WAIT;
         /* The old coroutine is only known to live on once gdestroy has not been called. */
         if (thread->choice == CHOICE_COROUTINE)
             switches_stop(thread, ROLE_SWITCH_COROUTINE, ROLE_NONE);
@@ -293,10 +291,6 @@ static enum model_verdict follow_branch(struct go_thread *thread, const struct f
     } else if (site == SITE_COUNT_STOP) {
         spelled_count_stop(thread);
     } else if (site >= SITE_PUT_NEXT && !thread->module->marking) {
-        if ((site == SITE_PUT_GLOBAL || site == SITE_GET_GLOBAL) && order_awaits_turn(thread, NULL))
-            return MODEL_WAIT;
-        if (queues_would_starve(thread, site) && !order_is_last_chance(thread))
-            return order_await_cause(thread, true);
         queues_pass_site(thread, site, return_address(event));
         if (site == SITE_STEAL_NEXT || site == SITE_STEAL_RING)
             candidates_find_loot(thread);
@@ -351,14 +345,10 @@ static enum model_verdict handle(void *model, struct flow_thread *flow,
     }
     if (event->kind > FLOW_BRANCH || !process_meet_go(thread, event->from_function, event->from))
         return MODEL_PASS;
-    if (order_gives_way(thread, event))
-        return MODEL_WAIT;
+    order_note_time(thread, event);
     follow_copy(thread, event);
-    enum model_verdict verdict = stubs_are_touched(thread, event) ? stubs_follow(thread, event)
-                                                                  : follow_branch(thread, event);
-    if (verdict != MODEL_WAIT)
-        order_pass(thread);
-    return verdict;
+    return stubs_are_touched(thread, event) ? stubs_follow(thread, event)
+                                            : follow_branch(thread, event);
 }
 
 static void *create_model(struct ledger *ledger, struct threads *threads)

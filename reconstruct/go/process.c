@@ -147,7 +147,6 @@ void process_free(struct go_process *process, struct warnings *warnings)
     map_free(&process->started);
     map_free(&process->living);
     map_free(&process->group_of_stack);
-    map_free(&process->woken_places);
     map_free(&process->early_wakes);
     vector_free(&process->proc_owners);
     vector_free(&process->idle_procs);

@@ -34,11 +34,6 @@ static struct token *new_wake(struct go_thread *thread, struct wake_reason reaso
     token->origin = origin;
     token->picked_at = ++thread->process->steps;
     list_append(&thread->process->unbound_tokens, &token->in_unbound);
-    /* There is only one line of assists, so nothing needs to be guessed. */
-    struct goroutine *assist =
-        reason.kinds == WAIT_ASSIST ? groups_first_waiter(thread->process, WAIT_ASSIST) : NULL;
-    if (assist)
-        queues_bind(token, assist);
     return token;
 }
 
@@ -55,16 +50,6 @@ void queues_pick_waiter(struct go_thread *thread, enum role role, uint64_t addre
     struct token *token = new_wake(thread, reason_of_wake_by(thread, role, address),
                                    call_stack_intern(ledger, thread->flow->stack, address));
     list_append(&thread->picked, &token->in_queue);
-}
-
-/* The waiter that the thread has picked goes to the end of its line. */
-static void pass_over_pick(struct go_thread *thread)
-{
-    const struct token *token = queued_token(thread->picked.first);
-    struct goroutine *waiter = token ? token->goroutine : NULL;
-    forget_pick(thread);
-    if (waiter)
-        groups_send_back(waiter);
 }
 
 struct token *queues_offer_wake(struct go_thread *thread, uint64_t address)
@@ -132,7 +117,6 @@ static void take(struct go_thread *thread, struct list *from, enum choice choice
         thread->held_from = &thread->process->loose;
     put_back(thread);
     thread->choice = choice;
-    thread->had_other_victim = false;
     thread->held_from = from;
     if (from && from->first)
         list_append(&thread->held, from->first);
@@ -147,22 +131,11 @@ void queues_take_loot(struct go_thread *thief, struct token *token)
     thief->held_from = &thief->process->loose;
 }
 
-void queues_exchange_held(struct go_thread *thread, struct token *token)
-{
-    list_insert(token->in_queue.list, thread->held.first, &token->in_queue);
-    list_append(&thread->held, &token->in_queue);
-}
-
 static void steal(struct go_thread *thread, enum choice choice)
 {
     take(thread, NULL, choice);
     thread->stolen = GREATER(thread->copied, 1);
     thread->copied = 0;
-}
-
-bool queues_would_starve(const struct go_thread *thread, enum site site)
-{
-    return site == SITE_GET_GLOBAL && !thread->process->global_queue.count;
 }
 
 void queues_pass_site(struct go_thread *thread, enum site site, uint64_t address)
@@ -224,7 +197,7 @@ void queues_pass_site(struct go_thread *thread, enum site site, uint64_t address
         queues_pick_waiter(thread, ROLE_RELEASE_ASSISTS, address);
         break;
     case SITE_PUT_ASSIST:
-        pass_over_pick(thread);
+        forget_pick(thread);
         break;
     default:
         break;
@@ -265,47 +238,12 @@ void queues_begin_search(struct go_thread *thread)
     thread->copied = 0;
 }
 
-static struct go_thread *ring_owner(const struct go_process *process, const struct list *list)
-{
-    VECTOR_EACH (thread, &process->threads)
-        if (list == &(*thread)->queue.ring || list == &(*thread)->queue.next)
-            return *thread;
-    return NULL;
-}
-
-/* Where the token really was shows what became of its neighbours. */
-static void learn_from(struct go_thread *thread, struct token *token)
-{
-    struct list *list = token->in_queue.list;
-    struct go_thread *owner = list != &thread->held ? ring_owner(thread->process, list) : NULL;
-    if (!owner || owner == thread)
-        return;
-    bool is_orphan =
-        !owner->proc || (owner->goroutine && owner->goroutine->state == GOROUTINE_IN_SYSCALL);
-    if (thread->choice == CHOICE_STOLEN_RING && list == &owner->queue.ring) {
-        for (size_t i = 1; i < thread->stolen && list->first != &token->in_queue; i++)
-            list_append(&thread->queue.ring, list->first);
-    } else if (thread->choice == CHOICE_LOCAL && is_orphan) {
-        /* This thread has taken over the other's P. */
-        queues_run_dry(thread);
-        move_all(&owner->queue.next, &thread->queue.next);
-        move_all(&owner->queue.ring, &thread->queue.ring);
-    }
-}
-
-void queues_disown(struct go_thread *thread)
-{
-    thread->held_from = &thread->process->loose;
-}
-
 void queues_consume(struct go_thread *thread, struct token *token)
 {
     if (!token || token->in_queue.list != &thread->held)
         put_back(thread);
-    if (token) {
-        learn_from(thread, token);
+    if (token)
         queues_drop(thread->process, token);
-    }
     thread->choice = CHOICE_UNKNOWN;
     thread->held_from = NULL;
     thread->copied = 0;

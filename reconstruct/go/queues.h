@@ -36,8 +36,6 @@ void queues_bind(struct token *token, struct goroutine *goroutine);
 /* Makes a wake's token stand for nobody again. */
 void queues_unbind(struct go_process *process, struct token *token);
 
-/* Whether the site would take a token that no thread has been seen to put yet. */
-bool queues_would_starve(const struct go_thread *thread, enum site site);
 void queues_pass_site(struct go_thread *thread, enum site site, uint64_t address);
 /* The ring is full, and half of it moves to the global queue. */
 void queues_overflow(struct go_thread *thread);
@@ -47,15 +45,11 @@ void queues_keep_batch(struct go_thread *thread);
 void queues_run_dry(struct go_thread *thread);
 /* The thread starts to look for a goroutine. */
 void queues_begin_search(struct go_thread *thread);
-/* The token that the thread has taken is not to go back to its queue. */
-void queues_disown(struct go_thread *thread);
 /* The thread has resumed the goroutine of `token`, which may be NULL. Frees it. */
 void queues_consume(struct go_thread *thread, struct token *token);
 
 /* The thief's last steal took this token, and those before it in its ring. */
 void queues_take_loot(struct go_thread *thief, struct token *token);
-/* The thread's held token takes the place of this one in its queue, and it holds this instead. */
-void queues_exchange_held(struct go_thread *thread, struct token *token);
 
 static inline struct token *queued_token(struct link *link)
 {

@@ -35,11 +35,6 @@ enum wait_kind {
     WAIT_ANY = 2 * WAIT_OTHER - 1,
 };
 
-/* The event that last woke a goroutine, or last resumed it. */
-struct claim {
-    uint64_t thread, moment, deadline;
-};
-
 /* A Go image of a process (reconstruct/go/modules.h). */
 struct loaded_module {
     const struct image *image;
@@ -70,12 +65,8 @@ struct goroutine {
     uint32_t partner;                   /* the track of the coroutine that it last took over from */
     struct group *group;                /* while it is stopped */
     struct token *token;                /* that is thought to stand for it */
-    uint64_t slices;
     bool has_stop_count;
-    uint8_t stop_count;           /* as a marked binary would spell it now */
-    struct claim wake, resume;    /* only kept where order is guessed */
-    const struct go_thread *heir; /* the thread that woke it, if that one will also run it */
-    struct guesses *guesses;      /* the last ones that chose it; belongs to hindsight.c */
+    uint8_t stop_count; /* as a marked binary would spell it now */
     uint64_t assist_start, assist_position;
 };
 
@@ -97,14 +88,6 @@ enum choice {
     CHOICE_PREVIOUS, /* the one that has just stopped here */
 };
 
-/* Where the present event stands with order.h. */
-enum turn {
-    TURN_NONE,
-    TURN_AWAITED,
-    TURN_PUT_OFF, /* awaited too, but no other thread can be waiting for it */
-    TURN_TAKEN,
-};
-
 struct go_thread {
     struct flow_thread *flow;
     struct go_process *process;
@@ -119,13 +102,9 @@ struct go_thread {
     bool is_lost;                /* whether it runs a goroutine is unknown */
     bool is_foreign;             /* C started it, and its callbacks borrow a goroutine */
     bool has_switched, is_recovering;
-    bool is_leaving_syscall; /* it has called exitsyscall */
-    bool is_creating;        /* it is in newproc1 */
-    /* For order.c, which places events between two timestamps. Counts are of the present span. */
-    uint64_t stamp, stamp_instructions, first_instructions, last_instructions;
-    enum turn turn;
-    uint64_t turn_time;
-    bool can_settle, must_settle; /* for less than the cause that it waits for */
+    bool is_leaving_syscall;            /* it has called exitsyscall */
+    bool is_creating;                   /* it is in newproc1 */
+    uint64_t stamp, stamp_instructions; /* its last new time, and its span's count then */
 
     uint32_t proc; /* its P plus one, or 0 */
     uint64_t proc_since, proc_position;
@@ -138,21 +117,13 @@ struct go_thread {
     struct list *held_from;
     struct list picked; /* the token for a waiter that it is about to wake */
     enum choice choice;
-    bool had_other_victim; /* it could have stolen what it holds from another thread */
     size_t copied, stolen; /* by a steal in progress, and by the last from a ring */
 
     struct flow_event stub_entry; /* the branch that entered a marked binary's stub */
     struct marking_speller speller;
     bool has_spelled;
-    bool runs_woken; /* it will itself run the goroutine that it is waking */
     uint64_t spelled_id;
     uint8_t spelled_stop_count;
-};
-
-/* Two stopped stacks that a guess mistook for each other. */
-struct swap {
-    uint64_t step;
-    uint32_t stacks[2];
 };
 
 struct open_range {
@@ -188,13 +159,11 @@ struct go_process {
 
     uint64_t steps; /* counts stops and wakes, to say which came first */
     uint64_t ring_read_credit, steps_at_ring_read; /* belong to ring_moves.c */
-    struct swap last_swap;                         /* belongs to hindsight.c */
     struct list groups;                            /* that have members; the last used first */
     struct map group_of_stack;
     uint32_t past_stacks[PAST_STACKS];  /* of groups that have emptied */
     struct list tokens, unbound_tokens; /* oldest first */
     struct list global_queue, loose;    /* the second for tokens whose queue is unknown */
-    struct map woken_places;            /* belongs to habits.c */
     struct map early_wakes;             /* by id, for goroutines not yet met */
 
     VECTOR(struct go_thread *) proc_owners;

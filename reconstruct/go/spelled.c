@@ -1,12 +1,10 @@
 #include "reconstruct/go/spelled.h"
 
 #include "base/memory.h"
-#include "reconstruct/go/foresight.h"
 #include "reconstruct/go/goroutines.h"
 #include "reconstruct/go/groups.h"
 #include "reconstruct/go/order.h"
 #include "reconstruct/go/queues.h"
-#include "reconstruct/go/reasons.h"
 
 /* A search stops here, so that time stays linear in the number of goroutines. */
 enum {
@@ -32,39 +30,18 @@ void spelled_count_stop(struct go_thread *thread)
     threads_retry(scheduler->threads);
 }
 
-/* A send cannot end a wait to send, so such a wake is for a later wait of that goroutine. */
-static bool can_wake(const struct go_thread *thread, const struct goroutine *goroutine,
-                     uint64_t address)
-{
-    if (goroutine->state != GOROUTINE_WAITING)
-        return false;
-    return !thread->process->has_rough_time || !goroutine->group ||
-           reason_of_wake(thread, address).kinds & goroutine->group->kind;
-}
-
 static enum model_verdict hear_wake(struct go_thread *thread, uint64_t id, uint8_t stop_count)
 {
     struct go_process *process = thread->process;
     struct ledger *ledger = process->scheduler->ledger;
     struct goroutine *goroutine = map_get_pointer(&process->by_id, id, 0);
-    const struct flow_event *own_run = NULL;
-    if (order_is_guessed(process) && thread->turn == TURN_NONE)
-        thread->runs_woken = (own_run = foresight_find_own_run(thread, id)) != NULL;
-    if (order_awaits_turn(thread, own_run))
-        return MODEL_WAIT;
     uint64_t address = thread->stub_entry.from + thread->stub_entry.size;
     bool is_ready =
-        goroutine && can_wake(thread, goroutine, address) && is_due(goroutine, stop_count);
+        goroutine && goroutine->state == GOROUTINE_WAITING && is_due(goroutine, stop_count);
     if (!is_ready && !order_is_last_chance(thread))
-        return order_await_cause(thread, !goroutine);
-    if (goroutine && goroutine->thread && order_awaits_stop(thread, goroutine->thread)) {
-        order_blame(thread, &goroutine->wake);
+        return order_await_cause(thread);
+    if (!is_ready && goroutine && order_awaits_known_cause(thread))
         return MODEL_WAIT;
-    }
-    if (goroutine && order_is_guessed(process)) {
-        order_claim(thread, &goroutine->wake, is_ready);
-        goroutine->heir = thread->runs_woken ? thread : NULL;
-    }
     struct goroutine *actor = go_thread_actor(thread);
     if (goroutine &&
         (goroutine->state == GOROUTINE_WAITING || goroutine->state == GOROUTINE_UNSEEN)) {
@@ -189,20 +166,13 @@ bool spelled_look_up(struct go_thread *thread, const struct flow_event *landing,
     bool fits =
         !goroutine || (is_new ? goroutine->is_new
                               : evidence_compare(&evidence, &goroutine->stack).fit != FIT_NONE);
-    bool is_spoken_for = goroutine && goroutine->heir && goroutine->heir != thread;
-    if ((!is_ready || !fits || is_spoken_for) && !order_is_last_chance(thread)) {
-        order_await_cause(thread, !goroutine);
+    if ((!is_ready || !fits) && !order_is_last_chance(thread)) {
+        order_await_cause(thread);
         return false;
     }
-    if (goroutine && goroutine->thread && order_awaits_stop(thread, goroutine->thread)) {
-        order_blame(thread, &goroutine->resume);
+    if (!is_ready && goroutine && order_awaits_known_cause(thread))
         return false;
-    }
 
-    if (goroutine) {
-        order_claim(thread, &goroutine->resume, is_ready && fits);
-        goroutine->heir = NULL;
-    }
     size_t rivals = 0;
     if (!goroutine) {
         goroutine = nameless_goroutine(thread, landing, &evidence, &rivals);

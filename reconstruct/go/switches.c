@@ -5,7 +5,6 @@
 #include "reconstruct/go/foresight.h"
 #include "reconstruct/go/goroutines.h"
 #include "reconstruct/go/groups.h"
-#include "reconstruct/go/hindsight.h"
 #include "reconstruct/go/order.h"
 #include "reconstruct/go/process.h"
 #include "reconstruct/go/procs.h"
@@ -231,7 +230,6 @@ static void carry_on(struct go_thread *thread, const struct flow_event *landing)
         recover(thread, &goroutine->stack, landing);
     else
         return_to(thread, landing, false);
-    hindsight_count_slice(goroutine);
     const char *what = thread->is_recovering ? "recover"
                        : has_grown           ? "stack growth"
                                              : "yield declined";
@@ -283,7 +281,6 @@ static void resume(struct go_thread *thread, const struct flow_event *landing,
     goroutine->is_new = false;
     timeline_log_set_stack(ledger->log, position,
                            call_stack_intern(ledger, &goroutine->stack, landing->to));
-    hindsight_count_slice(goroutine);
     process->links += !is_new;
     process->guessed_links += !is_new && resumption->certainty == CERTAINTY_GUESSED;
 }

@@ -1,7 +1,6 @@
 #include "reconstruct/go/thefts.h"
 
 #include "base/memory.h"
-#include "reconstruct/go/foresight.h"
 #include "reconstruct/go/ring_moves.h"
 
 enum {
@@ -199,9 +198,7 @@ static struct token *next_loot(struct go_thread *thief, struct loot_filter filte
         struct token *loot = loot_of(thief, *victim);
         if (!loot || !filter.fits(filter.context, loot))
             continue;
-        unsigned score = 1;
-        if (!(*victim)->displaced.first)
-            score += !(*victim)->queue.ring.count + 2 * foresight_misses_next(thief, *victim);
+        unsigned score = 1 + (!(*victim)->displaced.first && !(*victim)->queue.ring.count);
         if (score > best_score) {
             best = loot;
             best_score = score;
