@@ -1,7 +1,7 @@
 #include "cli/input.h"
 
-#include "base/file.h"
-#include "base/inputs.h"
+#include "base/files/file.h"
+#include "base/files/inputs.h"
 #include "cli/message.h"
 
 #define AT(field) offsetof(struct input_options, field)

@@ -1,9 +1,9 @@
 #include "cli/last_resort.h"
 
 #include "base/fatal.h"
-#include "base/inputs.h"
+#include "base/files/inputs.h"
+#include "base/files/temporary.h"
 #include "base/memory.h"
-#include "base/temporary.h"
 #include "cli/command.h"
 
 #include <ctype.h>

@@ -1,9 +1,9 @@
 #include "cli/message.h"
 
-#include "base/file.h"
-#include "base/inputs.h"
+#include "base/files/file.h"
+#include "base/files/inputs.h"
+#include "base/files/output.h"
 #include "base/memory.h"
-#include "base/output.h"
 #include "base/text.h"
 #include "cli/command.h"
 

@@ -1,8 +1,8 @@
 #include "cli/self_test.h"
 
-#include "base/file.h"
+#include "base/files/file.h"
+#include "base/files/temporary.h"
 #include "base/memory.h"
-#include "base/temporary.h"
 #include "base/text.h"
 #include "capture/emulate/emulate.h"
 #include "cli/analysis.h"

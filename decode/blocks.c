@@ -1,11 +1,11 @@
 #include "decode/blocks.h"
 
-#include "base/file.h"
+#include "base/files/file.h"
 #include "base/map.h"
 #include "base/memory.h"
 #include "image/code_bytes.h"
-#include "image/stack_moves.h"
-#include "image/syscall_sites.h"
+#include "image/isa/stack_moves.h"
+#include "image/isa/syscall_sites.h"
 
 #include <inttypes.h>
 

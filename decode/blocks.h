@@ -4,7 +4,7 @@
 #define DECODE_BLOCKS_H
 
 #include "decode/decoder.h"
-#include "image/instruction.h"
+#include "image/isa/instruction.h"
 
 enum block_flag {
     BLOCK_ENTRY = FLOW_TO_ENTRY, /* the first of its function */

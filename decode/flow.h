@@ -53,7 +53,7 @@ struct flow_event {
     uint64_t instructions; /* executed since the span's start, this branch included */
     uint64_t from, to;     /* the branch, and its target or 0 if that is unknown */
     uint32_t from_function, to_function; /* image/functions.h; 0 where no symbol says */
-    uint32_t folded;                     /* for reconstruct/fold.h; decoders write 0 */
+    uint32_t folded;                     /* for reconstruct/survey/fold.h; decoders write 0 */
     uint8_t kind, flags;
     uint8_t size;   /* of the branch, so that a call returns to `from + size` */
     uint8_t detail; /* a watch's tag, or a gap's cause */

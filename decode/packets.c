@@ -1,7 +1,7 @@
 #include "decode/packets.h"
 
 #include "base/memory.h"
-#include "decode/coresight/coresight.h"
+#include "decode/coresight.h"
 #include "decode/pt/packet.h"
 
 #include <inttypes.h>

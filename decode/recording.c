@@ -2,9 +2,9 @@
 
 #include "base/memory.h"
 #include "base/text_lines.h"
-#include "decode/coresight/coresight.h"
+#include "decode/coresight.h"
 #include "decode/gotrace/reader.h"
-#include "decode/pack.h"
+#include "decode/pack/pack.h"
 #include "decode/perfdata/index.h"
 #include "decode/perfdata/jit_code.h"
 #include "decode/perfdata/perfdata.h"

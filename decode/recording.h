@@ -2,7 +2,7 @@
 #ifndef DECODE_RECORDING_H
 #define DECODE_RECORDING_H
 
-#include "base/perf_format.h"
+#include "base/formats/perf_format.h"
 #include "base/warnings.h"
 #include "decode/pt/filter.h"
 #include "image/address_space.h"

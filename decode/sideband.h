@@ -2,7 +2,7 @@
 #ifndef DECODE_SIDEBAND_H
 #define DECODE_SIDEBAND_H
 
-#include "image/cfi.h"
+#include "image/dwarf/cfi.h"
 
 struct recording;
 

@@ -3,7 +3,7 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "base/text_lines.h"
-#include "decode/pack.h"
+#include "decode/pack/pack.h"
 #include "decode/perfdata/jit_code.h"
 #include "image/hex_records.h"
 

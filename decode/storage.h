@@ -2,9 +2,9 @@
 #ifndef DECODE_STORAGE_H
 #define DECODE_STORAGE_H
 
-#include "base/tar.h"
+#include "base/files/tar.h"
 #include "decode/recording.h"
-#include "image/code_files.h"
+#include "image/search/code_files.h"
 
 /* The name of the one file of an input, and of the file with the header in a directory. */
 #define STORAGE_MAIN_FILE "data"
@@ -25,7 +25,7 @@ struct input_storage {
     struct code_files *code;
     struct jit_code *jit; /* decode/perfdata/jit_code.h */
     VECTOR(struct given_image) images;
-    struct pack *pack; /* decode/pack.h; NULL if the input is none */
+    struct pack *pack; /* decode/pack/pack.h; NULL if the input is none */
 };
 
 struct input_storage *storage_new(const char *symfs);

@@ -4,7 +4,7 @@
 
 #include "base/vector.h"
 #include "image/image.h"
-#include "image/instruction.h"
+#include "image/isa/instruction.h"
 
 enum watch_kind {
     /* Every block inside reports how it ended, with the tag; blocks end at the edges. A watch of

@@ -3,7 +3,7 @@
 #include "base/memory.h"
 #include "export/names.h"
 #include "export/viewer/drawing.h"
-#include "reconstruct/histogram.h"
+#include "reconstruct/store/histogram.h"
 
 enum {
     LARGE_BUDGET = 1000000, /* below it, a rehearsal costs little */

@@ -4,8 +4,8 @@
 
 #include "base/json.h"
 #include "base/text.h"
-#include "reconstruct/histogram.h"
-#include "reconstruct/timeline.h"
+#include "reconstruct/store/histogram.h"
+#include "reconstruct/store/timeline.h"
 
 #define DURATION_UNKNOWN UINT64_MAX
 

@@ -3,7 +3,7 @@
 #include "base/json.h"
 #include "base/memory.h"
 #include "base/string_table.h"
-#include "decode/coresight/coresight.h"
+#include "decode/coresight.h"
 #include "decode/gotrace/summary.h"
 #include "decode/packets.h"
 #include "decode/perfdata/perfdata.h"

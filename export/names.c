@@ -1,6 +1,6 @@
 #include "export/names.h"
 
-#include "base/file.h"
+#include "base/files/file.h"
 #include "base/memory.h"
 
 #include <inttypes.h>

@@ -3,7 +3,7 @@
 #define EXPORT_NAMES_H
 
 #include "base/text.h"
-#include "reconstruct/timeline.h"
+#include "reconstruct/store/timeline.h"
 
 /* What a goroutine is doing, from one state event to its next. */
 enum activity {

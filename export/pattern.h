@@ -3,7 +3,7 @@
 #define EXPORT_PATTERN_H
 
 #include "image/functions.h"
-#include "image/name_match.h"
+#include "image/symbols/name_match.h"
 
 /* With just the first two fields set, it takes the name itself or a shell pattern. */
 struct pattern {
@@ -13,8 +13,8 @@ struct pattern {
     VECTOR(int8_t) verdicts; /* by function: 1, -1, or 0 before it is tried */
 };
 
-/* Reads the text as a person means it (image/name_match.h), among the functions that a run met.
- * Fails if it is ambiguous. */
+/* Reads the text as a person means it (image/symbols/name_match.h), among the functions that a run
+ * met. Fails if it is ambiguous. */
 bool pattern_resolve(struct pattern *pattern, struct error *error);
 bool pattern_matches(struct pattern *pattern, uint32_t function);
 void pattern_free(struct pattern *pattern);

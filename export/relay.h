@@ -2,7 +2,7 @@
 #ifndef EXPORT_RELAY_H
 #define EXPORT_RELAY_H
 
-#include "reconstruct/timeline.h"
+#include "reconstruct/store/timeline.h"
 
 /* Returns NULL if no thread could be started. `target` must not read a track's `preexisting`, which
  * playing a view sets. */

@@ -3,7 +3,7 @@
 #define EXPORT_STACK_JSON_H
 
 #include "base/json.h"
-#include "reconstruct/timeline.h"
+#include "reconstruct/store/timeline.h"
 
 /* Adds the key "stack" to the open object: up to 128 frames, innermost first. */
 void stack_json_write(struct json *json, const struct timeline *timeline, uint32_t stack);

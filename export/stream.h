@@ -3,7 +3,7 @@
 #ifndef EXPORT_STREAM_H
 #define EXPORT_STREAM_H
 
-#include "base/output.h"
+#include "base/files/output.h"
 
 enum stream_encoding {
     STREAM_PLAIN,

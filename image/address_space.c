@@ -3,7 +3,7 @@
 #include "base/memory.h"
 #include "base/sorted.h"
 #include "base/vector.h"
-#include "image/code_files.h"
+#include "image/search/code_files.h"
 
 #include <stdatomic.h>
 

@@ -46,7 +46,7 @@ uint64_t address_space_next_patch(const struct address_space *space, uint64_t ad
 /* Building a space: add mappings in any order, then seal it. Of two that overlap, the later in time
  * holds the address, or else the one added later. */
 
-struct code_file; /* image/code_files.h */
+struct code_file; /* image/search/code_files.h */
 
 /* `kernel`, unless NULL, answers for addresses that the new space lacks. So does `parent`, as it
  * was at `fork_time`. Both must be sealed before the new space is, and outlive it. */

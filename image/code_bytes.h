@@ -3,7 +3,7 @@
 #define IMAGE_CODE_BYTES_H
 
 #include "image/address_space.h"
-#include "image/instruction.h"
+#include "image/isa/instruction.h"
 
 /* The mapping's code from `address` on. */
 struct cursor code_bytes_in(const struct mapped_code *code, uint64_t address);

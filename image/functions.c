@@ -1,7 +1,7 @@
 #include "image/functions.h"
 
 #include "base/fatal.h"
-#include "base/file.h"
+#include "base/files/file.h"
 #include "base/memory.h"
 #include "base/string_table.h"
 #include "image/source.h"

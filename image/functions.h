@@ -3,7 +3,7 @@
 #ifndef IMAGE_FUNCTIONS_H
 #define IMAGE_FUNCTIONS_H
 
-#include "image/symbols.h"
+#include "image/symbols/symbols.h"
 
 enum function_flag {
     FUNCTION_UNNAMED = 1,   /* code with no symbol, named by its file and address */

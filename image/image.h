@@ -17,7 +17,7 @@ enum machine {
 struct build_id {
     uint8_t bytes[20];
     uint8_t size;     /* 0 if there is none */
-    bool is_checksum; /* it stands for one that the file lacks (image/code_cache.h) */
+    bool is_checksum; /* it stands for one that the file lacks (image/search/code_cache.h) */
 };
 
 /* In lower-case hex. */

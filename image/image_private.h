@@ -2,7 +2,7 @@
 #ifndef IMAGE_IMAGE_PRIVATE_H
 #define IMAGE_IMAGE_PRIVATE_H
 
-#include "base/file.h"
+#include "base/files/file.h"
 #include "base/vector.h"
 #include "image/image.h"
 

@@ -1,13 +1,13 @@
 #include "image/source.h"
 
-#include "base/file.h"
+#include "base/files/file.h"
 #include "base/memory.h"
 #include "base/sorted.h"
 #include "base/string_table.h"
-#include "image/dwarf_file.h"
+#include "image/dwarf/dwarf_file.h"
 #include "image/go/go_image.h"
 #include "image/image_private.h"
-#include "image/symbols.h"
+#include "image/symbols/symbols.h"
 
 #include <dwarf.h>
 

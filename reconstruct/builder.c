@@ -1,9 +1,9 @@
 #include "reconstruct/builder.h"
 
 #include "base/memory.h"
-#include "reconstruct/model.h"
 #include "reconstruct/native/inlined.h"
 #include "reconstruct/native/native.h"
+#include "reconstruct/stacks/model.h"
 
 static const struct runtime_model *const models[] = {&go_model, &rtos_model};
 

@@ -2,8 +2,8 @@
 #ifndef RECONSTRUCT_BUILDER_H
 #define RECONSTRUCT_BUILDER_H
 
-#include "reconstruct/ledger.h"
-#include "reconstruct/survey.h"
+#include "reconstruct/stacks/ledger.h"
+#include "reconstruct/survey/survey.h"
 
 /* As watches_new wants it; the context is the struct reconstruct_options. */
 void builder_declare_watches(void *context, const struct image *image, struct watch_list *list);

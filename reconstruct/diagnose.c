@@ -2,9 +2,9 @@
 
 #include "base/memory.h"
 #include "base/text.h"
-#include "image/code_files.h"
-#include "image/jit_file.h"
-#include "reconstruct/call_stack.h"
+#include "image/jit/jit_file.h"
+#include "image/search/code_files.h"
+#include "reconstruct/stacks/call_stack.h"
 
 enum {
     MAX_DESCRIBED = 12,

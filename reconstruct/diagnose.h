@@ -2,8 +2,8 @@
 #ifndef RECONSTRUCT_DIAGNOSE_H
 #define RECONSTRUCT_DIAGNOSE_H
 
-#include "reconstruct/timeline.h"
-#include "reconstruct/totals.h"
+#include "reconstruct/store/timeline.h"
+#include "reconstruct/store/totals.h"
 
 /* Warns of the gaps, and adds the caveats that they call for. */
 void diagnose_flow(struct timeline *timeline, const struct totals *totals,

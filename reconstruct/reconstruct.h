@@ -2,7 +2,7 @@
 #ifndef RECONSTRUCT_RECONSTRUCT_H
 #define RECONSTRUCT_RECONSTRUCT_H
 
-#include "reconstruct/totals.h"
+#include "reconstruct/store/totals.h"
 #include "reconstruct/view.h"
 
 struct reconstruct_options {

@@ -2,7 +2,7 @@
 
 #include "base/memory.h"
 #include "reconstruct/id_list.h"
-#include "reconstruct/timeline_log.h"
+#include "reconstruct/store/timeline_log.h"
 
 enum {
     BATCH_EVENTS = 1024,

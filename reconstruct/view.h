@@ -2,7 +2,7 @@
 #ifndef RECONSTRUCT_VIEW_H
 #define RECONSTRUCT_VIEW_H
 
-#include "reconstruct/timeline.h"
+#include "reconstruct/store/timeline.h"
 
 struct id_list {
     VECTOR(uint64_t) ids; /* empty selects all */

@@ -1,7 +1,7 @@
 /* The plugin logs the run to a journal. Then each output is encoded from that. */
 #include "capture/emulate/emulate.h"
 
-#include "base/file.h"
+#include "base/files/file.h"
 #include "base/text.h"
 #include "capture/emulate/answers.h"
 #include "capture/emulate/encode.h"

@@ -12,7 +12,7 @@ struct emulate_options {
     const char *qemu;     /* NULL to choose one from the program's ELF header */
     const char *variants; /* NAME=VALUE,... for tests; may be NULL */
     uint64_t duration;    /* nanoseconds; 0 for the whole run */
-    bool keeps_code;      /* in the cache (image/code_cache.h) */
+    bool keeps_code;      /* in the cache (image/search/code_cache.h) */
     bool marks;           /* each Go program that runs */
 };
 

@@ -5,7 +5,7 @@
 #include "capture/emulate/files.h"
 #include "capture/emulate/journal.h"
 #include "capture/emulate/variants.h"
-#include "capture/perf_writer.h"
+#include "capture/perfdata/writer.h"
 
 struct encode_result {
     uint64_t trace_bytes;

@@ -1,6 +1,6 @@
 #include "capture/emulate/journal.h"
 
-#include "base/file.h"
+#include "base/files/file.h"
 #include "base/map.h"
 #include "base/memory.h"
 

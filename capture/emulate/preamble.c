@@ -1,7 +1,7 @@
 #include "capture/emulate/preamble.h"
 
 #include "base/memory.h"
-#include "capture/clock.h"
+#include "capture/system/clock.h"
 
 #include <sys/utsname.h>
 #include <time.h>

@@ -1,10 +1,10 @@
 #include "capture/emulate/qemu.h"
 
 #include "base/buffer.h"
-#include "base/file.h"
+#include "base/files/file.h"
+#include "base/files/path_search.h"
 #include "base/memory.h"
-#include "base/path_search.h"
-#include "capture/clock.h"
+#include "capture/system/clock.h"
 
 #include <elf.h>
 #include <errno.h>

@@ -4,7 +4,7 @@
 
 #include "capture/emulate/files.h"
 #include "capture/emulate/replay.h"
-#include "capture/perf_writer.h"
+#include "capture/perfdata/writer.h"
 
 struct tasks;
 

@@ -2,7 +2,7 @@
 #ifndef CAPTURE_EMULATE_TRUTH_WRITER_H
 #define CAPTURE_EMULATE_TRUTH_WRITER_H
 
-#include "base/output.h"
+#include "base/files/output.h"
 #include "capture/emulate/files.h"
 #include "capture/emulate/journal.h"
 #include "capture/emulate/variants.h"

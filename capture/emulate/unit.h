@@ -4,7 +4,7 @@
 
 #include "capture/emulate/block.h"
 #include "capture/emulate/variants.h"
-#include "capture/perf_writer.h"
+#include "capture/perfdata/writer.h"
 
 /* Both kinds of hardware count twice a nanosecond, from a second before CLOCK_MONOTONIC began. */
 enum {

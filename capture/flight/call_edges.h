@@ -3,7 +3,7 @@
 #define CAPTURE_FLIGHT_CALL_EDGES_H
 
 #include "base/vector.h"
-#include "image/symbols.h"
+#include "image/symbols/symbols.h"
 
 /* Link addresses. */
 struct call_edges {

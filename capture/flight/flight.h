@@ -2,8 +2,8 @@
 #ifndef CAPTURE_FLIGHT_FLIGHT_H
 #define CAPTURE_FLIGHT_FLIGHT_H
 
+#include "capture/file/record_file.h"
 #include "capture/flight/process_log.h"
-#include "capture/record_file.h"
 
 /* Start with `limit` and `since` set. */
 struct flight {

@@ -3,7 +3,7 @@
 #define CAPTURE_FLIGHT_PT_START_H
 
 #include "base/cursor.h"
-#include "base/perf_format.h"
+#include "base/formats/perf_format.h"
 
 /* Finds the first PSB in `trace` with a time of `earliest` or later. Returns false if none has.
  * `reference` is the hardware counter now. */

@@ -3,7 +3,7 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "capture/flight/call_edges.h"
-#include "capture/kernel_record.h"
+#include "capture/system/kernel_record.h"
 #include "capture/target/breakpoint.h"
 
 #include <asm/perf_regs.h>

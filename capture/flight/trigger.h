@@ -2,9 +2,9 @@
 #ifndef CAPTURE_FLIGHT_TRIGGER_H
 #define CAPTURE_FLIGHT_TRIGGER_H
 
-#include "capture/events.h"
 #include "capture/flight/call_timer.h"
 #include "capture/flight/uprobes.h"
+#include "capture/system/events.h"
 
 struct trigger_site {
     struct code_place place;

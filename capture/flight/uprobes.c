@@ -1,10 +1,10 @@
 #include "capture/flight/uprobes.h"
 
-#include "base/file.h"
+#include "base/files/file.h"
 #include "base/memory.h"
 #include "base/text.h"
 #include "capture/source/tracefs.h"
-#include "capture/system_file.h"
+#include "capture/system/system_file.h"
 #include "capture/target/procfs.h"
 
 #include <errno.h>

@@ -1,6 +1,6 @@
 #include "capture/mark/kept_copy.h"
 
-#include "base/file.h"
+#include "base/files/file.h"
 #include "base/memory.h"
 #include "base/text.h"
 #include "capture/target/code_copier.h"

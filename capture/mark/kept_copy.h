@@ -1,5 +1,6 @@
 /* A program that is marked in memory runs code that none of the user's files holds. So its marked
- * copy is kept in the cache (image/code_cache.h), and the recording names that copy instead. */
+ * copy is kept in the cache (image/search/code_cache.h), and the recording names that copy instead.
+ */
 #ifndef CAPTURE_MARK_KEPT_COPY_H
 #define CAPTURE_MARK_KEPT_COPY_H
 

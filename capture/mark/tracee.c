@@ -3,7 +3,7 @@
 #include "base/buffer.h"
 #include "base/map.h"
 #include "base/memory.h"
-#include "capture/clock.h"
+#include "capture/system/clock.h"
 #include "capture/target/procfs.h"
 
 #include <elf.h>

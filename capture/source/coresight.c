@@ -1,7 +1,7 @@
 /* Arm CoreSight: ETMv3, PTM, ETMv4 and ETE, through the cs_etm driver. */
 #include "base/memory.h"
 #include "capture/source/source.h"
-#include "capture/system_file.h"
+#include "capture/system/system_file.h"
 
 #include <inttypes.h>
 

@@ -1,9 +1,9 @@
 /* Where a CPU's CoreSight trace can go. */
-#include "base/file.h"
+#include "base/files/file.h"
 #include "base/memory.h"
 #include "base/text.h"
 #include "capture/source/source.h"
-#include "capture/system_file.h"
+#include "capture/system/system_file.h"
 
 enum {
     MAX_LINKS = 16 /* funnels, replicators and FIFOs on the way to a sink */

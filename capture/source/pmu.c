@@ -2,8 +2,8 @@
 
 #include "base/memory.h"
 #include "base/text.h"
-#include "capture/host.h"
-#include "capture/system_file.h"
+#include "capture/system/host.h"
+#include "capture/system/system_file.h"
 
 #include <inttypes.h>
 #include <stdio.h>

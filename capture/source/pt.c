@@ -1,7 +1,7 @@
 /* Intel Processor Trace. */
 #include "base/memory.h"
 #include "capture/source/source.h"
-#include "capture/system_file.h"
+#include "capture/system/system_file.h"
 
 #include <inttypes.h>
 

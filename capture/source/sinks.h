@@ -7,9 +7,9 @@
 #ifndef CAPTURE_SOURCE_SINKS_H
 #define CAPTURE_SOURCE_SINKS_H
 
-#include "capture/events.h"
-#include "capture/kernel_record.h"
 #include "capture/source/source.h"
+#include "capture/system/events.h"
+#include "capture/system/kernel_record.h"
 
 /* Times are on perf's clock. Zeroed memory watches nothing. */
 struct sinks {

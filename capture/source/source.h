@@ -2,15 +2,16 @@
 #ifndef CAPTURE_SOURCE_SOURCE_H
 #define CAPTURE_SOURCE_SOURCE_H
 
-#include "capture/host.h"
-#include "capture/perf_writer.h"
+#include "capture/perfdata/writer.h"
 #include "capture/record.h"
 #include "capture/source/pmu.h"
+#include "capture/system/host.h"
 
 struct source {
     enum record_source kind;
     struct pmu pmu;
-    struct perf_event_attr attr; /* what is particular to the source; capture/events.h adds more */
+    struct perf_event_attr
+        attr; /* what is particular to the source; capture/system/events.h adds more */
     struct pmu_config config;
     char *name;
     const char *sink;             /* NULL if the kernel chooses */

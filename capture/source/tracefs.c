@@ -1,7 +1,7 @@
 #include "capture/source/tracefs.h"
 
 #include "base/memory.h"
-#include "capture/system_file.h"
+#include "capture/system/system_file.h"
 
 #include <errno.h>
 #include <sys/mount.h>

@@ -1,7 +1,7 @@
 #include "capture/target/bpf_programs.h"
 
 #include "base/memory.h"
-#include "capture/kernel_record.h"
+#include "capture/system/kernel_record.h"
 
 #include <linux/bpf.h>
 #include <sys/syscall.h>

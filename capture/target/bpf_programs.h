@@ -2,7 +2,7 @@
 #ifndef CAPTURE_TARGET_BPF_PROGRAMS_H
 #define CAPTURE_TARGET_BPF_PROGRAMS_H
 
-#include "capture/perf_writer.h"
+#include "capture/perfdata/writer.h"
 
 /* Appends the records that loading each would have made: a KSYMBOL for each of its functions, and a
  * BPF_EVENT. They are at time 0, and of the event `id`. Only root can list the programs. */

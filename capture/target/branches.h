@@ -3,8 +3,8 @@
 #define CAPTURE_TARGET_BRANCHES_H
 
 #include "base/vector.h"
-#include "image/instruction.h"
-#include "image/symbols.h"
+#include "image/isa/instruction.h"
+#include "image/symbols/symbols.h"
 
 struct function_branch {
     uint64_t address;

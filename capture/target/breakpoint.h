@@ -2,7 +2,7 @@
 #ifndef CAPTURE_TARGET_BREAKPOINT_H
 #define CAPTURE_TARGET_BREAKPOINT_H
 
-#include "base/perf_format.h"
+#include "base/formats/perf_format.h"
 
 #include <linux/hw_breakpoint.h>
 

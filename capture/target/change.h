@@ -2,7 +2,7 @@
 #ifndef CAPTURE_TARGET_CHANGE_H
 #define CAPTURE_TARGET_CHANGE_H
 
-#include "capture/kernel_record.h"
+#include "capture/system/kernel_record.h"
 
 struct process_change {
     uint32_t type;             /* PERF_RECORD_MMAP2, _COMM, _FORK or _EXIT */

@@ -1,9 +1,9 @@
 #include "capture/target/code_copier.h"
 
+#include "base/files/temporary.h"
 #include "base/memory.h"
-#include "base/temporary.h"
-#include "image/code_cache.h"
 #include "image/go/marking.h"
+#include "image/search/code_cache.h"
 
 #include <errno.h>
 #include <pthread.h>

@@ -1,5 +1,5 @@
-/* Copies files of code to the cache (image/code_cache.h), on a thread of its own: the rings would
- * overflow while a large file was copied. */
+/* Copies files of code to the cache (image/search/code_cache.h), on a thread of its own: the rings
+ * would overflow while a large file was copied. */
 #ifndef CAPTURE_TARGET_CODE_COPIER_H
 #define CAPTURE_TARGET_CODE_COPIER_H
 

@@ -1,12 +1,12 @@
 #include "capture/target/code_store.h"
 
-#include "base/file.h"
+#include "base/files/file.h"
 #include "base/map.h"
 #include "base/memory.h"
 #include "capture/target/code_copier.h"
 #include "capture/target/procfs.h"
-#include "image/code_cache.h"
 #include "image/mark/mark.h"
+#include "image/search/code_cache.h"
 
 #include <fcntl.h>
 #include <stdio.h>

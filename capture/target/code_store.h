@@ -1,5 +1,5 @@
-/* Identifies the code in each mapping, and copies it to the cache (image/code_cache.h), so that a
- * recording still decodes after the file is rebuilt or its container is gone. */
+/* Identifies the code in each mapping, and copies it to the cache (image/search/code_cache.h), so
+ * that a recording still decodes after the file is rebuilt or its container is gone. */
 #ifndef CAPTURE_TARGET_CODE_STORE_H
 #define CAPTURE_TARGET_CODE_STORE_H
 

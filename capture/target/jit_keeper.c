@@ -1,10 +1,10 @@
 #include "capture/target/jit_keeper.h"
 
-#include "base/file.h"
+#include "base/files/file.h"
 #include "base/hash.h"
 #include "base/memory.h"
-#include "image/jit_file.h"
-#include "image/jitdump.h"
+#include "image/jit/jit_file.h"
+#include "image/jit/jitdump.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>

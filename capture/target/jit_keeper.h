@@ -1,5 +1,6 @@
 /* Keeps the perf maps and jitdumps of the recorded processes inside the recording, so that it
- * decodes after they are deleted, or their container is gone. image/jit_file.h has the format. */
+ * decodes after they are deleted, or their container is gone. image/jit/jit_file.h has the format.
+ */
 #ifndef CAPTURE_TARGET_JIT_KEEPER_H
 #define CAPTURE_TARGET_JIT_KEEPER_H
 

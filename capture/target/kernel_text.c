@@ -1,7 +1,7 @@
 #include "capture/target/kernel_text.h"
 
 #include "base/memory.h"
-#include "capture/system_file.h"
+#include "capture/system/system_file.h"
 
 #include <elf.h>
 #include <fcntl.h>

@@ -2,7 +2,7 @@
 #ifndef CAPTURE_TARGET_KERNEL_TEXT_H
 #define CAPTURE_TARGET_KERNEL_TEXT_H
 
-#include "capture/perf_writer.h"
+#include "capture/perfdata/writer.h"
 
 struct kernel_text {
     VECTOR(struct perf_mapping) mappings; /* the kernel, then each module */

@@ -1,7 +1,7 @@
 #include "capture/target/launch.h"
 
-#include "base/path_search.h"
-#include "capture/events.h"
+#include "base/files/path_search.h"
+#include "capture/system/events.h"
 #include "capture/target/breakpoint.h"
 #include "capture/target/procfs.h"
 

@@ -3,8 +3,8 @@
 #define CAPTURE_TARGET_LOCATE_H
 
 #include "capture/target/mapped_elf.h"
-#include "image/code_files.h"
-#include "image/symbols.h"
+#include "image/search/code_files.h"
+#include "image/symbols/symbols.h"
 
 /* One mapping of code. */
 struct loaded_code {

@@ -2,7 +2,7 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "capture/target/locate.h"
-#include "image/name_match.h"
+#include "image/symbols/name_match.h"
 
 #include <elf.h>
 

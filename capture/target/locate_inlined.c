@@ -1,6 +1,6 @@
 /* Finds the copies of a function that a compiler has put inside its callers. A copy has no entry,
  * so its places are those of the first line that it has code for. */
-#include "base/file.h"
+#include "base/files/file.h"
 #include "base/hash.h"
 #include "base/map.h"
 #include "base/memory.h"

@@ -1,5 +1,5 @@
 /* Finds every copy of a source line's code, by DWARF or by Go's own table. */
-#include "base/file.h"
+#include "base/files/file.h"
 #include "base/memory.h"
 #include "base/string_table.h"
 #include "base/text.h"

@@ -2,8 +2,8 @@
 #ifndef CAPTURE_TARGET_MAPPED_ELF_H
 #define CAPTURE_TARGET_MAPPED_ELF_H
 
-#include "capture/host.h"
-#include "capture/perf_writer.h"
+#include "capture/perfdata/writer.h"
+#include "capture/system/host.h"
 
 struct mapped_elf {
     struct image *image;

@@ -1,7 +1,7 @@
 #include "capture/target/procfs.h"
 
 #include "base/text.h"
-#include "capture/system_file.h"
+#include "capture/system/system_file.h"
 
 #include <elf.h>
 #include <inttypes.h>

@@ -2,7 +2,7 @@
 #ifndef CAPTURE_TARGET_PROCFS_H
 #define CAPTURE_TARGET_PROCFS_H
 
-#include "capture/host.h"
+#include "capture/system/host.h"
 #include "capture/target/change.h"
 
 struct int_list procfs_processes(void);

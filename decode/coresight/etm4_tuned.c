@@ -410,11 +410,11 @@ bool etm4_decode_tuned(struct tracker *tracker, struct piece_reader *reader)
     if (!find_sync(unit, reader, &offset, &bytes))
         return false;
     /* When its return stack runs dry, OpenCSD drops all of that packet. */
-    tracker->pacer.is_provisional = tuned.has_return_stack;
+    tracker->interpolator.is_provisional = tuned.has_return_stack;
     enum step step = STEP_ON;
     for (bool is_last = false; !step && (bytes.left || !is_last);) {
         if (!is_last && bytes.left <= ETM4_PACKET_LIMIT) {
-            pacer_confirm(&tracker->pacer);
+            interpolator_confirm(&tracker->interpolator);
             is_last = !piece_reader_next(reader, bytes.left);
             bytes = cursor_of(reader->window.bytes, reader->window.size);
             continue;
@@ -429,8 +429,8 @@ bool etm4_decode_tuned(struct tracker *tracker, struct piece_reader *reader)
     }
     if (step == STEP_GIVE_UP)
         return false;
-    pacer_confirm(&tracker->pacer);
-    tracker->pacer.is_provisional = false;
+    interpolator_confirm(&tracker->interpolator);
+    tracker->interpolator.is_provisional = false;
     if (step == STEP_ON || bytes.overrun)
         finish(&tuned);
     return true;

@@ -38,7 +38,7 @@ static void decode_piece(struct etm_decoder *decoder, const struct piece *piece,
     piece_reader_start(&decoder->reader, trace, piece, true);
     decoder->needed_reference = !try_tuned || !etm4_decode_tuned(tracker, &decoder->reader);
     if (decoder->needed_reference) {
-        tracker_begin(tracker, piece, time, out, tracker->pacer.released);
+        tracker_begin(tracker, piece, time, out, tracker->interpolator.released);
         piece_reader_start(&decoder->reader, trace, piece, true);
         etm_decode_reference(tracker, &decoder->reader, part);
     }
@@ -70,7 +70,7 @@ static uint64_t decode(void *opaque, const struct span *span, struct flow_buffer
     const struct piece *piece = piece_at(trace, span->stream % trace->units.count, span->start);
     decode_piece(decoder, piece, span->stream < trace->units.count ? PART_LIVE : PART_STALE,
                  span->start_time, out);
-    return decoder->tracker.pacer.clamped;
+    return decoder->tracker.interpolator.clamped;
 }
 
 struct trial_decoder {

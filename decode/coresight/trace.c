@@ -1,7 +1,7 @@
 #include "decode/coresight/trace.h"
 
 #include "base/memory.h"
-#include "decode/coresight/coresight.h"
+#include "decode/coresight.h"
 #include "decode/coresight/frames.h"
 #include "decode/coresight/opencsd.h"
 

@@ -4,7 +4,7 @@
 #define DECODE_CORESIGHT_TRACE_H
 
 #include "base/buffer.h"
-#include "base/spool.h"
+#include "base/files/spool.h"
 #include "decode/coresight/unit.h"
 #include "decode/recording.h"
 

@@ -7,14 +7,14 @@ void tracker_init(struct tracker *tracker, const struct decoder_options *options
 {
     *tracker = (struct tracker){.recording = options->recording, .functions = options->functions};
     walker_init(&tracker->walker, options);
-    pacer_init(&tracker->pacer, options->recording);
+    interpolator_init(&tracker->interpolator, options->recording);
     attribution_init(&tracker->attribution, &tracker->walker, options->functions);
 }
 
 void tracker_release(struct tracker *tracker)
 {
     walker_release(&tracker->walker);
-    pacer_release(&tracker->pacer);
+    interpolator_release(&tracker->interpolator);
     attribution_forget(&tracker->attribution);
     occupants_free(&tracker->occupants);
 }
@@ -38,7 +38,7 @@ void tracker_begin(struct tracker *tracker, const struct piece *piece, uint64_t 
     const struct trace_buffer *buffer = &trace->buffers.items[piece->buffer];
     *tracker = (struct tracker){
         .walker = tracker->walker,
-        .pacer = tracker->pacer,
+        .interpolator = tracker->interpolator,
         .attribution = tracker->attribution,
         .occupants = tracker->occupants,
         .recording = tracker->recording,
@@ -53,10 +53,10 @@ void tracker_begin(struct tracker *tracker, const struct piece *piece, uint64_t 
     tracker->attribution.cpu = tracker->unit->core;
     tracker->attribution.is_dated = false;
     tracker->occupants.piece = NULL;
-    walker_begin(&tracker->walker, &tracker->pacer.held, 0);
+    walker_begin(&tracker->walker, &tracker->interpolator.held, 0);
     tracker->walker.fragment = piece->buffer + 1;
-    pacer_begin(&tracker->pacer, out, time, piece->next_time > time ? piece->next_time : UINT64_MAX,
-                skip);
+    interpolator_begin(&tracker->interpolator, out, time,
+                       piece->next_time > time ? piece->next_time : UINT64_MAX, skip);
     choose_code(tracker);
 }
 
@@ -392,21 +392,21 @@ void tracker_timestamp(struct tracker *tracker, uint64_t stamp)
     const struct coresight *trace = tracker->recording->coresight;
     if (trace->time_source != TIME_FROM_STAMPS || !stamp)
         return;
-    pacer_stamp(&tracker->pacer, tracker->walker.instructions + tracker->done,
-                trace_time(trace, stamp));
+    interpolator_stamp(&tracker->interpolator, tracker->walker.instructions + tracker->done,
+                       trace_time(trace, stamp));
     tracker->stamp = GREATER(tracker->stamp, stamp);
     if (!trace->conversion.mult)
         return;
     /* Where the kernel is traced too, flow goes on through a switch. */
     if (tracker->is_chosen && tracker->is_announced && !trace->is_user_only &&
         tracker->slices.first != tracker->slices.end &&
-        tracker->pacer.time >= tracker->slices.end[-1].end) {
+        tracker->interpolator.time >= tracker->slices.end[-1].end) {
         settle(tracker);
         end_run(tracker);
     }
-    if (tracker->pacer.time < tracker->code_until)
+    if (tracker->interpolator.time < tracker->code_until)
         return;
-    tracker->code_time = tracker->pacer.time;
+    tracker->code_time = tracker->interpolator.time;
     choose_code(tracker);
 }
 
@@ -416,8 +416,8 @@ void tracker_cycles(struct tracker *tracker, uint64_t cycles)
     if (trace->time_source != TIME_FROM_CYCLES || !cycles)
         return;
     tracker->cycles += cycles;
-    pacer_stamp(&tracker->pacer, tracker->walker.instructions + tracker->done,
-                tracker->pacer.start + trace_time(trace, tracker->cycles));
+    interpolator_stamp(&tracker->interpolator, tracker->walker.instructions + tracker->done,
+                       tracker->interpolator.start + trace_time(trace, tracker->cycles));
 }
 
 void tracker_end(struct tracker *tracker)
@@ -430,7 +430,7 @@ void tracker_end(struct tracker *tracker)
         tracker_restart(tracker);
     walker_emit(&tracker->walker, (struct flow_event){.kind = FLOW_END});
     if (piece->overlap && piece->next_time)
-        pacer_stamp(&tracker->pacer, tracker->walker.instructions, piece->next_time);
+        interpolator_stamp(&tracker->interpolator, tracker->walker.instructions, piece->next_time);
     else
-        pacer_end(&tracker->pacer, tracker->walker.instructions);
+        interpolator_end(&tracker->interpolator, tracker->walker.instructions);
 }

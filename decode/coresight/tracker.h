@@ -3,15 +3,15 @@
 #define DECODE_CORESIGHT_TRACKER_H
 
 #include "decode/attribution.h"
+#include "decode/coresight/interpolate_time.h"
 #include "decode/coresight/occupants.h"
-#include "decode/coresight/pacer.h"
 
 /* A longer run of instructions with no branch means that flow has strayed into data. */
 #define RANGE_LIMIT 65536
 
 struct tracker {
     struct walker walker;
-    struct pacer pacer;
+    struct interpolator interpolator;
     const struct recording *recording;
     struct functions *functions;
     const struct piece *piece;
@@ -43,7 +43,7 @@ struct tracker {
 
 void tracker_init(struct tracker *tracker, const struct decoder_options *options);
 void tracker_release(struct tracker *tracker);
-/* Starts a piece at `time`. `skip` is as for pacer_begin. */
+/* Starts a piece at `time`. `skip` is as for interpolator_begin. */
 void tracker_begin(struct tracker *tracker, const struct piece *piece, uint64_t time,
                    struct flow_buffer *out, uint64_t skip);
 void tracker_end(struct tracker *tracker);

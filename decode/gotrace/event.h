@@ -3,7 +3,7 @@
 #define DECODE_GOTRACE_EVENT_H
 
 #include "base/cursor.h"
-#include "base/go_trace_format.h"
+#include "base/formats/go_trace_format.h"
 
 #define GO_TRACE_NO_PROC UINT64_MAX
 
@@ -11,7 +11,7 @@ struct gotrace_event {
     enum go_event kind;
     uint64_t time;                    /* nanoseconds */
     uint64_t thread, proc, goroutine; /* as they were just before it; goroutine 0 is none */
-    uint64_t args[4];                 /* as base/go_trace_format.h lists them */
+    uint64_t args[4];                 /* as base/formats/go_trace_format.h lists them */
 };
 
 /* A letter for each argument: n is a number, s a string and k a stack. NULL for a code that may not

@@ -1,7 +1,7 @@
 #include "decode/perfdata/index.h"
 
 #include "base/memory.h"
-#include "decode/coresight/coresight.h"
+#include "decode/coresight.h"
 #include "decode/perfdata/aux_samples.h"
 #include "decode/perfdata/aux_streams.h"
 #include "decode/perfdata/tasks.h"

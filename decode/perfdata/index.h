@@ -3,7 +3,7 @@
 #define DECODE_PERFDATA_INDEX_H
 
 #include "decode/recording.h"
-#include "image/code_files.h"
+#include "image/search/code_files.h"
 
 /* `recording` needs its name, `perfdata` and an empty `processes`, which is left unsealed. The
  * files that it maps are added to `code`. */

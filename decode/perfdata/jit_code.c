@@ -5,10 +5,10 @@
 #include "decode/perfdata/perfdata.h"
 #include "decode/processes.h"
 #include "decode/storage.h"
-#include "image/jit_file.h"
-#include "image/jitdump.h"
-#include "image/perf_map.h"
-#include "image/symbols.h"
+#include "image/jit/jit_file.h"
+#include "image/jit/jitdump.h"
+#include "image/jit/perf_map.h"
+#include "image/symbols/symbols.h"
 
 #include <fcntl.h>
 #include <inttypes.h>

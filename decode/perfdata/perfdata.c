@@ -1,7 +1,7 @@
 #include "decode/perfdata/perfdata.h"
 
+#include "base/formats/perf_status.h"
 #include "base/memory.h"
-#include "base/perf_status.h"
 #include "decode/perfdata/tracepoints.h"
 
 #include <ctype.h>

@@ -2,9 +2,9 @@
 #ifndef DECODE_PERFDATA_PERFDATA_H
 #define DECODE_PERFDATA_PERFDATA_H
 
+#include "base/files/spool.h"
+#include "base/formats/perf_format.h"
 #include "base/map.h"
-#include "base/perf_format.h"
-#include "base/spool.h"
 #include "base/text.h"
 #include "base/warnings.h"
 #include "image/image.h"

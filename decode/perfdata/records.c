@@ -1,6 +1,6 @@
 #include "base/memory.h"
 #include "decode/perfdata/perfdata.h"
-#include "image/code_cache.h"
+#include "image/search/code_cache.h"
 
 #include <stdio.h>
 #include <sys/mman.h>

@@ -7,7 +7,7 @@
 #include "decode/perfdata/profiled_event.h"
 #include "decode/perfdata/tracepoints.h"
 #include "decode/recording.h"
-#include "image/syscalls.h"
+#include "image/isa/syscalls.h"
 
 /* The recorder copies each CPU's ring in turn, so a file is a row of stretches that are each in
  * time order. Merging them takes memory for the stretches, not for the records. */

@@ -5,7 +5,7 @@
 
 #include "decode/perfdata/perfdata.h"
 #include "decode/recording.h"
-#include "image/code_files.h"
+#include "image/search/code_files.h"
 
 /* Zeroed memory is an empty list. */
 struct task_records {

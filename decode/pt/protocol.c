@@ -7,7 +7,7 @@
 
 struct pt_decoder {
     struct follower follower;
-    struct runs runs;
+    struct transition_cache transitions;
     struct buffer copy;
     bool reference;
 };
@@ -16,7 +16,7 @@ static void *decoder_new(const struct decoder_options *options)
 {
     struct pt_decoder *decoder = xcalloc(1, sizeof *decoder);
     follow_init(&decoder->follower, options);
-    runs_init(&decoder->runs);
+    transitions_init(&decoder->transitions);
     decoder->reference = options->reference;
     return decoder;
 }
@@ -25,7 +25,7 @@ static void decoder_free(void *opaque)
 {
     struct pt_decoder *decoder = opaque;
     walker_release(&decoder->follower.walker);
-    runs_release(&decoder->runs);
+    transitions_release(&decoder->transitions);
     buffer_free(&decoder->copy);
     free(decoder);
 }
@@ -80,7 +80,7 @@ static bool decode_segment(struct pt_decoder *decoder, struct packet_reader *rea
         return pt_decode_reference(follower, psb, reader);
 #endif
     (void)psb;
-    return pt_decode_tuned(follower, &decoder->runs, reader);
+    return pt_decode_tuned(follower, &decoder->transitions, reader);
 }
 
 /* The code between the last packet and the next span's first address belongs to this span. */
@@ -101,8 +101,8 @@ static uint64_t decode(void *opaque, const struct span *span, struct flow_buffer
     struct pt_decoder *decoder = opaque;
     struct follower *follower = &decoder->follower;
     if (follow_begin(follower, span, out)) {
-        runs_release(&decoder->runs);
-        runs_init(&decoder->runs);
+        transitions_release(&decoder->transitions);
+        transitions_init(&decoder->transitions);
     }
     struct cursor next, rest = pt_stream_bytes(follower->stream, span, &decoder->copy, &next);
     while (rest.left) {

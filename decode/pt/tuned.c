@@ -1,7 +1,7 @@
-/* Reads packets for the follower, and lets sprint.c take the commonest. */
+/* Reads packets for the follower, and lets fast_loop.c take the commonest. */
 #include "decode/pt/bind.h"
+#include "decode/pt/fast_loop.h"
 #include "decode/pt/segment.h"
-#include "decode/pt/sprint.h"
 
 /* What the next FUP means. */
 enum fup_role {
@@ -16,7 +16,7 @@ enum fup_role {
 
 struct tuned {
     struct follower *follower;
-    struct runs *runs;
+    struct transition_cache *cache;
     struct packet_reader *reader;
     enum fup_role role;
     bool has_source; /* a FUP awaits its target */
@@ -54,7 +54,7 @@ static void take_awkward_bits(struct tuned *tuned, unsigned bits)
         else
             follow_bit(follower, follow_take_first_bit(&bits));
         if (bits > 1)
-            bits = sprint_through_bits(follower, tuned->runs, bits);
+            bits = fast_loop_take_bits(follower, tuned->cache, bits);
     }
 }
 
@@ -65,7 +65,7 @@ static void take_long_bits(struct tuned *tuned, uint64_t bits)
         unsigned count = left < 6 ? left : 6;
         left -= count;
         unsigned some = 1u << count | (unsigned)(bits >> left & ((1u << count) - 1));
-        take_awkward_bits(tuned, sprint_through_bits(tuned->follower, tuned->runs, some));
+        take_awkward_bits(tuned, fast_loop_take_bits(tuned->follower, tuned->cache, some));
     }
 }
 
@@ -164,12 +164,13 @@ static void read_packet(struct tuned *tuned, const struct packet *packet)
     }
 }
 
-bool pt_decode_tuned(struct follower *follower, struct runs *runs, struct packet_reader *reader)
+bool pt_decode_tuned(struct follower *follower, struct transition_cache *cache,
+                     struct packet_reader *reader)
 {
-    struct tuned tuned = {.follower = follower, .runs = runs, .reader = reader};
+    struct tuned tuned = {.follower = follower, .cache = cache, .reader = reader};
     for (;;) {
         if (!tuned.has_source && tuned.role == FUP_INTERRUPT && !reader->block_item_size)
-            for (unsigned bits; (bits = sprint_through_packets(follower, runs, reader)) > 1;)
+            for (unsigned bits; (bits = fast_loop_take_packets(follower, cache, reader)) > 1;)
                 take_awkward_bits(&tuned, bits);
         struct packet packet;
         if (!packet_read_unpadded(reader, &packet))

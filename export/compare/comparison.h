@@ -5,8 +5,8 @@
 #include "base/buffer.h"
 #include "export/compare/goroutines.h"
 #include "export/compare/tracer_cost.h"
-#include "reconstruct/gotrace/join.h"
-#include "reconstruct/histogram.h"
+#include "reconstruct/join/join.h"
+#include "reconstruct/store/histogram.h"
 #include "reconstruct/view.h"
 
 struct event_tally {

@@ -7,9 +7,9 @@
 #include "export/compare/goroutines.h"
 
 #include "base/memory.h"
-#include "reconstruct/gotrace/start_names.h"
 #include "reconstruct/id_list.h"
-#include "reconstruct/timeline_log.h"
+#include "reconstruct/join/start_names.h"
+#include "reconstruct/store/timeline_log.h"
 
 /* The two sides note an event at different points of the runtime's code. Now and then a thread
  * loses its processor between them. Times are in nanoseconds. */

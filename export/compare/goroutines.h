@@ -4,8 +4,8 @@
 #define EXPORT_COMPARE_GOROUTINES_H
 
 #include "export/names.h"
-#include "reconstruct/gotrace/join.h"
-#include "reconstruct/histogram.h"
+#include "reconstruct/join/join.h"
+#include "reconstruct/store/histogram.h"
 #include "reconstruct/view.h"
 
 enum side {

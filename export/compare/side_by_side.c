@@ -1,8 +1,8 @@
 #include "export/compare/side_by_side.h"
 
 #include "base/memory.h"
-#include "reconstruct/gotrace/import.h"
-#include "reconstruct/timeline_log.h"
+#include "reconstruct/join/import.h"
+#include "reconstruct/store/timeline_log.h"
 
 enum {
     /* Viewers tell processes and threads apart by id. Linux gives out none as high as this. */

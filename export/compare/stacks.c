@@ -1,7 +1,7 @@
 #include "export/compare/stacks.h"
 #include "base/text.h"
 
-#include "base/go_trace_format.h"
+#include "base/formats/go_trace_format.h"
 #include "base/memory.h"
 #include "export/names.h"
 

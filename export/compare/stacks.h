@@ -2,7 +2,7 @@
 #ifndef EXPORT_COMPARE_STACKS_H
 #define EXPORT_COMPARE_STACKS_H
 
-#include "reconstruct/timeline.h"
+#include "reconstruct/store/timeline.h"
 
 enum stack_verdict {
     STACKS_UNKNOWN = 1, /* a side has none, or ours starts above all of theirs */

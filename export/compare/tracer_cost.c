@@ -3,7 +3,7 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "export/names.h"
-#include "reconstruct/timeline_log.h"
+#include "reconstruct/store/timeline_log.h"
 
 #define EVENT_PREFIX "runtime.traceLocker."
 

@@ -2,7 +2,7 @@
 #ifndef EXPORT_COMPARE_TRACER_COST_H
 #define EXPORT_COMPARE_TRACER_COST_H
 
-#include "reconstruct/timeline.h"
+#include "reconstruct/store/timeline.h"
 
 /* A glob that takes in all of those functions, and a few more. */
 #define TRACER_FUNCTIONS "runtime[./]*[tT]race*"

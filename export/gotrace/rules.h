@@ -3,7 +3,7 @@
 #ifndef EXPORT_GOTRACE_RULES_H
 #define EXPORT_GOTRACE_RULES_H
 
-#include "base/go_trace_format.h"
+#include "base/formats/go_trace_format.h"
 
 struct go_record {
     enum go_event event;

@@ -3,8 +3,8 @@
 #define EXPORT_PROFILE_CALL_FINDER_H
 
 #include "export/pattern.h"
-#include "reconstruct/histogram.h"
-#include "reconstruct/timeline.h"
+#include "reconstruct/store/histogram.h"
+#include "reconstruct/store/timeline.h"
 
 struct call {
     const char *function; /* what was typed to find it */

@@ -2,7 +2,7 @@
 #ifndef EXPORT_PROFILE_PAGE_H
 #define EXPORT_PROFILE_PAGE_H
 
-#include "base/output.h"
+#include "base/files/output.h"
 
 enum ink {
     INK_PLAIN,

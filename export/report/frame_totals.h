@@ -3,7 +3,7 @@
 #ifndef EXPORT_REPORT_FRAME_TOTALS_H
 #define EXPORT_REPORT_FRAME_TOTALS_H
 
-#include "reconstruct/totals.h"
+#include "reconstruct/store/totals.h"
 #include "reconstruct/view.h"
 
 /* Replaces the totals of each function with those in the view, and adds a caveat that the other

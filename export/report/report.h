@@ -3,7 +3,7 @@
 #define EXPORT_REPORT_REPORT_H
 
 #include "export/report/goroutine_times.h"
-#include "reconstruct/totals.h"
+#include "reconstruct/store/totals.h"
 #include "reconstruct/view.h"
 
 enum function_column {

@@ -4,7 +4,7 @@
 #define EXPORT_VIEWER_CANVAS_H
 
 #include "base/buffer.h"
-#include "reconstruct/timeline.h"
+#include "reconstruct/store/timeline.h"
 
 /* A track has a row for each of these that it uses, since they do not nest in one another. */
 enum row_role {

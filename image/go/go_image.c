@@ -1,6 +1,6 @@
 #include "image/go/go_image.h"
 
-#include "base/file.h"
+#include "base/files/file.h"
 #include "base/memory.h"
 #include "image/go/types.h"
 
@@ -388,4 +388,17 @@ bool go_image_g_word(const struct go_image *go, const char *field, uint64_t *off
 {
     uint64_t size;
     return go_types_g_field(&go->module, field, offset, &size) && size == 8 && *offset % 8 == 0;
+}
+
+bool go_image_has_scheduler(const struct go_image *go)
+{
+    /* No build can inline these. */
+    static const char *const called[] = {
+        "gogo",           "runtime.mcall",   "runtime.morestack", "runtime.execute",
+        "runtime.park_m", "runtime.goexit0", "runtime.goexit"};
+    for (size_t i = 0; go && i < COUNT_OF(called); i++)
+        if (!go_image_function_named(go, called[i]))
+            return false;
+    return go && (go_image_function_named(go, "runtime.goschedImpl") ||
+                  go_image_inliner_of(go, "runtime.goschedImpl"));
 }

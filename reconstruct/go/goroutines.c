@@ -2,12 +2,12 @@
 
 #include "base/memory.h"
 #include "base/text.h"
-#include "reconstruct/go/go_statements.h"
-#include "reconstruct/go/groups.h"
+#include "reconstruct/go/code/go_statements.h"
+#include "reconstruct/go/inference/groups.h"
+#include "reconstruct/go/inference/queues.h"
 #include "reconstruct/go/modules.h"
 #include "reconstruct/go/phases.h"
 #include "reconstruct/go/procs.h"
-#include "reconstruct/go/queues.h"
 
 enum {
     MAX_PLUMBING_FRAMES = 6

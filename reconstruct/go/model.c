@@ -2,16 +2,16 @@
 #include "base/memory.h"
 #include "image/go/go_image.h"
 #include "reconstruct/go/callers.h"
-#include "reconstruct/go/candidates.h"
-#include "reconstruct/go/foresight.h"
 #include "reconstruct/go/goroutines.h"
+#include "reconstruct/go/inference/candidates.h"
+#include "reconstruct/go/inference/queues.h"
+#include "reconstruct/go/lookahead.h"
+#include "reconstruct/go/marked_ids.h"
 #include "reconstruct/go/modules.h"
 #include "reconstruct/go/order.h"
 #include "reconstruct/go/phases.h"
 #include "reconstruct/go/process.h"
 #include "reconstruct/go/procs.h"
-#include "reconstruct/go/queues.h"
-#include "reconstruct/go/spelled.h"
 #include "reconstruct/go/stubs.h"
 #include "reconstruct/go/switches.h"
 #include "reconstruct/go/syscalls.h"
@@ -195,7 +195,8 @@ static enum model_verdict follow_call(struct go_thread *thread, const struct flo
     case ROLE_SEND:
     case ROLE_RECEIVE:
     case ROLE_DEQUEUE_WAITER:
-        if (!thread->module->marking && (role != ROLE_DEQUEUE_WAITER || foresight_may_wake(thread)))
+        if (!thread->module->marking &&
+            (role != ROLE_DEQUEUE_WAITER || go_lookahead_may_wake(thread)))
             queues_pick_waiter(thread, role, return_address(event));
         break;
     case ROLE_READY:
@@ -289,7 +290,7 @@ static enum model_verdict follow_branch(struct go_thread *thread, const struct f
     if (site == SITE_REGAIN_PROC) {
         syscalls_leave(thread, true);
     } else if (site == SITE_COUNT_STOP) {
-        spelled_count_stop(thread);
+        marked_ids_count_stop(thread);
     } else if (site >= SITE_PUT_NEXT && !thread->module->marking) {
         queues_pass_site(thread, site, return_address(event));
         if (site == SITE_STEAL_NEXT || site == SITE_STEAL_RING)

@@ -29,7 +29,7 @@ const struct loaded_module *modules_meet(struct go_process *process, uint64_t ad
     struct loaded_module *module = xmalloc(sizeof *module);
     *module = (struct loaded_module){.image = code->image,
                                      .bias = code->bias,
-                                     .is_followed = anchors_are_present(code->image),
+                                     .is_followed = go_image_has_scheduler(image_go(code->image)),
                                      .marking = marking_open(code->image, &problem)};
     if (!module->marking && *problem.message)
         module->marking_problem = xstrdup(problem.message);

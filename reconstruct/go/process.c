@@ -4,10 +4,10 @@
 #include "base/text.h"
 #include "image/go/go_image.h"
 #include "reconstruct/go/goroutines.h"
+#include "reconstruct/go/inference/queues.h"
 #include "reconstruct/go/modules.h"
 #include "reconstruct/go/phases.h"
 #include "reconstruct/go/procs.h"
-#include "reconstruct/go/queues.h"
 
 /* From this share of guessed links on, the summary suggests marking. */
 enum {

@@ -3,8 +3,8 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "reconstruct/go/callers.h"
+#include "reconstruct/go/code/sites.h"
 #include "reconstruct/go/modules.h"
-#include "reconstruct/go/sites.h"
 
 enum {
     MAX_WAKER_DEPTH = 10,

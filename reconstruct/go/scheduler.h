@@ -5,8 +5,8 @@
 #include "base/list.h"
 #include "base/text.h"
 #include "image/go/marking.h"
-#include "reconstruct/go/anchors.h"
-#include "reconstruct/model.h"
+#include "reconstruct/go/code/anchors.h"
+#include "reconstruct/stacks/model.h"
 
 enum goroutine_state {
     GOROUTINE_UNSEEN, /* before its first event, or behind a gap */

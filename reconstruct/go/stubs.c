@@ -1,11 +1,11 @@
 #include "reconstruct/go/stubs.h"
 
-#include "reconstruct/go/spelled.h"
+#include "reconstruct/go/marked_ids.h"
 
 static enum model_verdict hear(struct go_thread *thread, struct marking_byte byte)
 {
     struct marking_speller speller = thread->speller;
-    if (marking_spell(&speller, byte) && spelled_hear(thread, &speller) == MODEL_WAIT)
+    if (marking_spell(&speller, byte) && marked_ids_hear(thread, &speller) == MODEL_WAIT)
         return MODEL_WAIT;
     thread->speller = speller;
     return MODEL_DONE;

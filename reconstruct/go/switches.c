@@ -2,15 +2,15 @@
 
 #include "base/memory.h"
 #include "reconstruct/go/callers.h"
-#include "reconstruct/go/foresight.h"
 #include "reconstruct/go/goroutines.h"
-#include "reconstruct/go/groups.h"
+#include "reconstruct/go/inference/groups.h"
+#include "reconstruct/go/inference/queues.h"
+#include "reconstruct/go/lookahead.h"
+#include "reconstruct/go/marked_ids.h"
 #include "reconstruct/go/order.h"
 #include "reconstruct/go/process.h"
 #include "reconstruct/go/procs.h"
-#include "reconstruct/go/queues.h"
 #include "reconstruct/go/reasons.h"
-#include "reconstruct/go/spelled.h"
 #include "reconstruct/go/syscalls.h"
 
 #define STACK_GROWTH "[stack growth]"
@@ -313,8 +313,8 @@ enum model_verdict switches_land(struct go_thread *thread, const struct flow_eve
     } else if (ends_thread(thread)) {
         /* A goroutine has exited while locked to its thread, which goes to end. */
         leave_own_stack(thread);
-    } else if ((thread->has_spelled ? spelled_look_up : identity_infer)(thread, event,
-                                                                        &resumption)) {
+    } else if ((thread->has_spelled ? marked_ids_look_up : identity_infer)(thread, event,
+                                                                           &resumption)) {
         resume(thread, event, &resumption);
     } else {
         return MODEL_WAIT;
@@ -331,7 +331,7 @@ enum model_verdict switches_land(struct go_thread *thread, const struct flow_eve
 void switches_find_bearings(struct go_thread *thread, const struct flow_event *arrival)
 {
     struct scheduler *scheduler = thread->process->scheduler;
-    enum bearing bearing = foresight_find_bearing(thread, arrival);
+    enum bearing bearing = go_lookahead_find_bearing(thread, arrival);
     bool runs_goroutine = bearing != BEARING_SCHEDULER;
     struct evidence evidence =
         runs_goroutine ? evidence_gather(thread, NULL) : (struct evidence){0};

@@ -3,7 +3,7 @@
 #ifndef RECONSTRUCT_NATIVE_COROUTINES_H
 #define RECONSTRUCT_NATIVE_COROUTINES_H
 
-#include "image/landing_pads.h"
+#include "image/dwarf/landing_pads.h"
 #include "reconstruct/native/contexts.h"
 
 struct coroutines {

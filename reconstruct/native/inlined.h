@@ -2,7 +2,7 @@
 #ifndef RECONSTRUCT_NATIVE_INLINED_H
 #define RECONSTRUCT_NATIVE_INLINED_H
 
-#include "reconstruct/call_stack.h"
+#include "reconstruct/stacks/call_stack.h"
 
 struct inliner *inliner_new(struct ledger *ledger);
 /* Takes NULL. */

@@ -1,7 +1,7 @@
 #include "reconstruct/native/jumps.h"
 
 #include "base/memory.h"
-#include "image/cfi.h"
+#include "image/dwarf/cfi.h"
 
 enum {
     MAX_CANDIDATES = 1024,

@@ -4,7 +4,7 @@
 #include "reconstruct/native/coroutines.h"
 #include "reconstruct/native/jumps.h"
 #include "reconstruct/native/retpoline.h"
-#include "reconstruct/unwind.h"
+#include "reconstruct/stacks/unwind.h"
 
 enum {
     /* A stack that only may be a coroutine's is not worth a longer copy. */

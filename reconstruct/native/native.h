@@ -1,9 +1,9 @@
 /* What C, C++ and their like do to a stack besides call and return: exceptions, longjmp,
- * swapcontext, fork and retpolines. The rest is left to reconstruct/unwind.h. */
+ * swapcontext, fork and retpolines. The rest is left to reconstruct/stacks/unwind.h. */
 #ifndef RECONSTRUCT_NATIVE_NATIVE_H
 #define RECONSTRUCT_NATIVE_NATIVE_H
 
-#include "reconstruct/threads.h"
+#include "reconstruct/stacks/threads.h"
 
 struct native *native_new(struct ledger *ledger, struct threads *threads);
 void native_free(struct native *native);

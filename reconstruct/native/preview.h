@@ -4,7 +4,7 @@
 #define RECONSTRUCT_NATIVE_PREVIEW_H
 
 #include "reconstruct/native/roles.h"
-#include "reconstruct/threads.h"
+#include "reconstruct/stacks/threads.h"
 
 enum preview_stop {
     PREVIEW_END,    /* later events may be of another stack */

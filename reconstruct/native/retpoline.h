@@ -2,7 +2,7 @@
 #ifndef RECONSTRUCT_NATIVE_RETPOLINE_H
 #define RECONSTRUCT_NATIVE_RETPOLINE_H
 
-#include "reconstruct/ledger.h"
+#include "reconstruct/stacks/ledger.h"
 
 enum retpoline_part {
     RETPOLINE_NONE,

@@ -4,8 +4,8 @@
 #define RECONSTRUCT_NATIVE_ROLES_H
 
 #include "decode/watch.h"
-#include "image/stack_moves.h"
-#include "reconstruct/call_stack.h"
+#include "image/isa/stack_moves.h"
+#include "reconstruct/stacks/call_stack.h"
 
 enum native_role {
     NATIVE_PLAIN = 1,

@@ -3,7 +3,7 @@
 #ifndef RECONSTRUCT_RTOS_TASKS_H
 #define RECONSTRUCT_RTOS_TASKS_H
 
-#include "reconstruct/model.h"
+#include "reconstruct/stacks/model.h"
 
 struct task {
     struct call_stack stack;

@@ -5,7 +5,7 @@
 #include "base/buffer.h"
 #include "image/address_space.h"
 #include "image/code_bytes.h"
-#include "image/symbols.h"
+#include "image/symbols/symbols.h"
 
 #include <stdlib.h>
 

@@ -1,5 +1,5 @@
 /* Reads a jitdump, and looks its functions up as a decoder would. */
-#include "image/jitdump.h"
+#include "image/jit/jitdump.h"
 
 #include "tests/fuzz/jit_input.h"
 

@@ -1,5 +1,5 @@
 /* Reads the exception tables of an ELF file. Seed it with small C++ programs. */
-#include "image/landing_pads.h"
+#include "image/dwarf/landing_pads.h"
 
 #include "tests/fuzz/elf_input.h"
 

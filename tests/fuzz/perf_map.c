@@ -1,5 +1,5 @@
 /* Reads a perf map, and looks its functions up as a decoder would. */
-#include "image/perf_map.h"
+#include "image/jit/perf_map.h"
 
 #include "tests/fuzz/jit_input.h"
 

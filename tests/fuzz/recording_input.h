@@ -2,10 +2,10 @@
 #ifndef TESTS_FUZZ_RECORDING_INPUT_H
 #define TESTS_FUZZ_RECORDING_INPUT_H
 
-#include "base/file.h"
+#include "base/files/file.h"
+#include "export/dump/listing.h"
 #include "export/exporter.h"
 #include "export/inventory.h"
-#include "export/listing.h"
 #include "export/report/report.h"
 #include "reconstruct/reconstruct.h"
 #include "tests/fuzz/library_leaks.h"

@@ -1,5 +1,5 @@
 /* Reads the symbols of an ELF file. Seed it with small programs and libraries of each machine. */
-#include "image/symbols.h"
+#include "image/symbols/symbols.h"
 
 #include "tests/fuzz/elf_input.h"
 

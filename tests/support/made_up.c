@@ -1,7 +1,7 @@
 #include "tests/support/made_up.h"
 
 #include "base/fatal.h"
-#include "base/file.h"
+#include "base/files/file.h"
 #include "base/memory.h"
 
 #include <unistd.h>

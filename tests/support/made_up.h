@@ -2,7 +2,7 @@
 #ifndef TESTS_SUPPORT_MADE_UP_H
 #define TESTS_SUPPORT_MADE_UP_H
 
-#include "capture/perf_writer.h"
+#include "capture/perfdata/writer.h"
 #include "decode/recording.h"
 
 struct made_up {

@@ -1,7 +1,7 @@
 #include "tests/support/pt_case.h"
 
 #include "base/fatal.h"
-#include "base/file.h"
+#include "base/files/file.h"
 #include "base/memory.h"
 #include "config.h"
 #include "decode/decoder.h"

@@ -3,7 +3,7 @@
 #define TESTS_SUPPORT_TRUTH_H
 
 #include "base/cursor.h"
-#include "base/file.h"
+#include "base/files/file.h"
 #include "capture/emulate/truth_format.h"
 
 struct truth {

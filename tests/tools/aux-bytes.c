@@ -1,8 +1,8 @@
 /* aux-bytes FILE: writes the trace in a perf.data file, without the padding that ends each AUXTRACE
  * record before the last. It fails unless each record starts where the one before it ended. */
 #include "base/cursor.h"
-#include "base/file.h"
-#include "base/perf_format.h"
+#include "base/files/file.h"
+#include "base/formats/perf_format.h"
 
 #include <stdio.h>
 

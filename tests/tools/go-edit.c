@@ -4,7 +4,7 @@
  *   tids=MASK      xor thread ids with this   drop=G        leave out the creation of a goroutine
  *   reason=N       alter the Nth block's      swap=G with=H exchange two goroutines' ids */
 #include "base/buffer.h"
-#include "base/file.h"
+#include "base/files/file.h"
 #include "base/memory.h"
 #include "decode/gotrace/event.h"
 

@@ -22,7 +22,7 @@
 #include "decode/decoder.h"
 #include "image/go/go_image.h"
 #include "image/go/marking.h"
-#include "reconstruct/go/anchors.h"
+#include "reconstruct/go/code/anchors.h"
 #include "reconstruct/reconstruct.h"
 #include "tests/support/made_up.h"
 

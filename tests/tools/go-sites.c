@@ -1,5 +1,5 @@
 /* go-sites BINARY: names each instruction of the Go runtime that the model would watch. */
-#include "reconstruct/go/anchors.h"
+#include "reconstruct/go/code/anchors.h"
 
 #include <stdio.h>
 

@@ -2,9 +2,9 @@
  * Prints each symbol as START END NAME [OWNER'S START]; or, as `addr2line -fi` does, the frames at
  * each address. Debug files are searched for as they are for a recording. */
 #include "base/memory.h"
-#include "image/code_files.h"
+#include "image/search/code_files.h"
 #include "image/source.h"
-#include "image/symbols.h"
+#include "image/symbols/symbols.h"
 
 #include <inttypes.h>
 #include <stdio.h>

@@ -4,7 +4,7 @@
 
 #ifdef HAVE_LIBIPT
 
-#include "base/file.h"
+#include "base/files/file.h"
 #include "image/image.h"
 
 #include <intel-pt.h>

@@ -1,7 +1,7 @@
 /* mock-board TRACE OFFSET: stands in for a halted Cortex-M7, for the GDB script. Plain memory holds
  * the registers of its trace unit and of an ETR; the ETR's ring holds TRACE, starting at OFFSET.
  * It stops in the debugger twice: before tracing, and after. */
-#include "base/file.h"
+#include "base/files/file.h"
 
 #include <signal.h>
 #include <stdlib.h>

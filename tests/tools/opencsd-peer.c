@@ -3,7 +3,7 @@
  * Decodes one ETMv4 source of a formatted buffer with OpenCSD alone, doing nothing with the result
  * but to print its instruction count. It is the peer for speed, so it holds the code in buffers,
  * which is the library's fastest way. */
-#include "base/file.h"
+#include "base/files/file.h"
 
 #include <opencsd/c_api/opencsd_c_api.h>
 #include <stdio.h>

@@ -1,8 +1,8 @@
 /* repeat-trace PERF_DATA COUNT: prints a recording that has the first AUXTRACE record of PERF_DATA
  * COUNT times over. */
 #include "base/cursor.h"
-#include "base/file.h"
-#include "base/perf_format.h"
+#include "base/files/file.h"
+#include "base/formats/perf_format.h"
 #include "base/text.h"
 
 #include <stdio.h>

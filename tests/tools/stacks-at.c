@@ -2,7 +2,7 @@
  * Prints the stack at each call of the function, outermost first. A frame in a file whose name
  * starts with "lib" or "ld-" is named by that file, and no system call is named. Fails unless the
  * frames nest, and the totals are those of the frames, whether calls are folded or not. */
-#include "base/file.h"
+#include "base/files/file.h"
 #include "base/text.h"
 #include "tests/support/slices.h"
 

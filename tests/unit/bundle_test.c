@@ -1,5 +1,5 @@
 #include "base/memory.h"
-#include "reconstruct/bundle_store.h"
+#include "reconstruct/store/bundle_store.h"
 #include "tests/support/unit.h"
 
 #include <string.h>

@@ -1,7 +1,7 @@
 /* Samples that need hardware or damage: LBR stacks, cycles, hybrid cores, and broken stacks. */
 #include "base/memory.h"
-#include "image/cfi_expression.h"
-#include "reconstruct/sideband/chains.h"
+#include "image/dwarf/cfi_expression.h"
+#include "reconstruct/samples/chains.h"
 #include "tests/support/made_up.h"
 #include "tests/support/unit.h"
 

@@ -1,13 +1,13 @@
 /* The perf.data writer on a disk that fills, PMU terms, and finding code. */
-#include "base/file.h"
+#include "base/files/file.h"
+#include "base/files/temporary.h"
+#include "base/formats/perf_status.h"
 #include "base/memory.h"
-#include "base/perf_status.h"
-#include "base/temporary.h"
 #include "capture/source/pmu.h"
 #include "capture/target/kernel_text.h"
 #include "capture/target/mapped_elf.h"
 #include "capture/target/procfs.h"
-#include "image/symbols.h"
+#include "image/symbols/symbols.h"
 #include "tests/support/unit.h"
 
 #include <elf.h>

@@ -1,6 +1,6 @@
 /* The forms of cs_etm records that no recording in the corpus has. */
 #include "base/memory.h"
-#include "decode/coresight/coresight.h"
+#include "decode/coresight.h"
 #include "decode/coresight/trace.h"
 #include "decode/processes.h"
 #include "decode/storage.h"

@@ -1,5 +1,5 @@
 /* The parts of the flight recorder that a short run on a real kernel does not reach. */
-#include "base/file.h"
+#include "base/files/file.h"
 #include "base/memory.h"
 #include "capture/flight/call_timer.h"
 #include "capture/flight/flight.h"

@@ -1,6 +1,6 @@
 /* The lengths of instructions that Zydis 4.0 lacks. They are those that GNU objdump 2.46 gives. */
 #include "base/memory.h"
-#include "image/instruction.h"
+#include "image/isa/instruction.h"
 #include "tests/support/unit.h"
 
 #define CODE(bytes)                                                                                \

@@ -2,7 +2,7 @@
 #include "base/memory.h"
 #include "config.h"
 #include "image/address_space.h"
-#include "image/symbols.h"
+#include "image/symbols/symbols.h"
 #include "tests/support/made_up.h"
 #include "tests/support/pt_case.h"
 #include "tests/support/unit.h"

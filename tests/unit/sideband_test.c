@@ -1,7 +1,7 @@
 #include "base/memory.h"
-#include "image/syscalls.h"
+#include "image/isa/syscalls.h"
 #include "reconstruct/reconstruct.h"
-#include "reconstruct/timeline_log.h"
+#include "reconstruct/store/timeline_log.h"
 #include "tests/support/made_up.h"
 #include "tests/support/unit.h"
 

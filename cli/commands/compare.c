@@ -1,0 +1,204 @@
+#include "base/memory.h"
+#include "cli/detail.h"
+#include "cli/message.h"
+#include "export/budget.h"
+#include "export/compare/comparison.h"
+#include "export/compare/side_by_side.h"
+#include "reconstruct/join/request.h"
+
+#define DEFAULT_TOLERANCE 0.5
+
+enum {
+    DEFAULT_LIMIT = 5,
+    DIFFERENCES_DRAWN = 10000,
+};
+
+struct compare_job {
+    bool json;
+    const char *path, *tolerance_text;
+    uint64_t limit;
+    double tolerance;
+    const struct export_format *format;
+
+    struct analysis analysis;
+    /* Kept from the analysis, which would merge the two traces. */
+    const char *go_trace, *task, *region;
+    struct view selection;
+    struct join join;
+    struct comparison comparison;
+};
+
+#define AT(field) offsetof(struct compare_job, field)
+
+static const struct option option_table[] = {
+    {"json", 0, OPTION_FLAG, AT(json), NULL, "print JSON, for scripts"},
+    {"tolerance", 0, OPTION_TEXT, AT(tolerance_text), "PERCENT",
+     "exit 3 if more of the events, goroutines or time differ (0.5)"},
+    {"limit", 0, OPTION_NUMBER, AT(limit), "N", "show the first N differences (5); 0 shows all"},
+    {"output", 'o', OPTION_TEXT, AT(path), "FILE",
+     "write both timelines side by side: .pftrace, .json or .json.gz"},
+    {0},
+};
+
+static bool parse_percent(const char *text, double *percent)
+{
+    char *end;
+    *percent = strtod(text, &end);
+    return end > text && (!*end || strcmp(end, "%") == 0) && *percent >= 0 && *percent <= 100;
+}
+
+static int check_options(struct compare_job *job, const struct command *command)
+{
+    if (job->tolerance_text && !parse_percent(job->tolerance_text, &job->tolerance))
+        return options_mistake(command, "--tolerance takes a percentage from 0 to 100, not '%s'",
+                               job->tolerance_text);
+    job->format = job->path ? export_format_of_path(job->path) : NULL;
+    if (job->path && (!job->format || job->format->need != EXPORT_NEEDS_SLICES))
+        return options_mistake(command, "-o takes a name that ends in .pftrace, .json or .json.gz");
+    if (job->analysis.view.cpus.ids.count)
+        return options_mistake(command, "a Go trace names no CPUs, so --cpu cannot apply");
+    job->limit = job->limit ? job->limit : SIZE_MAX;
+    return EXIT_DONE;
+}
+
+static int open_recording(struct compare_job *job, const struct command *command,
+                          struct operands operands)
+{
+    struct analysis *analysis = &job->analysis;
+    job->go_trace = analysis->go_trace;
+    if (!job->go_trace && operands.count > !analysis->input.path)
+        job->go_trace = operands.words[--operands.count];
+    if (!job->go_trace || operands.count > 1)
+        return options_mistake(command, "name a recording, and one Go trace of the same run");
+    job->task = analysis->task;
+    job->region = analysis->region;
+    job->selection = analysis->view;
+    analysis->go_trace = analysis->task = analysis->region = NULL;
+    analysis->view = (struct view){0};
+    analysis->wanted.want_frames = analysis->wanted.show_runtime = true;
+    analysis->wanted.only_function = TRACER_FUNCTIONS;
+    return analysis_open(analysis, command, operands.count ? operands.words[0] : NULL);
+}
+
+static bool write_file(const struct compare_job *job, const struct export_settings *settings,
+                       struct error *error)
+{
+    const struct analysis *analysis = &job->analysis;
+    if (!input_check_output(&analysis->input, job->path, error))
+        return false;
+    struct output *output = output_open(job->path, 0666, error);
+    if (!output)
+        return false;
+    struct stream stream;
+    stream_open(&stream, output, export_encoding(job->format, job->path), analysis->wanted.jobs);
+    struct exporter *exporter = job->format->open(settings, &stream);
+    struct timeline_sink *sink = &exporter->sink;
+    struct buffer summary = {0};
+    bool written = view_play(analysis->timeline, &analysis->view, &analysis->plan, &sink, 1, error);
+    written &= exporter->finish(exporter, &summary, error);
+    stream_close(&stream);
+    written = written && input_check_output(&analysis->input, job->path, error);
+    if (!written)
+        output_discard(output);
+    written = written && output_commit(output, error);
+    if (written)
+        message_note("wrote %s: %s, %s", job->path, job->format->title, buffer_string(&summary));
+    buffer_free(&summary);
+    return written;
+}
+
+static bool write_timelines(struct compare_job *job, struct warnings *warnings, struct error *error)
+{
+    struct analysis *analysis = &job->analysis;
+    struct timeline *timeline = analysis->timeline;
+    struct view *view = &analysis->view;
+    *view = (struct view){job->comparison.from, job->comparison.until,
+                          .max_slices = DEFAULT_MAX_SLICES};
+    struct row_budget rows = {0};
+    bool fits = side_by_side(&job->comparison, error) &&
+                view_plan(timeline, view, &analysis->plan, error) &&
+                budget_fit_rows(timeline, view, &analysis->plan, &rows, error) &&
+                budget_fit_slices(timeline, view, &analysis->plan, &rows, true, error);
+    char *thinning = analysis->plan.thinned ? detail_thinning_caveat(analysis, "slice") : NULL;
+    struct export_settings settings = {
+        .timeline = timeline,
+        .plan = &analysis->plan,
+        .thinning = thinning,
+        .crowding = rows.left_out ? "only the goroutines that ran longest have rows" : NULL,
+        .rowless = rows.rowless,
+        .warnings = warnings,
+    };
+    if (thinning || settings.crowding)
+        warnings_add(warnings, "narrow it with --time", "%s",
+                     thinning ? thinning : settings.crowding);
+    bool written = fits && write_file(job, &settings, error);
+    free(thinning);
+    free(rows.rowless);
+    return written;
+}
+
+static bool compare(struct compare_job *job, struct warnings *warnings, struct error *error)
+{
+    struct analysis *analysis = &job->analysis;
+    struct comparison *comparison = &job->comparison;
+    job->selection.from = analysis->view.from;
+    job->selection.until = analysis->view.until;
+    if (!join_open(&job->join, analysis->timeline, job->go_trace, warnings, error) ||
+        !request_select(&job->join, job->task, job->region, &job->selection, warnings, error))
+        return false;
+    if (!comparison_make(comparison, &job->join, &job->selection,
+                         job->path ? GREATER(job->limit, DIFFERENCES_DRAWN) : job->limit, error))
+        return false;
+    const struct event_tally *all = &comparison->all;
+    if (!all->matched && !all->only_hardware && !all->only_software) {
+        error_format(error, "the filters select no event that both %s and %s cover",
+                     analysis->recording->name, job->go_trace);
+        return error_hint(error, "widen them, or leave them out");
+    }
+    comparison->cost.recorded_instructions = analysis->totals.instructions;
+    return tracer_cost_measure(&comparison->cost, analysis->timeline, job->join.pid, error) &&
+           (!job->path || write_timelines(job, warnings, error));
+}
+
+static int compare_and_print(struct compare_job *job)
+{
+    struct warnings warnings = {0};
+    struct error error;
+    bool succeeded = compare(job, &warnings, &error);
+    message_warnings(&warnings);
+    if (!succeeded)
+        return message_error(&error);
+    struct buffer result = {0};
+    (job->json ? comparison_write_json : comparison_write_text)(&job->comparison, job->limit,
+                                                                job->tolerance, &result);
+    int exit_code = message_result(&result);
+    return !exit_code && comparison_percent(&job->comparison) > job->tolerance ? EXIT_DIFFERS
+                                                                               : exit_code;
+}
+
+static int run(const struct command *command, int argc, char **argv)
+{
+    struct compare_job job = {.limit = DEFAULT_LIMIT, .tolerance = DEFAULT_TOLERANCE};
+    const struct option_group groups[] = {
+        {"Options", option_table, &job}, ANALYSIS_OPTION_GROUPS(&job.analysis), {0}};
+    struct operands operands;
+    int exit_code;
+    if (options_parse(command, argc, argv, groups, 2, &operands, &exit_code)) {
+        exit_code = check_options(&job, command);
+        if (!exit_code)
+            exit_code = open_recording(&job, command, operands);
+        if (!exit_code)
+            exit_code = analysis_run(&job.analysis);
+        if (!exit_code)
+            exit_code = compare_and_print(&job);
+    }
+    comparison_free(&job.comparison);
+    join_free(&job.join);
+    vector_free(&job.selection.pids.ids);
+    vector_free(&job.selection.tids.ids);
+    vector_free(&job.selection.goroutines.ids);
+    return analysis_close(&job.analysis, exit_code);
+}
+
+COMMAND("compare", "INPUT GO_TRACE", "Match a recording against the Go runtime's trace of the run",
+        run);

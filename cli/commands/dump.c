@@ -1,0 +1,140 @@
+#include "cli/analysis.h"
+#include "cli/message.h"
+#include "decode/perfdata/perfdata.h"
+#include "export/dump/listing.h"
+#include "reconstruct/diagnose.h"
+
+struct dump_arguments {
+    bool wanted[LISTING_KINDS];
+    struct analysis analysis;
+};
+
+#define AT(field) offsetof(struct dump_arguments, field)
+
+static const struct option option_table[] = {
+    {"records", 0, OPTION_FLAG, AT(wanted[LISTING_RECORDS]), NULL, "the records of a perf.data"},
+    {"packets", 0, OPTION_FLAG, AT(wanted[LISTING_PACKETS]), NULL, "the packets of the trace"},
+    {"branches", 0, OPTION_FLAG, AT(wanted[LISTING_BRANCHES]), NULL, "each branch that was taken"},
+    {"insns", 0, OPTION_FLAG, AT(wanted[LISTING_INSTRUCTIONS]), NULL,
+     "each instruction, with its symbol and source line"},
+    {"ips", 0, OPTION_FLAG, AT(wanted[LISTING_ADDRESSES]), NULL,
+     "each instruction's address alone"},
+    {0},
+};
+
+/* Of the shared tables, a listing takes those options that do not need goroutines. */
+static void copy_options(struct option *copy, const struct option *table)
+{
+    static const char *const taken[] = {"decoder", "jobs", "strict", "time",
+                                        "pid",     "tid",  "cpu",    0};
+    for (; table->name; table++)
+        for (const char *const *name = taken; *name; name++)
+            if (strcmp(table->name, *name) == 0)
+                *copy++ = *table;
+}
+
+static bool list_flow(struct analysis *analysis, struct listing *listing, struct warnings *warnings,
+                      struct error *error)
+{
+    struct timeline *timeline = timeline_new(analysis->recording);
+    listing->functions = timeline->functions;
+    struct totals totals = {0};
+    bool good = listing_flow(listing, &totals, warnings, error);
+    /* The pass that placed --time has already spoken of the gaps. */
+    if (good && !analysis->timeline) {
+        diagnose_flow(timeline, &totals, warnings);
+        memcpy(analysis->totals.gaps, totals.gaps, sizeof totals.gaps);
+    }
+    diagnose_recording(timeline);
+    VECTOR_EACH (caveat, &timeline->caveats)
+        if (good && listing->kind != LISTING_ADDRESSES)
+            message_note("note: %s", string_table_text(&timeline->strings, *caveat));
+    totals_free(&totals);
+    timeline_free(timeline);
+    return good;
+}
+
+/* --time counts from the start of the timeline, as in every command; for records, from the first.
+ */
+static int place_window(struct analysis *analysis, enum listing_kind kind)
+{
+    const struct perfdata *perfdata = analysis->recording->perfdata;
+    if (kind != LISTING_RECORDS)
+        return analysis->time ? analysis_run(analysis) : EXIT_DONE;
+    if (perfdata) {
+        uint64_t start = perfdata->first_time, end = perfdata->last_time;
+        analysis->view.from = time_point_resolve(analysis->window.from, start, end);
+        analysis->view.until = time_point_resolve(analysis->window.until, start, end);
+    }
+    return EXIT_DONE;
+}
+
+static int list(struct analysis *analysis, enum listing_kind kind)
+{
+    struct warnings warnings = {0};
+    struct error error;
+    struct listing listing = {
+        .kind = kind,
+        .recording = analysis->recording,
+        .view = &analysis->view,
+        .output = output_open("-", 0, &error),
+        .reference = analysis->wanted.reference,
+        .jobs = analysis->wanted.jobs,
+    };
+    if (!listing.output)
+        return message_error(&error);
+    bool good = kind == LISTING_RECORDS   ? listing_records(&listing, &error)
+                : kind == LISTING_PACKETS ? listing_packets(&listing, &error)
+                                          : list_flow(analysis, &listing, &warnings, &error);
+    message_warnings(&warnings);
+    if (!good)
+        output_discard(listing.output);
+    return good && output_commit(listing.output, &error) ? EXIT_DONE : message_error(&error);
+}
+
+static int dump(const struct command *command, struct dump_arguments *arguments,
+                const char *operand)
+{
+    enum listing_kind kind = LISTING_RECORDS;
+    unsigned chosen = 0;
+    for (enum listing_kind each = 0; each < LISTING_KINDS; each++)
+        if (arguments->wanted[each]) {
+            kind = each;
+            chosen++;
+        }
+    struct analysis *analysis = &arguments->analysis;
+    if (chosen != 1)
+        return options_mistake(command,
+                               "give one of --records, --packets, --branches, --insns and --ips");
+    if (kind == LISTING_PACKETS && analysis->time)
+        return options_mistake(command, "--time does not apply to --packets");
+    if (kind <= LISTING_PACKETS && analysis->strict)
+        return options_mistake(command, "--strict needs flow: --branches, --insns or --ips");
+    int exit_code = analysis_open(analysis, command, operand);
+    if (exit_code == EXIT_DONE)
+        exit_code = place_window(analysis, kind);
+    return exit_code == EXIT_DONE ? list(analysis, kind) : exit_code;
+}
+
+static int run(const struct command *command, int argc, char **argv)
+{
+    struct dump_arguments arguments = {0};
+    struct option decoding[8] = {0}, filters[8] = {0};
+    copy_options(decoding, decoding_option_table);
+    copy_options(filters, filter_option_table);
+    const struct option_group groups[] = {
+        {"Options", option_table, &arguments},
+        {"Input", input_option_table, &arguments.analysis.input},
+        {"Decoding", decoding, &arguments.analysis},
+        {"Filters", filters, &arguments.analysis},
+        {0},
+    };
+    struct operands operands;
+    int exit_code;
+    if (options_parse(command, argc, argv, groups, 1, &operands, &exit_code))
+        exit_code = dump(command, &arguments, operands.words[0]);
+    return analysis_close(&arguments.analysis, exit_code);
+}
+
+COMMAND("dump", "[INPUT] (--records | --packets | --branches | --insns | --ips) [OPTIONS]",
+        "List records, packets, branches or instructions", run);

@@ -1,0 +1,36 @@
+/* The listings of `dump`: a line for each record, packet, branch or instruction. */
+#ifndef EXPORT_DUMP_LISTING_H
+#define EXPORT_DUMP_LISTING_H
+
+#include "base/files/output.h"
+#include "reconstruct/store/totals.h"
+#include "reconstruct/view.h"
+
+enum listing_kind {
+    LISTING_RECORDS,
+    LISTING_PACKETS,
+    LISTING_BRANCHES,
+    LISTING_INSTRUCTIONS,
+    LISTING_ADDRESSES,
+    LISTING_KINDS,
+};
+
+struct listing {
+    enum listing_kind kind;
+    const struct recording *recording;
+    const struct view *view; /* its window, processes, threads and CPUs */
+    struct output *output;   /* a listing stops early if it fails */
+
+    /* For the listings of flow. */
+    struct functions *functions;
+    bool reference;
+    unsigned jobs;
+};
+
+bool listing_records(const struct listing *listing, struct error *error);
+bool listing_packets(const struct listing *listing, struct error *error);
+/* Adds the instructions and the gaps of the whole recording to `totals`. */
+bool listing_flow(const struct listing *listing, struct totals *totals, struct warnings *warnings,
+                  struct error *error);
+
+#endif

@@ -1,0 +1,57 @@
+/* Adds what only the runtime knows to the timeline of a branch trace. */
+#include "base/memory.h"
+#include "reconstruct/join/import.h"
+#include "reconstruct/join/reassign_goroutines.h"
+#include "reconstruct/join/request.h"
+#include "reconstruct/reconstruct.h"
+
+static bool is_annotation(const struct timeline_event *event)
+{
+    if (event->kind == TIMELINE_RANGE_BEGIN || event->kind == TIMELINE_RANGE_END)
+        return event->detail == RANGE_TASK || event->detail == RANGE_REGION;
+    return event->kind == TIMELINE_NOTE || event->kind == TIMELINE_COUNTER;
+}
+
+static uint32_t runtime_track(const struct join *join)
+{
+    struct timeline *timeline = join->hardware.timeline;
+    struct track runtime = {.kind = TRACK_RUNTIME, .pid = join->pid};
+    VECTOR_EACH (track, &timeline->tracks) {
+        if (track->pid != join->pid)
+            continue;
+        if (track->kind == TRACK_RUNTIME)
+            return (uint32_t)(track - timeline->tracks.items);
+        runtime.process_name = track->process_name;
+    }
+    return timeline_add_track(timeline, runtime);
+}
+
+static bool merge(const struct join *join, struct error *error)
+{
+    const struct steps *software = &join->software;
+    uint32_t *tracks = xcalloc(software->track_count, sizeof *tracks);
+    bool succeeded = reassign_goroutines(join, tracks, error);
+    for (uint32_t i = 1; i < software->track_count; i++) {
+        if (steps_track(software, i)->kind == TRACK_THREAD)
+            tracks[i] = software->threads[i].partner;
+        else if (steps_track(software, i)->kind == TRACK_RUNTIME)
+            tracks[i] = runtime_track(join);
+    }
+    succeeded = succeeded && import_events(join, tracks, is_annotation, error);
+    free(tracks);
+    return succeeded;
+}
+
+bool reconstruct_merge_go_trace(struct timeline *timeline, const char *path, const char *task,
+                                const char *region, struct view *view, struct warnings *warnings,
+                                struct error *error)
+{
+    struct join join = {
+        .go_trace = timeline->recording, .from = timeline->start, .until = timeline->end};
+    if (timeline->recording->source == SOURCE_GO_TRACE)
+        return request_select(&join, task, region, view, warnings, error);
+    bool succeeded = join_open(&join, timeline, path, warnings, error) && merge(&join, error) &&
+                     request_select(&join, task, region, view, warnings, error);
+    join_free(&join);
+    return succeeded;
+}

@@ -1,0 +1,49 @@
+#include "reconstruct/store/stack_table.h"
+
+#include "base/memory.h"
+
+uint32_t stack_table_intern(struct stack_table *table, struct stack_node node)
+{
+    uint64_t key = (uint64_t)node.caller << 32 | node.function;
+    uint64_t position = node.address ^ ((uint64_t)node.file << 32 | node.line);
+    uint32_t stack = (uint32_t)map_get(&table->ids, key, position);
+    if (stack)
+        return stack;
+    vector_push(&table->nodes, node);
+    map_set(&table->ids, key, position, table->nodes.count);
+    return (uint32_t)table->nodes.count;
+}
+
+size_t stack_table_frames(const struct stack_table *table, uint32_t stack,
+                          const struct functions *functions, const struct string_table *strings,
+                          struct source_frame *frames, size_t capacity)
+{
+    size_t count = 0;
+    for (; stack && count < capacity; stack = stack_table_node(table, stack)->caller) {
+        const struct stack_node *node = stack_table_node(table, stack);
+        const struct function *function = functions_get(functions, node->function);
+        struct source_frame inlined[64];
+        size_t depth = 0;
+        if (function->image) {
+            /* A return address can belong to the next line, or to the next function. */
+            uint64_t address = node->address && node->address != function->address
+                                   ? node->address - 1
+                                   : function->address;
+            depth = source_frames_at(function->image, address, inlined, COUNT_OF(inlined));
+        }
+        if (!depth)
+            inlined[depth++] =
+                (struct source_frame){function->name, string_table_text(strings, node->file),
+                                      node->line, function->flags & FUNCTION_WRAPPER};
+        for (size_t i = 0; i < depth && count < capacity; i++)
+            if (!inlined[i].is_wrapper)
+                frames[count++] = inlined[i];
+    }
+    return count;
+}
+
+void stack_table_free(struct stack_table *table)
+{
+    vector_free(&table->nodes);
+    map_free(&table->ids);
+}

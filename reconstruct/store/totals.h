@@ -1,0 +1,49 @@
+/* Exact counts over a whole run, or over the part in a view. Zeroed memory is empty. */
+#ifndef RECONSTRUCT_STORE_TOTALS_H
+#define RECONSTRUCT_STORE_TOTALS_H
+
+#include "base/vector.h"
+#include "decode/flow.h"
+#include "reconstruct/store/histogram.h"
+
+#include <stdbool.h>
+
+struct function_totals {
+    uint64_t calls; /* entries, tail calls included */
+    uint64_t total; /* from entry to return; a call inside a call of itself counts once */
+    uint64_t self;  /* as the innermost frame of a stack that a thread was on */
+    uint64_t gaps;  /* for the synthetic function that describes a gap */
+    struct histogram durations;
+    uint64_t guessed; /* frames that span a guessed resume, and so are not among the durations */
+};
+
+struct totals {
+    uint64_t instructions, calls, returns, exceptions;
+    uint64_t instructions_by_trace_id[128];
+    uint64_t gaps[GAP_CAUSES];
+    uint64_t repairs;                         /* returns and jumps that fitted no frame */
+    uint64_t too_deep;                        /* frames that made way on a full stack */
+    uint64_t clamped_times;                   /* times raised so that a thread's never steps back */
+    VECTOR(struct function_totals) functions; /* by function id; may stop short of the table */
+};
+
+static inline struct function_totals *totals_of_function(struct totals *totals, uint32_t function)
+{
+    vector_cover(&totals->functions, function);
+    return &totals->functions.items[function];
+}
+
+static inline void totals_add_duration(struct totals *totals, uint32_t function, uint64_t duration,
+                                       bool is_guessed)
+{
+    if (is_guessed)
+        totals_of_function(totals, function)->guessed++;
+    else
+        histogram_add(&totals_of_function(totals, function)->durations, duration);
+}
+
+uint64_t totals_gap_count(const struct totals *totals);
+void totals_add_function(struct totals *totals, uint32_t id, const struct function_totals *more);
+void totals_free(struct totals *totals);
+
+#endif
