@@ -1,4 +1,5 @@
 /* Finds a program's, a library's or the vDSO's file. */
+#include "base/files/inputs.h"
 #include "base/memory.h"
 #include "base/text.h"
 #include "image/search/code_cache.h"
@@ -83,6 +84,8 @@ static bool try_caches_for_symbols(struct code_file *file)
         image_close(file->owned);
         file->found.image = file->owned = NULL;
     }
+    if (file->found.image)
+        inputs_add_original(file->path);
     return file->found.image;
 }
 
