@@ -93,14 +93,14 @@ test_an_output_is_not_for_another_group() {
 test_a_replaced_file_keeps_its_mode() {
     record_names
     chmod 644 perf.data
-    local mode command
-    for command in export pack; do
-        for mode in 600 640 664; do
-            echo earlier >result.json
-            chmod $mode result.json
-            backtrail $command -o result.json 2>/dev/null
-            expect_equal "$(stat -c %a result.json)" $mode "after $command"
-        done
+    local mode
+    for mode in 600 640 664; do
+        echo earlier >result.json
+        chmod $mode result.json
+        backtrail export -o result.json 2>/dev/null
+        expect_equal "$(stat -c %a result.json)" $mode "after export"
+        backtrail pack -o result.json 2>/dev/null
+        expect_equal "$(stat -c %a result.json)" 600 "a pack, which stays private"
     done
 }
 

@@ -85,7 +85,9 @@ test_retpolines_and_return_thunks() {
 # record_stripped SCENE...: leaves the depths of the true stacks and of ours in wanted and got.
 record_stripped() {
     record '' "$@"
-    awk '$1 == "end" { print depth; depth = 0; next } $1 != "signal" { depth++ }' marks >wanted
+    # makecontext only pretends that its trampoline has called the function.
+    awk -v trampoline="$TRAMPOLINE" '$1 == "end" { print depth; depth = 0; next }
+                                     $1 != "signal" && $2 != trampoline { depth++ }' marks >wanted
     stacks-at perf.data "$MARK" >stacks
     awk '{ print NF }' stacks >got
     backtrail report >report.txt
@@ -94,6 +96,7 @@ record_stripped() {
 test_static_and_stripped() {
     gcc -O2 -static -D_GNU_SOURCE -fexceptions -pthread -o program "$SOURCES/stacks.c" "$SOURCES/mark.c"
     MARK=$(nm program | sed -n 's/^0*\(.*\) T mark$/program+0x\1/p')
+    TRAMPOLINE=$(printf %x $((0x$(nm program | sed -n 's/ T __start_context$//p') - 1)))
     strip program
     record_stripped calls cold longjmp signals cleanups contexts
     (($(wc -l <wanted) >= 10)) || fail "too few stacks"

@@ -106,6 +106,20 @@ bool file_write_all_at(int descriptor, const void *bytes, size_t size, uint64_t 
     return write_all(descriptor, bytes, size, (off_t)offset);
 }
 
+bool file_holds(const char *path, struct cursor bytes, uint64_t offset)
+{
+    int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    if (descriptor < 0)
+        return false;
+    uint8_t piece[65536];
+    bool is_equal = true;
+    for (size_t size; is_equal && (size = LESSER(bytes.left, sizeof piece)); offset += size)
+        is_equal = pread(descriptor, piece, size, (off_t)offset) == (ssize_t)size &&
+                   memcmp(piece, cursor_bytes(&bytes, size), size) == 0;
+    close(descriptor);
+    return is_equal;
+}
+
 bool file_is_same(const char *path, const char *other)
 {
     struct stat first, second;

@@ -2,6 +2,7 @@
 #ifndef BASE_FILES_FILE_H
 #define BASE_FILES_FILE_H
 
+#include "base/cursor.h"
 #include "base/error.h"
 
 #include <stddef.h>
@@ -30,6 +31,8 @@ bool file_scratch_failed(struct error *error);
 bool file_write_all(int descriptor, const void *bytes, size_t size);
 bool file_write_all_at(int descriptor, const void *bytes, size_t size, uint64_t offset);
 
+/* Whether the file has these bytes at `offset`. */
+bool file_holds(const char *path, struct cursor bytes, uint64_t offset);
 /* Whether both paths exist and name one file. */
 bool file_is_same(const char *path, const char *other);
 /* What follows the last slash. */

@@ -154,16 +154,6 @@ void inputs_remove_mapping(const void *bytes)
     pthread_mutex_unlock(&inputs.lock);
 }
 
-void inputs_add_original(const char *path)
-{
-    struct stat status;
-    if (!inputs.is_tracked || stat(path, &status) != 0)
-        return;
-    pthread_mutex_lock(&inputs.lock);
-    add_file(&status);
-    pthread_mutex_unlock(&inputs.lock);
-}
-
 void inputs_add_stream(void)
 {
     pthread_mutex_lock(&inputs.lock);

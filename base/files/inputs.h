@@ -28,8 +28,6 @@ bool inputs_explain_fault(const void *address, struct error *error);
 void inputs_add_mapping(const void *bytes, const struct stat *status, const char *name,
                         int descriptor);
 void inputs_remove_mapping(const void *bytes);
-/* A copy is read in place of the file at `path`, which no output may replace either. */
-void inputs_add_original(const char *path);
 /* An input came through a pipe, so nothing says who may read it. */
 void inputs_add_stream(void);
 

@@ -1,5 +1,4 @@
 /* Finds a program's, a library's or the vDSO's file. */
-#include "base/files/inputs.h"
 #include "base/memory.h"
 #include "base/text.h"
 #include "image/search/code_cache.h"
@@ -9,6 +8,7 @@
 #include <errno.h>
 #include <link.h>
 #include <sys/auxv.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 static const char deleted_suffix[] = " (deleted)";
@@ -76,17 +76,38 @@ static bool try_caches(struct code_file *file, const char *suffix)
     return false;
 }
 
+/* It reads the copy without mapping it, which would make every output as private as the cache. */
+static bool has_other_symbols(const char *copy, const struct image *image)
+{
+    struct stat status;
+    if (stat(copy, &status) != 0)
+        return false;
+    struct cursor whole = image_file(image);
+    bool differs = (uint64_t)status.st_size != whole.left;
+    static const char *const tables[] = {".symtab", ".strtab"};
+    for (size_t i = 0; !differs && i < COUNT_OF(tables); i++) {
+        struct cursor table = image_section(image, tables[i], NULL);
+        differs = table.left && !file_holds(copy, table, (uint64_t)(table.at - whole.at));
+    }
+    return differs;
+}
+
 /* A build ID does not cover the symbols, so a file that was replaced can have the same ID and other
  * names. A kept copy has those that ran. */
-static bool try_caches_for_symbols(struct code_file *file)
+static void prefer_kept_symbols(struct code_file *file)
 {
-    if (try_caches(file, "/elf") && !image_has_section(file->owned, ".symtab")) {
-        image_close(file->owned);
-        file->found.image = file->owned = NULL;
+    struct image *found = file->owned;
+    VECTOR_EACH (cache, &file->files->caches) {
+        char *path = code_cache_entry(*cache, &file->id, "/elf");
+        if (!has_other_symbols(path, found)) {
+            free(path);
+        } else if (try_path(file, path, true) && file->owned != found) {
+            bool has_symbols = image_has_section(file->owned, ".symtab");
+            image_close(has_symbols ? found : file->owned);
+            file->found.image = file->owned = has_symbols ? file->owned : found;
+            return;
+        }
     }
-    if (file->found.image)
-        inputs_add_original(file->path);
-    return file->found.image;
 }
 
 static int length_of_path(const struct code_file *file)
@@ -111,8 +132,12 @@ static bool try_recorded_path(struct code_file *file)
     const struct code_files *files = file->files;
     /* With no ID to check, this machine's file is only a guess: make none if told of a better. */
     bool is_guess = !file->id.size && (*files->symfs || files->is_pack);
-    return !is_guess && file->path[0] != '[' &&
-           try_path(file, xstrndup(file->path, (size_t)length_of_path(file)), false);
+    if (is_guess || file->path[0] == '[' ||
+        !try_path(file, xstrndup(file->path, (size_t)length_of_path(file)), false))
+        return false;
+    if (file->id.size)
+        prefer_kept_symbols(file);
+    return true;
 }
 
 /* Every process on one kernel has the same vDSO, this one included. */
@@ -146,9 +171,8 @@ void search_user_code(struct code_file *file)
         return;
     }
     bool found = try_archives(file, "elf") || try_archives(file, "vdso") || try_symfs(file) ||
-                 try_caches_for_symbols(file) || try_recorded_path(file) ||
-                 try_caches(file, "/elf") || try_caches(file, "/vdso") || try_caches(file, "") ||
-                 try_own_vdso(file) || try_debuginfod(file);
+                 try_recorded_path(file) || try_caches(file, "/elf") || try_caches(file, "/vdso") ||
+                 try_caches(file, "") || try_own_vdso(file) || try_debuginfod(file);
     if (!found)
         note_not_found(file);
 }
