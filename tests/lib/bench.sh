@@ -7,7 +7,7 @@ SCRATCH=$(mktemp -d)
 trap 'rm -rf "$SCRATCH"' EXIT
 INPUTS=$(realpath -m "${BENCH_INPUTS:-$SCRATCH/inputs}")
 mkdir -p "$INPUTS"
-cd "$SCRATCH"
+cd "$SCRATCH" || exit
 export PERF_BUILDID_DIR=$INPUTS/debug
 RUNS=${RUNS:-5}
 missed=0
