@@ -1,26 +1,28 @@
-/* What export, report, calls and compare share: their options, and the way from a recording to a
- * planned view of its timeline. */
+/* What export, report, calls and compare share: their options, and the way from a recording to its
+ * store and a view of that. */
 #ifndef CLI_ANALYSIS_H
 #define CLI_ANALYSIS_H
 
 #include "cli/input.h"
 #include "cli/time_range.h"
-#include "reconstruct/reconstruct.h"
+#include "query/query.h"
 
 /* Start zeroed. */
 struct analysis {
     struct input_options input;
     const char *decoder, *time, *go_trace, *task, *region;
     uint64_t jobs;
-    bool strict;
+    bool strict, no_index;
     struct view view;
-    struct time_range window;          /* until a run has put it in the view */
-    struct reconstruct_options wanted; /* the command says what it needs */
+    struct time_range window;     /* until the store has put it in the view */
+    struct store_options options; /* the command says whether it needs inlined calls */
+    bool keeps_go_trace_apart;    /* it is opened, but not merged */
 
-    struct recording *recording;
-    struct timeline *timeline;
-    struct totals totals;
-    struct view_plan plan;
+    struct workers *workers;
+    struct recording *recording, *go_recording;
+    struct store *store;
+    struct timeline *timeline; /* the store's */
+    uint64_t gaps;             /* for --strict */
 };
 
 /* The target of each is a struct analysis. */
@@ -37,9 +39,11 @@ extern const struct option decoding_option_table[], filter_option_table[];
 
 /* Checks the options and opens the recording. `operand` may be NULL. */
 int analysis_open(struct analysis *analysis, const struct command *command, const char *operand);
-/* Fills `timeline`, `totals` and `plan`, with a progress bar on a terminal. The first run turns
- * --time into the view's window; a command may then change the view or `wanted` and run again. */
-int analysis_run(struct analysis *analysis);
+/* Reads the store from the index, or builds it with a progress bar on a terminal. Then it narrows
+ * the view to --time, --task and --region. */
+int analysis_load(struct analysis *analysis);
+/* Opens a query of the store, which the caller closes even if this fails. */
+int analysis_ask(const struct analysis *analysis, const struct view *view, struct query *query);
 /* Frees everything. Returns `exit_code`, or EXIT_DIFFERS if --strict met a gap. */
 int analysis_close(struct analysis *analysis, int exit_code);
 

@@ -22,20 +22,14 @@ const struct option detail_option_table[] = {
     {0},
 };
 
-int detail_play(struct analysis *analysis, struct timeline_sink *sink)
+int detail_make_tree(const struct analysis *analysis, struct view view,
+                     struct call_tree_options options, struct query *query, struct call_tree *tree)
 {
-    struct error error;
-    return view_play(analysis->timeline, &analysis->view, &analysis->plan, &sink, 1, &error)
-               ? EXIT_DONE
-               : message_error(&error);
-}
-
-int detail_make_tree(struct analysis *analysis, struct call_tree_options options,
-                     struct call_tree *tree)
-{
-    call_tree_init(tree, analysis->timeline, options);
-    int exit_code = detail_play(analysis, &tree->sink);
-    call_tree_finish(tree, analysis->plan.until);
+    *tree = (struct call_tree){0};
+    call_tree_adapt_view(&view, options);
+    int exit_code = analysis_ask(analysis, &view, query);
+    if (!exit_code)
+        call_tree_make(tree, query, options);
     return exit_code;
 }
 
@@ -78,30 +72,22 @@ static int refuse_call(const struct analysis *analysis, const char *function, ui
     return message_error(&error);
 }
 
-int detail_find_calls(struct analysis *analysis, const char *function, uint64_t nth,
+int detail_find_calls(const struct analysis *analysis, const char *function, uint64_t nth,
                       struct call_finder *finder)
 {
-    *finder = (struct call_finder){0};
-    analysis->wanted.want_frames = true;
-    analysis->wanted.only_function = function;
-    int exit_code = analysis_run(analysis);
-    analysis->wanted.only_function = NULL;
-    if (exit_code)
-        return exit_code;
     struct error error;
-    if (!call_finder_init(finder, analysis->timeline, function, &error))
+    if (!call_finder_run(finder, analysis->store, &analysis->view, function, nth, &error))
         return message_error(&error);
-    finder->nth = nth;
-    exit_code = detail_play(analysis, &finder->sink);
-    if (!exit_code && finder->count < GREATER(nth, 1))
-        return refuse_call(analysis, function, finder->count);
-    return exit_code;
+    return finder->spread.count < GREATER(nth, 1)
+               ? refuse_call(analysis, function, finder->spread.count)
+               : EXIT_DONE;
 }
 
 static int choose_call(struct detail *detail, const struct analysis *analysis,
-                       struct call_finder *finder)
+                       const struct call_finder *finder)
 {
-    if (!call_finder_result(finder, &detail->call)) {
+    detail->call = finder->call;
+    if (!finder->has_call) {
         struct error error;
         error_format(&error,
                      "%s cannot show which call of %s was slowest: each spans a guessed "
@@ -111,17 +97,17 @@ static int choose_call(struct detail *detail, const struct analysis *analysis,
                        "record the program marked, pass --go-trace, or choose with --call N");
         return message_error(&error);
     }
-    if (finder->guessed && !finder->nth)
+    if (finder->spread.guessed && !detail->nth_call)
         message_note(
             "note: this is the slowest call of known duration; %s of %s span a guessed resume",
-            text_count(finder->guessed).text, counted(finder->count, "call").text);
+            text_count(finder->spread.guessed).text, counted(finder->spread.count, "call").text);
     return EXIT_DONE;
 }
 
-void detail_zoom(struct analysis *analysis, const struct call *call)
+void detail_zoom(struct view *view, const struct call *call)
 {
-    analysis->view.from = call->time;
-    analysis->view.until = GREATER(call->time + call->duration, 1);
+    view->from = call->time;
+    view->until = GREATER(call->time + call->duration, 1);
 }
 
 int detail_open(struct detail *detail, struct analysis *analysis, const struct command *command,
@@ -129,9 +115,14 @@ int detail_open(struct detail *detail, struct analysis *analysis, const struct c
 {
     if (detail->nth_call && !detail->around)
         return options_mistake(command, "--call needs --around FUNCTION");
-    analysis->wanted.show_runtime = detail->show_runtime;
-    analysis->wanted.show_inlined = detail->show_inlined;
-    int exit_code = analysis_open(analysis, command, operand);
+    analysis->view.shows_runtime = detail->show_runtime;
+    analysis->options.has_inlined = detail->show_inlined;
+    return analysis_open(analysis, command, operand);
+}
+
+int detail_load(struct detail *detail, struct analysis *analysis)
+{
+    int exit_code = analysis_load(analysis);
     if (!exit_code && detail->around) {
         struct call_finder finder;
         exit_code = detail_find_calls(analysis, detail->around, detail->nth_call, &finder);
@@ -139,7 +130,7 @@ int detail_open(struct detail *detail, struct analysis *analysis, const struct c
             exit_code = choose_call(detail, analysis, &finder);
         call_finder_free(&finder);
         detail->until = analysis->view.until;
-        detail_zoom(analysis, &detail->call);
+        detail_zoom(&analysis->view, &detail->call);
         analysis->view.depth_origin =
             (struct view_origin){true, detail->call.time, detail->call.duration};
     }
@@ -148,12 +139,12 @@ int detail_open(struct detail *detail, struct analysis *analysis, const struct c
     return exit_code;
 }
 
-char *detail_thinning_caveat(const struct analysis *analysis, const char *noun)
+char *detail_thinning_caveat(const struct query *query, const char *noun)
 {
-    enum trace_clock clock = analysis->recording->clock;
+    enum trace_clock clock = query->timeline->recording->clock;
     return xasprintf("thinned to fit %s: calls shorter than %s%s%s are folded into their callers",
-                     counted(analysis->view.max_slices, noun).text,
-                     amount_text(analysis->timeline, analysis->plan.min_duration).text,
+                     counted(query->view.max_slices, noun).text,
+                     amount_text(query->timeline, query->plan.min_duration).text,
                      clock == TRACE_CLOCK_NS ? "" : " ",
                      clock == TRACE_CLOCK_NS ? "" : clock_name(clock));
 }

@@ -3,7 +3,7 @@
 #define CLI_DETAIL_H
 
 #include "cli/analysis.h"
-#include "export/profile/call_tree.h"
+#include "query/calls/call_tree.h"
 
 enum {
     /* A browser tab has about 2 GB, and a viewer needs up to 300 bytes for each slice. */
@@ -25,23 +25,23 @@ extern const struct option detail_option_table[];
 
 /* These print their own errors, and return an exit code. */
 
-/* Opens the analysis with these options. With --around, its window becomes that call. */
+/* Opens the analysis with these options. */
 int detail_open(struct detail *detail, struct analysis *analysis, const struct command *command,
                 const char *operand);
+/* Loads its store, and puts the options in its view. With --around, the window becomes that call.
+ */
+int detail_load(struct detail *detail, struct analysis *analysis);
 
-/* Runs the analysis for the calls of `function` alone, and plays them to `finder`, which the caller
- * frees. `nth` is as in struct call_finder. It fails if there are too few calls. */
-int detail_find_calls(struct analysis *analysis, const char *function, uint64_t nth,
+/* Runs `finder`, which the caller frees. It fails if there are too few calls. */
+int detail_find_calls(const struct analysis *analysis, const char *function, uint64_t nth,
                       struct call_finder *finder);
-/* Narrows the window of the next run to a call. */
-void detail_zoom(struct analysis *analysis, const struct call *call);
-/* Plays the last run to one sink. */
-int detail_play(struct analysis *analysis, struct timeline_sink *sink);
-/* Makes the tree of the last run, which the caller frees. */
-int detail_make_tree(struct analysis *analysis, struct call_tree_options options,
-                     struct call_tree *tree);
+/* Narrows a view's window to a call. */
+void detail_zoom(struct view *view, const struct call *call);
+/* Makes the tree of a view. The caller frees the tree and closes the query, even if this fails. */
+int detail_make_tree(const struct analysis *analysis, struct view view,
+                     struct call_tree_options options, struct query *query, struct call_tree *tree);
 
-/* The caveat for a run that was thinned to its budget of `noun`s; the caller frees it. */
-char *detail_thinning_caveat(const struct analysis *analysis, const char *noun);
+/* The caveat for a query that was thinned to its budget of `noun`s; the caller frees it. */
+char *detail_thinning_caveat(const struct query *query, const char *noun);
 
 #endif

@@ -41,7 +41,7 @@ static void check_events(struct timeline_sink *sink, const struct timeline_event
     struct checker *checker = (struct checker *)sink;
     for (const struct timeline_event *event = events; event < events + count; event++) {
         bool is_frame = event->kind == TIMELINE_ENTER || event->kind == TIMELINE_LEAVE;
-        enum workload_step step = is_frame ? step_of(checker, event->name) : STEPS;
+        enum workload_step step = is_frame ? step_of(checker, event->function) : STEPS;
         if (step == STEPS || checker->has_strayed)
             continue;
         if (event->kind == TIMELINE_LEAVE) {
@@ -67,13 +67,17 @@ static bool compare(struct self_test *test, struct analysis *analysis, const cha
         .sink = {check_events},
         .functions = analysis->timeline->functions,
         .program_size = (uint64_t)status.st_size,
-        .is_sampled = analysis->recording->source == SOURCE_SAMPLE,
+        .is_sampled = recording_content(analysis->recording) == CONTENT_SAMPLES,
     };
     checker.calls = workload_calls(&checker.call_count);
     for (enum workload_step step = 0; step < STEPS; step++)
         checker.addresses[step] = workload_address(step);
-    if (!view_play(analysis->timeline, &analysis->view, &analysis->plan,
-                   (struct timeline_sink *[]){&checker.sink}, 1, error))
+    struct query query;
+    bool is_open = query_open(&query, analysis->store, &analysis->view, error);
+    if (is_open)
+        query_play(&query, &checker.sink);
+    query_close(&query);
+    if (!is_open)
         return false;
     test->matched_calls = checker.matched;
     if (checker.matched == checker.call_count && !checker.has_strayed)
@@ -82,7 +86,7 @@ static bool compare(struct self_test *test, struct analysis *analysis, const cha
                      "self-test failed: the decoded calls are right only for the first %s of %s "
                      "(gaps: %s)",
                      text_count(checker.matched).text, text_count(checker.call_count).text,
-                     text_count(totals_gap_count(&analysis->totals)).text);
+                     text_count(analysis->gaps).text);
 }
 
 static bool record_workload(const struct self_test *test, char *const *command, const char *output,
@@ -113,11 +117,11 @@ static bool record_workload(const struct self_test *test, char *const *command, 
 static int check_recording(const struct command *command, struct self_test *test,
                            const char *program, const char *path)
 {
-    struct analysis analysis = {.wanted.want_frames = true};
+    struct analysis analysis = {.no_index = true};
     struct error error;
     int exit_code = analysis_open(&analysis, command, path);
     if (exit_code == EXIT_DONE)
-        exit_code = analysis_run(&analysis);
+        exit_code = analysis_load(&analysis);
     if (exit_code == EXIT_DONE && !compare(test, &analysis, program, &error))
         exit_code = message_error(&error);
     if (exit_code != EXIT_DONE)

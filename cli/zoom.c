@@ -42,26 +42,29 @@ static void append_offset(struct buffer *out, const struct recording *recording,
     buffer_printf(out, "%" PRIu64 "%s", offset, is_time ? units[unit] : "");
 }
 
-char *zoom_hint(const struct analysis *analysis, char *const *arguments)
+char *zoom_hint(const struct query *query, char *const *arguments)
 {
     /* Half of what an even spread of calls would allow, in round numbers, in the middle. */
-    const struct view_plan *plan = &analysis->plan;
-    uint64_t max_slices = analysis->view.max_slices;
+    const struct view_plan *plan = &query->plan;
+    uint64_t max_slices = query->view.max_slices;
     uint64_t span = plan->until - plan->from, step = 1;
-    double share = (double)max_slices / (double)GREATER(analysis->totals.calls, max_slices);
+    const struct timeline *timeline = query->timeline;
+    uint64_t calls = (uint64_t)((double)query->store->totals.calls * (double)span /
+                                (double)GREATER(timeline->end - timeline->start, 1));
+    double share = (double)max_slices / (double)GREATER(calls, max_slices);
     uint64_t length = GREATER((uint64_t)((double)span * share / 2), 1);
     while (step <= length / 10)
         step *= 10;
-    uint64_t from = (plan->from - analysis->timeline->start + (span - LESSER(length, span)) / 2);
+    uint64_t from = (plan->from - query->timeline->start + (span - LESSER(length, span)) / 2);
     from -= from % step;
 
     struct buffer hint = {0};
     buffer_text(&hint, "for every call in one part (move the window as you like), run\n"
                        "backtrail ");
     buffer_printf(&hint, "%s --max-slices 0 --time ", arguments[0]);
-    append_offset(&hint, analysis->recording, from);
+    append_offset(&hint, query->timeline->recording, from);
     buffer_u8(&hint, ',');
-    append_offset(&hint, analysis->recording, from + length - length % step);
+    append_offset(&hint, query->timeline->recording, from + length - length % step);
     for (char *const *word = arguments + 1; *word;) {
         size_t skipped = replaced_words(word);
         if (!skipped)

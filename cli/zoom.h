@@ -6,6 +6,6 @@
 
 /* A hint with the command `arguments`, given a window that should fit the budget. The
  * caller frees it. */
-char *zoom_hint(const struct analysis *analysis, char *const *arguments);
+char *zoom_hint(const struct query *query, char *const *arguments);
 
 #endif

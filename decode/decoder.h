@@ -15,11 +15,22 @@ struct span {
     bool after_hole;
     bool before_hole;
     uint64_t next_start_time; /* of its stream's next span, or 0 */
+
+    /* The first cursor to pass measures these (decode/flow_cursor.h). */
+    uint64_t origin;   /* what to add to its events' times; 0 unless the clock counts */
+    uint64_t end_time; /* of its last event, on the recording's clock */
 };
+
+/* No event of a measured span is earlier. */
+static inline uint64_t span_first_time(const struct span *span)
+{
+    return span->origin + span->start_time;
+}
 
 struct span_list {
     VECTOR(struct span) spans; /* by start time; if the clock counts, as they were recorded */
     bool is_counted;           /* times count from each span's start, whatever the clock's unit */
+    bool is_measured;
 };
 
 struct decoder_options {
@@ -42,6 +53,8 @@ struct protocol {
 
 extern const struct protocol pt_protocol, coresight_protocol;
 
+/* NULL for a source of anything but branches. */
+const struct protocol *trace_source_protocol(enum trace_source source);
 /* Returns NULL if the recording has no branch trace. */
 const struct protocol *protocol_of(const struct recording *recording, struct error *error);
 

@@ -16,8 +16,9 @@ enum flow_kind {
     FLOW_OFF,              /* tracing stopped; `from` would have run next, if it is not 0 */
     FLOW_GAP,              /* flow is unknown until FLOW_ON; `to_function` describes why */
     FLOW_TRANSACTION,      /* `detail` is an enum flow_transaction */
-    FLOW_THREAD,           /* a run of thread `to` of process `from` begins; starts every span */
+    FLOW_THREAD,           /* a run of `thread` begins; starts every span */
     FLOW_END,              /* carries the span's last time and instruction count */
+    FLOW_INLINED, /* no decoder writes it: the open inlined calls are now those in `inlined` */
 };
 
 enum flow_flag {
@@ -48,18 +49,55 @@ enum flow_transaction {
 /* The thread of a bare-metal core: add the core's number. */
 #define FLOW_CORE_THREAD (UINT64_C(1) << 32)
 
+/* An exception's `detail`. */
+enum exception_class {
+    EXCEPTION_PLAIN,
+    EXCEPTION_FAULT, /* the processor says that the code did something wrong */
+};
+
+struct flow_thread_id {
+    int64_t pid;
+    uint64_t id;       /* a tid, or FLOW_CORE_THREAD plus a core */
+    uint32_t fragment; /* to pass to recording_code_time */
+    int32_t cpu;
+};
+
+/* Tells threads apart. Each CPU has an idle task, and they all have tid 0, so each counts as its
+ * core. */
+static inline uint64_t flow_thread_key(const struct flow_thread_id *thread)
+{
+    if (thread->id >= FLOW_CORE_THREAD || (int32_t)thread->id > 0)
+        return thread->id;
+    return thread->cpu >= 0 ? FLOW_CORE_THREAD + (uint64_t)thread->cpu : 0;
+}
+
+struct inlined_call {
+    uint32_t function, line; /* the line is that of the call */
+};
+
+struct flow_inlined {
+    const struct inlined_call *calls; /* outermost first */
+    uint64_t depth;
+    uint32_t host;      /* the function that they are part of */
+    uint32_t innermost; /* the function of the last, or 0 */
+};
+
 struct flow_event {
     uint64_t time;         /* on the recording's clock; from the span's start if that counts */
     uint64_t instructions; /* executed since the span's start, this branch included */
-    uint64_t from, to;     /* the branch, and its target or 0 if that is unknown */
-    uint32_t from_function, to_function; /* image/functions.h; 0 where no symbol says */
-    uint32_t folded;                     /* for reconstruct/survey/fold.h; decoders write 0 */
+    union {
+        struct {
+            uint64_t from, to; /* the branch, and its target or 0 if that is unknown */
+            uint32_t from_function, to_function; /* image/functions.h; 0 where no symbol says */
+        };
+        struct flow_thread_id thread; /* FLOW_THREAD */
+        struct flow_inlined inlined;  /* FLOW_INLINED */
+    };
+    uint32_t folded; /* for reconstruct/survey/fold.h; decoders write 0 */
     uint8_t kind, flags;
     uint8_t size;   /* of the branch, so that a call returns to `from + size` */
-    uint8_t detail; /* a watch's tag, or a gap's cause */
+    uint8_t detail; /* a watch's tag, a gap's cause, or an exception's class */
 };
-/* FLOW_THREAD has the CPU in `to_function`, and in `from_function` the fragment to pass to
- * recording_code_time. */
 
 /* Where a decoder writes. It calls `drain`, which resets `next`, when `next` reaches `end`. */
 struct flow_buffer {

@@ -182,6 +182,12 @@ void processes_seal(struct processes *processes)
         address_space_seal(*space);
 }
 
+struct image *const *processes_images(const struct processes *processes, size_t *count)
+{
+    *count = processes->adopted.count;
+    return processes->adopted.items;
+}
+
 size_t processes_count(const struct processes *processes)
 {
     return processes->list.count;

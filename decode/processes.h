@@ -38,6 +38,8 @@ void processes_fork(struct processes *processes, int32_t pid, int32_t tid, int32
 void processes_note_thread(struct processes *processes, int32_t pid, int32_t tid, const char *name);
 void processes_seal(struct processes *processes);
 
+/* Those that it has taken over. */
+struct image *const *processes_images(const struct processes *processes, size_t *count);
 size_t processes_count(const struct processes *processes);
 size_t processes_thread_count(const struct processes *processes);
 

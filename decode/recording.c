@@ -21,16 +21,6 @@
 #define KINDS_OF_INPUT                                                                             \
     "backtrail reads perf.data, packs, raw Intel PT, Arm snapshots and dumps, and Go traces"
 
-const char *trace_source_name(enum trace_source source)
-{
-    static const char *const names[] = {[SOURCE_NONE] = "none",
-                                        [SOURCE_PT] = "pt",
-                                        [SOURCE_CORESIGHT] = "coresight",
-                                        [SOURCE_SAMPLE] = "sample",
-                                        [SOURCE_GO_TRACE] = "gotrace"};
-    return names[source];
-}
-
 /* With no mappings to stand in for, an ELF lies at its link addresses. */
 static void place_images(struct recording *recording, bool has_mappings)
 {
@@ -268,6 +258,19 @@ static void apply_pt_frequency(struct recording *recording, uint64_t hertz)
     recording->clock = TRACE_CLOCK_NS;
 }
 
+static void add_options(struct fingerprint *fingerprint, const struct input_options *options)
+{
+    const char *const texts[] = {options->path, options->symfs,         options->event,
+                                 options->core, options->write_pointer, options->address_filter};
+    for (size_t i = 0; i < COUNT_OF(texts); i++)
+        fingerprint_add_text(fingerprint, texts[i]);
+    VECTOR_EACH (image, &options->images)
+        fingerprint_add_text(fingerprint, *image);
+    fingerprint_add_number(fingerprint, options->clock_hz);
+    VECTOR_EACH (setting, &options->etm)
+        fingerprint_add_text(fingerprint, *setting);
+}
+
 struct recording *recording_open(const struct input_options *options, struct warnings *warnings,
                                  struct error *error)
 {
@@ -275,8 +278,11 @@ struct recording *recording_open(const struct input_options *options, struct war
     recording->name = xstrdup(strcmp(options->path, "-") ? options->path : "standard input");
     recording->storage = storage_new(options->symfs);
     recording->processes = processes_new();
-    if (!open_input(recording, options, warnings, error) ||
-        !profiled_event_choose(recording, options->event, error)) {
+    fingerprint_begin(&recording->fingerprint);
+    bool is_open = open_input(recording, options, warnings, error);
+    fingerprint_end(&recording->fingerprint);
+    add_options(&recording->fingerprint, options);
+    if (!is_open || !profiled_event_choose(recording, options->event, error)) {
         recording_close(recording);
         return NULL;
     }

@@ -2,6 +2,7 @@
 #ifndef DECODE_RECORDING_H
 #define DECODE_RECORDING_H
 
+#include "base/files/fingerprint.h"
 #include "base/formats/perf_format.h"
 #include "base/warnings.h"
 #include "decode/pt/filter.h"
@@ -17,6 +18,14 @@ enum trace_source {
 
 /* As JSON spells it. */
 const char *trace_source_name(enum trace_source source);
+
+/* Most code needs to know only this of a source. */
+enum recording_content {
+    CONTENT_NONE,
+    CONTENT_BRANCHES,
+    CONTENT_SAMPLES,
+    CONTENT_GO_EVENTS,
+};
 
 /* The last two count from the start of each span, and the spans are laid end to end. */
 enum trace_clock {
@@ -55,7 +64,8 @@ struct pt_settings {
 };
 
 struct recording {
-    char *name; /* for messages */
+    char *name;                     /* for messages */
+    struct fingerprint fingerprint; /* of its files, and of the options that it was opened with */
     enum trace_source source;
     enum trace_clock clock;
     enum machine machine;
@@ -87,6 +97,8 @@ struct input_options {
     const char *address_filter; /* of Intel PT, in the kernel's syntax */
     uint64_t clock_hz;          /* turns ticks or cycles into nanoseconds; 0 if not given */
 };
+
+enum recording_content recording_content(const struct recording *recording);
 
 /* Tells the kind of input from its content. */
 struct recording *recording_open(const struct input_options *options, struct warnings *warnings,

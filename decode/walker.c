@@ -115,8 +115,5 @@ void walker_switch(struct walker *walker, int32_t pid, uint64_t tid, int32_t cpu
 {
     walker->gap = 0;
     walker_emit(walker, (struct flow_event){.kind = FLOW_THREAD,
-                                            .from = (uint64_t)(int64_t)pid,
-                                            .to = tid,
-                                            .from_function = walker->fragment,
-                                            .to_function = (uint32_t)cpu});
+                                            .thread = {pid, tid, walker->fragment, cpu}});
 }

@@ -21,7 +21,7 @@ struct durations {
 /* Samples show neither a call's entry nor its return. */
 static inline bool timeline_has_durations(const struct timeline *timeline)
 {
-    return timeline->recording->source != SOURCE_SAMPLE;
+    return recording_content(timeline->recording) != CONTENT_SAMPLES;
 }
 
 /* That of the known calls; 100 gives the longest. It is DURATION_UNKNOWN if the other calls could

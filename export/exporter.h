@@ -3,9 +3,9 @@
 #define EXPORT_EXPORTER_H
 
 #include "base/warnings.h"
-#include "export/pattern.h"
 #include "export/stream.h"
-#include "reconstruct/view.h"
+#include "query/calls/call_tree.h"
+#include "query/pattern.h"
 
 /* It must outlive the exporter. */
 struct export_settings {
@@ -25,10 +25,14 @@ struct exporter {
     bool (*finish)(struct exporter *exporter, struct buffer *summary, struct error *error);
 };
 
+/* Writes a whole file, and appends what it holds to `summary`. */
+typedef void tree_writer(const struct export_settings *settings, const struct call_tree *tree,
+                         struct stream *stream, struct buffer *summary);
+
 /* What a format needs of the timeline. */
 enum export_need {
     EXPORT_NEEDS_SLICES, /* frames and states, within the budget of a viewer */
-    EXPORT_NEEDS_CALLS,  /* every frame */
+    EXPORT_NEEDS_TREE,   /* a call tree */
     EXPORT_NEEDS_STATES, /* no frames, but for regions */
 };
 
@@ -39,8 +43,11 @@ struct export_format {
     enum export_need need;
     enum stream_encoding encoding;
     bool is_text;
-    bool has_sources; /* it gives the file and line of each function */
+    bool has_sources;   /* it gives the file and line of each function */
+    bool merges_tracks; /* in its call tree */
+    /* A format has the first of these, or with EXPORT_NEEDS_TREE the second. */
     struct exporter *(*open)(const struct export_settings *settings, struct stream *stream);
+    tree_writer *write_tree;
 };
 
 /* Ends with a format that has no name. */
@@ -58,7 +65,6 @@ const char *export_caveat(const struct export_settings *settings, size_t index);
 struct exporter *chrome_exporter(const struct export_settings *settings, struct stream *stream);
 struct exporter *perfetto_exporter(const struct export_settings *settings, struct stream *stream);
 struct exporter *go_trace_exporter(const struct export_settings *settings, struct stream *stream);
-struct exporter *pprof_exporter(const struct export_settings *settings, struct stream *stream);
-struct exporter *folded_exporter(const struct export_settings *settings, struct stream *stream);
+tree_writer pprof_write, folded_write;
 
 #endif

@@ -6,28 +6,6 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-enum activity activity_after(const struct timeline_event *event)
-{
-    switch (event->kind) {
-    case TIMELINE_GO_START:
-        return ACTIVITY_RUNNING;
-    case TIMELINE_GO_SYSCALL:
-        return event->flags & TIMELINE_INTERRUPTED ? ACTIVITY_INTERRUPTED : ACTIVITY_SYSCALL;
-    case TIMELINE_GO_SYSCALL_END:
-        return event->flags & TIMELINE_LOST_PROC ? ACTIVITY_RUNNABLE : ACTIVITY_RUNNING;
-    case TIMELINE_GO_CREATE:
-    case TIMELINE_GO_STOP:
-    case TIMELINE_GO_WAKE:
-        return ACTIVITY_RUNNABLE;
-    case TIMELINE_GO_BLOCK:
-        return ACTIVITY_WAITING;
-    case TIMELINE_GO_UNSEEN:
-        return ACTIVITY_UNSEEN;
-    default:
-        return ACTIVITY_NONE;
-    }
-}
-
 const char *track_kind_name(enum track_kind kind)
 {
     static const char *const names[] = {"thread", "goroutine", "core", "task", "runtime"};
@@ -50,20 +28,6 @@ const char *clock_name(enum trace_clock clock)
 {
     static const char *const names[] = {"ns", "ticks", "cycles", "instructions"};
     return names[clock];
-}
-
-bool track_belongs_to_runtime(const struct timeline *timeline, const struct track *track)
-{
-    const char *start = string_table_text(&timeline->strings, track->name);
-    return track->kind == TRACK_GOROUTINE && text_starts_with(start, "runtime.") &&
-           strcmp(start, "runtime.main") != 0;
-}
-
-int track_compare(const struct track *a, const struct track *b)
-{
-    if (a->pid != b->pid)
-        return COMPARE(a->pid, b->pid);
-    return a->kind != b->kind ? COMPARE(a->kind, b->kind) : COMPARE(a->id, b->id);
 }
 
 void name_append(struct buffer *out, const char *name, size_t limit)

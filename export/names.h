@@ -5,40 +5,11 @@
 #include "base/text.h"
 #include "reconstruct/store/timeline.h"
 
-/* What a goroutine is doing, from one state event to its next. */
-enum activity {
-    ACTIVITY_NONE, /* it has exited; or the event is not a goroutine's state */
-    ACTIVITY_RUNNING,
-    ACTIVITY_SYSCALL,
-    ACTIVITY_RUNNABLE,
-    ACTIVITY_WAITING,
-    ACTIVITY_UNSEEN,
-    ACTIVITY_INTERRUPTED,
-    ACTIVITIES,
-};
-
-static inline bool is_goroutine_state(const struct timeline_event *event)
-{
-    return event->kind >= TIMELINE_GO_CREATE && event->kind <= TIMELINE_GO_UNSEEN;
-}
-
-static inline bool activity_has_thread(enum activity activity)
-{
-    return activity == ACTIVITY_RUNNING || activity == ACTIVITY_SYSCALL ||
-           activity == ACTIVITY_INTERRUPTED;
-}
-
-enum activity activity_after(const struct timeline_event *event);
 const char *track_kind_name(enum track_kind kind);
 const char *certainty_name(enum certainty certainty);
 /* As the JSON report spells it. */
 const char *gap_cause_name(enum gap_cause cause);
 const char *clock_name(enum trace_clock clock);
-
-/* Whether it is one of the goroutines that Go's runtime starts for its own work. */
-bool track_belongs_to_runtime(const struct timeline *timeline, const struct track *track);
-/* Orders tracks by process, kind and id. */
-int track_compare(const struct track *a, const struct track *b);
 
 /* These append harmless text (base/text.h). */
 

@@ -1,78 +1,40 @@
 #include "export/source_loader.h"
 
-#include "base/map.h"
-#include "base/memory.h"
-#include "base/thread.h"
 #include "export/names.h"
 
-struct source_loader {
-    struct map images; /* that were asked for; only the caller's thread uses it */
-    pthread_t thread;
-    pthread_mutex_t lock;
-    pthread_cond_t changed;
-    VECTOR(struct function) wanted;
-    bool is_stopping;
+enum {
+    IMAGES_FOR_EACH_WORKER = 16
 };
 
-static void *load(void *context)
+static void load(void *context, unsigned worker, void *function)
 {
-    struct source_loader *loader = context;
-    pthread_mutex_lock(&loader->lock);
-    for (size_t next = 0; !loader->is_stopping;) {
-        if (next == loader->wanted.count) {
-            pthread_cond_wait(&loader->changed, &loader->lock);
+    (void)context, (void)worker;
+    function_source(function);
+}
+
+struct work_queue *source_loader_start(const struct store *store)
+{
+    struct work_queue *loader = work_queue_new(
+        store->timeline->workers, (struct work){load, NULL, NULL, IMAGES_FOR_EACH_WORKER});
+    struct map images = {0};
+    for (uint32_t id = 0; id < store->totals.functions.count && !work_queue_is_full(loader); id++) {
+        const struct function *function = functions_get(store->timeline->functions, id);
+        if (!store->totals.functions.items[id].calls || !function->image ||
+            map_get(&images, (uintptr_t)function->image, 0))
             continue;
-        }
-        struct function function = loader->wanted.items[next++];
-        pthread_mutex_unlock(&loader->lock);
-        function_source(&function);
-        pthread_mutex_lock(&loader->lock);
+        map_set(&images, (uintptr_t)function->image, 0, true);
+        work_queue_add(loader, (void *)function);
     }
-    pthread_mutex_unlock(&loader->lock);
-    return NULL;
+    map_free(&images);
+    return loader;
 }
 
-static void loader_free(struct source_loader *loader)
-{
-    pthread_cond_destroy(&loader->changed);
-    pthread_mutex_destroy(&loader->lock);
-    vector_free(&loader->wanted);
-    map_free(&loader->images);
-    free(loader);
-}
-
-struct source_loader *source_loader_start(void)
-{
-    struct source_loader *loader = xcalloc(1, sizeof *loader);
-    pthread_mutex_init(&loader->lock, NULL);
-    pthread_cond_init(&loader->changed, NULL);
-    if (thread_start(&loader->thread, load, loader))
-        return loader;
-    loader_free(loader);
-    return NULL;
-}
-
-void source_loader_add(void *context, const struct function *function)
-{
-    struct source_loader *loader = context;
-    if (!function->image || map_get(&loader->images, (uintptr_t)function->image, 0))
-        return;
-    map_set(&loader->images, (uintptr_t)function->image, 0, true);
-    pthread_mutex_lock(&loader->lock);
-    vector_push(&loader->wanted,
-                (struct function){.image = function->image, .address = function->address});
-    pthread_cond_signal(&loader->changed);
-    pthread_mutex_unlock(&loader->lock);
-}
-
-void source_loader_stop(struct source_loader *loader)
+void source_loader_stop(struct work_queue *loader)
 {
     if (!loader)
         return;
-    pthread_mutex_lock(&loader->lock);
-    loader->is_stopping = true;
-    pthread_cond_signal(&loader->changed);
-    pthread_mutex_unlock(&loader->lock);
-    pthread_join(loader->thread, NULL);
-    loader_free(loader);
+    work_queue_cancel(loader);
+    while (work_queue_take(loader))
+        continue;
+    work_queue_free(loader);
 }

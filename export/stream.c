@@ -2,15 +2,13 @@
 
 #include "base/fatal.h"
 #include "base/memory.h"
-#include "base/thread.h"
 #include "export/protobuf.h"
 
 #include <libdeflate.h>
 #include <zlib.h>
 
 enum {
-    MAX_WORKERS = 8,
-    QUEUE_LENGTH = 2 * MAX_WORKERS,
+    CHUNKS_FOR_EACH_WORKER = 4,
     COMPRESSION_LEVEL = 1,
     GZIP_FRAMING = 20, /* the header, the final block and the trailer */
     TRACE_PACKET = 1,
@@ -20,7 +18,6 @@ enum {
 struct slot {
     struct buffer chunk, encoded;
     uint32_t checksum;
-    bool is_ready; /* to be written */
 };
 
 struct stream_queue {
@@ -28,15 +25,9 @@ struct stream_queue {
     enum stream_encoding encoding;
     uLong checksum; /* of what was written, before compression */
     uint64_t size, file_size;
-
-    pthread_mutex_t lock;
-    pthread_cond_t changed;
-    struct slot slots[QUEUE_LENGTH];
-    uint64_t queued, taken, written; /* counts of chunks */
-    bool is_writing, closing;
-    pthread_t workers[MAX_WORKERS];
+    struct work_queue *jobs;
     unsigned worker_count;
-    struct encoder *own_encoder; /* with no workers */
+    struct encoder *encoders[]; /* by worker */
 };
 
 struct encoder {
@@ -88,10 +79,16 @@ static void leave_stream_open(struct buffer *deflated, struct buffer *scratch, s
     }
 }
 
-static void encode(struct encoder *encoder, enum stream_encoding encoding, struct slot *slot)
+static void encode(void *context, unsigned worker, void *job)
 {
+    struct stream_queue *queue = context;
+    struct slot *slot = job;
+    enum stream_encoding encoding = queue->encoding;
     if (encoding == STREAM_PLAIN)
         return;
+    if (!queue->encoders[worker])
+        queue->encoders[worker] = encoder_new();
+    struct encoder *encoder = queue->encoders[worker];
     const struct buffer *chunk = &slot->chunk;
     struct buffer *deflated = encoding == STREAM_GZIP ? &slot->encoded : &encoder->scratch;
     size_t bound = libdeflate_zlib_compress_bound(encoder->compressor, chunk->size);
@@ -109,8 +106,10 @@ static void encode(struct encoder *encoder, enum stream_encoding encoding, struc
     }
 }
 
-static void write_slot(struct stream_queue *queue, struct slot *slot)
+static void write_slot(void *context, void *job)
 {
+    struct stream_queue *queue = context;
+    struct slot *slot = job;
     const struct buffer *result = queue->encoding == STREAM_PLAIN ? &slot->chunk : &slot->encoded;
     output_write(queue->output, result->bytes, result->size);
     if (queue->encoding == STREAM_GZIP)
@@ -120,101 +119,43 @@ static void write_slot(struct stream_queue *queue, struct slot *slot)
     slot->chunk.size = 0;
 }
 
-/* Whichever worker finds the next chunk ready writes it, so that none waits for a slower one.
- * Called, and returns, with the lock held. */
-static void write_ready_slots(struct stream_queue *queue)
-{
-    for (struct slot *slot;
-         !queue->is_writing && (slot = &queue->slots[queue->written % QUEUE_LENGTH])->is_ready;) {
-        queue->is_writing = true;
-        pthread_mutex_unlock(&queue->lock);
-        write_slot(queue, slot);
-        pthread_mutex_lock(&queue->lock);
-        queue->is_writing = slot->is_ready = false;
-        queue->written++;
-        pthread_cond_broadcast(&queue->changed);
-    }
-}
-
-static void *work(void *context)
-{
-    struct stream_queue *queue = context;
-    struct encoder *encoder = encoder_new();
-    pthread_mutex_lock(&queue->lock);
-    while (queue->taken < queue->queued || !queue->closing) {
-        if (queue->taken == queue->queued) {
-            pthread_cond_wait(&queue->changed, &queue->lock);
-            continue;
-        }
-        struct slot *slot = &queue->slots[queue->taken++ % QUEUE_LENGTH];
-        pthread_mutex_unlock(&queue->lock);
-        encode(encoder, queue->encoding, slot);
-        pthread_mutex_lock(&queue->lock);
-        slot->is_ready = true;
-        write_ready_slots(queue);
-    }
-    pthread_mutex_unlock(&queue->lock);
-    encoder_free(encoder);
-    return NULL;
-}
-
 void stream_open(struct stream *stream, struct output *output, enum stream_encoding encoding,
-                 unsigned jobs)
+                 struct workers *workers)
 {
-    struct stream_queue *queue = xcalloc(1, sizeof *queue);
+    unsigned count = workers_count(workers);
+    struct stream_queue *queue = xcalloc(1, sizeof *queue + count * sizeof *queue->encoders);
     *stream = (struct stream){.queue = queue};
     queue->output = output;
     queue->encoding = encoding;
+    queue->worker_count = count;
+    /* With nobody to hand it to, a chunk is best written while it is in the cache. */
+    queue->jobs = work_queue_new(
+        workers, (struct work){encode, write_slot, queue, count > 1 ? CHUNKS_FOR_EACH_WORKER : 1});
     if (encoding == STREAM_GZIP)
         output_write(output, (uint8_t[]){0x1f, 0x8b, Z_DEFLATED, 0, 0, 0, 0, 0, 0, 3}, 10);
-
-    pthread_mutex_init(&queue->lock, NULL);
-    pthread_cond_init(&queue->changed, NULL);
-    unsigned wanted = jobs < 2 ? 0 : encoding == STREAM_PLAIN ? 1 : LESSER(jobs, MAX_WORKERS);
-    while (queue->worker_count < wanted &&
-           thread_start(&queue->workers[queue->worker_count], work, queue))
-        queue->worker_count++;
-    if (!queue->worker_count)
-        queue->own_encoder = encoder_new();
-}
-
-static void swap_chunks(struct stream *stream, struct slot *slot)
-{
-    struct buffer emptied = slot->chunk;
-    slot->chunk = stream->chunk;
-    stream->chunk = emptied;
 }
 
 void stream_flush(struct stream *stream)
 {
-    struct stream_queue *queue = stream->queue;
+    struct work_queue *jobs = stream->queue->jobs;
     if (!stream->chunk.size)
         return;
-    if (queue->own_encoder) {
-        swap_chunks(stream, queue->slots);
-        encode(queue->own_encoder, queue->encoding, queue->slots);
-        write_slot(queue, queue->slots);
-        return;
-    }
-    pthread_mutex_lock(&queue->lock);
-    while (queue->queued - queue->written == QUEUE_LENGTH)
-        pthread_cond_wait(&queue->changed, &queue->lock);
-    swap_chunks(stream, &queue->slots[queue->queued++ % QUEUE_LENGTH]);
-    pthread_cond_broadcast(&queue->changed);
-    pthread_mutex_unlock(&queue->lock);
+    struct slot *slot = work_queue_is_full(jobs) ? work_queue_take(jobs) : xcalloc(1, sizeof *slot);
+    struct buffer emptied = slot->chunk;
+    slot->chunk = stream->chunk;
+    stream->chunk = emptied;
+    work_queue_add(jobs, slot);
 }
 
 void stream_close(struct stream *stream)
 {
     struct stream_queue *queue = stream->queue;
     stream_flush(stream);
-    pthread_mutex_lock(&queue->lock);
-    queue->closing = true;
-    pthread_cond_broadcast(&queue->changed);
-    pthread_mutex_unlock(&queue->lock);
-    for (unsigned i = 0; i < queue->worker_count; i++)
-        pthread_join(queue->workers[i], NULL);
-
+    for (struct slot *slot; (slot = work_queue_take(queue->jobs)); free(slot)) {
+        buffer_free(&slot->chunk);
+        buffer_free(&slot->encoded);
+    }
+    work_queue_free(queue->jobs);
     if (queue->encoding == STREAM_GZIP) {
         buffer_u16(&stream->chunk, 0x0003); /* an empty final block */
         buffer_u32(&stream->chunk, (uint32_t)queue->checksum);
@@ -222,14 +163,9 @@ void stream_close(struct stream *stream)
         output_drain(queue->output, &stream->chunk);
     }
     stream->size = queue->file_size + (queue->encoding == STREAM_GZIP ? GZIP_FRAMING : 0);
-    if (queue->own_encoder)
-        encoder_free(queue->own_encoder);
-    for (size_t i = 0; i < QUEUE_LENGTH; i++) {
-        buffer_free(&queue->slots[i].chunk);
-        buffer_free(&queue->slots[i].encoded);
-    }
+    for (unsigned i = 0; i < queue->worker_count; i++)
+        if (queue->encoders[i])
+            encoder_free(queue->encoders[i]);
     buffer_free(&stream->chunk);
-    pthread_cond_destroy(&queue->changed);
-    pthread_mutex_destroy(&queue->lock);
     free(queue);
 }

@@ -4,6 +4,7 @@
 #define EXPORT_STREAM_H
 
 #include "base/files/output.h"
+#include "base/workers.h"
 
 enum stream_encoding {
     STREAM_PLAIN,
@@ -18,7 +19,7 @@ struct stream {
 };
 
 void stream_open(struct stream *stream, struct output *output, enum stream_encoding encoding,
-                 unsigned jobs);
+                 struct workers *workers);
 /* Hands the chunk over, and starts an empty one. */
 void stream_flush(struct stream *stream);
 

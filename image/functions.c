@@ -125,6 +125,22 @@ uint32_t functions_of_name(struct functions *functions, const char *name)
     return id;
 }
 
+void functions_restore(struct functions *functions, const struct function *function)
+{
+    uint32_t id;
+    pthread_mutex_lock(&functions->lock);
+    uint64_t key = function->image
+                       ? function->address
+                       : string_table_intern(&functions->synthetic_names, function->name);
+    struct function *added = claim(functions, function->image, key, &id);
+    if (added) {
+        *added = *function;
+        added->name = xstrdup(function->name);
+        functions->count++;
+    }
+    pthread_mutex_unlock(&functions->lock);
+}
+
 const struct function *functions_get(const struct functions *functions, uint32_t id)
 {
     return &functions->pages[id / PAGE_FUNCTIONS][id % PAGE_FUNCTIONS];

@@ -31,6 +31,8 @@ uint32_t functions_of_address(struct functions *functions, const struct image *i
                               uint64_t address);
 /* A function that is only a name. */
 uint32_t functions_of_name(struct functions *functions, const char *name);
+/* Adds a copy of a function of another table, which gets the next number. */
+void functions_restore(struct functions *functions, const struct function *function);
 
 /* The result lives as long as the table. */
 const struct function *functions_get(const struct functions *functions, uint32_t id);

@@ -1,3 +1,4 @@
+#include "base/files/fingerprint.h"
 #include "base/memory.h"
 #include "image/go/go_image.h"
 #include "image/image_private.h"
@@ -307,7 +308,13 @@ void image_set_debug_finder(struct image *image,
 
 static void *read_debug_file(const struct image *image)
 {
-    return image->find_debug_file ? image->find_debug_file(image->finder_context, image) : NULL;
+    struct fingerprint fingerprint;
+    fingerprint_begin(&fingerprint);
+    struct image *found =
+        image->find_debug_file ? image->find_debug_file(image->finder_context, image) : NULL;
+    fingerprint_end(&fingerprint);
+    ((struct image *)image)->debug_fingerprint = fingerprint.hash;
+    return found;
 }
 
 static void release_debug_file(void *debug_file)
@@ -318,4 +325,15 @@ static void release_debug_file(void *debug_file)
 const struct image *image_debug_file(const struct image *image)
 {
     return image_part(image, IMAGE_PART_DEBUG_FILE, read_debug_file, release_debug_file);
+}
+
+bool image_has_sought_debug_file(const struct image *image)
+{
+    return image->parts[IMAGE_PART_DEBUG_FILE].is_read;
+}
+
+uint64_t image_debug_fingerprint(const struct image *image)
+{
+    image_debug_file(image);
+    return image->debug_fingerprint;
 }

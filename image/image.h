@@ -89,6 +89,11 @@ struct image_segment {
 /* The loadable segments. */
 const struct image_segment *image_segments(const struct image *image, size_t *count);
 
+/* Whether anything has needed its debug file, whether or not there is one. */
+bool image_has_sought_debug_file(const struct image *image);
+/* Changes if the search for that file would find another. */
+uint64_t image_debug_fingerprint(const struct image *image);
+
 /* Go's view of the image (image/go/go_image.h), or NULL if it holds no Go code. */
 const struct go_image *image_go(const struct image *image);
 

@@ -53,6 +53,7 @@ struct image {
     VECTOR(struct listed_symbol) listed;
     struct image *(*find_debug_file)(void *context, const struct image *image);
     void *finder_context;
+    uint64_t debug_fingerprint;
     struct image_part parts[IMAGE_PARTS];
 };
 

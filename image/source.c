@@ -321,3 +321,9 @@ void source_each_statement(const struct image *image, const char *base_name,
         visit_statements(&search, unit);
     pthread_mutex_unlock(&index->lock);
 }
+
+bool source_is_split(const struct image *image)
+{
+    const struct image_part *part = &image->parts[IMAGE_PART_SOURCE];
+    return part->is_read && part->value && ((const struct source_index *)part->value)->file.path;
+}

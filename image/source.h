@@ -17,6 +17,9 @@ struct source_frame {
 size_t source_frames_at(const struct image *image, uint64_t address, struct source_frame *frames,
                         size_t capacity);
 
+/* Whether positions that were asked for came from split DWARF, whose parts are in other files. */
+bool source_is_split(const struct image *image);
+
 /* A place where the code of a source line begins. The file's name lives as long as the image. */
 struct source_line {
     const char *file;

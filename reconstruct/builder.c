@@ -1,8 +1,9 @@
 #include "reconstruct/builder.h"
 
 #include "base/memory.h"
-#include "reconstruct/native/inlined.h"
+#include "reconstruct/kernel_events.h"
 #include "reconstruct/native/native.h"
+#include "reconstruct/stacks/flow_links.h"
 #include "reconstruct/stacks/model.h"
 
 static const struct runtime_model *const models[] = {&go_model, &rtos_model};
@@ -12,27 +13,16 @@ struct builder {
     struct threads threads;
     void *model_states[COUNT_OF(models)];
     struct native *native;
-    struct inliner *inliner; /* NULL unless inlined calls are wanted */
-    bool logs_thread_states;
+    bool has_begun, logs_thread_states;
 };
 
 void builder_declare_watches(void *context, const struct image *image, struct watch_list *list)
 {
-    const struct reconstruct_options *options = context;
+    const struct store *store = context;
     for (size_t i = 0; i < COUNT_OF(models); i++)
         models[i]->declare(image, list);
     native_declare(image, list);
-    list->inlined_calls = reconstruct_follows_inlined(options) ? image : NULL;
-    if (!options->only_function)
-        return;
-    size_t count;
-    const struct symbol *symbols = symbols_all(image, &count);
-    for (size_t i = 0; i < count; i++) {
-        char *name = symbols[i].name ? symbol_readable_name(symbols[i].name) : NULL;
-        if (name && reconstruct_wants_function(options, name))
-            watch_list_add(list, WATCH_ARRIVALS, symbols[i].start, symbols[i].start + 1, 0);
-        free(name);
-    }
+    list->inlined_calls = store->options.has_inlined ? image : NULL;
 }
 
 static void attend_to(struct ledger *ledger, const struct flow_thread *thread)
@@ -50,8 +40,9 @@ static void begin_thread(struct builder *builder, struct flow_thread *thread)
     thread->has_begun = true;
     ledger->now = thread->now = thread->first_time =
         GREATER(thread->run->order.key, ledger->timeline->start);
-    if (!ledger->has_begun)
-        ledger_begin(ledger, thread->now);
+    if (!builder->has_begun)
+        ledger->timeline->start = ledger->timeline->end = thread->now;
+    builder->has_begun = true;
     if (builder->logs_thread_states)
         thread->state_position =
             ledger_log(ledger, (struct timeline_event){.kind = TIMELINE_THREAD_STATE,
@@ -77,32 +68,18 @@ static void end_thread(struct builder *builder, struct flow_thread *thread)
 static void count_time(struct ledger *ledger, struct flow_thread *thread,
                        const struct flow_event *event, uint64_t time)
 {
-    struct flow_run *run = thread->run;
-    for (;
-         run->totals != run->totals_end && run->folded->events.items + run->totals->before <= event;
-         run->totals++)
-        call_stack_add_total(ledger, thread->stack, run->totals->function, run->totals->time);
-
-    uint64_t duration;
-    if (!thread->stack->gap && ledger_clip(ledger, thread->now, time, &duration) &&
-        ledger_selects(ledger, thread->stack->track))
-        call_stack_add_self(ledger, thread->stack,
-                            duration -
-                                (ledger->filters_totals ? 0 : LESSER(duration, event->folded)));
-}
-
-/* Logs the calls that a worker bundled between the thread's last event and this one. */
-static void take_bundle(struct ledger *ledger, struct flow_thread *thread,
-                        const struct flow_event *event)
-{
-    const struct folded_span *span = thread->run->folded;
-    const uint32_t *entry = &span->entries.items[event - span->events.items];
-    size_t count = entry[0] - entry[-1] - 1;
-    if (!count)
-        return;
-    ledger->now = GREATER(thread->now, event[-1].time);
-    call_stack_add_bundle(ledger, thread->stack, event[-1].time, &span->bundled.items[entry[-1]],
-                          count);
+    struct call_stack *stack = thread->stack;
+    const struct folded_span *span = (const struct folded_span *)thread->run->flow;
+    const struct folded_total *end = span->totals.items + span->totals.count;
+    for (; thread->totals != end && span->events.items + thread->totals->before <= event;
+         thread->totals++) {
+        call_stack_add_total(ledger, stack, thread->totals->function, thread->totals->time);
+        if (stack == &thread->own)
+            traits_add(&ledger->store->traits, thread->totals->function, TRAIT_MAY_BE_SCHEDULER);
+    }
+    uint64_t duration = time - thread->now;
+    if (!stack->gap)
+        call_stack_add_self(ledger, stack, duration - LESSER(duration, folded_time_before(event)));
 }
 
 static void count_event(struct ledger *ledger, struct flow_thread *thread,
@@ -111,24 +88,22 @@ static void count_event(struct ledger *ledger, struct flow_thread *thread,
     uint64_t time = GREATER(event->time, thread->now);
     uint64_t instructions = event->instructions - thread->instructions_in_span;
     struct totals *totals = ledger->totals;
-    if (ledger->options->want_totals)
-        count_time(ledger, thread, event, time);
-    if (thread->run->folded->entries.count)
-        take_bundle(ledger, thread, event);
-    totals->clamped_times += event == thread->run->header + 1 && event->time < thread->now;
+    count_time(ledger, thread, event, time);
+    flow_links_log(ledger, thread, event, time);
+    totals->clamped_times += event == thread->run->first + 1 && event->time < thread->now;
     thread->instructions_in_span = event->instructions;
     thread->stack->instructions += instructions;
     thread->now = time;
+    totals_add_flow(totals, event, instructions,
+                    ledger->store->spans->list.spans.items[thread->run->span].trace_id);
+}
 
-    if (ledger->filters_totals && (time < ledger->from || time > ledger->until ||
-                                   !ledger_selects(ledger, thread->stack->track)))
-        return;
-    totals->instructions += instructions;
-    totals->instructions_by_trace_id[thread->run->trace_id & 0x7f] +=
-        thread->run->trace_id ? instructions : 0;
-    totals->calls += event->kind == FLOW_CALL && !(event->flags & FLOW_IMPLIED);
-    totals->returns += event->kind == FLOW_RETURN && !(event->flags & FLOW_IMPLIED);
-    totals->exceptions += event->kind == FLOW_EXCEPTION;
+static void set_inlined(struct ledger *ledger, struct call_stack *stack,
+                        const struct flow_inlined *inlined)
+{
+    const struct frame *top = call_stack_top(stack);
+    if (top && top->function == inlined->host && !stack->gap)
+        call_stack_set_inlined(ledger, stack, inlined->calls, inlined->depth);
 }
 
 static bool enters_user_code(const struct flow_event *event)
@@ -175,7 +150,10 @@ static void take_turn(struct builder *builder, struct flow_thread *thread, uint6
             count_event(ledger, thread, event);
         ledger->now = thread->now;
         enum model_verdict verdict = MODEL_PASS;
-        if (enters_user_code(event) && notice_new_program(builder, thread, event)) {
+        if (event->kind == FLOW_INLINED) {
+            set_inlined(ledger, thread->stack, &event->inlined);
+            verdict = MODEL_DONE;
+        } else if (enters_user_code(event) && notice_new_program(builder, thread, event)) {
             verdict = MODEL_DONE;
         } else if (concerns_model(thread, event)) {
             size_t waiting = builder->threads.waiting.count;
@@ -188,36 +166,40 @@ static void take_turn(struct builder *builder, struct flow_thread *thread, uint6
             break;
         if (verdict == MODEL_PASS)
             native_apply(builder->native, thread, event);
-        if (builder->inliner)
-            inliner_follow(builder->inliner, thread->stack, event);
         thread->has_waited_out = false;
     } while (++run->next < run->end && GREATER(run->next->time, thread->now) <= until);
     ledger->timeline->end = GREATER(ledger->timeline->end, thread->now);
-    threads_requeue(&builder->threads, thread);
+    size_t span = run->span;
+    if (threads_requeue(&builder->threads, thread))
+        flow_links_end_span(ledger, span);
 }
 
-void builder_run(struct ledger *ledger, struct survey *survey, struct warnings *warnings)
+void builder_run(struct store *store, struct flow_cursor *survey,
+                 struct duration_tallies *durations)
 {
+    struct ledger *ledger =
+        &(struct ledger){store, store->timeline, timeline_log_new(store->timeline), &store->totals,
+                         .durations = durations};
+    vector_cover(&store->longest_folded, store->spans->list.spans.count);
     struct builder builder = {
         .ledger = ledger,
         .threads = {.survey = survey, .timeline = ledger->timeline},
-        .logs_thread_states = !reconstruct_has_kernel_events(ledger->timeline->recording),
+        .logs_thread_states = !kernel_events_cover(ledger->timeline->recording),
     };
     for (size_t i = 0; i < COUNT_OF(models); i++)
         builder.model_states[i] = models[i]->create(ledger, &builder.threads);
     builder.native = native_new(ledger, &builder.threads);
-    builder.inliner = reconstruct_follows_inlined(ledger->options) ? inliner_new(ledger) : NULL;
     uint64_t until;
     for (struct flow_thread *thread; (thread = threads_next(&builder.threads, &until));)
         take_turn(&builder, thread, until);
     for (size_t i = 0; i < COUNT_OF(models); i++) {
         ledger->now = ledger->timeline->end;
         ledger->fragment = 0;
-        models[i]->finish(builder.model_states[i], warnings);
+        models[i]->finish(builder.model_states[i], &store->warnings);
     }
     VECTOR_EACH (thread, &builder.threads.all)
         end_thread(&builder, *thread);
-    inliner_free(builder.inliner);
+    map_free(&ledger->last_guesses);
     native_free(builder.native);
     threads_free(&builder.threads);
 }

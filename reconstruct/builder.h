@@ -2,13 +2,15 @@
 #ifndef RECONSTRUCT_BUILDER_H
 #define RECONSTRUCT_BUILDER_H
 
+#include "decode/flow_cursor.h"
 #include "reconstruct/stacks/ledger.h"
-#include "reconstruct/survey/survey.h"
 
-/* As watches_new wants it; the context is the struct reconstruct_options. */
+/* As watches_new wants it; the context is the store. */
 void builder_declare_watches(void *context, const struct image *image, struct watch_list *list);
 
-/* Makes one pass over the whole survey. */
-void builder_run(struct ledger *ledger, struct survey *survey, struct warnings *warnings);
+/* Adds a log to the store from all of a survey's runs, and leaves it unsealed. `durations` is as in
+ * struct ledger. */
+void builder_run(struct store *store, struct flow_cursor *survey,
+                 struct duration_tallies *durations);
 
 #endif

@@ -1,8 +1,9 @@
-/* Puts each thread's scheduling states and system calls on its track. */
+#include "reconstruct/kernel_events.h"
+
 #include "base/memory.h"
 #include "decode/perfdata/perfdata.h"
+#include "decode/schedule.h"
 #include "decode/sideband.h"
-#include "reconstruct/reconstruct.h"
 #include "reconstruct/store/timeline_log.h"
 
 /* An event that lasts until another ends it. */
@@ -59,7 +60,6 @@ static void end_call(struct kernel_events *events, struct lasting *call, uint64_
     timeline_log_replace(events->log, call->position, &event);
     event.kind = TIMELINE_RANGE_END;
     event.time = time;
-    event.duration = 0;
     append(events, &event);
 }
 
@@ -176,14 +176,23 @@ static void visit(void *context, const struct sideband_event *event)
         end_call(events, &thread->call, event->time, &event->result);
 }
 
-bool reconstruct_kernel_events(struct timeline *timeline, struct error *error)
+bool kernel_events_cover(const struct recording *recording)
+{
+    bool has_switches = false;
+    VECTOR_EACH (stream, &recording->streams)
+        has_switches |= schedule_count_switches(recording->schedule, stream->cpu) > 1;
+    return recording->shares_kernel_clock && (recording->has_kernel_events || has_switches);
+}
+
+bool kernel_events_add(struct timeline *timeline, struct error *error)
 {
     const struct recording *recording = timeline->recording;
     if (!recording->shares_kernel_clock)
         return true;
     struct kernel_events events = {
         .timeline = timeline,
-        .adds_tracks = recording->has_kernel_events || recording->source == SOURCE_SAMPLE,
+        .adds_tracks =
+            recording->has_kernel_events || recording_content(recording) == CONTENT_SAMPLES,
     };
     sideband_each(recording, visit, &events);
     if (!events.has_started)
@@ -197,5 +206,5 @@ bool reconstruct_kernel_events(struct timeline *timeline, struct error *error)
         timeline_add_caveat(
             timeline, "some returns to a CPU are shown late: record with perf's --switch-events");
     vector_free(&events.threads);
-    return !events.log || timeline_log_check(events.log, error);
+    return !events.log || timeline_log_seal(events.log, error);
 }

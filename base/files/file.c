@@ -1,5 +1,6 @@
 #include "base/files/file.h"
 
+#include "base/files/fingerprint.h"
 #include "base/files/inputs.h"
 #include "base/memory.h"
 
@@ -10,8 +11,13 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-/* `has_path`: whether `name` leads to the file. */
-static bool map(struct mapped_file *file, int descriptor, const char *name, bool has_path,
+enum file_origin {
+    FROM_PATH, /* `name` leads to the file */
+    FROM_DESCRIPTOR,
+    FROM_SCRATCH,
+};
+
+static bool map(struct mapped_file *file, int descriptor, const char *name, enum file_origin origin,
                 struct error *error)
 {
     *file = (struct mapped_file){0};
@@ -22,7 +28,11 @@ static bool map(struct mapped_file *file, int descriptor, const char *name, bool
     void *bytes = size ? mmap(NULL, size, PROT_READ, MAP_PRIVATE, descriptor, 0) : NULL;
     if (bytes == MAP_FAILED)
         return error_set(error, "cannot map %s: %s", name, strerror(errno));
-    inputs_add_mapping(bytes, &status, name, has_path ? -1 : descriptor);
+    if (origin == FROM_SCRATCH)
+        status.st_nlink = 0; /* which is how the inputs tell one */
+    if (origin != FROM_SCRATCH && fingerprint_in_progress())
+        fingerprint_add_file(fingerprint_in_progress(), &status);
+    inputs_add_mapping(bytes, &status, name, origin == FROM_PATH ? -1 : descriptor);
     *file = (struct mapped_file){bytes, size};
     return true;
 }
@@ -30,7 +40,13 @@ static bool map(struct mapped_file *file, int descriptor, const char *name, bool
 bool file_map_descriptor(struct mapped_file *file, int descriptor, const char *name,
                          struct error *error)
 {
-    return map(file, descriptor, name, false, error);
+    return map(file, descriptor, name, FROM_DESCRIPTOR, error);
+}
+
+bool file_map_scratch(struct mapped_file *file, int descriptor, const char *name,
+                      struct error *error)
+{
+    return map(file, descriptor, name, FROM_SCRATCH, error);
 }
 
 bool file_map(struct mapped_file *file, const char *path, struct error *error)
@@ -42,7 +58,7 @@ bool file_map(struct mapped_file *file, const char *path, struct error *error)
     int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     if (descriptor < 0)
         return error_set(error, "cannot open %s: %s", path, strerror(errno));
-    bool mapped = map(file, descriptor, path, true, error);
+    bool mapped = map(file, descriptor, path, FROM_PATH, error);
     close(descriptor);
     return mapped;
 }

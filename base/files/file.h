@@ -18,6 +18,10 @@ bool file_map(struct mapped_file *file, const char *path, struct error *error);
 /* The same for a descriptor, which stays open. `name` is for messages. */
 bool file_map_descriptor(struct mapped_file *file, int descriptor, const char *name,
                          struct error *error);
+/* The same for a file of our own, such as a cached one, which counts as no input
+ * (base/files/inputs.h). */
+bool file_map_scratch(struct mapped_file *file, int descriptor, const char *name,
+                      struct error *error);
 void file_unmap(struct mapped_file *file);
 
 /* $TMPDIR, or /tmp. */

@@ -1,5 +1,6 @@
 #include "base/files/spool.h"
 
+#include "base/files/fingerprint.h"
 #include "base/files/inputs.h"
 
 #include <errno.h>
@@ -24,13 +25,16 @@ bool spool_append(struct spool *spool, const void *bytes, size_t size, struct er
 {
     buffer_append(&spool->pending, bytes, size);
     spool->size += size;
-    return spool->pending.size < MEMORY_LIMIT || flush(spool, error);
+    size_t limit = spool->memory_limit && !spool->has_file ? spool->memory_limit : MEMORY_LIMIT;
+    return spool->pending.size < limit || flush(spool, error);
 }
 
 bool spool_append_stream(struct spool *spool, int descriptor, const char *name, struct error *error)
 {
     uint8_t block[64 * 1024];
     inputs_add_stream();
+    if (fingerprint_in_progress())
+        fingerprint_in_progress()->is_unknown = true;
     for (ssize_t size; (size = read(descriptor, block, sizeof block)) != 0;) {
         if (size < 0 && errno != EINTR)
             return error_set(error, "cannot read %s: %s", name, strerror(errno));
@@ -47,7 +51,7 @@ bool spool_finish(struct spool *spool, struct cursor *bytes, struct error *error
         return true;
     }
     if (!flush(spool, error) ||
-        !file_map_descriptor(&spool->mapped, spool->descriptor, "a temporary file", error))
+        !file_map_scratch(&spool->mapped, spool->descriptor, "a temporary file", error))
         return false;
     buffer_free(&spool->pending);
     close(spool->descriptor);

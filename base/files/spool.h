@@ -8,6 +8,7 @@
 #include "base/files/file.h"
 
 struct spool {
+    size_t memory_limit; /* bytes that need no file; 0 for 1 MiB */
     uint64_t size;
     struct buffer pending;
     bool has_file;

@@ -2,7 +2,8 @@
 #include "cli/detail.h"
 #include "cli/message.h"
 #include "cli/pager.h"
-#include "export/profile/last_calls.h"
+#include "export/profile/last_calls_text.h"
+#include "export/profile/tree_text.h"
 #include "export/report/report.h"
 
 #include <unistd.h>
@@ -27,12 +28,6 @@ static const struct option calls_option_table[] = {
 
 #define NO_LAST UINT64_MAX
 
-enum {
-    /* How many calls --last looks at first, and by what factor it looks further. */
-    SEARCH_SLICES = 100000,
-    SEARCH_GROWTH = 16,
-};
-
 static bool wants_color(const char *when)
 {
     if (strcmp(when, "auto") != 0)
@@ -42,9 +37,10 @@ static bool wants_color(const char *when)
            !(terminal && strcmp(terminal, "dumb") == 0);
 }
 
-/* Shows one of `tree` and `last`. */
+/* Shows either `tree`, which answers `query`, or `last`. */
 static int show(const struct analysis *analysis, const struct calls_options *options,
-                const struct call_tree *tree, const struct last_calls *last)
+                const struct query *query, const struct call_tree *tree,
+                const struct last_calls *last)
 {
     struct page page = {.has_color = wants_color(options->color)};
     pid_t pager = options->no_pager ? 0 : pager_start();
@@ -52,8 +48,8 @@ static int show(const struct analysis *analysis, const struct calls_options *opt
     page.output = output_open("-", 0, &error);
     if (page.output) {
         report_append_caveats(&page.text, analysis->timeline);
-        if (analysis->plan.thinned) {
-            char *caveat = detail_thinning_caveat(analysis, "slice");
+        if (query && query->plan.thinned) {
+            char *caveat = detail_thinning_caveat(query, "slice");
             buffer_printf(&page.text, "note: %s\n", caveat);
             free(caveat);
         }
@@ -74,63 +70,26 @@ static int show_tree(struct analysis *analysis, const struct calls_options *opti
 {
     /* Collapsed, a tree is small whatever it holds, and its counts are exact. */
     analysis->view.max_slices = options->no_collapse ? detail->max_slices : 0;
-    int exit_code = analysis_run(analysis);
-    if (exit_code)
-        return exit_code;
+    struct call_tree_options shape = {.keeps_repeats = options->no_collapse,
+                                      .only = detail->around ? &detail->call : NULL,
+                                      .follows = options->follow};
+    struct query query;
     struct call_tree tree;
-    exit_code = detail_make_tree(analysis,
-                                 (struct call_tree_options){
-                                     .keeps_repeats = options->no_collapse,
-                                     .only = detail->around ? &detail->call : NULL,
-                                     .follows = options->follow,
-                                 },
-                                 &tree);
+    int exit_code = detail_make_tree(analysis, analysis->view, shape, &query, &tree);
     if (!exit_code)
-        exit_code = show(analysis, options, &tree, NULL);
+        exit_code = show(analysis, options, &query, &tree, NULL);
     call_tree_free(&tree);
-    return exit_code;
-}
-
-static int find_last(struct analysis *analysis, uint64_t count, struct last_calls *last)
-{
-    struct error error;
-    last_calls_free(last);
-    int exit_code = analysis_run(analysis);
-    if (!exit_code &&
-        !last_calls_find(last, count, analysis->timeline, &analysis->view, &analysis->plan, &error))
-        return message_error(&error);
-    return exit_code;
-}
-
-/* After a thinned run has placed the point, takes every call in a window before it, and widens that
- * until it has enough. */
-static int find_last_in_full(struct analysis *analysis, uint64_t count, struct last_calls *last)
-{
-    uint64_t first = analysis->plan.from,
-             point = last->is_fault ? last->time : analysis->plan.until;
-    uint64_t length = (point - first) / (analysis->totals.calls / SEARCH_SLICES + 1) + 1;
-    analysis->view.until = GREATER(point, 1);
-    analysis->view.max_slices = 0;
-    int exit_code;
-    do {
-        length = LESSER(length, point - first);
-        analysis->view.from = point - length;
-        exit_code = find_last(analysis, count, last);
-        length = length > UINT64_MAX / SEARCH_GROWTH ? UINT64_MAX : length * SEARCH_GROWTH;
-    } while (!exit_code && last->recent.count < count && analysis->view.from > first);
+    query_close(&query);
     return exit_code;
 }
 
 static int show_last(struct analysis *analysis, const struct calls_options *options)
 {
     struct last_calls last = {0};
-    analysis->view.max_slices = SEARCH_SLICES;
-    analysis->wanted.want_call_sites = true;
-    int exit_code = find_last(analysis, options->last, &last);
-    if (!exit_code && analysis->plan.thinned)
-        exit_code = find_last_in_full(analysis, options->last, &last);
-    if (!exit_code)
-        exit_code = show(analysis, options, NULL, &last);
+    struct error error;
+    int exit_code = last_calls_find(&last, options->last, analysis->store, &analysis->view, &error)
+                        ? show(analysis, options, NULL, NULL, &last)
+                        : message_error(&error);
     last_calls_free(&last);
     return exit_code;
 }
@@ -166,7 +125,8 @@ static int run(const struct command *command, int argc, char **argv)
     exit_code = check_options(command, &options, &detail);
     if (!exit_code)
         exit_code = detail_open(&detail, &analysis, command, operands.words[0]);
-    analysis.wanted.want_frames = true;
+    if (!exit_code)
+        exit_code = detail_load(&detail, &analysis);
     if (options.follow)
         analysis.view.until = detail.until; /* what the call woke runs on after it */
     if (!exit_code)

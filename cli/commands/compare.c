@@ -1,10 +1,12 @@
 #include "base/memory.h"
 #include "cli/detail.h"
 #include "cli/message.h"
-#include "export/budget.h"
 #include "export/compare/comparison.h"
 #include "export/compare/side_by_side.h"
-#include "reconstruct/join/request.h"
+#include "export/exporter.h"
+#include "export/viewer/rehearsal.h"
+#include "query/budget.h"
+#include "query/request.h"
 
 #define DEFAULT_TOLERANCE 0.5
 
@@ -21,9 +23,7 @@ struct compare_job {
     const struct export_format *format;
 
     struct analysis analysis;
-    /* Kept from the analysis, which would merge the two traces. */
-    const char *go_trace, *task, *region;
-    struct view selection;
+    struct query query; /* of both timelines, side by side */
     struct join join;
     struct comparison comparison;
 };
@@ -65,18 +65,11 @@ static int open_recording(struct compare_job *job, const struct command *command
                           struct operands operands)
 {
     struct analysis *analysis = &job->analysis;
-    job->go_trace = analysis->go_trace;
-    if (!job->go_trace && operands.count > !analysis->input.path)
-        job->go_trace = operands.words[--operands.count];
-    if (!job->go_trace || operands.count > 1)
+    if (!analysis->go_trace && operands.count > !analysis->input.path)
+        analysis->go_trace = operands.words[--operands.count];
+    if (!analysis->go_trace || operands.count > 1)
         return options_mistake(command, "name a recording, and one Go trace of the same run");
-    job->task = analysis->task;
-    job->region = analysis->region;
-    job->selection = analysis->view;
-    analysis->go_trace = analysis->task = analysis->region = NULL;
-    analysis->view = (struct view){0};
-    analysis->wanted.want_frames = analysis->wanted.show_runtime = true;
-    analysis->wanted.only_function = TRACER_FUNCTIONS;
+    analysis->keeps_go_trace_apart = true;
     return analysis_open(analysis, command, operands.count ? operands.words[0] : NULL);
 }
 
@@ -90,12 +83,11 @@ static bool write_file(const struct compare_job *job, const struct export_settin
     if (!output)
         return false;
     struct stream stream;
-    stream_open(&stream, output, export_encoding(job->format, job->path), analysis->wanted.jobs);
+    stream_open(&stream, output, export_encoding(job->format, job->path), analysis->workers);
     struct exporter *exporter = job->format->open(settings, &stream);
-    struct timeline_sink *sink = &exporter->sink;
     struct buffer summary = {0};
-    bool written = view_play(analysis->timeline, &analysis->view, &analysis->plan, &sink, 1, error);
-    written &= exporter->finish(exporter, &summary, error);
+    query_play(&job->query, &exporter->sink);
+    bool written = exporter->finish(exporter, &summary, error);
     stream_close(&stream);
     written = written && input_check_output(&analysis->input, job->path, error);
     if (!written)
@@ -109,20 +101,22 @@ static bool write_file(const struct compare_job *job, const struct export_settin
 
 static bool write_timelines(struct compare_job *job, struct warnings *warnings, struct error *error)
 {
-    struct analysis *analysis = &job->analysis;
-    struct timeline *timeline = analysis->timeline;
-    struct view *view = &analysis->view;
-    *view = (struct view){job->comparison.from, job->comparison.until,
-                          .max_slices = DEFAULT_MAX_SLICES};
-    struct row_budget rows = {0};
-    bool fits = side_by_side(&job->comparison, error) &&
-                view_plan(timeline, view, &analysis->plan, error) &&
-                budget_fit_rows(timeline, view, &analysis->plan, &rows, error) &&
-                budget_fit_slices(timeline, view, &analysis->plan, &rows, true, error);
-    char *thinning = analysis->plan.thinned ? detail_thinning_caveat(analysis, "slice") : NULL;
+    struct query *query = &job->query;
+    struct pattern tracer = {.functions = job->analysis.timeline->functions,
+                             .text = TRACER_FUNCTIONS};
+    struct view view = {job->comparison.from, job->comparison.until, .shows_runtime = true,
+                        .only = &tracer, .max_slices = DEFAULT_MAX_SLICES};
+    bool is_open = side_by_side(&job->comparison, error) &&
+                   query_open(query, job->analysis.store, &view, error);
+    pattern_free(&tracer);
+    if (!is_open)
+        return false;
+    struct row_budget rows = budget_fit_rows(query);
+    budget_fit_slices(query, &rows, rehearsal_count_slices);
+    char *thinning = query->plan.thinned ? detail_thinning_caveat(query, "slice") : NULL;
     struct export_settings settings = {
-        .timeline = timeline,
-        .plan = &analysis->plan,
+        .timeline = query->timeline,
+        .plan = &query->plan,
         .thinning = thinning,
         .crowding = rows.left_out ? "only the goroutines that ran longest have rows" : NULL,
         .rowless = rows.rowless,
@@ -131,7 +125,7 @@ static bool write_timelines(struct compare_job *job, struct warnings *warnings, 
     if (thinning || settings.crowding)
         warnings_add(warnings, "narrow it with --time", "%s",
                      thinning ? thinning : settings.crowding);
-    bool written = fits && write_file(job, &settings, error);
+    bool written = write_file(job, &settings, error);
     free(thinning);
     free(rows.rowless);
     return written;
@@ -141,22 +135,21 @@ static bool compare(struct compare_job *job, struct warnings *warnings, struct e
 {
     struct analysis *analysis = &job->analysis;
     struct comparison *comparison = &job->comparison;
-    job->selection.from = analysis->view.from;
-    job->selection.until = analysis->view.until;
-    if (!join_open(&job->join, analysis->timeline, job->go_trace, warnings, error) ||
-        !request_select(&job->join, job->task, job->region, &job->selection, warnings, error))
+    struct join *join = &job->join;
+    if (!join_open(join, analysis->timeline, analysis->go_recording, warnings, error) ||
+        !request_select(join->go_trace, &(struct go_overlap){join->clock, join->from, join->until},
+                        analysis->task, analysis->region, &analysis->view, warnings, error))
         return false;
-    if (!comparison_make(comparison, &job->join, &job->selection,
-                         job->path ? GREATER(job->limit, DIFFERENCES_DRAWN) : job->limit, error))
-        return false;
+    comparison_make(comparison, &job->join, &analysis->view,
+                    job->path ? GREATER(job->limit, DIFFERENCES_DRAWN) : job->limit);
     const struct event_tally *all = &comparison->all;
     if (!all->matched && !all->only_hardware && !all->only_software) {
         error_format(error, "the filters select no event that both %s and %s cover",
-                     analysis->recording->name, job->go_trace);
+                     analysis->recording->name, analysis->go_trace);
         return error_hint(error, "widen them, or leave them out");
     }
-    comparison->cost.recorded_instructions = analysis->totals.instructions;
-    return tracer_cost_measure(&comparison->cost, analysis->timeline, job->join.pid, error) &&
+    comparison->cost.recorded_instructions = analysis->store->totals.instructions;
+    return tracer_cost_measure(&comparison->cost, analysis->store, job->join.pid, error) &&
            (!job->path || write_timelines(job, warnings, error));
 }
 
@@ -188,15 +181,13 @@ static int run(const struct command *command, int argc, char **argv)
         if (!exit_code)
             exit_code = open_recording(&job, command, operands);
         if (!exit_code)
-            exit_code = analysis_run(&job.analysis);
+            exit_code = analysis_load(&job.analysis);
         if (!exit_code)
             exit_code = compare_and_print(&job);
     }
+    query_close(&job.query);
     comparison_free(&job.comparison);
     join_free(&job.join);
-    vector_free(&job.selection.pids.ids);
-    vector_free(&job.selection.tids.ids);
-    vector_free(&job.selection.goroutines.ids);
     return analysis_close(&job.analysis, exit_code);
 }
 

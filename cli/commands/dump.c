@@ -25,7 +25,7 @@ static const struct option option_table[] = {
 /* Of the shared tables, a listing takes those options that do not need goroutines. */
 static void copy_options(struct option *copy, const struct option *table)
 {
-    static const char *const taken[] = {"decoder", "jobs", "strict", "time",
+    static const char *const taken[] = {"decoder", "jobs", "strict", "no-index", "time",
                                         "pid",     "tid",  "cpu",    0};
     for (; table->name; table++)
         for (const char *const *name = taken; *name; name++)
@@ -36,14 +36,14 @@ static void copy_options(struct option *copy, const struct option *table)
 static bool list_flow(struct analysis *analysis, struct listing *listing, struct warnings *warnings,
                       struct error *error)
 {
-    struct timeline *timeline = timeline_new(analysis->recording);
+    struct timeline *timeline = timeline_new(analysis->recording, NULL);
     listing->functions = timeline->functions;
     struct totals totals = {0};
     bool good = listing_flow(listing, &totals, warnings, error);
-    /* The pass that placed --time has already spoken of the gaps. */
+    /* The store that placed --time has already spoken of the gaps. */
     if (good && !analysis->timeline) {
         diagnose_flow(timeline, &totals, warnings);
-        memcpy(analysis->totals.gaps, totals.gaps, sizeof totals.gaps);
+        analysis->gaps = totals_gap_count(&totals);
     }
     diagnose_recording(timeline);
     VECTOR_EACH (caveat, &timeline->caveats)
@@ -60,7 +60,7 @@ static int place_window(struct analysis *analysis, enum listing_kind kind)
 {
     const struct perfdata *perfdata = analysis->recording->perfdata;
     if (kind != LISTING_RECORDS)
-        return analysis->time ? analysis_run(analysis) : EXIT_DONE;
+        return analysis->time ? analysis_load(analysis) : EXIT_DONE;
     if (perfdata) {
         uint64_t start = perfdata->first_time, end = perfdata->last_time;
         analysis->view.from = time_point_resolve(analysis->window.from, start, end);
@@ -78,8 +78,10 @@ static int list(struct analysis *analysis, enum listing_kind kind)
         .recording = analysis->recording,
         .view = &analysis->view,
         .output = output_open("-", 0, &error),
-        .reference = analysis->wanted.reference,
-        .jobs = analysis->wanted.jobs,
+        .reference = analysis->options.reference,
+        .workers = analysis->workers,
+        .measured =
+            analysis->store && analysis->store->spans ? &analysis->store->spans->list : NULL,
     };
     if (!listing.output)
         return message_error(&error);

@@ -3,10 +3,11 @@
 #include "cli/detail.h"
 #include "cli/message.h"
 #include "cli/zoom.h"
-#include "export/budget.h"
+#include "export/exporter.h"
 #include "export/names.h"
-#include "export/relay.h"
 #include "export/source_loader.h"
+#include "export/viewer/rehearsal.h"
+#include "query/budget.h"
 
 #include <unistd.h>
 
@@ -38,12 +39,9 @@ static const struct option export_option_table[] = {
 struct target {
     const char *path;
     const struct export_format *format;
-    enum export_need pass; /* targets with the same one share a run of the analysis */
     struct output *output;
     struct stream stream;
-    struct export_settings settings;
     struct exporter *exporter;
-    struct timeline_sink *relay; /* NULL if the exporter runs on this thread */
     struct buffer summary;
 };
 
@@ -75,7 +73,6 @@ static int add_target(struct export_job *job, const struct command *command, con
     if (strcmp(path, "-") == 0 && !target.format->is_text && isatty(STDOUT_FILENO))
         return options_mistake(command, "a %s is not text: send it to a file or a pipe",
                                target.format->title);
-    target.pass = target.format->need;
     vector_push(&job->targets, target);
     return EXIT_DONE;
 }
@@ -89,16 +86,9 @@ static int choose_targets(struct export_job *job, const struct command *command)
         if (exit_code)
             return exit_code;
     }
-    /* Every pass has the states. */
-    enum export_need first = EXPORT_NEEDS_STATES;
     bool has_go_trace = false;
-    VECTOR_EACH (target, &job->targets) {
-        first = LESSER(first, target->pass);
-        has_go_trace |= target->pass == EXPORT_NEEDS_STATES;
-    }
     VECTOR_EACH (target, &job->targets)
-        if (target->pass == EXPORT_NEEDS_STATES && !job->options.regions)
-            target->pass = first;
+        has_go_trace |= target->format->need == EXPORT_NEEDS_STATES;
     if (job->options.regions && !has_go_trace)
         return options_mistake(command, "--regions is for a Go trace: add -o FILE.trace");
     return EXIT_DONE;
@@ -115,14 +105,13 @@ static int open_outputs(struct export_job *job)
 }
 
 /* Warns of what a budget left out. Returns the caveat for it, which the caller frees, or NULL. */
-static char *note_thinning(struct export_job *job, enum export_need pass)
+static char *note_thinning(struct export_job *job, const struct query *query, enum export_need need)
 {
-    const struct analysis *analysis = &job->analysis;
-    if (!analysis->plan.thinned)
+    if (!query->plan.thinned)
         return NULL;
-    bool has_slices = pass == EXPORT_NEEDS_SLICES;
-    char *caveat = detail_thinning_caveat(analysis, has_slices ? "slice" : "region");
-    char *hint = has_slices ? zoom_hint(analysis, job->arguments)
+    bool has_slices = need == EXPORT_NEEDS_SLICES;
+    char *caveat = detail_thinning_caveat(query, has_slices ? "slice" : "region");
+    char *hint = has_slices ? zoom_hint(query, job->arguments)
                             : xstrdup("narrow --regions or --time, or raise --max-regions");
     warnings_add(&job->warnings, hint, "%s", caveat);
     free(hint);
@@ -142,32 +131,30 @@ static char *note_crowding(struct export_job *job, const struct row_budget *rows
     return caveat;
 }
 
-static bool write_pass(struct export_job *job, enum export_need pass,
-                       struct export_settings settings, struct error *error)
+static void open_stream(const struct export_job *job, struct target *target)
 {
-    struct analysis *analysis = &job->analysis;
+    stream_open(&target->stream, target->output, export_encoding(target->format, target->path),
+                job->analysis.workers);
+}
+
+/* Plays the query once, to every target with this need. */
+static bool play_to_targets(struct export_job *job, enum export_need need,
+                            const struct query *query, const struct export_settings *settings,
+                            struct error *error)
+{
     VECTOR(struct timeline_sink *) sinks = {0};
     VECTOR_EACH (target, &job->targets) {
-        if (target->pass != pass)
+        if (target->format->need != need)
             continue;
-        target->settings = settings;
-        if (target->format->need != pass)
-            target->settings.thinning = target->settings.crowding = NULL;
-        stream_open(&target->stream, target->output, export_encoding(target->format, target->path),
-                    analysis->wanted.jobs);
-        target->exporter = target->format->open(&target->settings, &target->stream);
-        if (analysis->wanted.jobs > 1 && target->format->need == EXPORT_NEEDS_CALLS)
-            target->relay = relay_start(&target->exporter->sink);
-        vector_push(&sinks, target->relay ? target->relay : &target->exporter->sink);
+        open_stream(job, target);
+        target->exporter = target->format->open(settings, &target->stream);
+        vector_push(&sinks, &target->exporter->sink);
     }
-    bool written = view_play(analysis->timeline, &analysis->view, &analysis->plan, sinks.items,
-                             sinks.count, error);
+    query_play_to_all(query, sinks.items, sinks.count);
     vector_free(&sinks);
-    VECTOR_EACH (target, &job->targets)
-        if (target->pass == pass)
-            relay_finish(target->relay);
+    bool written = true;
     VECTOR_EACH (target, &job->targets) {
-        if (target->pass != pass)
+        if (target->format->need != need)
             continue;
         written &= target->exporter->finish(target->exporter, &target->summary, error);
         stream_close(&target->stream);
@@ -175,68 +162,97 @@ static bool write_pass(struct export_job *job, enum export_need pass,
     return written;
 }
 
-static bool fit_and_write_pass(struct export_job *job, enum export_need pass,
-                               struct pattern *regions, struct error *error)
+static int write_events(struct export_job *job, enum export_need need, const struct view *view)
 {
-    struct analysis *analysis = &job->analysis;
+    struct query query;
+    int exit_code = analysis_ask(&job->analysis, view, &query);
     struct row_budget rows = {0};
-    bool fits =
-        pass != EXPORT_NEEDS_SLICES ||
-        (budget_fit_rows(analysis->timeline, &analysis->view, &analysis->plan, &rows, error) &&
-         budget_fit_slices(analysis->timeline, &analysis->view, &analysis->plan, &rows,
-                           job->detail.show_runtime, error));
-    char *thinning = note_thinning(job, pass), *crowding = note_crowding(job, &rows);
-    struct export_settings settings = {
-        analysis->timeline,        &analysis->plan, thinning, crowding, rows.rowless, regions,
-        .warnings = &job->warnings};
-    bool written = fits && write_pass(job, pass, settings, error);
+    if (!exit_code && need == EXPORT_NEEDS_SLICES) {
+        rows = budget_fit_rows(&query);
+        budget_fit_slices(&query, &rows, rehearsal_count_slices);
+    }
+    char *thinning = note_thinning(job, &query, need), *crowding = note_crowding(job, &rows);
+    struct export_settings settings = {query.timeline,
+                                       &query.plan,
+                                       thinning,
+                                       crowding,
+                                       rows.rowless,
+                                       view->only,
+                                       .warnings = &job->warnings};
+    struct error error;
+    if (!exit_code && !play_to_targets(job, need, &query, &settings, &error))
+        exit_code = message_error(&error);
     free(thinning);
     free(crowding);
     free(rows.rowless);
-    return written;
-}
-
-/* A filter may leave out whole images, whose debug information is then never needed. */
-static int analyse(struct export_job *job, enum export_need pass)
-{
-    struct analysis *analysis = &job->analysis;
-    bool needs_sources = false;
-    VECTOR_EACH (target, &job->targets)
-        needs_sources |= target->pass == pass && target->format->has_sources;
-    bool is_filtered = analysis->time || analysis->view.until || view_has_ids(&analysis->view);
-    struct source_loader *loader =
-        needs_sources && !is_filtered && analysis->wanted.jobs > 1 ? source_loader_start() : NULL;
-    analysis->wanted.meet_function = loader ? source_loader_add : NULL;
-    analysis->wanted.meeting_context = loader;
-    int exit_code = analysis_run(analysis);
-    analysis->wanted.meet_function = NULL;
-    source_loader_stop(loader);
+    query_close(&query);
     return exit_code;
 }
 
-static int run_pass(struct export_job *job, enum export_need pass)
+static int write_slices(struct export_job *job)
 {
-    struct analysis *analysis = &job->analysis;
-    const char *regions = pass == EXPORT_NEEDS_STATES ? job->options.regions : NULL;
-    analysis->wanted.want_frames = pass != EXPORT_NEEDS_STATES || regions;
+    struct view view = job->analysis.view;
     /* A bundle could hold the call from which depth counts. */
-    analysis->wanted.want_bundles =
-        pass == EXPORT_NEEDS_SLICES && !(job->detail.around && job->detail.max_depth);
-    analysis->wanted.only_function = regions && strcmp(regions, "*") != 0 ? regions : NULL;
-    struct view *view = &analysis->view;
-    view->max_slices = pass == EXPORT_NEEDS_SLICES ? job->detail.max_slices
-                       : regions                   ? job->options.max_regions
-                                                   : 0;
-    view->max_reserve = pass == EXPORT_NEEDS_SLICES ? budget_max_reserve(view->max_slices) : 0;
-    int exit_code = analyse(job, pass);
-    if (exit_code)
-        return exit_code;
+    view.folding =
+        job->detail.around && job->detail.max_depth ? FOLDED_AS_FRAMES : FOLDED_AS_BUNDLES;
+    view.max_slices = job->detail.max_slices;
+    view.max_reserve = budget_max_reserve(view.max_slices);
+    return write_events(job, EXPORT_NEEDS_SLICES, &view);
+}
+
+static int write_states(struct export_job *job)
+{
+    struct view view = job->analysis.view;
+    struct pattern regions = {.functions = job->analysis.timeline->functions,
+                              .text = job->options.regions};
+    view.calls = regions.text ? VIEW_ALL_CALLS : VIEW_NO_CALLS;
+    view.only = regions.text ? &regions : NULL;
+    view.max_slices = regions.text ? job->options.max_regions : 0;
     struct error error;
-    struct pattern pattern = {.functions = analysis->timeline->functions, .text = regions};
-    bool written = (!regions || pattern_resolve(&pattern, &error)) &&
-                   fit_and_write_pass(job, pass, regions ? &pattern : NULL, &error);
-    pattern_free(&pattern);
-    return written ? EXIT_DONE : message_error(&error);
+    int exit_code = !regions.text || pattern_resolve(&regions, &error)
+                        ? write_events(job, EXPORT_NEEDS_STATES, &view)
+                        : message_error(&error);
+    pattern_free(&regions);
+    return exit_code;
+}
+
+static int write_tree(struct export_job *job, struct target *target)
+{
+    struct query query;
+    struct call_tree tree;
+    int exit_code = detail_make_tree(
+        &job->analysis, job->analysis.view,
+        (struct call_tree_options){.merges_tracks = target->format->merges_tracks}, &query, &tree);
+    if (!exit_code) {
+        struct export_settings settings = {query.timeline, &query.plan, .warnings = &job->warnings};
+        open_stream(job, target);
+        target->format->write_tree(&settings, &tree, &target->stream, &target->summary);
+        stream_close(&target->stream);
+    }
+    call_tree_free(&tree);
+    query_close(&query);
+    return exit_code;
+}
+
+static int write_targets(struct export_job *job)
+{
+    bool is_needed[EXPORT_NEEDS_STATES + 1] = {0}, needs_sources = false;
+    VECTOR_EACH (target, &job->targets) {
+        is_needed[target->format->need] = true;
+        needs_sources |= target->format->has_sources;
+    }
+    /* A filter may leave out whole images, whose debug information is then never needed. */
+    struct work_queue *loader = needs_sources && !view_is_filtered(&job->analysis.view)
+                                    ? source_loader_start(job->analysis.store)
+                                    : NULL;
+    int exit_code = is_needed[EXPORT_NEEDS_SLICES] ? write_slices(job) : EXIT_DONE;
+    VECTOR_EACH (target, &job->targets)
+        if (!exit_code && target->format->need == EXPORT_NEEDS_TREE)
+            exit_code = write_tree(job, target);
+    if (!exit_code && is_needed[EXPORT_NEEDS_STATES])
+        exit_code = write_states(job);
+    source_loader_stop(loader);
+    return exit_code;
 }
 
 static int commit(struct target *target)
@@ -280,13 +296,10 @@ static int export_all(struct export_job *job, const struct command *command, con
         exit_code = detail_open(&job->detail, &job->analysis, command, operand);
     if (!exit_code)
         exit_code = open_outputs(job);
-    for (enum export_need pass = 0; !exit_code && pass <= EXPORT_NEEDS_STATES; pass++) {
-        bool is_needed = false;
-        VECTOR_EACH (target, &job->targets)
-            is_needed |= target->pass == pass;
-        if (is_needed)
-            exit_code = run_pass(job, pass);
-    }
+    if (!exit_code)
+        exit_code = detail_load(&job->detail, &job->analysis);
+    if (!exit_code)
+        exit_code = write_targets(job);
     return exit_code ? exit_code : commit_outputs(job);
 }
 

@@ -3,8 +3,8 @@
 #include "cli/detail.h"
 #include "cli/message.h"
 #include "export/durations.h"
-#include "export/report/frame_totals.h"
 #include "export/report/function_report.h"
+#include "query/totals/view_totals.h"
 
 enum {
     DEFAULT_ROWS = 20,
@@ -34,91 +34,79 @@ static const struct option report_option_table[] = {
     {0},
 };
 
-static int report_run(struct analysis *analysis, const struct report_options *options,
+static int report_all(struct analysis *analysis, const struct report_options *options,
                       enum function_column order, struct buffer *out)
 {
-    bool merges = analysis->go_trace && analysis->recording->source != SOURCE_GO_TRACE;
-    bool recounts =
-        merges && (analysis->task || analysis->region || analysis->view.goroutines.ids.count);
-    analysis->wanted.want_totals = true;
-    analysis->wanted.want_frames = merges;
-    analysis->wanted.defers_durations = merges && !recounts;
-    int exit_code = analysis_run(analysis);
-    if (exit_code)
+    struct query query;
+    analysis->view.calls = VIEW_NO_CALLS;
+    int exit_code = analysis_ask(analysis, &analysis->view, &query);
+    if (exit_code) {
+        query_close(&query);
         return exit_code;
-    struct error error;
-    if (merges &&
-        !(recounts ? frame_totals_recount : frame_totals_add_durations)(
-            &analysis->totals, analysis->timeline, &analysis->view, &analysis->plan, &error))
-        return message_error(&error);
-    VECTOR_EACH (function, &analysis->totals.functions)
+    }
+    struct totals scratch = {0};
+    const struct totals *totals = view_totals(&query, &scratch);
+    VECTOR_EACH (function, &totals->functions)
         if (function->guessed)
             timeline_add_caveat(analysis->timeline, durations_guessed_caveat);
     struct goroutine_times times;
     size_t rows = options->limit == UINT64_MAX ? DEFAULT_ROWS : options->limit;
-    goroutine_times_init(&times, analysis->timeline,
-                         options->json ? rows : (rows - 1) / ROWS_FOR_EACH_WAIT + 1,
-                         options->show_runtime);
-    exit_code = detail_play(analysis, &times.sink);
-    goroutine_times_finish(&times);
-    struct report report = {
-        analysis->timeline,     &analysis->plan, &analysis->totals, &times, order,
-        .limit = options->limit};
+    goroutine_times_make(&times, &query,
+                         options->json ? rows : (rows - 1) / ROWS_FOR_EACH_WAIT + 1);
+    struct report report = {analysis->timeline,     &query.plan, totals, &times, order,
+                            .limit = options->limit};
     report_make_rows(&report);
     (options->json ? report_append_json : report_append_text)(out, &report);
     report_free(&report);
     goroutine_times_free(&times);
-    return exit_code;
+    totals_free(&scratch);
+    query_close(&query);
+    return EXIT_DONE;
 }
 
-static int find_median(struct analysis *analysis, const struct call_finder *spread,
-                       struct call *call)
-{
-    struct call_finder finder;
-    struct error error;
-    bool is_clear = call_finder_init(&finder, analysis->timeline, spread->pattern.text, &error);
-    finder.target = histogram_percentile(&spread->durations, 50);
-    int exit_code = is_clear ? detail_play(analysis, &finder.sink) : message_error(&error);
-    call_finder_result(&finder, call);
-    call_finder_free(&finder);
-    return exit_code;
-}
-
-static int add_callees(struct analysis *analysis, struct function_report *report,
+static int add_callees(const struct analysis *analysis, struct function_report *report,
                        enum compared_call which)
 {
-    detail_zoom(analysis, &report->calls[which]);
-    int exit_code = analysis_run(analysis);
-    if (exit_code)
-        return exit_code;
+    struct view view = analysis->view;
+    detail_zoom(&view, &report->calls[which]);
+    struct query query;
     struct call_tree tree;
-    exit_code = detail_make_tree(analysis,
-                                 (struct call_tree_options){.only = &report->calls[which]}, &tree);
+    int exit_code = detail_make_tree(
+        analysis, view, (struct call_tree_options){.only = &report->calls[which]}, &query, &tree);
     function_report_add(report, which, &tree);
     call_tree_free(&tree);
+    query_close(&query);
     return exit_code;
 }
 
 static int report_function(struct analysis *analysis, const struct report_options *options,
                            struct buffer *out)
 {
-    struct call_finder spread;
-    struct function_report report = {.spread = &spread, .limit = options->limit};
-    int exit_code = detail_find_calls(analysis, options->function, 0, &spread);
-    struct durations durations = {analysis->timeline, &spread.durations, spread.guessed};
-    report.has_calls = !exit_code && durations_percentile(durations, 50) != DURATION_UNKNOWN &&
-                       call_finder_result(&spread, &report.calls[SLOWEST_CALL]);
-    if (report.has_calls)
-        exit_code = find_median(analysis, &spread, &report.calls[MEDIAN_CALL]);
+    struct call_finder finder;
+    int exit_code = detail_find_calls(analysis, options->function, 0, &finder);
+    const struct call_spread *spread = &finder.spread;
+    struct durations durations = {analysis->timeline, &spread->durations, spread->guessed};
+    struct function_report report = {
+        .spread = spread,
+        .limit = options->limit,
+        .has_calls = !exit_code && durations_percentile(durations, 50) != DURATION_UNKNOWN &&
+                     finder.has_call,
+        .calls[SLOWEST_CALL] = finder.call,
+    };
+    struct error error;
+    if (report.has_calls && !call_finder_median(&finder, &report.calls[MEDIAN_CALL], &error))
+        exit_code = message_error(&error);
     for (enum compared_call which = 0; report.has_calls && !exit_code && which < COMPARED_CALLS;
          which++)
         exit_code = add_callees(analysis, &report, which);
-    if (!exit_code && spread.guessed)
+    if (!exit_code && spread->guessed)
         timeline_add_caveat(analysis->timeline, durations_guessed_caveat);
-    if (!exit_code)
+    if (!exit_code) {
+        report.title = name_match_title(&finder.pattern.match);
         function_report_append(out, &report, analysis->timeline, options->json);
+    }
     function_report_free(&report);
-    call_finder_free(&spread);
+    call_finder_free(&finder);
     return exit_code;
 }
 
@@ -138,17 +126,19 @@ static int run(const struct command *command, int argc, char **argv)
         order++;
     if (!options.limit)
         options.limit = UINT64_MAX;
-    analysis.wanted.show_runtime = options.show_runtime;
-    analysis.wanted.show_inlined = options.show_inlined;
+    analysis.view.shows_runtime = options.show_runtime;
+    analysis.options.has_inlined = options.show_inlined;
     exit_code =
         order < FUNCTION_COLUMNS
             ? analysis_open(&analysis, command, operands.words[0])
             : options_mistake(command, "--sort takes self, total, calls, p50, p99 or max, not '%s'",
                               options.sort);
+    if (!exit_code)
+        exit_code = analysis_load(&analysis);
     struct buffer out = {0};
     if (!exit_code)
         exit_code = options.function ? report_function(&analysis, &options, &out)
-                                     : report_run(&analysis, &options, order, &out);
+                                     : report_all(&analysis, &options, order, &out);
     if (!exit_code)
         exit_code = message_result(&out);
     buffer_free(&out);

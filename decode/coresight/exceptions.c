@@ -4,37 +4,76 @@
 
 #include <stdio.h>
 
-static const char halt[] = "debug halt", call[] = "SVC";
-
-static const char *const v3_names[] = {
-    NULL,    halt,        "SMC", "Hyp trap",       "async abort", "ThumbEE check", NULL,  NULL,
-    "reset", "undefined", call,  "prefetch abort", "data abort",  "generic",       "IRQ", "FIQ",
+enum exception_role {
+    ROLE_NONE,
+    ROLE_HALT,
+    ROLE_CALL,
+    ROLE_FAULT,
 };
 
-static const char *const v3_m_names[] = {
-    [9] = "UsageFault", [10] = "NMI",     [11] = call,    [12] = "DebugMonitor", [13] = "MemManage",
-    [14] = "PendSV",    [15] = "SysTick", [17] = "reset", [19] = "HardFault",    [21] = "BusFault",
+struct fixed_exception {
+    const char *name;
+    enum exception_role role;
 };
 
-static const char *const v4_names[] = {
-    "reset",      halt,         call,  "trap", "SError",          NULL,
-    "breakpoint", "watchpoint", NULL,  NULL,   "alignment fault", "instruction fault",
-    "data fault", NULL,         "IRQ", "FIQ",
+static const struct fixed_exception v3[] = {
+    [1] = {"debug halt", ROLE_HALT},
+    [2] = {"SMC", ROLE_NONE},
+    [3] = {"Hyp trap", ROLE_NONE},
+    [4] = {"async abort", ROLE_FAULT},
+    [5] = {"ThumbEE check", ROLE_NONE},
+    [8] = {"reset", ROLE_NONE},
+    [9] = {"undefined", ROLE_FAULT},
+    [10] = {"SVC", ROLE_CALL},
+    [11] = {"prefetch abort", ROLE_FAULT},
+    [12] = {"data abort", ROLE_FAULT},
+    [13] = {"generic", ROLE_NONE},
+    [14] = {"IRQ", ROLE_NONE},
+    [15] = {"FIQ", ROLE_NONE},
 };
 
-static const char *const v4_m_names[] = {
-    [1] = "reset",         [2] = "NMI",        [3] = "HardFault",   [4] = "MemManage",
-    [5] = "BusFault",      [6] = "UsageFault", [7] = "SecureFault", [11] = call,
-    [12] = "DebugMonitor", [14] = "PendSV",    [15] = "SysTick",    [24] = halt,
-    [25] = "lazy FP push", [26] = "lockup",
+static const struct fixed_exception v3_m[] = {
+    [9] = {"UsageFault", ROLE_FAULT}, [10] = {"NMI", ROLE_NONE},
+    [11] = {"SVC", ROLE_CALL},        [12] = {"DebugMonitor", ROLE_NONE},
+    [13] = {"MemManage", ROLE_FAULT}, [14] = {"PendSV", ROLE_NONE},
+    [15] = {"SysTick", ROLE_NONE},    [17] = {"reset", ROLE_NONE},
+    [19] = {"HardFault", ROLE_FAULT}, [21] = {"BusFault", ROLE_FAULT},
 };
 
-static const char *fixed_name(const struct trace_unit *unit, unsigned number)
+/* Instruction and data faults are how an operating system pages memory in, so they are no sign of
+ * trouble. */
+static const struct fixed_exception v4[] = {
+    [0] = {"reset", ROLE_NONE},
+    [1] = {"debug halt", ROLE_HALT},
+    [2] = {"SVC", ROLE_CALL},
+    [3] = {"trap", ROLE_NONE},
+    [4] = {"SError", ROLE_FAULT},
+    [6] = {"breakpoint", ROLE_NONE},
+    [7] = {"watchpoint", ROLE_NONE},
+    [10] = {"alignment fault", ROLE_NONE},
+    [11] = {"instruction fault", ROLE_NONE},
+    [12] = {"data fault", ROLE_NONE},
+    [14] = {"IRQ", ROLE_NONE},
+    [15] = {"FIQ", ROLE_NONE},
+};
+
+static const struct fixed_exception v4_m[] = {
+    [1] = {"reset", ROLE_NONE},         [2] = {"NMI", ROLE_NONE},
+    [3] = {"HardFault", ROLE_FAULT},    [4] = {"MemManage", ROLE_FAULT},
+    [5] = {"BusFault", ROLE_FAULT},     [6] = {"UsageFault", ROLE_FAULT},
+    [7] = {"SecureFault", ROLE_FAULT},  [11] = {"SVC", ROLE_CALL},
+    [12] = {"DebugMonitor", ROLE_NONE}, [14] = {"PendSV", ROLE_NONE},
+    [15] = {"SysTick", ROLE_NONE},      [24] = {"debug halt", ROLE_HALT},
+    [25] = {"lazy FP push", ROLE_NONE}, [26] = {"lockup", ROLE_FAULT},
+};
+
+/* Zeroed for a number that the architecture does not name. */
+static struct fixed_exception fixed_exception(const struct trace_unit *unit, unsigned number)
 {
-#define NAME_IN(names) (number < COUNT_OF(names) ? (names)[number] : NULL)
+#define ENTRY_IN(table) (number < COUNT_OF(table) ? (table)[number] : (struct fixed_exception){0})
     if (unit->profile == PROFILE_M)
-        return unit_is_v4(unit) ? NAME_IN(v4_m_names) : NAME_IN(v3_m_names);
-    return unit_is_v4(unit) ? NAME_IN(v4_names) : NAME_IN(v3_names);
+        return unit_is_v4(unit) ? ENTRY_IN(v4_m) : ENTRY_IN(v3_m);
+    return unit_is_v4(unit) ? ENTRY_IN(v4) : ENTRY_IN(v3);
 }
 
 /* The number of an M-profile core's external interrupt, or -1. */
@@ -50,7 +89,7 @@ static int interrupt_of(const struct trace_unit *unit, unsigned number)
 struct short_text exception_name(const struct trace_unit *unit, unsigned number)
 {
     struct short_text name;
-    const char *fixed = fixed_name(unit, number);
+    const char *fixed = fixed_exception(unit, number).name;
     if (fixed)
         snprintf(name.text, sizeof name.text, "[%s]", fixed);
     else if (interrupt_of(unit, number) >= 0)
@@ -60,12 +99,17 @@ struct short_text exception_name(const struct trace_unit *unit, unsigned number)
     return name;
 }
 
+bool exception_is_fault(const struct trace_unit *unit, unsigned number)
+{
+    return fixed_exception(unit, number).role == ROLE_FAULT;
+}
+
 bool exception_is_halt(const struct trace_unit *unit, unsigned number)
 {
-    return fixed_name(unit, number) == halt;
+    return fixed_exception(unit, number).role == ROLE_HALT;
 }
 
 bool exception_is_call(const struct trace_unit *unit, unsigned number)
 {
-    return fixed_name(unit, number) == call;
+    return fixed_exception(unit, number).role == ROLE_CALL;
 }

@@ -317,6 +317,7 @@ void tracker_exception(struct tracker *tracker, unsigned number, uint64_t resume
     struct flow_event event = {
         .kind = FLOW_EXCEPTION,
         .flags = is_syscall ? FLOW_SYSCALL : 0,
+        .detail = exception_is_fault(unit, number) ? EXCEPTION_FAULT : EXCEPTION_PLAIN,
         .size = is_syscall ? (tracker->isa == ISA_THUMB ? 2 : 4) : 0,
         .from = walker->block ? walker->block->address : resume,
         .from_function = walker->block ? walker->block->function : 0,

@@ -2,7 +2,6 @@
 
 #include "base/memory.h"
 #include "export/compare/stacks.h"
-#include "reconstruct/id_list.h"
 
 struct counting {
     struct comparison *comparison;
@@ -201,8 +200,8 @@ static void add_up(struct comparison *comparison)
     }
 }
 
-bool comparison_make(struct comparison *comparison, const struct join *join,
-                     const struct view *view, size_t limit, struct error *error)
+void comparison_make(struct comparison *comparison, const struct join *join,
+                     const struct view *view, size_t limit)
 {
     *comparison = (struct comparison){
         .join = join,
@@ -225,8 +224,8 @@ bool comparison_make(struct comparison *comparison, const struct join *join,
     add_up(comparison);
     map_free(&counting.stack_verdicts);
     free(counting.known_as);
-    return goroutine_comparison_make(&comparison->goroutines, join, view, comparison->from,
-                                     comparison->until, &comparison->distances, error);
+    goroutine_comparison_make(&comparison->goroutines, join, view, comparison->from,
+                              comparison->until, &comparison->distances);
 }
 
 void comparison_free(struct comparison *comparison)

@@ -5,9 +5,9 @@
 #include "base/buffer.h"
 #include "export/compare/goroutines.h"
 #include "export/compare/tracer_cost.h"
+#include "query/view.h"
 #include "reconstruct/join/join.h"
 #include "reconstruct/store/histogram.h"
-#include "reconstruct/view.h"
 
 struct event_tally {
     uint64_t matched, only_hardware, only_software, unseen;
@@ -55,8 +55,8 @@ struct comparison {
 
 /* Counts the events and goroutines that `view` selects; its goroutines are the runtime's. Keeps
  * `limit` differences. It leaves `cost` zeroed. */
-bool comparison_make(struct comparison *comparison, const struct join *join,
-                     const struct view *view, size_t limit, struct error *error);
+void comparison_make(struct comparison *comparison, const struct join *join,
+                     const struct view *view, size_t limit);
 void comparison_free(struct comparison *comparison);
 
 /* The differences, as a share of the events that were compared. */

@@ -7,7 +7,6 @@
 #include "export/compare/goroutines.h"
 
 #include "base/memory.h"
-#include "reconstruct/id_list.h"
 #include "reconstruct/join/start_names.h"
 #include "reconstruct/store/timeline_log.h"
 
@@ -98,19 +97,17 @@ static void add_states(struct timeline_sink *sink, const struct timeline_event *
             add_state((struct judging *)sink, event);
 }
 
-static bool read_side(struct judging *judging, enum side side, struct error *error)
+static void read_side(struct judging *judging, enum side side)
 {
     const struct steps *steps = judging->sides[side];
     judging->members[side] = xcalloc(steps->track_count, sizeof(struct member));
     judging->playing = side;
-    if (!timeline_log_play(steps->timeline->logs.items[0], &judging->sink, error))
-        return false;
+    log_play(steps->timeline->logs.items[0], log_all(LOG_STATES), &judging->sink);
     for (uint32_t track = 1; track < steps->track_count; track++) {
         char *name = start_name_of(judging->join, steps, track);
         judging->members[side][track].start = string_table_intern(&judging->starts, name);
         free(name);
     }
-    return true;
 }
 
 static void survey_recording(struct judging *judging)
@@ -372,14 +369,14 @@ static void judge(struct judging *judging, const struct histogram *distances)
     vector_sort(&judging->comparison->differences, compare_differences);
 }
 
-bool goroutine_comparison_make(struct goroutine_comparison *comparison, const struct join *join,
+void goroutine_comparison_make(struct goroutine_comparison *comparison, const struct join *join,
                                const struct view *view, uint64_t from, uint64_t until,
-                               const struct histogram *distances, struct error *error)
+                               const struct histogram *distances)
 {
     *comparison = (struct goroutine_comparison){0};
     /* A goroutine that waits is on no thread. */
     if (view->tids.ids.count)
-        return true;
+        return;
     struct judging judging = {.sink = {add_states},
                               .comparison = comparison,
                               .join = join,
@@ -387,15 +384,13 @@ bool goroutine_comparison_make(struct goroutine_comparison *comparison, const st
                               .from = from,
                               .until = until,
                               .sides = {&join->hardware, &join->software}};
-    bool succeeded =
-        read_side(&judging, SIDE_HARDWARE, error) && read_side(&judging, SIDE_SOFTWARE, error);
-    if (succeeded)
-        judge(&judging, distances);
+    read_side(&judging, SIDE_HARDWARE);
+    read_side(&judging, SIDE_SOFTWARE);
+    judge(&judging, distances);
     for (enum side side = 0; side < SIDES; side++)
         free(judging.members[side]);
     vector_free(&judging.pairs);
     string_table_free(&judging.starts);
-    return succeeded;
 }
 
 void goroutine_comparison_free(struct goroutine_comparison *comparison)

@@ -4,9 +4,9 @@
 #define EXPORT_COMPARE_GOROUTINES_H
 
 #include "export/names.h"
+#include "query/view.h"
 #include "reconstruct/join/join.h"
 #include "reconstruct/store/histogram.h"
-#include "reconstruct/view.h"
 
 enum side {
     SIDE_HARDWARE,
@@ -37,9 +37,9 @@ struct goroutine_comparison {
 
 /* Covers the goroutines that `view` selects, between two times on the recording's clock.
  * `distances` are those between the timestamps of matched events. */
-bool goroutine_comparison_make(struct goroutine_comparison *comparison, const struct join *join,
+void goroutine_comparison_make(struct goroutine_comparison *comparison, const struct join *join,
                                const struct view *view, uint64_t from, uint64_t until,
-                               const struct histogram *distances, struct error *error);
+                               const struct histogram *distances);
 void goroutine_comparison_free(struct goroutine_comparison *comparison);
 
 /* Goroutines on one side only or with another start function, as a share of all. */

@@ -48,7 +48,7 @@ static bool note_differences(const struct comparison *comparison, const uint32_t
                                             .value = notes.count,
                                             .track = it->hardware ? track : tracks[track],
                                             .name = string_table_intern(&timeline->strings, name),
-                                            .other = string_table_intern(
+                                            .text = string_table_intern(
                                                 &timeline->strings, step_kind_name(step->kind))});
         free(name);
     }
@@ -59,7 +59,7 @@ static bool note_differences(const struct comparison *comparison, const uint32_t
         timeline_log_append(log, note);
     }
     vector_free(&notes);
-    return timeline_log_check(log, error);
+    return timeline_log_seal(log, error);
 }
 
 bool side_by_side(const struct comparison *comparison, struct error *error)

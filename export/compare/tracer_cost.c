@@ -3,7 +3,8 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "export/names.h"
-#include "reconstruct/store/timeline_log.h"
+#include "query/pattern.h"
+#include "query/query.h"
 
 #define EVENT_PREFIX "runtime.traceLocker."
 
@@ -79,10 +80,10 @@ static uint32_t place_of(struct meter *meter, uint32_t function)
 static void charge(struct meter *meter, struct open_call *call, const struct timeline_event *event)
 {
     struct tracer_work *work = &meter->cost->kinds.items[call->kind - 1];
-    work->instructions += event->value - LESSER(event->value, call->instructions);
+    work->instructions += event->instructions - LESSER(event->instructions, call->instructions);
     if (!call->is_off_thread)
         work->time += event->time - LESSER(event->time, call->since);
-    call->instructions = event->value;
+    call->instructions = event->instructions;
     call->since = event->time;
 }
 
@@ -92,8 +93,8 @@ static void follow(struct meter *meter, const struct timeline_event *event)
     if (event->kind == TIMELINE_ENTER && call->depth) {
         call->depth++;
     } else if (event->kind == TIMELINE_ENTER) {
-        uint32_t kind = place_of(meter, event->name);
-        *call = (struct open_call){kind != 0, kind, event->value, event->time, false};
+        uint32_t kind = place_of(meter, event->function);
+        *call = (struct open_call){kind != 0, kind, event->instructions, event->time, false};
         if (kind)
             meter->cost->kinds.items[kind - 1].calls++;
     } else if (event->kind == TIMELINE_LEAVE && call->depth) {
@@ -121,15 +122,23 @@ static int compare_work(const void *left, const void *right)
                                               : strcmp(a->kind, b->kind);
 }
 
-bool tracer_cost_measure(struct tracer_cost *cost, const struct timeline *timeline, int32_t pid,
+bool tracer_cost_measure(struct tracer_cost *cost, const struct store *store, int32_t pid,
                          struct error *error)
 {
+    const struct timeline *timeline = store->timeline;
     struct meter meter = {.sink = {follow_all},
                           .cost = cost,
                           .timeline = timeline,
                           .pid = pid,
                           .calls = xcalloc(timeline->tracks.count, sizeof *meter.calls)};
-    bool succeeded = timeline_log_play(timeline->logs.items[0], &meter.sink, error);
+    struct pattern functions = {.functions = timeline->functions, .text = TRACER_FUNCTIONS};
+    struct query query;
+    bool succeeded =
+        query_open(&query, store, &(struct view){.shows_runtime = true, .only = &functions}, error);
+    if (succeeded)
+        query_play(&query, &meter.sink);
+    query_close(&query);
+    pattern_free(&functions);
     map_free(&meter.kinds);
     free(meter.calls);
     vector_sort(&cost->kinds, compare_work);

@@ -2,9 +2,9 @@
 #ifndef EXPORT_COMPARE_TRACER_COST_H
 #define EXPORT_COMPARE_TRACER_COST_H
 
-#include "reconstruct/store/timeline.h"
+#include "reconstruct/store/store.h"
 
-/* A glob that takes in all of those functions, and a few more. */
+/* A glob that takes in all of the tracer's functions, and a few more. */
 #define TRACER_FUNCTIONS "runtime[./]*[tT]race*"
 
 struct tracer_work {
@@ -20,7 +20,7 @@ struct tracer_cost {
 
 /* Counts the outermost calls in process `pid`, without the time that their goroutine spends off
  * its thread. The result lives no longer than the timeline. */
-bool tracer_cost_measure(struct tracer_cost *cost, const struct timeline *timeline, int32_t pid,
+bool tracer_cost_measure(struct tracer_cost *cost, const struct store *store, int32_t pid,
                          struct error *error);
 void tracer_cost_free(struct tracer_cost *cost);
 

@@ -1,12 +1,10 @@
 /* Workers decode spans with every block watched, and the caller's thread writes the lines. */
 #include "base/files/spool.h"
-#include "base/heap.h"
 #include "base/memory.h"
 #include "base/text.h"
-#include "decode/spans.h"
+#include "decode/flow_cursor.h"
 #include "export/dump/code.h"
 #include "export/dump/listing.h"
-#include "reconstruct/id_list.h"
 
 #include <inttypes.h>
 
@@ -21,14 +19,13 @@ struct place {
 
 /* A decoded span, and how far it has been listed. */
 struct decoded_span {
-    struct flow_buffer buffer;
+    struct span_flow flow;
     struct spool spool; /* a long span has millions of events */
+    VECTOR(uint32_t) run_ends;
     bool has_failed;
     struct error failure;
 
-    struct heap_node node; /* by the time of `next`, then by span */
     const struct span *span;
-    const struct flow_event *first, *next, *end;
     struct place place;
     bool is_selected, is_on;
     uint64_t continued; /* as in `open_threads`, until its flow begins */
@@ -41,42 +38,73 @@ struct decoded_span {
 struct flow_lister {
     const struct listing *listing;
     struct totals *totals;
-    struct span_pool *pool;
+    struct spans *spans;
     struct code_text *code;
     struct buffer out;
     struct map open_threads; /* by stream: the thread whose flow its last span left on, plus 1 */
-    uint64_t span_start;     /* where a clock that counts has got to */
     uint64_t unlisted;
     struct place announced;
-    struct heap waiting;
+    bool has_failed;
+    struct error *error;
     struct decoded_span *now;
 };
 
+struct spooler {
+    struct flow_buffer buffer;
+    struct decoded_span *span;
+    uint32_t count;
+    struct flow_event batch[BATCH_EVENTS];
+};
+
+/* A thread can only move to another CPU where its flow breaks off, so runs end there. */
 static void spool_events(struct flow_buffer *buffer)
 {
-    struct decoded_span *span = (struct decoded_span *)buffer;
+    struct spooler *spooler = (struct spooler *)buffer;
+    struct decoded_span *span = spooler->span;
+    for (const struct flow_event *event = buffer->start; event < buffer->next;
+         event++, spooler->count++) {
+        if (spooler->count && (event->kind == FLOW_THREAD || event->kind == FLOW_ON))
+            vector_push(&span->run_ends, spooler->count);
+        span->flow.end_time = event->time;
+    }
     size_t size = (size_t)(buffer->next - buffer->start) * sizeof *buffer->start;
     span->has_failed =
         span->has_failed || !spool_append(&span->spool, buffer->start, size, &span->failure);
     buffer->next = buffer->start;
 }
 
-static void *decode_span(void *context, unsigned worker, size_t index)
+static struct span_flow *decode_span(void *context, unsigned worker, size_t index)
 {
     struct flow_lister *lister = context;
-    struct flow_event batch[BATCH_EVENTS];
     struct decoded_span *span = xcalloc(1, sizeof *span);
-    span->buffer = (struct flow_buffer){batch, batch, batch + BATCH_EVENTS, spool_events};
-    span_pool_decode(lister->pool, worker, index, &span->buffer);
-    span->buffer = (struct flow_buffer){0};
-    return span;
+    struct spooler spooler = {.span = span};
+    spooler.buffer = (struct flow_buffer){spooler.batch, spooler.batch,
+                                          spooler.batch + BATCH_EVENTS, spool_events};
+    spans_decode(lister->spans, worker, index, &spooler.buffer);
+    vector_push(&span->run_ends, spooler.count);
+    struct cursor bytes = {0};
+    span->has_failed = span->has_failed || !spool_finish(&span->spool, &bytes, &span->failure);
+    span->flow.events = (const struct flow_event *)bytes.at;
+    span->flow.run_ends = span->run_ends.items;
+    span->flow.run_count = span->has_failed ? 0 : span->run_ends.count;
+    return &span->flow;
 }
 
-static void discard_span(void *context, void *result)
+static void place_span(void *context, struct span_flow *flow, size_t index)
 {
-    struct decoded_span *span = result;
-    (void)context;
+    struct flow_lister *lister = context;
+    struct decoded_span *span = (struct decoded_span *)flow;
+    span->span = &lister->spans->list.spans.items[index];
+    if (span->has_failed)
+        *lister->error = span->failure;
+    lister->has_failed |= span->has_failed;
+}
+
+static void free_span(struct span_flow *flow)
+{
+    struct decoded_span *span = (struct decoded_span *)flow;
     spool_free(&span->spool);
+    vector_free(&span->run_ends);
     free(span);
 }
 
@@ -92,13 +120,11 @@ static void choose_code(struct flow_lister *lister, uint64_t time)
 
 static void begin_thread(struct flow_lister *lister, const struct flow_event *event)
 {
-    const struct view *view = lister->listing->view;
-    struct place place = {(int32_t)event->from, (int32_t)event->to_function, event->to};
+    struct place place = {(int32_t)event->thread.pid, event->thread.cpu, event->thread.id};
     lister->now->place = place;
-    lister->now->fragment = event->from_function;
-    lister->now->is_selected = id_list_selects(&view->pids, (uint32_t)place.pid) &&
-                               id_list_selects(&view->tids, place.tid) &&
-                               id_list_selects(&view->cpus, (uint32_t)place.cpu);
+    lister->now->fragment = event->thread.fragment;
+    lister->now->is_selected =
+        view_selects_thread(lister->listing->view, place.pid, place.tid, place.cpu);
     choose_code(lister, event->time);
 }
 
@@ -242,7 +268,8 @@ static bool ends_block(const struct flow_event *event)
 }
 
 /* Lists the instructions that ran since the last event. */
-static void list_run(struct flow_lister *lister, const struct flow_event *event, uint64_t time)
+static void list_instructions(struct flow_lister *lister, const struct flow_event *event,
+                              uint64_t time)
 {
     struct decoded_span *now = lister->now;
     struct straight_run run = {.start = now->address,
@@ -272,12 +299,12 @@ static void list_run(struct flow_lister *lister, const struct flow_event *event,
 static void list_event(struct flow_lister *lister, const struct flow_event *event)
 {
     const struct listing *listing = lister->listing;
-    uint64_t time = lister->span_start + event->time;
+    uint64_t time = lister->now->span->origin + event->time;
     bool is_in_window =
         time >= listing->view->from && (!listing->view->until || time <= listing->view->until);
     bool is_shown = is_in_window && lister->now->is_selected;
     if (is_shown && listing->kind != LISTING_BRANCHES)
-        list_run(lister, event, time);
+        list_instructions(lister, event, time);
     lister->now->instructions = event->instructions;
     if (event->kind == FLOW_THREAD)
         begin_thread(lister, event);
@@ -308,113 +335,57 @@ static void list_event(struct flow_lister *lister, const struct flow_event *even
     }
 }
 
-/* A thread can only move to another CPU where its flow breaks off. */
-static bool starts_piece(const struct flow_event *event)
+static void list_run(struct flow_lister *lister, const struct flow_run *run)
 {
-    return event->kind == FLOW_THREAD || event->kind == FLOW_ON;
-}
-
-static void list_piece(struct flow_lister *lister)
-{
-    struct decoded_span *now = lister->now;
-    if (now->next == now->first)
+    struct decoded_span *now = lister->now = (struct decoded_span *)run->flow;
+    if (run->first == now->flow.events)
         now->continued = map_get(&lister->open_threads, now->span->stream, now->span->trace_id);
-    do {
-        list_event(lister, now->next++);
+    for (const struct flow_event *event = run->first; event < run->end; event++) {
+        list_event(lister, event);
         output_drain_if_full(lister->listing->output, &lister->out);
-    } while (now->next < now->end && !starts_piece(now->next));
-}
-
-static bool clock_counts(const struct flow_lister *lister)
-{
-    return span_pool_spans(lister->pool)->is_counted;
-}
-
-static void finish_span(struct flow_lister *lister, struct decoded_span *done)
-{
-    if (clock_counts(lister))
-        lister->span_start += done->end[-1].time;
-    lister->totals->instructions += done->instructions;
-    map_set(&lister->open_threads, done->span->stream, done->span->trace_id,
-            done->is_on ? done->place.tid + 1 : 0);
-    heap_remove(&lister->waiting, &done->node);
-    discard_span(lister, done);
-}
-
-static struct decoded_span *span_of(struct heap_node *node)
-{
-    return (struct decoded_span *)((char *)node - offsetof(struct decoded_span, node));
-}
-
-static void wait_in_order(struct flow_lister *lister, struct decoded_span *decoded)
-{
-    decoded->node.key = decoded->next->time;
-    decoded->node.tie = (uintptr_t)decoded->span;
-    heap_place(&lister->waiting, &decoded->node);
-}
-
-static bool take_span(struct flow_lister *lister, const struct span *span, struct error *error)
-{
-    struct decoded_span *decoded = span_pool_next(lister->pool);
-    struct cursor bytes;
-    if (decoded->has_failed)
-        *error = decoded->failure;
-    if (decoded->has_failed || !spool_finish(&decoded->spool, &bytes, error)) {
-        discard_span(lister, decoded);
-        return false;
     }
-    decoded->span = span;
-    decoded->first = decoded->next = (const struct flow_event *)bytes.at;
-    decoded->end = decoded->first + bytes.left / sizeof *decoded->first;
-    wait_in_order(lister, decoded);
-    return true;
+    if (run->end[-1].kind != FLOW_END)
+        return;
+    lister->totals->instructions += now->instructions;
+    map_set(&lister->open_threads, now->span->stream, now->span->trace_id,
+            now->is_on ? now->place.tid + 1 : 0);
 }
 
-/* Spans of different CPUs overlap in time, so their pieces are merged. */
-static bool list_spans(struct flow_lister *lister, struct error *error)
+static void list_spans(struct flow_lister *lister)
 {
-    const struct span_list *list = span_pool_spans(lister->pool);
-    bool good = true;
-    for (size_t taken = 0; good && !output_has_failed(lister->listing->output);) {
-        struct heap_node *first = heap_first(&lister->waiting);
-        if (taken < list->spans.count &&
-            (!first ||
-             (!clock_counts(lister) && list->spans.items[taken].start_time < first->key))) {
-            good = take_span(lister, &list->spans.items[taken++], error);
-            continue;
-        }
-        if (!first)
-            break;
-        struct decoded_span *now = lister->now = span_of(first);
-        list_piece(lister);
-        (now->next < now->end ? wait_in_order : finish_span)(lister, now);
+    const struct listing *listing = lister->listing;
+    struct flow_cursor *cursor = flow_cursor_new(
+        lister->spans, (struct span_reducer){decode_span, place_span, free_span, lister},
+        listing->view->from, listing->view->until ? listing->view->until : UINT64_MAX);
+    for (struct flow_run *run; !lister->has_failed && !output_has_failed(listing->output) &&
+                               (run = flow_cursor_next(cursor));) {
+        list_run(lister, run);
+        flow_cursor_release(cursor, run);
     }
-    VECTOR_EACH (left, &lister->waiting.nodes)
-        discard_span(lister, span_of(*left));
-    vector_free(&lister->waiting.nodes);
-    output_drain(lister->listing->output, &lister->out);
-    return good;
+    flow_cursor_free(cursor);
+    output_drain(listing->output, &lister->out);
 }
 
 bool listing_flow(const struct listing *listing, struct totals *totals, struct warnings *warnings,
                   struct error *error)
 {
-    struct flow_lister lister = {.listing = listing, .totals = totals, .announced.tid = UINT64_MAX};
+    struct flow_lister lister = {
+        .listing = listing, .totals = totals, .announced.tid = UINT64_MAX, .error = error};
     lister.code =
         code_text_new(listing->recording->machine, listing->kind == LISTING_INSTRUCTIONS, error);
     if (!lister.code)
         return false;
     struct decoder_options options = {listing->recording, listing->functions,
                                       watches_new_for_everything(), listing->reference};
-    struct span_job job = {decode_span, discard_span, &lister, listing->jobs};
-    lister.pool = span_pool_new(&options, &job, warnings, error);
-    bool good = lister.pool && list_spans(&lister, error);
+    lister.spans = spans_new(&options, listing->workers, listing->measured, warnings, error);
+    if (lister.spans)
+        list_spans(&lister);
+    bool good = lister.spans && !lister.has_failed;
     if (lister.unlisted)
         warnings_add(warnings, NULL,
                      "instructions that are counted, but lie in gaps and are not listed: %s",
                      text_count(lister.unlisted).text);
-    if (lister.pool)
-        span_pool_free(lister.pool);
+    spans_free(lister.spans);
     code_text_free(lister.code);
     watches_free(options.watches);
     map_free(&lister.open_threads);

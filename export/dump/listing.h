@@ -3,8 +3,9 @@
 #define EXPORT_DUMP_LISTING_H
 
 #include "base/files/output.h"
+#include "decode/decoder.h"
+#include "query/view.h"
 #include "reconstruct/store/totals.h"
-#include "reconstruct/view.h"
 
 enum listing_kind {
     LISTING_RECORDS,
@@ -24,12 +25,13 @@ struct listing {
     /* For the listings of flow. */
     struct functions *functions;
     bool reference;
-    unsigned jobs;
+    struct workers *workers;
+    const struct span_list *measured; /* the store's spans, so that it can seek; or NULL */
 };
 
 bool listing_records(const struct listing *listing, struct error *error);
 bool listing_packets(const struct listing *listing, struct error *error);
-/* Adds the instructions and the gaps of the whole recording to `totals`. */
+/* Adds the instructions and the gaps of the spans that it reads to `totals`. */
 bool listing_flow(const struct listing *listing, struct totals *totals, struct warnings *warnings,
                   struct error *error);
 

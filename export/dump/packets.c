@@ -1,7 +1,6 @@
 #include "decode/packets.h"
 #include "decode/decoder.h"
 #include "export/dump/listing.h"
-#include "reconstruct/id_list.h"
 
 #include <inttypes.h>
 

@@ -1,7 +1,6 @@
 #include "base/memory.h"
 #include "decode/perfdata/perfdata.h"
 #include "export/dump/listing.h"
-#include "reconstruct/id_list.h"
 
 #include <inttypes.h>
 
@@ -93,9 +92,7 @@ static void append_details(struct buffer *out, const struct perf_record *record,
 static bool is_selected(const struct view *view, const struct perf_sample *sample)
 {
     return sample->time >= view->from && (!view->until || sample->time <= view->until) &&
-           id_list_selects(&view->pids, (uint32_t)sample->pid) &&
-           id_list_selects(&view->tids, (uint32_t)sample->tid) &&
-           id_list_selects(&view->cpus, (uint32_t)sample->cpu);
+           view_selects_thread(view, sample->pid, (uint32_t)sample->tid, sample->cpu);
 }
 
 bool listing_records(const struct listing *listing, struct error *error)

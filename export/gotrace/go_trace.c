@@ -2,7 +2,7 @@
 #include "base/memory.h"
 #include "export/gotrace/id_map.h"
 #include "export/names.h"
-#include "export/pattern.h"
+#include "query/pattern.h"
 
 enum {
     /* Go's reader holds a whole generation in memory. */
@@ -318,7 +318,7 @@ static void put_event(struct go_trace *trace, const struct timeline_event *event
     struct track_goroutine *g = id_map_goroutine(ids, event->track);
     if (event->kind == TIMELINE_GAP)
         put_gap(ids, event);
-    else if (!ids->settings->timeline->tracks.items[event->track].selected)
+    else if (!ids->settings->plan->selected[event->track])
         return;
     else if (event->kind <= TIMELINE_LEAVE && g)
         put_frame(trace, g, event);

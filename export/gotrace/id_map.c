@@ -25,7 +25,7 @@ static void assign_ids(struct id_map *ids, const struct timeline *timeline)
     for (size_t i = 1; i < timeline->tracks.count; i++) {
         bool stands_in =
             is_thread(&tracks[i]) && !map_get(&go_processes, (uint32_t)tracks[i].pid, 0);
-        if (!tracks[i].selected || !(stands_in || track_is_scheduled(&tracks[i])))
+        if (!ids->settings->plan->selected[i] || !(stands_in || track_is_scheduled(&tracks[i])))
             continue;
         ids->shows_threads |= stands_in;
         uint64_t id = tracks[i].id;
@@ -147,7 +147,8 @@ void id_map_introduce_the_rest(struct id_map *ids)
     for (uint32_t i = 1; i < timeline->tracks.count; i++) {
         struct track_goroutine *g = id_map_goroutine(ids, i);
         const struct track *track = &timeline->tracks.items[i];
-        if (g && track->kind == TRACK_GOROUTINE && track->preexisting && !g->has_run)
+        if (g && track->kind == TRACK_GOROUTINE &&
+            track_was_there_at(track, ids->settings->plan->from) && !g->has_run)
             id_map_introduce(ids, g, ids->scheduler.start, GO_STATUS_WAITING);
     }
 }

@@ -2,16 +2,10 @@
 #include "base/memory.h"
 #include "export/exporter.h"
 #include "export/names.h"
-#include "export/profile/call_tree.h"
+#include "export/profile/node_name.h"
+#include "query/calls/call_tree.h"
 
 #include <inttypes.h>
-
-struct folded {
-    struct exporter exporter;
-    const struct export_settings *settings;
-    struct stream *stream;
-    struct call_tree tree;
-};
 
 /* A semicolon would end the frame. */
 static void append_frame(struct buffer *out, const struct buffer *name)
@@ -46,7 +40,7 @@ static uint64_t put_stacks(struct stream *stream, const struct call_tree *tree)
             continue;
         path.size = path_sizes[node->depth - 1];
         name.size = 0;
-        call_tree_append_name(&name, tree, node);
+        node_name_append(&name, tree, node);
         buffer_text(&path, path.size ? ";" : "");
         append_frame(&path, &name);
         path_sizes[node->depth] = path.size;
@@ -62,36 +56,13 @@ static uint64_t put_stacks(struct stream *stream, const struct call_tree *tree)
     return lines;
 }
 
-static void take_events(struct timeline_sink *sink, const struct timeline_event *events,
-                        size_t count)
+void folded_write(const struct export_settings *settings, const struct call_tree *tree,
+                  struct stream *stream, struct buffer *summary)
 {
-    struct call_tree *tree = &((struct folded *)sink)->tree;
-    tree->sink.events(&tree->sink, events, count);
-}
-
-static bool finish(struct exporter *exporter, struct buffer *summary, struct error *error)
-{
-    (void)error;
-    struct folded *folded = (struct folded *)exporter;
-    call_tree_finish(&folded->tree, folded->settings->plan->until);
     const char *caveat;
-    for (size_t i = 0; (caveat = export_caveat(folded->settings, i)); i++)
-        put_caveat(&folded->stream->chunk, caveat);
-    if (folded->tree.is_flattened)
-        put_caveat(&folded->stream->chunk, call_tree_flattened_caveat);
-    buffer_text(summary, counted(put_stacks(folded->stream, &folded->tree), "stack").text);
-    call_tree_free(&folded->tree);
-    free(folded);
-    return true;
-}
-
-struct exporter *folded_exporter(const struct export_settings *settings, struct stream *stream)
-{
-    struct folded *folded = xcalloc(1, sizeof *folded);
-    folded->exporter = (struct exporter){{take_events}, finish};
-    folded->settings = settings;
-    folded->stream = stream;
-    call_tree_init(&folded->tree, settings->timeline,
-                   (struct call_tree_options){.merges_tracks = true});
-    return &folded->exporter;
+    for (size_t i = 0; (caveat = export_caveat(settings, i)); i++)
+        put_caveat(&stream->chunk, caveat);
+    if (tree->is_flattened)
+        put_caveat(&stream->chunk, call_tree_flattened_caveat);
+    buffer_text(summary, counted(put_stacks(stream, tree), "stack").text);
 }

@@ -1,22 +1,24 @@
-/* The open frames are those that the view shows. Their addresses are in the interned stack that
- * came with the fault, or with the frame above; that stack lacks exceptions, and has hidden frames
- * too. */
+/* Each frame is shown at the return address of the frame above it. The innermost is shown at the
+ * fault, if there was one. */
 #include "export/profile/last_stack.h"
 
 #include "base/memory.h"
 #include "export/names.h"
 
 enum {
-    MAX_HIDDEN = 16, /* frames between two that are shown */
+    MAX_HIDDEN = 16, /* frames between a fault's own and the first that is shown */
     MAX_INLINED = 64,
 };
 
 struct stack_writer {
     struct page *page;
     const struct timeline *timeline;
+    int32_t pid;
     size_t number;     /* of the next line */
-    uint32_t sites;    /* the interned stack, from the next frame outwards */
-    bool is_preempted; /* its address has yet to run, and is not one to return to */
+    uint64_t address;  /* in the next frame, as the process saw it; 0 if unknown */
+    uint64_t time;     /* at which it did */
+    uint32_t stack;    /* or else the interned stack of a fault, which has link addresses */
+    bool is_preempted; /* the address has yet to run, and is not one to return to */
 };
 
 static void put_frame(struct stack_writer *writer, const struct source_frame *frame,
@@ -43,36 +45,35 @@ static bool preempts(const struct function *function)
            strcmp(function->name, "[SVC]") != 0;
 }
 
-/* The node of `function` among the next few, or NULL. */
-static const struct stack_node *find_site(const struct stack_writer *writer, uint32_t function)
+/* The link address in `id` at which the next frame stands, or 0. */
+static uint64_t find_address(const struct stack_writer *writer, uint32_t id)
 {
-    uint32_t stack = writer->sites;
+    const struct timeline *timeline = writer->timeline;
+    uint32_t stack = writer->stack;
     for (unsigned i = 0; stack && i < MAX_HIDDEN; i++) {
-        const struct stack_node *node = stack_table_node(&writer->timeline->stacks, stack);
-        if (node->function == function)
-            return node;
+        const struct stack_node *node = stack_table_node(&timeline->stacks, stack);
+        if (node->function == id)
+            return node->address;
         stack = node->caller;
     }
-    return NULL;
-}
-
-/* With --inline, an inlined call is a frame too. It neither has a site nor is one. */
-static bool is_inlined(const struct stack_writer *writer, const struct timeline_event *enter)
-{
-    const struct function *function = functions_get(writer->timeline->functions, enter->name);
-    if (!writer->sites || enter->stack || is_exception(function) || find_site(writer, enter->name))
-        return false;
-    return function->flags & FUNCTION_SYNTHETIC || !(enter->flags & TIMELINE_UNSEEN_ENTRY);
+    uint64_t time = recording_code_time(timeline->recording, 0, writer->time);
+    const struct mapping *mapping = address_space_find(
+        recording_space(timeline->recording, writer->pid, time), writer->address, time);
+    struct mapped_code code =
+        writer->address && mapping ? mapping_code(mapping) : (struct mapped_code){0};
+    return code.image && code.image == functions_get(timeline->functions, id)->image
+               ? writer->address - code.bias
+               : 0;
 }
 
 static void put_function(struct stack_writer *writer, uint32_t id)
 {
     const struct function *function = functions_get(writer->timeline->functions, id);
-    const struct stack_node *site = find_site(writer, id);
+    uint64_t address = find_address(writer, id);
     struct source_frame frames[MAX_INLINED];
     size_t count = 0;
-    if (site && site->address && function->image)
-        count = source_frames_at(function->image, site->address - !writer->is_preempted, frames,
+    if (address && function->image)
+        count = source_frames_at(function->image, address - !writer->is_preempted, frames,
                                  COUNT_OF(frames));
     for (size_t i = 0; i + 1 < count; i++)
         if (!frames[i].is_wrapper)
@@ -80,7 +81,6 @@ static void put_function(struct stack_writer *writer, uint32_t id)
     struct source_frame frame = count ? frames[count - 1] : function_source(function);
     frame.function = function->name;
     put_frame(writer, &frame, !count && frame.line ? " (where it begins)" : "");
-    writer->sites = site ? site->caller : writer->sites;
     writer->is_preempted = preempts(function);
 }
 
@@ -92,13 +92,22 @@ void last_stack_write(struct page *page, const struct last_calls *last,
     buffer_printf(&page->text,
                   "Stack at the %s, innermost first:", last->is_fault ? "fault" : "end");
     page_end_line(page);
-    struct stack_writer writer = {page, timeline, .sites = last->is_fault ? last->fault.stack : 0,
-                                  .is_preempted = last->fault.kind == TIMELINE_ENTER};
+    struct stack_writer writer = {page, timeline, timeline->tracks.items[last->track].pid,
+                                  .time = last->time};
+    if (last->is_fault && last->fault.kind == TIMELINE_ENTER) {
+        writer.address = last->fault.return_address;
+        writer.is_preempted = true;
+    } else if (last->is_fault) {
+        writer.stack = last->fault.stack;
+    }
     for (size_t i = last->stack.count; i--;) {
-        const struct timeline_event *event = &last->stack.items[i].event;
-        if (i && is_inlined(&writer, event)) /* its host's address will show it */
+        const struct timeline_event *enter = &last->stack.items[i].event;
+        /* Its host's address will show an inlined call. */
+        if (enter->flags & TIMELINE_INLINED && (writer.address || writer.stack))
             continue;
-        put_function(&writer, event->name);
-        writer.sites = event->stack ? event->stack : writer.sites;
+        put_function(&writer, enter->function);
+        writer.address = enter->return_address;
+        writer.time = enter->time;
+        writer.stack = 0;
     }
 }

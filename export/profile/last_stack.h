@@ -2,7 +2,7 @@
 #ifndef EXPORT_PROFILE_LAST_STACK_H
 #define EXPORT_PROFILE_LAST_STACK_H
 
-#include "export/profile/last_calls.h"
+#include "export/profile/last_calls_text.h"
 
 void last_stack_write(struct page *page, const struct last_calls *last,
                       const struct timeline *timeline);

@@ -2,8 +2,9 @@
 #include "base/memory.h"
 #include "export/exporter.h"
 #include "export/names.h"
-#include "export/profile/call_tree.h"
+#include "export/profile/node_name.h"
 #include "export/protobuf.h"
+#include "query/calls/call_tree.h"
 
 #include <inttypes.h>
 
@@ -34,10 +35,9 @@ enum {
 };
 
 struct pprof {
-    struct exporter exporter;
     const struct export_settings *settings;
     struct stream *stream;
-    struct call_tree tree;
+    const struct call_tree *tree;
     struct string_table strings;
     struct buffer text;
     struct map locations; /* by what a node is */
@@ -78,12 +78,12 @@ static uint32_t location_of(struct pprof *pprof, const struct call_node *node)
     map_set(&pprof->locations, node->what, kind, id);
     struct source_frame source = {.file = ""};
     if (node->kind == NODE_CALL)
-        source = function_source(functions_get(pprof->tree.timeline->functions, node->what));
+        source = function_source(functions_get(pprof->tree->timeline->functions, node->what));
 
     struct buffer *out = &pprof->stream->chunk;
     size_t message = protobuf_begin(out, PROFILE_FUNCTION);
     protobuf_number(out, FUNCTION_ID, id);
-    call_tree_append_name(&pprof->text, &pprof->tree, node);
+    node_name_append(&pprof->text, pprof->tree, node);
     protobuf_number(out, FUNCTION_NAME, take_text(pprof));
     protobuf_number(out, FUNCTION_FILE, string_of(pprof, source.file));
     protobuf_number(out, FUNCTION_START_LINE, source.line);
@@ -105,7 +105,7 @@ static void put_label(struct pprof *pprof, struct buffer *out, const char *key)
 
 static void make_labels(struct pprof *pprof, struct buffer *out, uint32_t id)
 {
-    const struct track *track = &pprof->tree.timeline->tracks.items[id];
+    const struct track *track = &pprof->tree->timeline->tracks.items[id];
     buffer_printf(&pprof->text, "%" PRIu64, track->id);
     put_label(pprof, out, track_kind_name(track->kind));
     buffer_printf(&pprof->text, "%d", track->pid);
@@ -119,7 +119,7 @@ static void make_labels(struct pprof *pprof, struct buffer *out, uint32_t id)
 static void put_sample(struct pprof *pprof, uint32_t id, const uint32_t *locations,
                        const struct buffer *labels)
 {
-    const struct call_node *nodes = pprof->tree.nodes.items, *node = &nodes[id];
+    const struct call_node *nodes = pprof->tree->nodes.items, *node = &nodes[id];
     uint64_t waiting = 0;
     for (uint32_t child = node->first_child; child; child = nodes[child].next_sibling)
         waiting += nodes[child].kind == NODE_AWAY ? nodes[child].self : 0;
@@ -144,7 +144,7 @@ static void put_sample(struct pprof *pprof, uint32_t id, const uint32_t *locatio
 
 static void put_samples(struct pprof *pprof)
 {
-    const struct call_tree *tree = &pprof->tree;
+    const struct call_tree *tree = pprof->tree;
     uint32_t *locations = xcalloc(tree->nodes.count, sizeof *locations);
     uint32_t *tracks = xcalloc(tree->nodes.count, sizeof *tracks);
     struct buffer *labels = xcalloc(tree->timeline->tracks.count, sizeof *labels);
@@ -174,12 +174,12 @@ static void put_sample_type(struct pprof *pprof, const char *name, const char *u
 static void put_description(struct pprof *pprof)
 {
     struct buffer *out = &pprof->stream->chunk;
-    enum trace_clock clock = pprof->tree.timeline->recording->clock;
+    enum trace_clock clock = pprof->tree->timeline->recording->clock;
     const char *unit = clock == TRACE_CLOCK_NS ? "nanoseconds" : clock_name(clock);
     put_sample_type(pprof, "calls", "count");
     put_sample_type(pprof, "instructions", "count");
-    bool counts = pprof->tree.timeline->counted_event;
-    const char *cost = counts ? cost_unit(pprof->tree.timeline) : "time";
+    bool counts = pprof->tree->timeline->counted_event;
+    const char *cost = counts ? cost_unit(pprof->tree->timeline) : "time";
     put_sample_type(pprof, cost, counts ? "count" : unit);
     put_sample_type(pprof, "waiting", unit);
     protobuf_number(out, PROFILE_DEFAULT_TYPE, string_of(pprof, cost));
@@ -200,42 +200,20 @@ static void put_description(struct pprof *pprof)
     const char *caveat;
     for (size_t i = 0; (caveat = export_caveat(pprof->settings, i)); i++)
         protobuf_number(out, PROFILE_COMMENT, string_of(pprof, caveat));
-    if (pprof->tree.is_flattened)
+    if (pprof->tree->is_flattened)
         protobuf_number(out, PROFILE_COMMENT, string_of(pprof, call_tree_flattened_caveat));
 }
 
-static void take_events(struct timeline_sink *sink, const struct timeline_event *events,
-                        size_t count)
+void pprof_write(const struct export_settings *settings, const struct call_tree *tree,
+                 struct stream *stream, struct buffer *summary)
 {
-    struct call_tree *tree = &((struct pprof *)sink)->tree;
-    tree->sink.events(&tree->sink, events, count);
-}
-
-static bool finish(struct exporter *exporter, struct buffer *summary, struct error *error)
-{
-    (void)error;
-    struct pprof *pprof = (struct pprof *)exporter;
-    call_tree_finish(&pprof->tree, pprof->settings->plan->until);
-    put_description(pprof);
-    put_samples(pprof);
-    for (uint32_t id = 0; id <= pprof->strings.texts.count; id++)
-        protobuf_text(&pprof->stream->chunk, PROFILE_STRING,
-                      string_table_text(&pprof->strings, id));
-    buffer_text(summary, counted(pprof->sample_count, "stack").text);
-    call_tree_free(&pprof->tree);
-    string_table_free(&pprof->strings);
-    buffer_free(&pprof->text);
-    map_free(&pprof->locations);
-    free(pprof);
-    return true;
-}
-
-struct exporter *pprof_exporter(const struct export_settings *settings, struct stream *stream)
-{
-    struct pprof *pprof = xcalloc(1, sizeof *pprof);
-    pprof->exporter = (struct exporter){{take_events}, finish};
-    pprof->settings = settings;
-    pprof->stream = stream;
-    call_tree_init(&pprof->tree, settings->timeline, (struct call_tree_options){0});
-    return &pprof->exporter;
+    struct pprof pprof = {settings, stream, .tree = tree};
+    put_description(&pprof);
+    put_samples(&pprof);
+    for (uint32_t id = 0; id <= pprof.strings.texts.count; id++)
+        protobuf_text(&stream->chunk, PROFILE_STRING, string_table_text(&pprof.strings, id));
+    buffer_text(summary, counted(pprof.sample_count, "stack").text);
+    string_table_free(&pprof.strings);
+    buffer_free(&pprof.text);
+    map_free(&pprof.locations);
 }

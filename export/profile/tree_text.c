@@ -3,6 +3,7 @@
 #include "base/memory.h"
 #include "export/durations.h"
 #include "export/names.h"
+#include "export/profile/node_name.h"
 
 #include <inttypes.h>
 
@@ -24,7 +25,7 @@ static void put_node(struct page *page, const struct call_tree *tree, const stru
     page_ink(page, INK_PLAIN);
     page_indent(page, node->depth - 1);
     page_ink(page, inks[node->kind]);
-    call_tree_append_name(&page->text, tree, node);
+    node_name_append(&page->text, tree, node);
     page_ink(page, INK_FAINT);
     if (node->count > 1 || (node->count && node->has_unseen_entry))
         buffer_printf(&page->text, "  x%" PRIu64, node->count);
@@ -42,7 +43,7 @@ static void put_track(struct page *page, const struct call_tree *tree, uint32_t 
     page_end_line(page);
     page_ink(page, INK_HEADING);
     buffer_printf(&page->text, "%*s %*s  ", width, "total", width, "self");
-    call_tree_append_name(&page->text, tree, &nodes[root]);
+    node_name_append(&page->text, tree, &nodes[root]);
     page_end_line(page);
     for (uint32_t id = call_tree_next(tree, root); id && nodes[id].kind != NODE_TRACK;
          id = call_tree_next(tree, id))

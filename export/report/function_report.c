@@ -3,6 +3,7 @@
 #include "base/json.h"
 #include "base/memory.h"
 #include "export/durations.h"
+#include "export/profile/node_name.h"
 #include "export/report/report.h"
 
 enum {
@@ -35,7 +36,7 @@ void function_report_add(struct function_report *report, enum compared_call whic
         if (!node->depth || node->kind == NODE_NOTE)
             continue;
         name.size = 0;
-        call_tree_append_name(&name, tree, node);
+        node_name_append(&name, tree, node);
         add_row(&report->places, buffer_string(&name), which, node->count, node->self);
         if (node->depth == 1)
             add_row(&report->callees, "[self]", which, node->count, node->self);
@@ -62,7 +63,7 @@ static uint64_t octave_start(size_t octave)
     return octave ? UINT64_C(1) << (octave - 1) : 0;
 }
 
-static uint64_t figure_of(const struct call_finder *spread, const struct timeline *timeline,
+static uint64_t figure_of(const struct call_spread *spread, const struct timeline *timeline,
                           unsigned percent)
 {
     if (percent)
@@ -72,7 +73,7 @@ static uint64_t figure_of(const struct call_finder *spread, const struct timelin
 }
 
 /* Samples of page faults, say, tell nothing of time. */
-static uint64_t sum_of(const struct call_finder *spread, const struct timeline *timeline)
+static uint64_t sum_of(const struct call_spread *spread, const struct timeline *timeline)
 {
     return timeline->counted_event ? DURATION_UNKNOWN : spread->sum;
 }
@@ -90,8 +91,8 @@ static void count_octaves(const struct function_report *report, uint64_t counts[
 static void put_figures(struct buffer *out, const struct function_report *report,
                         const struct timeline *timeline)
 {
-    const struct call_finder *spread = report->spread;
-    name_append(out, name_match_title(&spread->pattern.match), NAME_LIMIT);
+    const struct call_spread *spread = report->spread;
+    name_append(out, report->title, NAME_LIMIT);
     buffer_printf(out, ": %s, %s in all\n", counted(spread->count, "call").text,
                   duration_text(timeline, sum_of(spread, timeline)).text);
     report_append_caveats(out, timeline);
@@ -156,12 +157,13 @@ static void put_text(struct buffer *out, const struct function_report *report,
     buffer_u8(out, '\n');
     for (size_t which = COMPARED_CALLS; which--;) {
         const struct call *call = &report->calls[which];
+        const struct track *track = &timeline->tracks.items[call->track];
         buffer_printf(out, "The %s call took %s, at %s on %s %llu", call_names[which],
                       amount_text(timeline, call->duration).text,
                       amount_text(timeline, call->time - timeline->start).text,
-                      track_kind_name(call->track.kind), (unsigned long long)call->track.id);
-        if (track_is_scheduled(&call->track))
-            buffer_printf(out, " [%s]", certainty_name(call->track.identity));
+                      track_kind_name(track->kind), (unsigned long long)track->id);
+        if (track_is_scheduled(track))
+            buffer_printf(out, " [%s]", certainty_name(track->identity));
         buffer_u8(out, '\n');
     }
     put_table(out, "By callee", &report->callees, report->limit, timeline);
@@ -189,8 +191,8 @@ static void put_json_table(struct json *json, const char *key, const struct diff
 static void put_json_spread(struct json *json, const struct function_report *report,
                             const struct timeline *timeline)
 {
-    const struct call_finder *spread = report->spread;
-    json_string(json, "function", name_match_title(&spread->pattern.match));
+    const struct call_spread *spread = report->spread;
+    json_string(json, "function", report->title);
     json_number(json, "calls", spread->count);
     json_number(json, "guessed_calls", spread->guessed);
     duration_json(json, "sum", sum_of(spread, timeline));
@@ -219,6 +221,7 @@ static void put_json(struct buffer *out, const struct function_report *report,
     put_json_spread(&json, report, timeline);
     for (size_t which = 0; which < COMPARED_CALLS; which++) {
         const struct call *call = &report->calls[which];
+        const struct track *track = &timeline->tracks.items[call->track];
         if (!report->has_calls) {
             json_string(&json, call_names[which], NULL);
             continue;
@@ -226,10 +229,10 @@ static void put_json(struct buffer *out, const struct function_report *report,
         json_begin_object(&json, call_names[which]);
         json_number(&json, "offset", call->time - timeline->start);
         json_number(&json, "duration", call->duration);
-        json_signed(&json, "pid", call->track.pid);
-        json_number(&json, track_kind_name(call->track.kind), call->track.id);
-        if (track_is_scheduled(&call->track))
-            json_string(&json, "identity", certainty_name(call->track.identity));
+        json_signed(&json, "pid", track->pid);
+        json_number(&json, track_kind_name(track->kind), track->id);
+        if (track_is_scheduled(track))
+            json_string(&json, "identity", certainty_name(track->identity));
         json_end_object(&json);
     }
     put_json_table(&json, "callees", &report->callees);

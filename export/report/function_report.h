@@ -2,7 +2,7 @@
 #ifndef EXPORT_REPORT_FUNCTION_REPORT_H
 #define EXPORT_REPORT_FUNCTION_REPORT_H
 
-#include "export/profile/call_tree.h"
+#include "query/calls/call_tree.h"
 
 enum compared_call {
     MEDIAN_CALL,
@@ -15,15 +15,16 @@ struct difference {
     uint64_t calls[COMPARED_CALLS], time[COMPARED_CALLS];
 };
 
-/* Its rows are matched by name, since each call comes from a run of its own. */
+/* Its rows are matched by name, since each call has a tree of its own. */
 struct differences {
     struct string_table names;
     VECTOR(struct difference) rows;
 };
 
-/* Start with `spread` and `limit` set. */
+/* Start with `title`, `spread` and `limit` set. */
 struct function_report {
-    const struct call_finder *spread;
+    const char *title;
+    const struct call_spread *spread;
     size_t limit;   /* rows in each table of the text */
     bool has_calls; /* to compare: the median is known */
     struct call calls[COMPARED_CALLS];

@@ -2,9 +2,10 @@
 #ifndef EXPORT_REPORT_REPORT_H
 #define EXPORT_REPORT_REPORT_H
 
-#include "export/report/goroutine_times.h"
+#include "export/names.h"
+#include "query/totals/goroutine_times.h"
+#include "query/view.h"
 #include "reconstruct/store/totals.h"
-#include "reconstruct/view.h"
 
 enum function_column {
     COLUMN_SELF,

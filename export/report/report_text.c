@@ -39,9 +39,8 @@ static void put_heading(struct buffer *out, const struct report *report)
 static void put_totals(struct buffer *out, const struct report *report)
 {
     const struct totals *totals = report->totals;
-    enum trace_source source = report->timeline->recording->source;
     buffer_u8(out, '\n');
-    if (source == SOURCE_PT || source == SOURCE_CORESIGHT) {
+    if (recording_content(report->timeline->recording) == CONTENT_BRANCHES) {
         put_total(out, "instructions", totals->instructions);
         put_total(out, "calls", totals->calls);
         put_total(out, "returns", totals->returns);

@@ -130,7 +130,7 @@ struct row *canvas_add_caveats_row(struct canvas *canvas)
 {
     uint32_t track = (uint32_t)canvas->timeline->tracks.count - 1;
     for (uint32_t i = track; i; i--)
-        track = canvas->timeline->tracks.items[i].selected ? i : track;
+        track = canvas->selected[i] ? i : track;
     buffer_text(&canvas->text, "caveats");
     return add_row(canvas, track, CAVEATS_TID, false);
 }

@@ -4,6 +4,7 @@
 #define EXPORT_VIEWER_CANVAS_H
 
 #include "base/buffer.h"
+#include "reconstruct/store/bundle.h"
 #include "reconstruct/store/timeline.h"
 
 /* A track has a row for each of these that it uses, since they do not nest in one another. */
@@ -66,6 +67,7 @@ struct painter {
 
 struct canvas {
     const struct timeline *timeline;
+    const bool *selected; /* by track */
     struct painter *painter;
     struct buffer text; /* build a name here, for canvas_label or canvas_add_row */
     uint64_t slices;

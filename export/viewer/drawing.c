@@ -143,7 +143,7 @@ static void draw_enter(struct drawing *drawing, const struct timeline_event *eve
         close_guest(drawing, event->track, event->time);
     struct row *row = canvas_row(canvas, event->track, ROW_CALLS);
     if (++state->depth <= MAX_DEPTH) {
-        canvas_begin(canvas, row, event->time, canvas_function_label(canvas, event->name),
+        canvas_begin(canvas, row, event->time, canvas_function_label(canvas, event->function),
                      event->certainty == CERTAINTY_GUESSED ? &drawing->guessed_duration : NULL);
         return;
     }
@@ -171,25 +171,26 @@ static void draw_bundle(struct drawing *drawing, const struct timeline_event *ev
 {
     const struct track_drawing *state = &drawing->states[event->track];
     struct canvas *canvas = &drawing->canvas;
-    bool is_plain =
-        !state->guest && (state->depth + event->name <= MAX_DEPTH ||
-                          state->depth + bundle_depth(event->calls, event->name) <= MAX_DEPTH);
+    bool is_plain = !state->guest &&
+                    (state->depth + event->call_count <= MAX_DEPTH ||
+                     state->depth + bundle_depth(event->calls, event->call_count) <= MAX_DEPTH);
     if (is_plain && !has_ink(drawing)) {
-        canvas->slices += event->name;
+        canvas->slices += event->call_count;
         return;
     }
-    size_t count = 2 * (size_t)event->name;
+    size_t count = 2 * (size_t)event->call_count;
     vector_reserve(&drawing->edges, count);
     struct bundle_edge *edges = drawing->edges.items;
-    bundle_edges(event->calls, event->name, edges, &drawing->scratch);
+    bundle_edges(event->calls, event->call_count, edges, &drawing->scratch);
     if (is_plain) {
         canvas_draw_edges(canvas, canvas_row(canvas, event->track, ROW_CALLS), event->time, edges,
                           count);
         return;
     }
     for (size_t i = 0; i < count; i++) {
-        struct timeline_event frame = {
-            .time = event->time + edges[i].time, .track = event->track, .name = edges[i].function};
+        struct timeline_event frame = {.time = event->time + edges[i].time,
+                                       .track = event->track,
+                                       .function = edges[i].function};
         (edges[i].begins ? draw_enter : draw_leave)(drawing, &frame);
     }
 }
@@ -220,7 +221,7 @@ static void draw_guest(struct drawing *drawing, const struct timeline_event *eve
     state->thread = thread;
     host = &drawing->states[thread];
     if (!thread || host->guest == event->track || event->flags & TIMELINE_THINNED ||
-        !drawing->tracks[thread].selected)
+        !drawing->settings->plan->selected[thread])
         return;
     close_guest(drawing, thread, event->time);
     host->guest = event->track;
@@ -386,8 +387,8 @@ static void draw_range(struct drawing *drawing, const struct timeline_event *eve
 static void draw_note(struct drawing *drawing, const struct timeline_event *event)
 {
     struct extras extras = {0};
-    if (event->other)
-        add_argument(&extras, drawing->text_key, label_for(drawing, LABEL_STRING, 0, event->other),
+    if (event->text)
+        add_argument(&extras, drawing->text_key, label_for(drawing, LABEL_STRING, 0, event->text),
                      0);
     add_stack(drawing, &extras, event->stack);
     struct row *row = canvas_row(&drawing->canvas, event->track, ROW_CALLS);
@@ -416,7 +417,7 @@ static void draw_other(struct drawing *drawing, const struct timeline_event *eve
     bool is_range = event->kind == TIMELINE_RANGE_BEGIN || event->kind == TIMELINE_RANGE_END;
     if (event->kind == TIMELINE_GAP)
         draw_gap(drawing, event);
-    else if (is_goroutine_state(event) && drawing->tracks[event->track].selected)
+    else if (is_goroutine_state(event) && drawing->settings->plan->selected[event->track])
         draw_goroutine_state(drawing, event);
     else if (!drawing->states[event->track].has_rows)
         return;
@@ -464,12 +465,13 @@ struct drawing *drawing_new(const struct export_settings *settings, struct paint
     struct drawing *drawing = xcalloc(1, sizeof *drawing);
     struct canvas *canvas = &drawing->canvas;
     canvas_init(canvas, settings->timeline, painter);
+    canvas->selected = settings->plan->selected;
     drawing->settings = settings;
     drawing->tracks = settings->timeline->tracks.items;
     drawing->states = xcalloc(settings->timeline->tracks.count, sizeof *drawing->states);
     for (size_t i = 0; i < settings->timeline->tracks.count; i++)
         drawing->states[i].has_rows =
-            drawing->tracks[i].selected && !(settings->rowless && settings->rowless[i]);
+            drawing->settings->plan->selected[i] && !(settings->rowless && settings->rowless[i]);
     drawing->link_key = canvas_label_of(canvas, "link");
     drawing->thread_key = canvas_label_of(canvas, "thread");
     drawing->stack_key = canvas_label_of(canvas, "stack");

@@ -1,3 +1,4 @@
+#include "base/files/fingerprint.h"
 #include "base/hash.h"
 #include "base/memory.h"
 #include "base/text.h"
@@ -7,6 +8,7 @@
 #include "image/search/code_search.h"
 
 #include <inttypes.h>
+#include <libdeflate.h>
 #include <stdio.h>
 #include <sys/utsname.h>
 
@@ -268,21 +270,51 @@ bool code_file_is_module(const struct code_file *file)
     return file->is_kernel && file != file->files->kernel;
 }
 
+bool code_file_is_searched(struct code_file *file)
+{
+    pthread_mutex_lock(&file->lock);
+    bool is_searched = file->is_searched;
+    pthread_mutex_unlock(&file->lock);
+    return is_searched;
+}
+
+/* The running kernel's symbols and vDSO come from no file. */
+static void add_result(struct fingerprint *fingerprint, const struct found_code *found)
+{
+    const struct image *image = found->image;
+    fingerprint_add_text(fingerprint, image ? image->path : found->problem);
+    fingerprint_add_number(fingerprint, found->bias);
+    if (!image)
+        return;
+    fingerprint_add(fingerprint, image->build_id.bytes, image->build_id.size);
+    fingerprint_add_number(fingerprint,
+                           libdeflate_crc32(0, image->kallsyms.at, image->kallsyms.left));
+}
+
+static void search(struct code_file *file)
+{
+    struct fingerprint fingerprint;
+    fingerprint_begin(&fingerprint);
+    if (!code_file_has_content(file))
+        file->problem = xstrdup(NO_FILE_PROBLEM);
+    else if (file->is_kernel)
+        search_kernel_code(file);
+    else
+        search_user_code(file);
+    fingerprint_end(&fingerprint);
+    if (file->owned)
+        image_set_debug_finder(file->owned, search_debug_file, file->files);
+    file->found.problem = file->found.image ? NULL : file->problem;
+    add_result(&fingerprint, &file->found);
+    file->found.fingerprint = fingerprint.hash;
+    file->is_searched = true;
+}
+
 const struct found_code *code_file_open(struct code_file *file)
 {
     pthread_mutex_lock(&file->lock);
-    if (!file->is_searched) {
-        if (!code_file_has_content(file))
-            file->problem = xstrdup(NO_FILE_PROBLEM);
-        else if (file->is_kernel)
-            search_kernel_code(file);
-        else
-            search_user_code(file);
-        if (file->owned)
-            image_set_debug_finder(file->owned, search_debug_file, file->files);
-        file->found.problem = file->found.image ? NULL : file->problem;
-        file->is_searched = true;
-    }
+    if (!file->is_searched)
+        search(file);
     pthread_mutex_unlock(&file->lock);
     return &file->found;
 }

@@ -60,6 +60,7 @@ struct found_code {
     const char *problem;       /* why */
     bool has_bias;             /* a kernel's image is placed by address, not by file offset */
     uint64_t bias;
+    uint64_t fingerprint; /* of the search, and of what came of it */
 };
 
 /* The recorded path and build ID. */
@@ -69,6 +70,7 @@ const struct build_id *code_file_build_id(const struct code_file *file);
 bool code_file_has_content(const struct code_file *file);
 /* A part of the kernel other than its main image. */
 bool code_file_is_module(const struct code_file *file);
+bool code_file_is_searched(struct code_file *file);
 /* Searches on first use. */
 const struct found_code *code_file_open(struct code_file *file);
 

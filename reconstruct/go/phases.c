@@ -68,7 +68,8 @@ static void end_range(struct go_process *process, struct open_range *range, enum
     struct timeline_event event = range_event(process, kind, actor);
     event.kind = TIMELINE_RANGE_END;
     event.name = range->name;
-    timeline_log_set_duration(log, range->position, event.time - range->start);
+    event.duration = event.time - range->start;
+    timeline_log_set_duration(log, range->position, event.duration);
     timeline_log_append(log, &event);
     range->position = 0;
 }
@@ -110,11 +111,12 @@ void phases_start_world(struct go_thread *thread)
     end_range(process, &process->pause, RANGE_STOP_THE_WORLD, go_thread_actor(thread));
 }
 
-static uint64_t log_assist(struct goroutine *goroutine, enum timeline_kind kind)
+static uint64_t log_assist(struct goroutine *goroutine, enum timeline_kind kind, uint64_t duration)
 {
     struct ledger *ledger = goroutine->process->scheduler->ledger;
     return ledger_log(ledger, (struct timeline_event){.kind = kind,
                                                       .detail = RANGE_ASSIST,
+                                                      .duration = duration,
                                                       .track = goroutine->stack.track,
                                                       .name = ledger_string(ledger, ASSIST)});
 }
@@ -124,7 +126,7 @@ void phases_begin_assist(struct goroutine *goroutine)
     if (goroutine->assist_position)
         return;
     goroutine->assist_start = goroutine->process->scheduler->ledger->now;
-    goroutine->assist_position = log_assist(goroutine, TIMELINE_RANGE_BEGIN);
+    goroutine->assist_position = log_assist(goroutine, TIMELINE_RANGE_BEGIN, 0);
 }
 
 void phases_end_assist(struct goroutine *goroutine)
@@ -132,9 +134,9 @@ void phases_end_assist(struct goroutine *goroutine)
     struct ledger *ledger = goroutine->process->scheduler->ledger;
     if (!goroutine->assist_position)
         return;
-    timeline_log_set_duration(ledger->log, goroutine->assist_position,
-                              ledger->now - goroutine->assist_start);
-    log_assist(goroutine, TIMELINE_RANGE_END);
+    uint64_t duration = ledger->now - goroutine->assist_start;
+    timeline_log_set_duration(ledger->log, goroutine->assist_position, duration);
+    log_assist(goroutine, TIMELINE_RANGE_END, duration);
     goroutine->assist_position = 0;
 }
 

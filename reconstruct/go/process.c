@@ -120,7 +120,7 @@ static void warn(struct go_process *process, struct warnings *warnings)
         if (!path && (*module)->is_followed && !(*module)->marking)
             path = image_path((*module)->image);
     }
-    if (!path || process->scheduler->ledger->options->ids_follow)
+    if (!path || process->scheduler->ledger->store->options.go_trace)
         return;
     timeline_add_caveat(
         timeline, process->is_marked

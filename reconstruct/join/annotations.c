@@ -37,11 +37,13 @@ static void end(struct translation *translation, const struct traced_goroutine *
 {
     struct timeline_event range = range_on(translation, goroutine, kind, open->name, open->value);
     range.kind = TIMELINE_RANGE_END;
-    if (translation_finish(translation, open))
-        translation_log(translation, range);
+    if (!translation_finish(translation, open))
+        return;
+    range.duration = translation->now - open->time;
+    translation_log(translation, range);
 }
 
-/* Begins a range with hindsight, at `time`. */
+/* Begins a range that turns out to have begun at `time`. */
 static struct unfinished begin_in_past(struct translation *translation, struct timeline_slot *past,
                                        uint64_t time, struct timeline_event range)
 {

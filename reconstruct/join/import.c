@@ -45,7 +45,9 @@ static void copy_events(struct timeline_sink *sink, const struct timeline_event 
         if (!copy.track || (importer->wanted && !importer->wanted(event)))
             continue;
         copy.time = join_time(join, event->time);
-        copy.duration = join_time(join, event->time + event->duration) - copy.time;
+        copy.duration = timeline_event_looks_back(event)
+                            ? copy.time - join_time(join, event->time - event->duration)
+                            : join_time(join, event->time + event->duration) - copy.time;
         copy.thread = importer->tracks[event->thread];
         copy.other = event->kind == TIMELINE_NOTE ? import_string(join, event->other)
                                                   : importer->tracks[event->other];
@@ -64,9 +66,7 @@ bool import_events(const struct join *join, const uint32_t *tracks,
                                 .wanted = wanted,
                                 .log = timeline_log_new(join->hardware.timeline)};
     import_stacks(&importer);
-    bool succeeded =
-        timeline_log_play(join->software.timeline->logs.items[0], &importer.sink, error) &&
-        timeline_log_check(importer.log, error);
+    log_play(join->software.timeline->logs.items[0], log_all(LOG_STATES), &importer.sink);
     vector_free(&importer.stacks);
-    return succeeded;
+    return timeline_log_seal(importer.log, error);
 }

@@ -5,8 +5,8 @@
 #include "decode/gotrace/reader.h"
 #include "reconstruct/join/alignment.h"
 #include "reconstruct/join/clock_search.h"
+#include "reconstruct/join/go_trace.h"
 #include "reconstruct/join/pairing.h"
-#include "reconstruct/reconstruct.h"
 
 /* How far, in nanoseconds, a timestamp may stray beyond the events around its partner. */
 enum {
@@ -172,7 +172,7 @@ static bool fit_clock(struct join *join, struct error *error)
 
 static bool check_recording(const struct recording *recording, struct error *error)
 {
-    if (recording->source != SOURCE_PT && recording->source != SOURCE_CORESIGHT) {
+    if (recording_content(recording) != CONTENT_BRANCHES) {
         error_format(error, "%s holds no branch trace to match with a Go trace", recording->name);
         return error_hint(error, "give a recording of Intel PT or CoreSight as the input");
     }
@@ -184,29 +184,32 @@ static bool check_recording(const struct recording *recording, struct error *err
                                  : "record it again, with timestamps");
 }
 
-static bool read_go_trace(struct join *join, const char *path, struct warnings *warnings,
-                          struct error *error)
+struct recording *go_trace_open(const char *path, struct warnings *warnings, struct error *error)
 {
     struct mapped_file start;
     bool is_foreign =
         file_map(&start, path, error) && !gotrace_has_magic(cursor_of(start.bytes, start.size));
     file_unmap(&start);
-    if (is_foreign)
-        return gotrace_refuse_foreign(path, error);
-    join->go_trace = recording_open(&(struct input_options){.path = path}, warnings, error);
-    if (!join->go_trace)
-        return false;
-    struct timeline *timeline = join->software.timeline = timeline_new(join->go_trace);
-    return reconstruct_go_trace(timeline, &(struct reconstruct_options){0}, NULL, warnings, error);
+    if (!is_foreign)
+        return recording_open(&(struct input_options){.path = path}, warnings, error);
+    gotrace_refuse_foreign(path, error);
+    return NULL;
 }
 
-bool join_open(struct join *join, struct timeline *timeline, const char *go_trace_path,
+static bool read_go_trace(struct join *join, struct warnings *warnings, struct error *error)
+{
+    join->software.timeline = timeline_new(join->go_trace, join->hardware.timeline->workers);
+    return go_trace_translate(join->software.timeline, (struct progress_listener){0}, warnings,
+                              error);
+}
+
+bool join_open(struct join *join, struct timeline *timeline, const struct recording *go_trace,
                struct warnings *warnings, struct error *error)
 {
-    *join = (struct join){0};
+    *join = (struct join){.go_trace = go_trace};
     if (!check_recording(timeline->recording, error) ||
         !steps_gather(&join->hardware, timeline, 0, UINT64_MAX, error) ||
-        !read_go_trace(join, go_trace_path, warnings, error))
+        !read_go_trace(join, warnings, error))
         return false;
     if (join->hardware.count == 1) {
         error_format(error, "%s shows no Go scheduler at work, so it is not of the same run as %s",
@@ -229,5 +232,4 @@ void join_free(struct join *join)
     steps_free(&join->hardware);
     steps_free(&join->software);
     timeline_free(join->software.timeline);
-    recording_close((struct recording *)join->go_trace);
 }

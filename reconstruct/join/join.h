@@ -4,14 +4,7 @@
 #define RECONSTRUCT_JOIN_JOIN_H
 
 #include "reconstruct/join/steps.h"
-
-/* From the Go trace's clock to the recording's. */
-struct clock_fit {
-    bool is_fitted; /* otherwise they are one clock */
-    int64_t offset; /* at `origin` */
-    uint64_t origin;
-    double drift;
-};
+#include "reconstruct/store/store.h"
 
 struct join {
     const struct recording *go_trace;
@@ -24,17 +17,14 @@ struct join {
 };
 
 /* Fails if they are not of one run. `join` needs freeing even then. */
-bool join_open(struct join *join, struct timeline *timeline, const char *go_trace_path,
+bool join_open(struct join *join, struct timeline *timeline, const struct recording *go_trace,
                struct warnings *warnings, struct error *error);
 void join_free(struct join *join);
 
 /* A time of the Go trace, on the recording's clock. */
 static inline uint64_t join_time(const struct join *join, uint64_t time)
 {
-    const struct clock_fit *clock = &join->clock;
-    int64_t moved = (int64_t)time + clock->offset +
-                    (int64_t)(clock->drift * (double)((int64_t)time - (int64_t)clock->origin));
-    return moved < 0 ? 0 : (uint64_t)moved;
+    return clock_fit_apply(&join->clock, time);
 }
 
 enum step_fate {

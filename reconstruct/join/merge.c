@@ -1,9 +1,8 @@
 /* Adds what only the runtime knows to the timeline of a branch trace. */
 #include "base/memory.h"
+#include "reconstruct/join/go_trace.h"
 #include "reconstruct/join/import.h"
 #include "reconstruct/join/reassign_goroutines.h"
-#include "reconstruct/join/request.h"
-#include "reconstruct/reconstruct.h"
 
 static bool is_annotation(const struct timeline_event *event)
 {
@@ -42,16 +41,13 @@ static bool merge(const struct join *join, struct error *error)
     return succeeded;
 }
 
-bool reconstruct_merge_go_trace(struct timeline *timeline, const char *path, const char *task,
-                                const char *region, struct view *view, struct warnings *warnings,
-                                struct error *error)
+bool go_trace_merge(struct store *store, struct error *error)
 {
-    struct join join = {
-        .go_trace = timeline->recording, .from = timeline->start, .until = timeline->end};
-    if (timeline->recording->source == SOURCE_GO_TRACE)
-        return request_select(&join, task, region, view, warnings, error);
-    bool succeeded = join_open(&join, timeline, path, warnings, error) && merge(&join, error) &&
-                     request_select(&join, task, region, view, warnings, error);
+    struct join join;
+    bool succeeded =
+        join_open(&join, store->timeline, store->options.go_trace, &store->warnings, error) &&
+        merge(&join, error);
+    store->go_overlap = (struct go_overlap){join.clock, join.from, join.until};
     join_free(&join);
     return succeeded;
 }

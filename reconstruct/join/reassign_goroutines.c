@@ -4,28 +4,20 @@
 #include "base/memory.h"
 #include "reconstruct/join/import.h"
 #include "reconstruct/join/start_names.h"
-#include "reconstruct/store/timeline_log.h"
 
 #include <inttypes.h>
-
-enum goroutine_state {
-    STATE_UNSEEN,
-    STATE_RUNNABLE,
-    STATE_WAITING,
-    STATE_ON_THREAD,
-    STATE_EXITED,
-};
 
 struct opened {
     uint64_t position, time;
     uint32_t name;
+    uint8_t flags;
 };
 
 /* A goroutine's track in the new log. Each old track is copied to one new track at a time, at first
  * its own. Two old tracks trade places when the Go trace shows that a guess was wrong. */
 struct new_track {
     uint32_t track, old_track;
-    enum goroutine_state state;
+    enum activity state;
     bool is_named, has_guess;
     uint64_t now;
     uint32_t counted_for; /* the old track whose instructions `bias` continues */
@@ -52,6 +44,9 @@ struct reassignment {
 static struct new_track *add_new_track(struct reassignment *reassignment, uint32_t track)
 {
     struct new_track *target = xcalloc(1, sizeof *target);
+    target->state = ACTIVITY_UNSEEN;
+    struct track *own = &reassignment->timeline->tracks.items[track];
+    own->created = own->exited = 0; /* until the new log is sealed */
     target->track = target->old_track = target->counted_for = track;
     vector_cover(&reassignment->new_tracks, track);
     vector_cover(&reassignment->by_old_track, track);
@@ -116,7 +111,8 @@ static struct opened put(struct reassignment *reassignment, struct new_track *ta
 {
     event.track = target->track;
     event.time = target->now = GREATER(target->now, event.time);
-    return (struct opened){timeline_log_append(reassignment->log, &event), event.time, event.name};
+    return (struct opened){timeline_log_append(reassignment->log, &event), event.time, event.name,
+                           event.flags};
 }
 
 static void settle(struct reassignment *reassignment, struct opened *opened, uint64_t time)
@@ -135,7 +131,8 @@ static void leave_frames(struct reassignment *reassignment, struct new_track *ta
     leave.value = target->instructions;
     while (target->frames.count > depth) {
         struct opened *frame = &target->frames.items[--target->frames.count];
-        leave.name = frame->name;
+        leave.function = frame->name;
+        leave.flags = frame->flags & (TIMELINE_FAULT | TIMELINE_SCHEDULER | TIMELINE_INLINED);
         leave.duration = leave.time - frame->time;
         settle(reassignment, frame, leave.time);
         put(reassignment, target, leave);
@@ -152,28 +149,10 @@ static void end_assist(struct reassignment *reassignment, struct new_track *targ
         (struct timeline_event){.kind = TIMELINE_RANGE_END,
                                 .detail = RANGE_ASSIST,
                                 .time = time,
+                                .duration = GREATER(time, target->now) - target->assist.time,
                                 .thread = thread,
                                 .name = target->assist.name});
     settle(reassignment, &target->assist, target->now);
-}
-
-static enum goroutine_state state_after(const struct timeline_event *event)
-{
-    switch (event->kind) {
-    case TIMELINE_GO_START:
-    case TIMELINE_GO_SYSCALL:
-        return STATE_ON_THREAD;
-    case TIMELINE_GO_SYSCALL_END:
-        return event->flags & TIMELINE_LOST_PROC ? STATE_RUNNABLE : STATE_ON_THREAD;
-    case TIMELINE_GO_BLOCK:
-        return STATE_WAITING;
-    case TIMELINE_GO_EXIT:
-        return STATE_EXITED;
-    case TIMELINE_GO_UNSEEN:
-        return STATE_UNSEEN;
-    default:
-        return STATE_RUNNABLE;
-    }
 }
 
 static void change(struct reassignment *reassignment, struct new_track *target,
@@ -193,18 +172,19 @@ static void change(struct reassignment *reassignment, struct new_track *target,
     event.duration = 0;
     settle(reassignment, &target->last_state, GREATER(event.time, target->now));
     target->last_state = put(reassignment, target, event);
-    target->state = state_after(&event);
+    target->state = activity_after(&event);
     if (event.kind == TIMELINE_GO_WAKE)
         return;
     list_remove(&target->in_same_stack);
     target->stack = event.stack;
-    if (!target->is_named && (target->state == STATE_RUNNABLE || target->state == STATE_WAITING))
+    if (!target->is_named &&
+        (target->state == ACTIVITY_RUNNABLE || target->state == ACTIVITY_WAITING))
         list_append(stopped_at(reassignment, target->stack), &target->in_same_stack);
 }
 
 static bool is_stopped(const struct new_track *target)
 {
-    return target->state != STATE_ON_THREAD && target->state != STATE_EXITED;
+    return !activity_has_thread(target->state) && target->state != ACTIVITY_NONE;
 }
 
 /* Returns the new track that the event belongs in, or NULL if it is to be left out. */
@@ -215,7 +195,7 @@ static struct new_track *place_step(struct reassignment *reassignment, const str
     uint32_t goroutine = join->software.items[step->partner].goroutine;
     if (step->kind == STEP_WAKE) {
         struct new_track *woken = goroutine ? new_track_of(reassignment, goroutine, own) : own;
-        bool is_asleep = woken->state == STATE_WAITING || woken->state == STATE_UNSEEN;
+        bool is_asleep = woken->state == ACTIVITY_WAITING || woken->state == ACTIVITY_UNSEEN;
         if (goroutine && !step->is_inferred)
             event->certainty = CERTAINTY_EXACT;
         return is_asleep && join_fate(join, &join->hardware, step) != STEP_ALONE ? woken : NULL;
@@ -251,6 +231,7 @@ static void move_event(struct reassignment *reassignment, struct new_track *targ
         count_instructions(target, &event);
     if (event.kind == TIMELINE_ENTER) {
         event.value = target->instructions;
+        event.flags |= TIMELINE_OPEN;
         event.certainty = CERTAINTY_EXACT; /* until a resume turns out to be a guess still */
         vector_push(&target->frames, put(reassignment, target, event));
     } else if (event.kind == TIMELINE_LEAVE) {
@@ -259,8 +240,19 @@ static void move_event(struct reassignment *reassignment, struct new_track *targ
             depth--;
         if (depth)
             leave_frames(reassignment, target, depth - 1, event);
-    } else if (event.kind >= TIMELINE_GO_CREATE && event.kind <= TIMELINE_GO_UNSEEN) {
-        if (event.kind == TIMELINE_GO_START && target->state == STATE_WAITING)
+    } else if (event.kind == TIMELINE_FOLDED) {
+        uint64_t end = GREATER(event.time + event.duration, target->now);
+        count_instructions(target, &event);
+        event.instructions = target->instructions;
+        event.duration = end - GREATER(event.time, target->now);
+        put(reassignment, target, event);
+        target->instructions += event.instruction_count;
+        target->now = end;
+    } else if (event.kind == TIMELINE_STRETCH) {
+        event.track = target->track;
+        timeline_log_append(reassignment->log, &event);
+    } else if (is_goroutine_state(&event)) {
+        if (event.kind == TIMELINE_GO_START && target->state == ACTIVITY_WAITING)
             change(reassignment, target,
                    (struct timeline_event){.kind = TIMELINE_GO_WAKE,
                                            .time = event.time,
@@ -307,7 +299,7 @@ static void finish_track(struct reassignment *reassignment, struct new_track *ta
     uint64_t end = GREATER(reassignment->timeline->end, target->now);
     leave_frames(reassignment, target, 0, (struct timeline_event){.time = end});
     end_assist(reassignment, target, end, 0);
-    if (target->state != STATE_EXITED)
+    if (target->state != ACTIVITY_NONE)
         settle(reassignment, &target->last_state, end);
     if (target->is_named)
         reassignment->timeline->tracks.items[target->track].identity =
@@ -357,7 +349,7 @@ bool reassign_goroutines(const struct join *join, uint32_t *tracks, struct error
         if (timeline->tracks.items[i].kind == TRACK_GOROUTINE &&
             timeline->tracks.items[i].pid == join->pid)
             add_new_track(&reassignment, i);
-    bool succeeded = timeline_log_play(timeline->logs.items[0], &reassignment.sink, error);
+    log_play(timeline->logs.items[0], log_all(LOG_EVERYTHING), &reassignment.sink);
     timeline_log_free(timeline->logs.items[0]);
     timeline->logs.items[0] = timeline->logs.items[--timeline->logs.count];
     VECTOR_EACH (target, &reassignment.new_tracks)
@@ -371,5 +363,5 @@ bool reassign_goroutines(const struct join *join, uint32_t *tracks, struct error
     map_free(&reassignment.stopped);
     vector_free(&reassignment.new_tracks);
     vector_free(&reassignment.by_old_track);
-    return succeeded && timeline_log_check(reassignment.log, error);
+    return timeline_log_seal(reassignment.log, error);
 }

@@ -4,7 +4,7 @@
 #include "base/files/file.h"
 #include "base/memory.h"
 #include "reconstruct/join/annotations.h"
-#include "reconstruct/reconstruct.h"
+#include "reconstruct/join/go_trace.h"
 
 enum {
     PID = 1, /* the trace names none */
@@ -157,7 +157,7 @@ static void take_status(struct translation *translation, const struct gotrace_ev
         translation->thread = 0;
     declare(translation, goroutine, kinds[event->args[2]],
             translation_stack(translation, gotrace_event_stack(event)));
-    goroutine->past = timeline_log_reserve(translation->log);
+    goroutine->past = timeline_log_slot(translation->log);
 }
 
 static void take_creation(struct translation *translation, const struct gotrace_event *event,
@@ -300,21 +300,19 @@ static void finish(struct translation *translation)
     map_free(&translation->stacks);
 }
 
-static void enter_generation(struct translation *translation,
-                             const struct reconstruct_options *options)
+static void enter_generation(struct translation *translation, struct progress_listener progress)
 {
     map_free(&translation->strings);
     map_free(&translation->stacks);
     struct cursor file = recording_bytes(translation->timeline->recording);
-    if (options->progress)
-        options->progress(options->progress_context,
-                          (uint64_t)(translation->generation->bytes.at - file.at), file.left);
+    if (progress.update)
+        progress.update(progress.context, (uint64_t)(translation->generation->bytes.at - file.at),
+                        file.left);
 }
 
-bool reconstruct_go_trace(struct timeline *timeline, const struct reconstruct_options *options,
-                          struct totals *totals, struct warnings *warnings, struct error *error)
+bool go_trace_translate(struct timeline *timeline, struct progress_listener progress,
+                        struct warnings *warnings, struct error *error)
 {
-    (void)totals; /* it shows no instructions and no calls */
     struct gotrace_reader *reader = gotrace_open(timeline->recording, error);
     if (!reader)
         return false;
@@ -322,18 +320,18 @@ bool reconstruct_go_trace(struct timeline *timeline, const struct reconstruct_op
                                       .log = timeline_log_new(timeline),
                                       .generation = gotrace_generation(reader)};
     translation.runtime = add_track(&translation, (struct track){.kind = TRACK_RUNTIME});
-    translation.past = timeline_log_reserve(translation.log);
+    translation.past = timeline_log_slot(translation.log);
     uint64_t generation = 0;
     for (struct gotrace_event event; gotrace_next(reader, &event);) {
         if (!generation)
             timeline->start = event.time;
         if (generation != translation.generation->number)
-            enter_generation(&translation, options);
+            enter_generation(&translation, progress);
         generation = translation.generation->number;
         take(&translation, &event);
         timeline->end = GREATER(GREATER(timeline->end, event.time), translation.now);
     }
     translation.now = timeline->end;
     finish(&translation);
-    return gotrace_close(reader, warnings, error) && timeline_log_check(translation.log, error);
+    return gotrace_close(reader, warnings, error) && timeline_log_seal(translation.log, error);
 }

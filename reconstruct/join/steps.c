@@ -2,7 +2,7 @@
 
 #include "base/files/file.h"
 #include "base/memory.h"
-#include "reconstruct/store/timeline_log.h"
+#include "reconstruct/store/log_reader.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -209,20 +209,21 @@ bool steps_gather(struct steps *steps, struct timeline *timeline, uint64_t from,
     const struct timeline_log *log = timeline->logs.items[0];
     struct gathering gathering = {
         .sink = {count_steps}, .steps = steps, .from = from, .until = until, .count = 1};
-    if (!timeline_log_play(log, &gathering.sink, error) || !allocate(steps, gathering.count, error))
+    log_play(log, log_all(LOG_STATES), &gathering.sink);
+    if (!allocate(steps, gathering.count, error))
         return false;
     steps->count = 1;
     gathering.sink.events = add_steps;
     gathering.lost_proc = string_table_intern(&timeline->strings, "lost its P");
     gathering.goroutines = xcalloc(steps->track_count, sizeof *gathering.goroutines);
-    bool succeeded = timeline_log_play(log, &gathering.sink, error);
+    log_play(log, log_all(LOG_STATES), &gathering.sink);
     free(gathering.goroutines);
     for (size_t i = 0; i < steps->track_count; i++) {
         for (size_t strand = 0; strand < STRANDS; strand++)
             bound_strand(steps->items, steps->threads[i].strands[strand].first);
         widen_gaps(steps->items, &steps->threads[i]);
     }
-    return succeeded;
+    return true;
 }
 
 void steps_free(struct steps *steps)

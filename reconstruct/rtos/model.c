@@ -80,13 +80,6 @@ static void look_for_kernel(struct rtos *rtos, struct core *core, const struct f
     tasks_start(&core->tasks, false);
 }
 
-static bool is_fault(const char *name)
-{
-    return strstr(name, "Fault]") || strstr(name, " abort]") || strcmp(name, "[MemManage]") == 0 ||
-           strcmp(name, "[undefined]") == 0 || strcmp(name, "[lockup]") == 0 ||
-           strcmp(name, "[SError]") == 0;
-}
-
 static void enter_exception(struct ledger *ledger, struct core *core,
                             const struct flow_event *event)
 {
@@ -100,7 +93,7 @@ static void enter_exception(struct ledger *ledger, struct core *core,
     if (stack->gap)
         call_stack_begin_level(ledger, stack);
     call_stack_push(ledger, stack, event->to_function, event->from ? event->from : core->chained,
-                    FRAME_EXCEPTION | (is_fault(name) ? FRAME_FAULT : 0));
+                    FRAME_EXCEPTION | (event->detail == EXCEPTION_FAULT ? FRAME_FAULT : 0));
     stack->is_off = true;
     core->chained = 0;
     core->past_vector = stack->instructions + 1;

@@ -39,12 +39,12 @@ static void add_functions(struct chains *chains, const struct mapping *mapping, 
         return;
     }
     struct source_frame frames[MAX_INLINED];
-    size_t count = chains->options->show_inlined
+    size_t count = chains->options->has_inlined
                        ? source_frames_at(code.image, address - code.bias, frames, MAX_INLINED)
                        : 0;
     for (size_t i = 0; i + 1 < count; i++)
         vector_push(&chains->functions, functions_of_name(functions, frames[i].function));
-    if (!symbol->is_wrapper || chains->options->show_runtime)
+    if (!symbol->is_wrapper || chains->options->has_wrappers)
         vector_push(&chains->functions, functions_of_symbol(functions, code.image, symbol));
 }
 
@@ -97,13 +97,13 @@ uint32_t chains_resolve(struct chains *chains, const struct sideband_event *samp
         /* Code with no frame pointers leaves junk at the outer end of a chain. */
         for (uint32_t at = list[0]; at; at--)
             if (stack || list[at])
-                stack = stack_table_intern(&chains->stacks, (struct stack_node){
-                                                                .caller = stack,
-                                                                .function = list[at],
-                                                            });
+                stack = stack_table_intern(&chains->timeline->stacks, (struct stack_node){
+                                                                          .caller = stack,
+                                                                          .function = list[at],
+                                                                      });
         vector_push(&recent->steps, (struct chain_step){chain[length], stack});
     }
-    return stack ? stack : stack_table_intern(&chains->stacks, (struct stack_node){0});
+    return stack ? stack : stack_table_intern(&chains->timeline->stacks, (struct stack_node){0});
 }
 
 void chains_warn(const struct chains *chains, struct warnings *warnings)
@@ -134,5 +134,4 @@ void chains_free(struct chains *chains)
     map_free(&chains->missing_by_name);
     map_free(&chains->places);
     unwinder_free(&chains->unwinder);
-    stack_table_free(&chains->stacks);
 }

@@ -2,8 +2,8 @@
 #ifndef RECONSTRUCT_SAMPLES_CHAINS_H
 #define RECONSTRUCT_SAMPLES_CHAINS_H
 
-#include "reconstruct/reconstruct.h"
 #include "reconstruct/samples/unwinder.h"
+#include "reconstruct/store/store.h"
 
 struct chain_step {
     uint64_t address;
@@ -19,9 +19,8 @@ struct recent_chain {
 /* Start with `timeline` and `options`. */
 struct chains {
     struct timeline *timeline;
-    const struct reconstruct_options *options;
+    const struct store_options *options;
     struct unwinder unwinder;
-    struct stack_table stacks;
     struct map places;          /* from an address in an epoch to its place in `functions` */
     VECTOR(uint32_t) functions; /* for each address: a count, then that many, innermost first */
     VECTOR(char *) missing;     /* a description of each file that a sample lacked */
@@ -30,7 +29,7 @@ struct chains {
     struct recent_chain recent[64]; /* by the low bits of a thread's ID */
 };
 
-/* Returns a stack in `chains->stacks`, never the empty one. */
+/* Returns a stack of the timeline, never the empty one. */
 uint32_t chains_resolve(struct chains *chains, const struct sideband_event *sample);
 /* Warns of the files that samples needed and lacked. */
 void chains_warn(const struct chains *chains, struct warnings *warnings);

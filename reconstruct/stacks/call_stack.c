@@ -110,45 +110,44 @@ static inline void describe(struct timeline_event *event, const struct ledger *l
 {
     event->time = ledger->now;
     event->duration = 0;
-    event->value = stack->instructions;
+    event->instructions = stack->instructions;
+    event->return_address = 0;
     event->track = stack->track;
     event->thread = ledger->thread;
-    event->other = (uint32_t)(ledger->cpu + 1);
-    event->name = frame->function;
+    event->cpu = ledger->cpu;
+    event->function = frame->function;
     event->stack = 0;
     event->kind = kind;
-    event->flags = frame->flags & FRAME_FAULT ? TIMELINE_FAULT : 0;
+    event->flags = (frame->flags & FRAME_FAULT ? TIMELINE_FAULT : 0) |
+                   (frame->flags & FRAME_SCHEDULER ? TIMELINE_SCHEDULER : 0) |
+                   (frame->flags & FRAME_INLINED ? TIMELINE_INLINED : 0);
     event->detail = 0;
     event->certainty = frame->flags & FRAME_SPANS_GUESS ? CERTAINTY_GUESSED : 0;
 }
 
-/* Whether the view wants a frame logged and counted. */
-static inline unsigned interest_in(struct ledger *ledger, const struct call_stack *stack,
-                                   uint32_t function, bool is_fault)
+static inline bool is_scheduler(struct ledger *ledger, const struct call_stack *stack,
+                                uint32_t function)
 {
+    if (stack->track != ledger->thread)
+        return false;
     const struct frame *top = call_stack_top(stack);
-    unsigned traits = ledger_traits(ledger, function), flags = 0;
-    if (stack->track == ledger->thread && !ledger->options->show_runtime &&
-        (traits & TRAIT_GO || (top && top->flags & FRAME_SCHEDULER)))
-        flags |= FRAME_SCHEDULER;
-    if (!ledger_selects(ledger, stack->track))
-        return flags;
-    bool is_shown = !(traits & TRAIT_UNWANTED) && !(flags & FRAME_SCHEDULER);
-    if (is_shown || (is_fault && ledger->options->want_frames))
-        flags |= FRAME_WANTED;
-    return flags | (ledger->options->want_totals ? FRAME_COUNTED : 0);
+    if (!(ledger_traits(ledger, function) & TRAIT_GO) && !(top && top->flags & FRAME_SCHEDULER))
+        return false;
+    traits_add(&ledger->store->traits, function, TRAIT_MAY_BE_SCHEDULER);
+    return true;
 }
 
-/* Adds a frame to one of the stack's lists, above `below`. The caller fills in the two unions. */
+/* Adds a frame to one of the stack's lists, above `below`. `resume` is the line of an
+ * inlined call. The caller fills in the other union. */
 static inline struct frame *open_frame(struct ledger *ledger, struct call_stack *stack,
                                        struct frame_list *list, const struct frame *below,
-                                       uint32_t function, unsigned flags)
+                                       uint32_t function, uint64_t resume, unsigned flags)
 {
     uint64_t functions = (below ? below->functions : 0) | bit_of(function);
     uint32_t last_distinct = nearest_distinct(list, below);
     if (below && below->functions == functions && list_holds(list, below, function))
         flags |= FRAME_REPEATED | FRAME_RECURSIVE;
-    flags |= interest_in(ledger, stack, function, flags & FRAME_FAULT);
+    flags |= is_scheduler(ledger, stack, function) ? FRAME_SCHEDULER : 0;
     if (flags & FRAME_UNSEEN && vector_last(&stack->levels)->spans_guess)
         flags |= FRAME_SPANS_GUESS;
 
@@ -160,16 +159,15 @@ static inline struct frame *open_frame(struct ledger *ledger, struct call_stack 
     frame->function = function;
     frame->last_distinct = last_distinct;
     frame->flags = flags;
-    if (flags & FRAME_UNSEEN || ledger->now > ledger->until)
+    frame->resume = resume;
+    if (flags & FRAME_UNSEEN)
         return frame;
 
-    if ((flags & (FRAME_COUNTED | FRAME_RESUMED)) == FRAME_COUNTED && ledger->now >= ledger->from)
-        totals_of_function(ledger->totals, function)->calls++;
-    if (flags & FRAME_WANTED) {
-        struct timeline_event *enter = timeline_log_claim(ledger->log, &frame->position);
-        describe(enter, ledger, stack, frame, TIMELINE_ENTER);
-        enter->flags |= flags & FRAME_RESUMED ? TIMELINE_UNSEEN_ENTRY : 0;
-    }
+    totals_of_function(ledger->totals, function)->calls += !(flags & FRAME_RESUMED);
+    struct timeline_event *enter = timeline_log_claim(ledger->log, &frame->position);
+    describe(enter, ledger, stack, frame, TIMELINE_ENTER);
+    enter->return_address = flags & FRAME_INLINED ? 0 : resume;
+    enter->flags |= TIMELINE_OPEN | (flags & FRAME_RESUMED ? TIMELINE_UNSEEN_ENTRY : 0);
     return frame;
 }
 
@@ -182,27 +180,12 @@ void call_stack_push(struct ledger *ledger, struct call_stack *stack, uint32_t f
         ledger->totals->too_deep++;
     }
     flags |= holds_inlined(stack, function) ? FRAME_RECURSIVE : 0;
-    uint32_t site = ledger->options->want_call_sites ? call_stack_intern(ledger, stack, resume) : 0;
-    struct frame *frame =
-        open_frame(ledger, stack, &stack->frames, call_stack_top(stack), function, flags);
-    frame->resume = resume;
-    frame->callers = 0;
-    if (site && frame->position)
-        timeline_log_set_stack(ledger->log, frame->position, site);
+    open_frame(ledger, stack, &stack->frames, call_stack_top(stack), function, resume, flags)
+        ->callers = 0;
     if (flags & FRAME_UNSEEN && top_level(stack)->unclaimed) {
         call_stack_add_self(ledger, stack, top_level(stack)->unclaimed);
         top_level(stack)->unclaimed = 0;
     }
-}
-
-void call_stack_add_bundle(struct ledger *ledger, struct call_stack *stack, uint64_t time,
-                           const struct bundled_call *entry, size_t count)
-{
-    const struct frame *top = call_stack_top(stack);
-    bool hides_scheduler = stack->track == ledger->thread && !ledger->options->show_runtime;
-    if (!(hides_scheduler && top && top->flags & FRAME_SCHEDULER) &&
-        ledger_selects(ledger, stack->track))
-        ledger_log_bundle(ledger, stack->track, time, entry, count, hides_scheduler);
 }
 
 static void push_inlined(struct ledger *ledger, struct call_stack *stack, struct inlined_call call,
@@ -210,20 +193,18 @@ static void push_inlined(struct ledger *ledger, struct call_stack *stack, struct
 {
     flags |= call_stack_holds(stack, call.function) ? FRAME_RECURSIVE : 0;
     const struct frame *below = inlined_from(stack, call_stack_base(stack));
-    struct frame *frame = open_frame(ledger, stack, &stack->inlined, below, call.function, flags);
-    frame->line = call.line;
+    struct frame *frame = open_frame(ledger, stack, &stack->inlined, below, call.function,
+                                     call.line, flags | FRAME_INLINED);
     frame->host = (uint32_t)stack->frames.count - 1;
 }
 
 static void count_frame(struct ledger *ledger, struct stack_level *level, const struct frame *frame,
                         uint64_t end)
 {
-    uint64_t duration;
-    if (!(frame->flags & FRAME_COUNTED) || !ledger_clip(ledger, frame->start, end, &duration))
-        return;
-    if (!(ledger->options->defers_durations && frame->flags & FRAME_WANTED))
-        totals_add_duration(ledger->totals, frame->function, duration,
-                            frame->flags & FRAME_SPANS_GUESS);
+    uint64_t duration = end - frame->start;
+    if (ledger->durations)
+        duration_tallies_add(ledger->durations, ledger->totals, frame->function, frame->start,
+                             duration, frame->flags & FRAME_SPANS_GUESS);
     /* A frame that was open unseen encloses calls of its function that were counted already. */
     if (frame->flags & FRAME_UNSEEN && level)
         duration -= LESSER(duration, map_get(&level->counted, frame->function, 0));
@@ -231,27 +212,24 @@ static void count_frame(struct ledger *ledger, struct stack_level *level, const 
         add_total(ledger, level, frame->function, duration);
 }
 
-/* Ends a frame of `level` at `end`. Returns whether it needs a LEAVE. */
+/* Ends a frame of `level` at `end`, which is not before its start. Returns whether it needs a
+ * LEAVE. */
 static bool close_frame(struct ledger *ledger, const struct call_stack *stack,
                         struct stack_level *level, const struct frame *frame, uint64_t end)
 {
     count_frame(ledger, level, frame, end);
-    if (!(frame->flags & FRAME_WANTED))
-        return false;
-    bool is_admitted = ledger_admits(ledger, frame->start, end) || frame->flags & FRAME_FAULT;
     if (frame->position) {
-        if (!is_admitted && timeline_log_retract(ledger->log, frame->position))
-            return false;
         timeline_log_set_duration(ledger->log, frame->position, end - frame->start);
         return true;
     }
-    if (!is_admitted || !(frame->flags & FRAME_UNSEEN) || !level)
+    if (!level)
         return false;
     struct timeline_event enter;
     describe(&enter, ledger, stack, frame, TIMELINE_ENTER);
     enter.time = frame->start;
     enter.duration = end - frame->start;
-    enter.value = level->instructions;
+    enter.instructions = level->instructions;
+    enter.return_address = frame->flags & FRAME_INLINED ? 0 : frame->resume;
     enter.flags |= TIMELINE_UNSEEN_ENTRY;
     timeline_log_insert(ledger->log, &level->enters, &enter);
     return true;
@@ -260,11 +238,12 @@ static bool close_frame(struct ledger *ledger, const struct call_stack *stack,
 static void pop_from(struct ledger *ledger, struct call_stack *stack, struct frame_list *list)
 {
     const struct frame *frame = &list->items[--list->count];
-    if (frame->flags & (FRAME_WANTED | FRAME_COUNTED) &&
-        close_frame(ledger, stack, top_level(stack), frame, ledger->now)) {
-        uint64_t position;
-        describe(timeline_log_claim(ledger->log, &position), ledger, stack, frame, TIMELINE_LEAVE);
-    }
+    if (!close_frame(ledger, stack, top_level(stack), frame, ledger->now))
+        return;
+    uint64_t position;
+    struct timeline_event *leave = timeline_log_claim(ledger->log, &position);
+    describe(leave, ledger, stack, frame, TIMELINE_LEAVE);
+    leave->duration = ledger->now - frame->start;
 }
 
 /* Closes the inlined calls of the top frame. */
@@ -305,7 +284,8 @@ static void abandon_frame(struct ledger *ledger, struct call_stack *stack, size_
     struct timeline_event leave;
     describe(&leave, ledger, stack, frame, TIMELINE_LEAVE);
     leave.time = above->gap_start;
-    leave.value = above->gap_instructions;
+    leave.duration = above->gap_start - frame->start;
+    leave.instructions = above->gap_instructions;
     timeline_log_insert(ledger->log, &above->leaves, &leave);
 }
 
@@ -525,10 +505,10 @@ void call_stack_begin_level(struct ledger *ledger, struct call_stack *stack)
     stack->has_lost |= level.follows_loss;
     if (top)
         limit_suspended(stack);
-    level.leaves = stack->gap ? stack->gap_leaves : timeline_log_reserve(ledger->log);
+    level.leaves = stack->gap ? stack->gap_leaves : timeline_log_slot(ledger->log);
     call_stack_end_gap(ledger, stack);
     call_stack_end_transaction(stack);
-    level.enters = timeline_log_reserve(ledger->log);
+    level.enters = timeline_log_slot(ledger->log);
     vector_push(&stack->levels, level);
     /* Gaps that nothing confirms must not pile up, nor push out a level that may yet be. */
     if (!can_be_confirmed && stack->levels.count > 2)

@@ -32,8 +32,7 @@ enum frame_flag {
     FRAME_REPEATED = 1 << 16,  /* its function is further down the same list */
     FRAME_RECURSIVE = 1 << 17, /* or is in the other list */
     FRAME_SCHEDULER = 1 << 18,
-    FRAME_WANTED = 1 << 19,
-    FRAME_COUNTED = 1 << 20,
+    FRAME_INLINED = 1 << 19,
     FRAME_HAS_CALLERS = 1 << 21,
     FRAME_SPANS_GUESS = 1 << 22,
 };
@@ -143,9 +142,6 @@ static inline size_t call_stack_search_floor(const struct call_stack *stack)
 void call_stack_push(struct ledger *ledger, struct call_stack *stack, uint32_t function,
                      uint64_t resume, unsigned flags);
 void call_stack_pop(struct ledger *ledger, struct call_stack *stack);
-/* Logs a worker's bundle as calls made by the top frame; the arguments are ledger_log_bundle's. */
-void call_stack_add_bundle(struct ledger *ledger, struct call_stack *stack, uint64_t time,
-                           const struct bundled_call *entry, size_t count);
 /* Closes frames until `depth` are left. Reaching into a suspended level confirms it. */
 void call_stack_unwind(struct ledger *ledger, struct call_stack *stack, size_t depth);
 /* Closes the frame at `index` and those above it. It was open until now, even if suspended. */
@@ -154,10 +150,6 @@ void call_stack_return_from(struct ledger *ledger, struct call_stack *stack, siz
 void call_stack_note_guess(struct ledger *ledger, struct call_stack *stack);
 /* Closes everything, and frees the stack's memory. */
 void call_stack_finish(struct ledger *ledger, struct call_stack *stack);
-
-struct inlined_call {
-    uint32_t function, line;
-};
 
 /* Makes these, outermost first, the open inlined calls of the top frame. */
 void call_stack_set_inlined(struct ledger *ledger, struct call_stack *stack,

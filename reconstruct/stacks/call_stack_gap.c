@@ -11,7 +11,7 @@ void call_stack_begin_gap(struct ledger *ledger, struct call_stack *stack, enum 
                                   ledger->now - stack->last_gap_start);
         stack->gap_cause = cause == GAP_NO_CODE ? stack->gap_cause : cause;
     } else {
-        stack->gap_leaves = timeline_log_reserve(ledger->log);
+        stack->gap_leaves = timeline_log_slot(ledger->log);
         stack->gap_start = ledger->now;
         stack->gap_cause = cause;
     }

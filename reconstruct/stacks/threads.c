@@ -13,17 +13,13 @@ static uint32_t add_track(struct timeline *timeline, int32_t pid, uint64_t id)
 
 static struct flow_thread *thread_of(struct threads *threads, const struct flow_event *header)
 {
-    /* Each CPU has an idle task, and they all have tid 0. */
-    int32_t cpu = (int32_t)header->to_function;
-    uint64_t id = header->to;
-    if (id < FLOW_CORE_THREAD && (int32_t)id <= 0)
-        id = cpu >= 0 ? FLOW_CORE_THREAD + (uint64_t)cpu : 0;
+    uint64_t id = flow_thread_key(&header->thread);
     struct flow_thread *thread = map_get_pointer(&threads->by_id, id, 0);
     if (thread)
         return thread;
     thread = xcalloc(1, sizeof *thread);
     thread->id = thread->turn.tie = id;
-    thread->pid = (int32_t)header->from;
+    thread->pid = (int32_t)header->thread.pid;
     thread->stack = &thread->own;
     map_set_pointer(&threads->by_id, id, 0, thread);
     vector_push(&threads->all, thread);
@@ -42,16 +38,18 @@ static void begin_run(struct flow_thread *thread, struct flow_run *run)
 {
     thread->run = run;
     if (run) {
-        thread->instructions_in_span = run->header->instructions;
-        thread->cpu = (int32_t)run->header->to_function;
-        thread->fragment = run->header->from_function;
+        thread->instructions_in_span = run->first->instructions;
+        thread->cpu = run->first->thread.cpu;
+        thread->fragment = run->first->thread.fragment;
+        thread->totals = folded_span_totals_from((const struct folded_span *)run->flow,
+                                                 (size_t)(run->first - run->flow->events));
     }
 }
 
 static void deal_runs(struct threads *threads)
 {
-    for (struct flow_run *run; (run = survey_take_run(threads->survey));) {
-        struct flow_thread *thread = thread_of(threads, run->header);
+    for (struct flow_run *run; (run = flow_cursor_take(threads->survey));) {
+        struct flow_thread *thread = thread_of(threads, run->first);
         if (thread->run) {
             thread->last_run->later = run;
         } else {
@@ -60,7 +58,7 @@ static void deal_runs(struct threads *threads)
         }
         thread->last_run = run;
     }
-    threads->horizon = survey_horizon(threads->survey);
+    threads->horizon = flow_cursor_horizon(threads->survey);
 }
 
 /* The last time at which `thread` still comes before `rival`. */
@@ -81,7 +79,7 @@ struct flow_thread *threads_next(struct threads *threads, uint64_t *until)
 {
     struct heap_node *first;
     while (!(first = heap_first(&threads->turns)) || first->key > threads->horizon) {
-        bool has_more = survey_advance(threads->survey);
+        bool has_more = flow_cursor_advance(threads->survey);
         deal_runs(threads);
         if (!has_more && !threads->turns.nodes.count)
             return NULL;
@@ -99,18 +97,20 @@ struct flow_thread *threads_next(struct threads *threads, uint64_t *until)
     return thread;
 }
 
-void threads_requeue(struct threads *threads, struct flow_thread *thread)
+bool threads_requeue(struct threads *threads, struct flow_thread *thread)
 {
     struct flow_run *run = thread->run;
+    bool ends_span = false;
     if (run->next == run->end) {
         begin_run(thread, run->later);
-        survey_release_run(threads->survey, run);
-        threads->horizon = LESSER(threads->horizon, survey_horizon(threads->survey));
+        ends_span = flow_cursor_release(threads->survey, run);
+        threads->horizon = LESSER(threads->horizon, flow_cursor_horizon(threads->survey));
     }
     if (thread->run)
         queue(threads, thread);
     else
         heap_remove(&threads->turns, &thread->turn);
+    return ends_span;
 }
 
 void threads_wait(struct threads *threads, struct flow_thread *thread, uint64_t deadline)
@@ -140,8 +140,9 @@ static bool enter_run(struct lookahead *lookahead, struct flow_run *const *link)
 {
     const struct flow_run *origin = lookahead->origin;
     if (!lookahead->reach.span)
-        lookahead->reach = survey_reach(lookahead->threads->survey, origin, origin->next->time);
-    while (!*link && survey_advance_within(lookahead->threads->survey, &lookahead->reach))
+        lookahead->reach =
+            flow_cursor_reach(lookahead->threads->survey, origin, origin->next->time);
+    while (!*link && flow_cursor_advance_within(lookahead->threads->survey, &lookahead->reach))
         deal_runs(lookahead->threads);
     const struct flow_run *run = *link;
     if (!run || run->span >= lookahead->reach.span || run->order.key > lookahead->reach.time)

@@ -3,7 +3,15 @@
 #define RECONSTRUCT_STACKS_THREADS_H
 
 #include "reconstruct/stacks/call_stack.h"
-#include "reconstruct/survey/survey.h"
+#include "reconstruct/survey/folded_span.h"
+
+/* Flow that ran on one stack, while it is still being logged. */
+struct open_stretch {
+    uint64_t position; /* 0 between runs */
+    uint64_t start, end;
+    uint64_t instructions; /* of the span, at its start */
+    uint32_t track;
+};
 
 /* A thread, or a bare-metal core. */
 struct flow_thread {
@@ -23,6 +31,8 @@ struct flow_thread {
     uint64_t first_time, state_position;
 
     struct flow_run *run, *last_run;
+    const struct folded_total *totals; /* the next of its run */
+    struct open_stretch stretch;
     uint64_t instructions_in_span;    /* at the last event */
     const struct flow_event *counted; /* an event that waits, and is in the totals already */
     bool is_waiting, has_waited_out;
@@ -30,7 +40,7 @@ struct flow_thread {
 };
 
 struct threads {
-    struct survey *survey;
+    struct flow_cursor *survey;
     struct timeline *timeline;
     VECTOR(struct flow_thread *) all;
     VECTOR(struct flow_thread *) waiting;
@@ -42,8 +52,8 @@ struct threads {
 /* Returns the thread whose event is next, or NULL at the end. `*until` is the latest time at which
  * it may go on with further events, unless `waiting` or `turns` change. */
 struct flow_thread *threads_next(struct threads *threads, uint64_t *until);
-/* Call it when the thread has taken its turn. */
-void threads_requeue(struct threads *threads, struct flow_thread *thread);
+/* Call it when the thread has taken its turn. Returns whether that ended the last run of a span. */
+bool threads_requeue(struct threads *threads, struct flow_thread *thread);
 
 /* Holds the thread's present event back until threads_retry or `deadline`. After the deadline it is
  * offered again with `has_waited_out`. */
@@ -57,7 +67,7 @@ struct lookahead {
     struct threads *threads;
     const struct flow_run *run;
     const struct flow_event *next;
-    struct survey_reach reach; /* worked out when it first leaves a run */
+    struct flow_reach reach; /* worked out when it first leaves a run */
     const struct flow_run *origin;
 };
 
@@ -74,6 +84,8 @@ static inline const struct flow_event *lookahead_next(struct lookahead *lookahea
 {
     if (lookahead->next == lookahead->run->end && !lookahead_next_run(lookahead))
         return NULL;
+    while (lookahead->next->kind == FLOW_INLINED)
+        lookahead->next++;
     return lookahead->next++;
 }
 

@@ -14,29 +14,18 @@ struct bundled_call {
     uint32_t depth; /* how many calls of the bundle enclose it */
 };
 
+/* What only some queries need of a call. */
+struct call_detail {
+    uint64_t first_instruction, last_instruction; /* counted from the bundle's start */
+    uint64_t return_address;                      /* or CALL_IS_INLINED */
+};
+
+#define CALL_IS_INLINED UINT64_MAX
+
 /* Working memory for the functions below. Zeroed memory is ready. */
 struct bundle_scratch {
     VECTOR(uint32_t) by_depth;
 };
-
-/* What to keep of a bundle. */
-struct bundle_filter {
-    uint64_t time;         /* the bundle's */
-    uint32_t origin;       /* the `start` that means that time; starts wrap around */
-    uint64_t floor;        /* earlier times are raised to it, and the result counts from it */
-    uint64_t from, until;  /* the window */
-    uint64_t min_duration; /* within it */
-    uint64_t max_depth;    /* exclusive */
-    const uint8_t *traits; /* bits by function, or NULL */
-    uint8_t drops_call;    /* the traits that leave out a call */
-    uint8_t drops_all;     /* and those that leave out all inside it as well */
-};
-
-/* Copies the calls that pass to `kept`, cut to the window, and returns their count. Depths may
- * count from any number: the first call's. */
-size_t bundle_filter(const struct bundled_call *calls, size_t count,
-                     const struct bundle_filter *filter, struct bundled_call *kept,
-                     struct bundle_scratch *scratch);
 
 void bundle_count_durations(const struct bundled_call *calls, size_t count,
                             struct histogram *durations);

@@ -2,15 +2,28 @@
 
 #include "base/memory.h"
 
+static uint64_t key_of(const struct stack_node *node)
+{
+    return (uint64_t)node->caller << 32 | node->function;
+}
+
+static uint64_t position_of(const struct stack_node *node)
+{
+    return node->address ^ ((uint64_t)node->file << 32 | node->line);
+}
+
 uint32_t stack_table_intern(struct stack_table *table, struct stack_node node)
 {
-    uint64_t key = (uint64_t)node.caller << 32 | node.function;
-    uint64_t position = node.address ^ ((uint64_t)node.file << 32 | node.line);
-    uint32_t stack = (uint32_t)map_get(&table->ids, key, position);
+    /* A table that was read from an index has only its nodes. */
+    for (const struct stack_node *known; table->ids.count < table->nodes.count;) {
+        known = &table->nodes.items[table->ids.count];
+        map_set(&table->ids, key_of(known), position_of(known), table->ids.count + 1);
+    }
+    uint32_t stack = (uint32_t)map_get(&table->ids, key_of(&node), position_of(&node));
     if (stack)
         return stack;
     vector_push(&table->nodes, node);
-    map_set(&table->ids, key, position, table->nodes.count);
+    map_set(&table->ids, key_of(&node), position_of(&node), table->nodes.count);
     return (uint32_t)table->nodes.count;
 }
 

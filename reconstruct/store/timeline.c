@@ -1,50 +1,67 @@
 #include "reconstruct/store/timeline.h"
 
 #include "base/memory.h"
+#include "base/text.h"
 #include "reconstruct/store/timeline_log.h"
 
-enum {
-    BUNDLE_MEMORY = 72 << 20 /* holds a default export whole */
-};
+enum activity activity_after(const struct timeline_event *event)
+{
+    switch (event->kind) {
+    case TIMELINE_GO_START:
+        return ACTIVITY_RUNNING;
+    case TIMELINE_GO_SYSCALL:
+        return event->flags & TIMELINE_INTERRUPTED ? ACTIVITY_INTERRUPTED : ACTIVITY_SYSCALL;
+    case TIMELINE_GO_SYSCALL_END:
+        return event->flags & TIMELINE_LOST_PROC ? ACTIVITY_RUNNABLE : ACTIVITY_RUNNING;
+    case TIMELINE_GO_CREATE:
+    case TIMELINE_GO_STOP:
+    case TIMELINE_GO_WAKE:
+        return ACTIVITY_RUNNABLE;
+    case TIMELINE_GO_BLOCK:
+        return ACTIVITY_WAITING;
+    case TIMELINE_GO_UNSEEN:
+        return ACTIVITY_UNSEEN;
+    default:
+        return ACTIVITY_NONE;
+    }
+}
 
-struct timeline *timeline_new(const struct recording *recording)
+bool track_belongs_to_runtime(const struct timeline *timeline, const struct track *track)
+{
+    const char *start = string_table_text(&timeline->strings, track->name);
+    return track->kind == TRACK_GOROUTINE && text_starts_with(start, "runtime.") &&
+           strcmp(start, "runtime.main") != 0;
+}
+
+int track_compare(const struct track *a, const struct track *b)
+{
+    if (a->pid != b->pid)
+        return COMPARE(a->pid, b->pid);
+    return a->kind != b->kind ? COMPARE(a->kind, b->kind) : COMPARE(a->id, b->id);
+}
+
+struct timeline *timeline_new(const struct recording *recording, struct workers *workers)
 {
     struct timeline *timeline = xcalloc(1, sizeof *timeline);
     timeline->recording = recording;
+    timeline->workers = workers;
     timeline->functions = functions_new();
-    timeline_clear(timeline);
+    vector_cover(&timeline->tracks, 0);
     VECTOR_EACH (caveat, &recording->caveats)
         timeline_add_caveat(timeline, *caveat);
     return timeline;
-}
-
-static void free_events(struct timeline *timeline)
-{
-    VECTOR_EACH (log, &timeline->logs)
-        timeline_log_free(*log);
-    vector_free(&timeline->logs);
-    bundle_store_free(timeline->bundles);
-    vector_free(&timeline->tracks);
-    map_free(&timeline->thread_tracks);
-    stack_table_free(&timeline->stacks);
-}
-
-void timeline_clear(struct timeline *timeline)
-{
-    free_events(timeline);
-    *timeline = (struct timeline){.recording = timeline->recording,
-                                  .functions = timeline->functions,
-                                  .strings = timeline->strings,
-                                  .caveats = timeline->caveats,
-                                  .bundles = bundle_store_new(BUNDLE_MEMORY)};
-    vector_cover(&timeline->tracks, 0);
 }
 
 void timeline_free(struct timeline *timeline)
 {
     if (!timeline)
         return;
-    free_events(timeline);
+    VECTOR_EACH (log, &timeline->logs)
+        timeline_log_free(*log);
+    vector_free(&timeline->logs);
+    vector_free(&timeline->tracks);
+    map_free(&timeline->thread_tracks);
+    stack_table_free(&timeline->stacks);
     vector_free(&timeline->caveats);
     string_table_free(&timeline->strings);
     functions_free(timeline->functions);

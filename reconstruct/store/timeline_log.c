@@ -1,75 +1,203 @@
+/* How a log of any length can be amended, and still take little memory:
+ *
+ * 1. The newest events are in a ring of a few chunks, where an amendment is a plain store.
+ * 2. When a chunk leaves the ring, most of it is calls that have ended, which will never change. A
+ *    worker packs those into pages.
+ * 3. The rest are held back: states, which are few, and frames that are still open. A list of their
+ *    places in the chunk leads from a position to the held event.
+ * 4. Sealing packs the held events, and those that were inserted into slots. A reader merges all
+ * the pages by their keys. */
 #include "reconstruct/store/timeline_log.h"
 
+#include "base/fatal.h"
 #include "base/memory.h"
-#include "reconstruct/store/spill_file.h"
+#include "reconstruct/store/held_events.h"
 
-/* The newest events stay in a ring, which is made a segment at a time. */
 enum {
-    PAGE_EVENTS = 4096,
-    SEGMENT_EVENTS = PAGE_EVENTS * 32,
-    RING_SEGMENTS = 12,
-    /* For the logs that are added to a timeline, which have no frames. */
-    SMALL_RING_SEGMENTS = 2,
+    RING_CHUNKS = 2,
+    MAX_PAGE_MEMORY = 64 << 20,
+    RESERVED = 1, /* the `detail` of a NOTHING that may be replaced */
 };
 
-/* Records with TIMELINE_PRIVATE. `value` is the position of the next link in the slot. */
-enum private_kind {
-    RECORD_SLOT,
-    RECORD_LINK, /* the record after it is the inserted event */
+/* Marks the position of an inserted event, whose other bits are its index among those. */
+#define INSERTED (UINT64_C(1) << 63)
+
+enum chunk_order {
+    BY_POSITION, /* `keys` is not filled */
+    BY_KEYS,
+    UNSORTED,
 };
 
-struct timeline_log {
-    struct timeline_event *segments[RING_SEGMENTS];
-    size_t segment_count;
-    struct timeline_event *next, *page_end; /* where `count` falls; equal when it must be found */
-    uint64_t count, spilled;                /* records below `spilled` are in the file only */
-    struct spill_file file;
+struct packing_job {
+    struct event_chunk *chunk;
+    enum chunk_order order;
+    uint64_t first_key;
+    size_t count;
+    struct packed_pages packed;
 };
+
+struct log_writer {
+    struct timeline *timeline; /* NULL for a log apart */
+    struct event_chunk *ring[RING_CHUNKS];
+    uint64_t evicted; /* positions below this have left the ring */
+    struct held_events held, inserted;
+    VECTOR(uint16_t) held_places; /* by held event: its place in its chunk */
+    VECTOR(uint64_t) first_held;  /* by evicted chunk */
+    struct work_queue *packing;
+    struct event_chunk *spare;
+    bool has_failed;
+    struct error failure;
+};
+
+struct keyed_event {
+    uint64_t key;
+    struct timeline_event event;
+};
+
+static int compare_keys(const void *a, const void *b)
+{
+    return COMPARE(*(const uint64_t *)a, *(const uint64_t *)b);
+}
+
+static void sort_chunk(struct event_chunk *chunk, size_t count)
+{
+    struct keyed_event *sorted = xcalloc(count, sizeof *sorted);
+    for (size_t i = 0; i < count; i++)
+        sorted[i] = (struct keyed_event){chunk->keys[i], chunk->events[i]};
+    qsort(sorted, count, sizeof *sorted, compare_keys);
+    for (size_t i = 0; i < count; i++) {
+        chunk->keys[i] = sorted[i].key;
+        chunk->events[i] = sorted[i].event;
+    }
+    free(sorted);
+}
+
+static void pack(void *context, unsigned worker, void *item)
+{
+    (void)context, (void)worker;
+    struct packing_job *job = item;
+    if (job->order == UNSORTED)
+        sort_chunk(job->chunk, job->count);
+    log_pages_pack(&job->packed, job->chunk->events,
+                   job->order == BY_POSITION ? NULL : job->chunk->keys, job->first_key, job->count);
+}
+
+struct timeline_log *timeline_log_new_apart(struct workers *workers)
+{
+    struct timeline_log *log = xcalloc(1, sizeof *log);
+    log->spool.memory_limit = MAX_PAGE_MEMORY;
+    log->writer = xcalloc(1, sizeof *log->writer);
+    log->writer->packing = work_queue_new(
+        workers, (struct work){pack, NULL, NULL, workers_count(workers) > 1 ? 2 : 1});
+    timeline_log_slot(log); /* takes position 0 */
+    return log;
+}
 
 struct timeline_log *timeline_log_new(struct timeline *timeline)
 {
-    struct timeline_log *log = xcalloc(1, sizeof *log);
-    log->segment_count = timeline->logs.count ? SMALL_RING_SEGMENTS : RING_SEGMENTS;
-    timeline_log_reserve(log); /* takes position 0 */
+    struct timeline_log *log = timeline_log_new_apart(timeline->workers);
+    log->writer->timeline = timeline;
     vector_push(&timeline->logs, log);
     return log;
 }
 
+/* Keeps the pages of the oldest job. Returns false if there is none. */
+static bool collect_pages(struct timeline_log *log)
+{
+    struct log_writer *writer = log->writer;
+    struct packing_job *job = work_queue_take(writer->packing);
+    if (!job)
+        return false;
+    VECTOR_EACH (page, &job->packed.pages) {
+        page->offset += log->spool.size;
+        vector_push(&log->pages, *page);
+    }
+    writer->has_failed =
+        writer->has_failed || !spool_append(&log->spool, job->packed.bytes.bytes,
+                                            job->packed.bytes.size, &writer->failure);
+    free(writer->spare);
+    writer->spare = job->chunk;
+    vector_free(&job->packed.pages);
+    buffer_free(&job->packed.bytes);
+    free(job);
+    return true;
+}
+
+static void free_writer(struct timeline_log *log)
+{
+    struct log_writer *writer = log->writer;
+    while (collect_pages(log))
+        continue;
+    work_queue_free(writer->packing);
+    for (size_t i = 0; i < RING_CHUNKS; i++)
+        free(writer->ring[i]);
+    held_events_free(&writer->held);
+    held_events_free(&writer->inserted);
+    vector_free(&writer->held_places);
+    vector_free(&writer->first_held);
+    free(writer->spare);
+    free(writer);
+    log->writer = NULL;
+}
+
 void timeline_log_free(struct timeline_log *log)
 {
-    spill_file_close(&log->file);
-    for (size_t i = 0; i < RING_SEGMENTS; i++)
-        free(log->segments[i]);
+    if (!log)
+        return;
+    if (log->writer)
+        free_writer(log);
+    vector_free(&log->pages);
+    spool_free(&log->spool);
     free(log);
 }
 
-static struct timeline_event *in_ring(const struct timeline_log *log, uint64_t position)
+static void start_packing(struct timeline_log *log, struct packing_job job)
 {
-    return &log->segments[(uint32_t)(position / SEGMENT_EVENTS) % log->segment_count]
-                         [position % SEGMENT_EVENTS];
+    if (work_queue_is_full(log->writer->packing))
+        collect_pages(log);
+    struct packing_job *copy = xmalloc(sizeof *copy);
+    *copy = job;
+    work_queue_add(log->writer->packing, copy);
 }
 
-static void turn_page(struct timeline_log *log)
+static bool may_change(const struct timeline_event *event)
 {
-    if (log->count - log->spilled == log->segment_count * SEGMENT_EVENTS) {
-        spill_file_write(&log->file, in_ring(log, log->spilled), PAGE_EVENTS * sizeof *log->next,
-                         log->spilled * sizeof *log->next);
-        log->spilled += PAGE_EVENTS;
+    if (event->kind == TIMELINE_NOTHING)
+        return event->detail == RESERVED;
+    return event->flags & TIMELINE_OPEN ||
+           (event->kind > TIMELINE_LEAVE && event->kind < TIMELINE_FOLDED);
+}
+
+static void evict_chunk(struct timeline_log *log)
+{
+    struct log_writer *writer = log->writer;
+    struct event_chunk **chunk = &writer->ring[writer->evicted / EVENT_CHUNK_SIZE % RING_CHUNKS];
+    size_t count = LESSER(log->count - writer->evicted, EVENT_CHUNK_SIZE);
+    vector_push(&writer->first_held, writer->held.count);
+    for (size_t i = 0; i < count; i++) {
+        struct timeline_event *event = &(*chunk)->events[i];
+        if (!may_change(event))
+            continue;
+        held_events_add(&writer->held, event, (writer->evicted + i) << LOG_KEY_SHIFT);
+        vector_push(&writer->held_places, (uint16_t)i);
+        event->kind = TIMELINE_NOTHING;
     }
-    struct timeline_event **segment =
-        &log->segments[log->count / SEGMENT_EVENTS % log->segment_count];
-    if (!*segment)
-        *segment = xmalloc(SEGMENT_EVENTS * sizeof **segment);
-    log->next = in_ring(log, log->count);
-    log->page_end = log->next + (PAGE_EVENTS - log->count % PAGE_EVENTS);
+    start_packing(log, (struct packing_job){*chunk, BY_POSITION, writer->evicted << LOG_KEY_SHIFT,
+                                            .count = count});
+    *chunk = NULL;
+    writer->evicted += count;
 }
 
-struct timeline_event *timeline_log_claim(struct timeline_log *log, uint64_t *position)
+void timeline_log_turn_chunk(struct timeline_log *log)
 {
-    if (log->next == log->page_end)
-        turn_page(log);
-    *position = log->count++;
-    return log->next++;
+    struct log_writer *writer = log->writer;
+    struct event_chunk **chunk = &writer->ring[log->count / EVENT_CHUNK_SIZE % RING_CHUNKS];
+    if (*chunk)
+        evict_chunk(log);
+    *chunk = writer->spare ? writer->spare : xmalloc(sizeof **chunk);
+    writer->spare = NULL;
+    log->next = (*chunk)->events;
+    log->chunk_end = log->next + EVENT_CHUNK_SIZE;
 }
 
 uint64_t timeline_log_append(struct timeline_log *log, const struct timeline_event *event)
@@ -79,23 +207,66 @@ uint64_t timeline_log_append(struct timeline_log *log, const struct timeline_eve
     return position;
 }
 
-bool timeline_log_retract(struct timeline_log *log, uint64_t position)
+uint64_t timeline_log_reserve(struct timeline_log *log)
 {
-    if (position + 1 != log->count || position < log->spilled)
-        return false;
-    log->count--;
-    log->next = in_ring(log, position);
-    log->page_end = log->next + (PAGE_EVENTS - position % PAGE_EVENTS);
-    return true;
+    return timeline_log_append(
+        log, &(struct timeline_event){.kind = TIMELINE_NOTHING, .detail = RESERVED});
 }
 
-static inline void amend(struct timeline_log *log, uint64_t position, size_t field,
+struct timeline_slot timeline_log_slot(struct timeline_log *log)
+{
+    return (struct timeline_slot){
+        timeline_log_append(log, &(struct timeline_event){.kind = TIMELINE_NOTHING}), 0};
+}
+
+uint64_t timeline_log_insert(struct timeline_log *log, struct timeline_slot *slot,
+                             const struct timeline_event *event)
+{
+    const uint32_t last = (1 << LOG_KEY_SHIFT) - 1;
+    uint64_t key = slot->position << LOG_KEY_SHIFT | (last - slot->count);
+    slot->count += slot->count < last;
+    return INSERTED | held_events_add(&log->writer->inserted, event, key);
+}
+
+/* NULL if it is not there. */
+static inline struct timeline_event *in_ring(const struct log_writer *writer, uint64_t position)
+{
+    return position < writer->evicted || position & INSERTED
+               ? NULL
+               : &writer->ring[position / EVENT_CHUNK_SIZE % RING_CHUNKS]
+                      ->events[position % EVENT_CHUNK_SIZE];
+}
+
+static uint64_t held_index(const struct log_writer *writer, uint64_t position)
+{
+    size_t chunk = position / EVENT_CHUNK_SIZE;
+    uint64_t low = writer->first_held.items[chunk];
+    uint64_t high = chunk + 1 < writer->first_held.count ? writer->first_held.items[chunk + 1]
+                                                         : writer->held.count;
+    while (low < high) {
+        uint64_t middle = (low + high) / 2;
+        uint16_t place = writer->held_places.items[middle];
+        if (place == position % EVENT_CHUNK_SIZE)
+            return middle;
+        if (place < position % EVENT_CHUNK_SIZE)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    BUG("an event was amended after it was packed");
+}
+
+static inline void amend(struct timeline_log *log, uint64_t position, size_t offset,
                          const void *bytes, size_t size)
 {
-    if (position >= log->spilled)
-        memcpy((uint8_t *)in_ring(log, position) + field, bytes, size);
+    struct log_writer *writer = log->writer;
+    struct timeline_event *event = in_ring(writer, position);
+    if (event)
+        memcpy((uint8_t *)event + offset, bytes, size);
+    else if (position & INSERTED)
+        held_events_amend(&writer->inserted, position & ~INSERTED, offset, bytes, size);
     else
-        spill_file_write(&log->file, bytes, size, position * sizeof *log->next + field);
+        held_events_amend(&writer->held, held_index(writer, position), offset, bytes, size);
 }
 
 void timeline_log_replace(struct timeline_log *log, uint64_t position,
@@ -106,7 +277,15 @@ void timeline_log_replace(struct timeline_log *log, uint64_t position,
 
 void timeline_log_set_duration(struct timeline_log *log, uint64_t position, uint64_t duration)
 {
+    struct timeline_event *event = in_ring(log->writer, position);
+    if (event)
+        event->flags &= (uint8_t)~TIMELINE_OPEN;
     amend(log, position, offsetof(struct timeline_event, duration), &duration, sizeof duration);
+}
+
+void timeline_log_set_instruction_count(struct timeline_log *log, uint64_t position, uint64_t count)
+{
+    amend(log, position, offsetof(struct timeline_event, instruction_count), &count, sizeof count);
 }
 
 void timeline_log_set_certainty(struct timeline_log *log, uint64_t position,
@@ -121,118 +300,52 @@ void timeline_log_set_stack(struct timeline_log *log, uint64_t position, uint32_
     amend(log, position, offsetof(struct timeline_event, stack), &stack, sizeof stack);
 }
 
-struct timeline_slot timeline_log_reserve(struct timeline_log *log)
+static void note_lifetimes(struct timeline *timeline, const struct timeline_event *events,
+                           size_t count)
 {
-    struct timeline_event record = {.kind = RECORD_SLOT, .flags = TIMELINE_PRIVATE};
-    return (struct timeline_slot){.position = timeline_log_append(log, &record)};
+    for (const struct timeline_event *event = events; timeline && event < events + count; event++)
+        if (event->kind == TIMELINE_GO_CREATE)
+            timeline->tracks.items[event->track].created = event->time + 1;
+        else if (event->kind == TIMELINE_GO_EXIT)
+            timeline->tracks.items[event->track].exited = event->time + 1;
 }
 
-uint64_t timeline_log_insert(struct timeline_log *log, struct timeline_slot *slot,
-                             const struct timeline_event *event)
+static bool pack_held(struct timeline_log *log, struct held_events *held, enum chunk_order order,
+                      struct error *error)
 {
-    struct timeline_event link = {
-        .kind = RECORD_LINK, .flags = TIMELINE_PRIVATE, .value = slot->first};
-    slot->first = timeline_log_append(log, &link);
-    amend(log, slot->position, offsetof(struct timeline_event, value), &slot->first,
-          sizeof slot->first);
-    return timeline_log_append(log, event);
-}
-
-bool timeline_log_check(const struct timeline_log *log, struct error *error)
-{
-    return spill_file_check(&log->file, error);
-}
-
-struct timeline_reader {
-    const struct timeline_log *log;
-    struct spill_file file; /* a copy of the log's, for failures of its own */
-    uint64_t position;
-    uint64_t link; /* the next inserted event to give, or 0 */
-    const struct timeline_event *page;
-    uint64_t page_start, page_end;
-    struct timeline_event inserted, from_file[PAGE_EVENTS];
-};
-
-struct timeline_reader *timeline_reader_new(const struct timeline_log *log)
-{
-    struct timeline_reader *reader = xcalloc(1, sizeof *reader);
-    reader->log = log;
-    reader->file = log->file;
-    return reader;
-}
-
-static void read_file(struct timeline_reader *reader, struct timeline_event *events, size_t count,
-                      uint64_t position)
-{
-    spill_file_read(&reader->file, events, count * sizeof *events, position * sizeof *events);
-}
-
-static struct timeline_event record_at(struct timeline_reader *reader, uint64_t position)
-{
-    if (position >= reader->log->spilled)
-        return *in_ring(reader->log, position);
-    if (position >= reader->page_start && position < reader->page_end)
-        return reader->page[position - reader->page_start];
-    struct timeline_event record = {0};
-    read_file(reader, &record, 1, position);
-    return record;
-}
-
-static void load_page(struct timeline_reader *reader)
-{
-    const struct timeline_log *log = reader->log;
-    reader->page_start = reader->position - reader->position % PAGE_EVENTS;
-    reader->page_end = LESSER(reader->page_start + PAGE_EVENTS, log->count);
-    reader->page = in_ring(log, reader->page_start);
-    if (reader->page_start < log->spilled) {
-        read_file(reader, reader->from_file, PAGE_EVENTS, reader->page_start);
-        reader->page = reader->from_file;
+    for (size_t i = 0; i < held->chunks.count; i++) {
+        struct event_chunk *chunk = held_events_take_chunk(held, i);
+        size_t count = LESSER(held->count - i * EVENT_CHUNK_SIZE, EVENT_CHUNK_SIZE);
+        if (!spill_file_check(&held->file, error)) {
+            free(chunk);
+            return false;
+        }
+        note_lifetimes(log->writer->timeline, chunk->events, count);
+        start_packing(log, (struct packing_job){chunk, order, .count = count});
     }
+    return true;
 }
 
-size_t timeline_reader_next(struct timeline_reader *reader, const struct timeline_event **events)
+bool timeline_log_seal(struct timeline_log *log, struct error *error)
 {
-    while (!reader->file.failed) {
-        if (reader->link) {
-            reader->inserted = record_at(reader, reader->link + 1);
-            reader->link = record_at(reader, reader->link).value;
-            *events = &reader->inserted;
-            return !reader->file.failed;
-        }
-        if (reader->position >= reader->log->count)
-            break;
-        if (reader->position >= reader->page_end) {
-            load_page(reader);
-            continue;
-        }
-        const struct timeline_event *first = &reader->page[reader->position - reader->page_start];
-        size_t count = 0, limit = reader->page_end - reader->position;
-        while (count < limit && !(first[count].flags & TIMELINE_PRIVATE))
-            count++;
-        if (count) {
-            reader->position += count;
-            *events = first;
-            return count;
-        }
-        reader->link = first->kind == RECORD_SLOT ? first->value : 0;
-        reader->position += first->kind == RECORD_SLOT ? 1 : 2;
+    struct log_writer *writer = log->writer;
+    while (writer->evicted < log->count)
+        evict_chunk(log);
+    bool is_whole = pack_held(log, &writer->held, BY_KEYS, error) &&
+                    pack_held(log, &writer->inserted, UNSORTED, error);
+    while (collect_pages(log))
+        continue;
+    if (is_whole && writer->has_failed) {
+        *error = writer->failure;
+        is_whole = false;
     }
-    return 0;
-}
-
-bool timeline_reader_close(struct timeline_reader *reader, struct error *error)
-{
-    bool succeeded = spill_file_check(&reader->file, error);
-    free(reader);
-    return succeeded;
-}
-
-bool timeline_log_play(const struct timeline_log *log, struct timeline_sink *sink,
-                       struct error *error)
-{
-    struct timeline_reader *reader = timeline_reader_new(log);
-    const struct timeline_event *events;
-    for (size_t count; (count = timeline_reader_next(reader, &events));)
-        sink->events(sink, events, count);
-    return timeline_reader_close(reader, error);
+    free_writer(log);
+    _Static_assert(!offsetof(struct log_page, first_key), "pages are sorted as keys are");
+    vector_sort(&log->pages, compare_keys);
+    is_whole = is_whole &&
+               spool_append(&log->spool, (uint8_t[LOG_PAGE_PADDING]){0}, LOG_PAGE_PADDING, error) &&
+               spool_finish(&log->spool, &log->bytes, error);
+    if (!is_whole)
+        log->pages.count = 0;
+    return is_whole;
 }

@@ -10,17 +10,6 @@ uint64_t totals_gap_count(const struct totals *totals)
     return count;
 }
 
-void totals_add_function(struct totals *totals, uint32_t id, const struct function_totals *more)
-{
-    struct function_totals *function = totals_of_function(totals, id);
-    function->calls += more->calls;
-    function->total += more->total;
-    function->self += more->self;
-    function->gaps += more->gaps;
-    function->guessed += more->guessed;
-    histogram_merge(&function->durations, &more->durations);
-}
-
 void totals_free(struct totals *totals)
 {
     VECTOR_EACH (function, &totals->functions)

@@ -15,6 +15,10 @@ struct function_totals {
     uint64_t gaps;  /* for the synthetic function that describes a gap */
     struct histogram durations;
     uint64_t guessed; /* frames that span a guessed resume, and so are not among the durations */
+
+    /* Only in a store's own totals. */
+    uint64_t sum, min;                  /* of the durations; the sum has the guessed ones too */
+    uint64_t slowest_time, median_time; /* when those calls began */
 };
 
 struct totals {
@@ -42,8 +46,18 @@ static inline void totals_add_duration(struct totals *totals, uint32_t function,
         histogram_add(&totals_of_function(totals, function)->durations, duration);
 }
 
+/* Counts an event, and the instructions that led to it. */
+static inline void totals_add_flow(struct totals *totals, const struct flow_event *event,
+                                   uint64_t instructions, uint32_t trace_id)
+{
+    totals->instructions += instructions;
+    totals->instructions_by_trace_id[trace_id & 0x7f] += trace_id ? instructions : 0;
+    totals->calls += event->kind == FLOW_CALL && !(event->flags & FLOW_IMPLIED);
+    totals->returns += event->kind == FLOW_RETURN && !(event->flags & FLOW_IMPLIED);
+    totals->exceptions += event->kind == FLOW_EXCEPTION;
+}
+
 uint64_t totals_gap_count(const struct totals *totals);
-void totals_add_function(struct totals *totals, uint32_t id, const struct function_totals *more);
 void totals_free(struct totals *totals);
 
 #endif

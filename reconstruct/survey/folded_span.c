@@ -11,7 +11,8 @@
 
 static void *copy_of(const void *items, size_t size)
 {
-    return size ? memcpy(xmalloc(size), items, size) : NULL;
+    void *copy = xmalloc(size + 1);
+    return size ? memcpy(copy, items, size) : copy;
 }
 
 struct folded_span *folded_span_copy(const struct folded_span *span)
@@ -21,17 +22,23 @@ struct folded_span *folded_span_copy(const struct folded_span *span)
     DETACH(&copy->events);
     DETACH(&copy->run_ends);
     DETACH(&copy->totals);
-    DETACH(&copy->bundled);
-    DETACH(&copy->entries);
+    copy->flow.events = copy->events.items;
+    copy->flow.run_ends = copy->run_ends.items;
+    copy->flow.run_count = copy->run_ends.count;
     return copy;
 }
 
-size_t folded_span_size(const struct folded_span *span)
+const struct folded_total *folded_span_totals_from(const struct folded_span *span, size_t index)
 {
-    return sizeof *span + span->events.count * sizeof *span->events.items +
-           span->totals.count * sizeof *span->totals.items +
-           span->bundled.count * sizeof *span->bundled.items +
-           (span->run_ends.count + span->entries.count) * sizeof(uint32_t);
+    size_t low = 0, high = span->totals.count;
+    while (low < high) {
+        size_t middle = (low + high) / 2;
+        if (span->totals.items[middle].before < index)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return span->totals.items + low;
 }
 
 void folded_span_release(struct folded_span *span)
@@ -39,8 +46,6 @@ void folded_span_release(struct folded_span *span)
     vector_free(&span->events);
     vector_free(&span->run_ends);
     vector_free(&span->totals);
-    vector_free(&span->bundled);
-    vector_free(&span->entries);
 }
 
 void folded_span_free(struct folded_span *span)

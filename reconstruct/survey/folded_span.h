@@ -2,8 +2,7 @@
 #ifndef RECONSTRUCT_SURVEY_FOLDED_SPAN_H
 #define RECONSTRUCT_SURVEY_FOLDED_SPAN_H
 
-#include "decode/flow.h"
-#include "reconstruct/store/bundle.h"
+#include "decode/flow_cursor.h"
 
 /* Time in folded calls of a function. It adds to the function's total unless that function is
  * already on the stack, which only the stack builder knows. */
@@ -13,25 +12,33 @@ struct folded_total {
     uint64_t time;
 };
 
-/* In `events`, each run is FLOW_THREAD, some flow, and FLOW_END; `folded` is the time that folded
- * calls took since the event before. */
+/* In `events`, each run is FLOW_THREAD, some flow, and FLOW_END. */
 struct folded_span {
+    struct span_flow flow;
     VECTOR(struct flow_event) events;
-    VECTOR(uint32_t) run_ends; /* the index after each FLOW_END */
+    VECTOR(uint32_t) run_ends;
     VECTOR(struct folded_total) totals;
-    /* With bundles, each event has an entry in `bundled` whose start is its time. The bundle that
-     * follows the event lies between that entry and the next event's. */
-    VECTOR(struct bundled_call) bundled;
-    VECTOR(uint32_t) entries;            /* by event */
-    uint64_t min_duration;               /* shorter calls were dropped */
     uint64_t calls, returns, exceptions; /* that were folded */
-    uint64_t end_time, clamped_times;
+    uint64_t clamped_times;
 };
+
+/* Whether calls were folded since the event before this one. */
+static inline bool follows_folded_calls(const struct flow_event *event)
+{
+    return event->folded & 1;
+}
+
+/* How long those took. */
+static inline uint32_t folded_time_before(const struct flow_event *event)
+{
+    return event->folded >> 1;
+}
+
+/* The first total that comes before event `index` or a later one. */
+const struct folded_total *folded_span_totals_from(const struct folded_span *span, size_t index);
 
 /* The copy has no room to spare: thousands of threads can each have a short span waiting. */
 struct folded_span *folded_span_copy(const struct folded_span *span);
-/* In bytes. */
-size_t folded_span_size(const struct folded_span *span);
 void folded_span_free(struct folded_span *span);
 /* Frees its vectors only. */
 void folded_span_release(struct folded_span *span);

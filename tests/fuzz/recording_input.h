@@ -7,6 +7,8 @@
 #include "export/exporter.h"
 #include "export/inventory.h"
 #include "export/report/report.h"
+#include "query/request.h"
+#include "query/totals/view_totals.h"
 #include "reconstruct/reconstruct.h"
 #include "tests/fuzz/library_leaks.h"
 
@@ -37,62 +39,79 @@ static inline struct output *open_nowhere(void)
     return output;
 }
 
-/* Plays the timeline to one exporter and to the report. */
-static inline void write_outputs(struct timeline *timeline, const struct view *view,
-                                 const struct totals *totals, size_t choice,
-                                 struct warnings *warnings)
+static inline void write_format(const struct store *store, struct view view, size_t choice,
+                                struct warnings *warnings)
 {
     static const char *const formats[] = {"gotrace", "perfetto", "chrome", "pprof", "folded"};
+    const struct export_format *format = export_format_named(formats[choice % 5]);
+    struct call_tree_options shape = {.merges_tracks = format->merges_tracks};
+    view.folding = choice % 7 > 1 ? FOLDED_AS_BUNDLES : FOLDED_AS_FRAMES;
+    if (format->write_tree)
+        call_tree_adapt_view(&view, shape);
     struct error error;
-    struct view_plan plan;
-    if (!view_plan(timeline, view, &plan, &error))
+    struct query query;
+    if (!query_open(&query, store, &view, &error))
         abort();
     struct output *output = open_nowhere();
     struct stream stream;
-    stream_open(&stream, output, STREAM_PLAIN, 1);
-    struct export_settings settings = {timeline, &plan, .warnings = warnings};
-    struct exporter *exporter = export_format_named(formats[choice % 5])->open(&settings, &stream);
-    struct goroutine_times times;
-    goroutine_times_init(&times, timeline, 3, false);
-    struct timeline_sink *sinks[] = {&exporter->sink, &times.sink};
-    view_play(timeline, view, &plan, sinks, 2, &error);
-
-    struct buffer text = {0};
-    exporter->finish(exporter, &text, &error);
+    stream_open(&stream, output, STREAM_PLAIN, NULL);
+    struct export_settings settings = {query.timeline, &query.plan, .warnings = warnings};
+    struct buffer summary = {0};
+    if (format->write_tree) {
+        struct call_tree tree;
+        call_tree_make(&tree, &query, shape);
+        format->write_tree(&settings, &tree, &stream, &summary);
+        call_tree_free(&tree);
+    } else {
+        struct exporter *exporter = format->open(&settings, &stream);
+        query_play(&query, &exporter->sink);
+        exporter->finish(exporter, &summary, &error);
+    }
     stream_close(&stream);
     output_discard(output);
-    goroutine_times_finish(&times);
-    struct report report = {timeline, &plan, totals, &times, .limit = 3};
+    buffer_free(&summary);
+    query_close(&query);
+}
+
+static inline void write_report(const struct store *store, const struct view *view, size_t choice)
+{
+    struct error error;
+    struct query query;
+    if (!query_open(&query, store, view, &error))
+        abort();
+    struct totals scratch = {0};
+    struct goroutine_times times;
+    goroutine_times_make(&times, &query, 3);
+    struct report report = {query.timeline, &query.plan, view_totals(&query, &scratch), &times,
+                            .limit = 3};
     report_make_rows(&report);
+    struct buffer text = {0};
     (choice % 2 ? report_append_json : report_append_text)(&text, &report);
+    buffer_free(&text);
     report_free(&report);
     goroutine_times_free(&times);
-    buffer_free(&text);
+    totals_free(&scratch);
+    query_close(&query);
 }
 
 static inline void rebuild(const struct recording *recording, size_t choice,
                            struct warnings *warnings)
 {
     struct error error = {0};
-    struct view view = {0};
-    struct totals totals = {0};
-    /* Calls are only folded where no frames are wanted. */
-    struct reconstruct_options options = {
-        .view = &view, .want_frames = choice % 7 > 1, .want_totals = true, .jobs = 1};
-    struct timeline *timeline = reconstruct(recording, options, &totals, warnings, &error);
-    if (!timeline && !error.message[0])
+    struct store *store = store_new(recording, &(struct store_options){0}, NULL);
+    if (reconstruct(store, (struct progress_listener){0}, &error)) {
+        const struct timeline *timeline = store->timeline;
+        struct view view = {.from = choice % 13 ? 0 : timeline->start / 2 + timeline->end / 2};
+        if (recording_content(recording) == CONTENT_GO_EVENTS)
+            request_select(recording, &store->go_overlap, choice % 3 ? NULL : "request",
+                           choice % 11 ? NULL : "wait", &view, warnings, &error);
+        write_format(store, view, choice, warnings);
+        write_report(store, &view, choice);
+        vector_free(&view.goroutines.ids);
+    } else if (!error.message[0]) {
         abort();
-    if (timeline && recording->source == SOURCE_GO_TRACE)
-        reconstruct_merge_go_trace(timeline, "", choice % 3 ? NULL : "request",
-                                   choice % 11 ? NULL : "wait", &view, warnings, &error);
-    else if (timeline &&
-             (recording->source == SOURCE_SAMPLE || reconstruct_has_kernel_events(recording)))
-        reconstruct_kernel_events(timeline, &error);
-    if (timeline)
-        write_outputs(timeline, &view, &totals, choice, warnings);
-    vector_free(&view.goroutines.ids);
-    totals_free(&totals);
-    timeline_free(timeline);
+    }
+    store_free(store);
 }
 
 static inline void list_contents(const struct recording *recording, size_t choice)

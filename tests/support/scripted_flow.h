@@ -1,4 +1,4 @@
-/* Hand-made flow, run through the whole of reconstruct_flow in a decoder's place. A test that uses
+/* Hand-made flow, run through the whole of reconstruction in a decoder's place. A test that uses
  * it defines protocol_of, which the linker then prefers, to give scripted_protocol. */
 #ifndef TESTS_SUPPORT_SCRIPTED_FLOW_H
 #define TESTS_SUPPORT_SCRIPTED_FLOW_H
@@ -15,8 +15,9 @@ struct script {
     uint64_t time, instructions;
     struct made_up file;
     struct image *image;
-    struct timeline *timeline;
-    struct totals totals;
+    const struct recording *recording;
+    struct functions *functions;
+    struct store *store; /* with no call folded */
     struct slices slices;
     uint32_t ids[26];
 };
@@ -38,8 +39,9 @@ void script_add(struct script *script, struct flow_event event);
 void script_begin_span(struct script *script, int32_t tid);
 uint32_t script_name(struct script *script, const char *name);
 
-/* Fills `totals` and `slices`. Then it runs again with calls folded, in several ways. Returns NULL
- * if the frames nest and every run agrees with them; or else why not, which the caller frees. */
+/* Fills `store` and `slices`. Then it builds again with calls folded, and asks both stores several
+ * questions. Returns NULL
+ * if the frames nest and all answers agree; or else why not, which the caller frees. */
 char *script_run(struct script *script);
 
 #endif

@@ -1,6 +1,7 @@
 #include "tests/support/slices.h"
 
 #include "base/memory.h"
+#include "tests/support/stores.h"
 
 #include <inttypes.h>
 
@@ -18,14 +19,15 @@ static void end_slice(struct slices *slices, struct slice_track *track,
         return;
     struct open_slice slice = track->open.items[--track->open.count];
     uint64_t duration = leave->time - slice.enter.time;
-    require(slices, slice.enter.name == leave->name, "frames do not nest");
+    require(slices, slice.enter.function == leave->function, "frames do not nest");
     require(slices, slice.enter.duration == duration, "an ENTER has the wrong duration");
-    require(slices, slice.enter.value <= leave->value, "a frame's instructions count down");
+    require(slices, slice.enter.instructions <= leave->instructions,
+            "a frame's instructions count down");
 
     bool is_recursive = false;
     VECTOR_EACH (outer, &track->open)
-        is_recursive |= outer->enter.name == leave->name;
-    struct function_totals *totals = totals_of_function(&slices->totals, leave->name);
+        is_recursive |= outer->enter.function == leave->function;
+    struct function_totals *totals = totals_of_function(&slices->totals, leave->function);
     totals->calls += !(slice.enter.flags & TIMELINE_UNSEEN_ENTRY);
     totals->total += is_recursive ? 0 : duration;
     totals->self += duration - slice.in_children;
@@ -56,18 +58,11 @@ static void take_events(struct timeline_sink *sink, const struct timeline_event 
     }
 }
 
-void slices_read(struct slices *slices, struct timeline *timeline)
+void slices_read(struct slices *slices, const struct store *store)
 {
     slices->sink.events = take_events;
-    slices->timeline = timeline;
-    struct timeline_sink *sink = &slices->sink;
-    struct view view = {0};
-    struct view_plan plan;
-    struct error error;
-    require(slices,
-            view_plan(timeline, &view, &plan, &error) &&
-                view_play(timeline, &view, &plan, &sink, 1, &error),
-            "the timeline cannot be played");
+    slices->timeline = store->timeline;
+    play_view(store, &(struct view){.shows_runtime = true}, &slices->sink);
     VECTOR_EACH (track, &slices->tracks)
         require(slices, !track->open.count, "an ENTER has no LEAVE");
 }
@@ -80,19 +75,21 @@ void slices_release(struct slices *slices)
     totals_free(&slices->totals);
 }
 
-static char *describe(const struct function_totals *totals)
+static char *describe(const struct totals *all, uint32_t id)
 {
+    const struct function_totals *totals =
+        id < all->functions.count ? &all->functions.items[id] : &(struct function_totals){0};
     return xasprintf("calls %" PRIu64 ", total %" PRIu64 ", self %" PRIu64 ", max %" PRIu64,
                      totals->calls, totals->total, totals->self, totals->durations.max);
 }
 
-char *slices_compare_totals(const struct functions *functions, struct totals *got,
-                            struct totals *wanted)
+char *slices_compare_totals(const struct functions *functions, const struct totals *got,
+                            const struct totals *wanted)
 {
     char *difference = NULL;
     for (uint32_t id = 0; id < functions_count(functions) && !difference; id++) {
-        char *text = describe(totals_of_function(got, id));
-        char *wanted_text = describe(totals_of_function(wanted, id));
+        char *text = describe(got, id);
+        char *wanted_text = describe(wanted, id);
         if (strcmp(text, wanted_text) != 0)
             difference = xasprintf("%s: %s; wanted %s", functions_get(functions, id)->name, text,
                                    wanted_text);

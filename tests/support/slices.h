@@ -3,7 +3,7 @@
 #ifndef TESTS_SUPPORT_SLICES_H
 #define TESTS_SUPPORT_SLICES_H
 
-#include "reconstruct/reconstruct.h"
+#include "query/query.h"
 
 struct open_slice {
     struct timeline_event enter;
@@ -21,19 +21,19 @@ struct slices {
     /* Unless NULL, sees each ENTER, LEAVE and GAP, after the track has taken it in. */
     void (*observe)(struct slices *slices, const struct slice_track *track,
                     const struct timeline_event *event);
-    struct timeline *timeline;
+    const struct timeline *timeline;
     VECTOR(struct slice_track) tracks;
     struct totals totals;
     const char *problem; /* the first, or NULL */
 };
 
-/* Plays all of the timeline. */
-void slices_read(struct slices *slices, struct timeline *timeline);
+/* Plays all of the store, with Go's runtime. */
+void slices_read(struct slices *slices, const struct store *store);
 void slices_release(struct slices *slices);
 
 /* Returns NULL if each function has the same calls, total, self and max in both. Otherwise it
  * describes one that has not, and the caller frees that. */
-char *slices_compare_totals(const struct functions *functions, struct totals *got,
-                            struct totals *wanted);
+char *slices_compare_totals(const struct functions *functions, const struct totals *got,
+                            const struct totals *wanted);
 
 #endif

@@ -3,7 +3,7 @@
 #include "base/json.h"
 #include "base/memory.h"
 #include "image/go/go_image.h"
-#include "reconstruct/reconstruct.h"
+#include "tests/support/stores.h"
 #include "tests/support/truth.h"
 
 #include <inttypes.h>
@@ -348,7 +348,6 @@ static void judge_free(struct judge *judge)
     vector_free(&judge->found);
     map_free(&judge->thread_of_tid);
     map_free(&judge->last_wakes);
-    timeline_free(judge->timeline);
 }
 
 int main(int argc, char **argv)
@@ -358,35 +357,28 @@ int main(int argc, char **argv)
     struct error error;
     struct warnings warnings = {0};
     struct truth truth = {0};
-    struct totals totals = {0};
-    struct view view = {0};
-    struct view_plan plan;
     struct recording *recording =
         recording_open(&(struct input_options){.path = argv[1]}, &warnings, &error);
     struct judge judge = {{take_events}, .is_verbose = argc > 3};
-    struct timeline_sink *sink = &judge.sink;
-    struct reconstruct_options options = {
-        .view = &view, .want_frames = true, .show_runtime = true, .jobs = 1};
-    if (recording)
-        judge.timeline = reconstruct(recording, options, &totals, &warnings, &error);
-    bool succeeded = judge.timeline && truth_open(&truth, argv[2], &error) &&
-                     view_plan(judge.timeline, &view, &plan, &error) &&
-                     view_play(judge.timeline, &view, &plan, &sink, 1, &error);
+    struct store *store = recording ? store_of(recording, (struct store_options){0}, NULL) : NULL;
+    bool succeeded = store && truth_open(&truth, argv[2], &error);
     if (succeeded) {
+        judge.timeline = store->timeline;
+        play_view(store, &(struct view){.shows_runtime = true}, &judge.sink);
         struct scores scores = {0};
         read_truth(&judge, &truth);
-        if (totals.gaps[GAP_LOST])
+        if (store->totals.gaps[GAP_LOST])
             pair_by_time(&judge, &scores.paired);
         else
             pair_up(&judge, &scores.paired);
         judge_all(&judge, &scores);
-        print_scores(&scores, &totals);
+        print_scores(&scores, &store->totals);
     } else {
         fprintf(stderr, "%s\n", error.message);
     }
     judge_free(&judge);
+    store_free(store);
     truth_close(&truth);
-    totals_free(&totals);
     warnings_free(&warnings);
     recording_close(recording);
     return !succeeded;

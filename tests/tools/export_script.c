@@ -50,8 +50,7 @@ static uint32_t track_named(struct script *script, const char *name)
     char *rest;
     struct track track = {.kind = place_in("T G C K R", (char[]){*name, 0}),
                           .id = strtoull(name + 1, &rest, 10),
-                          .preexisting = true,
-                          .selected = true};
+                          .preexisting = true};
     track.pid = *rest ? (int32_t)strtol(rest + 1, NULL, 10) : 100;
     track.process_name = string_table_intern(&script->timeline->strings, "program");
     uint64_t scope = (uint64_t)track.pid << 8 | track.kind;
@@ -150,18 +149,30 @@ static void set_durations(struct script *script)
 }
 
 static bool export_to(const char *path, const struct script *script,
-                      const struct export_settings *settings, unsigned jobs, struct error *error)
+                      const struct export_settings *settings, struct workers *workers,
+                      struct error *error)
 {
     const struct export_format *format = export_format_of_path(path);
     struct output *output = output_open(path, 0666, error);
     if (!output)
         return false;
     struct stream stream;
-    stream_open(&stream, output, export_encoding(format, path), jobs);
-    struct exporter *exporter = format->open(settings, &stream);
-    exporter->sink.events(&exporter->sink, script->events.items, script->events.count);
+    stream_open(&stream, output, export_encoding(format, path), workers);
     struct buffer summary = {0};
-    bool finished = exporter->finish(exporter, &summary, error);
+    bool finished = true;
+    if (format->write_tree) {
+        struct call_tree tree;
+        call_tree_begin(&tree, script->timeline, settings->plan,
+                        (struct call_tree_options){.merges_tracks = format->merges_tracks});
+        tree.sink.events(&tree.sink, script->events.items, script->events.count);
+        call_tree_finish(&tree);
+        format->write_tree(settings, &tree, &stream, &summary);
+        call_tree_free(&tree);
+    } else {
+        struct exporter *exporter = format->open(settings, &stream);
+        exporter->sink.events(&exporter->sink, script->events.items, script->events.count);
+        finished = exporter->finish(exporter, &summary, error);
+    }
     stream_close(&stream);
     printf("%s: %s\n", path, buffer_string(&summary));
     buffer_free(&summary);
@@ -171,7 +182,7 @@ static bool export_to(const char *path, const struct script *script,
 int main(int argc, char **argv)
 {
     struct recording recording = {.source = SOURCE_PT};
-    struct script script = {.timeline = timeline_new(&recording)};
+    struct script script = {.timeline = timeline_new(&recording, NULL)};
     struct warnings warnings = {0};
     struct view_plan plan = {0};
     struct export_settings settings = {script.timeline, &plan, .warnings = &warnings};
@@ -194,11 +205,17 @@ int main(int argc, char **argv)
     set_durations(&script);
     timeline_add_caveat(script.timeline, "made from a script");
     plan.until = script.timeline->end;
+    plan.selected = xcalloc(script.timeline->tracks.count, sizeof *plan.selected);
+    for (size_t i = 1; i < script.timeline->tracks.count; i++)
+        plan.selected[i] = true;
+    struct workers *workers = workers_new(jobs);
 
     struct error error;
     bool exported = true;
     for (int i = optind; i < argc && exported; i++)
-        exported = export_to(argv[i], &script, &settings, jobs, &error);
+        exported = export_to(argv[i], &script, &settings, workers, &error);
+    workers_free(workers);
+    free(plan.selected);
     if (!exported)
         fprintf(stderr, "%s\n", error.message);
     VECTOR_EACH (warning, &warnings.list)

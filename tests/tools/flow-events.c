@@ -9,7 +9,6 @@
 struct printer {
     struct flow_buffer buffer;
     struct functions *functions;
-    struct span_pool *pool;
     struct flow_event events[64];
 };
 
@@ -26,13 +25,6 @@ static void print_events(struct flow_buffer *buffer)
     buffer->next = buffer->start;
 }
 
-static void *print_span(void *context, unsigned worker, size_t index)
-{
-    struct printer *printer = context;
-    span_pool_decode(printer->pool, worker, index, &printer->buffer);
-    return printer;
-}
-
 int main(int argc, char **argv)
 {
     if (argc < 3)
@@ -47,18 +39,16 @@ int main(int argc, char **argv)
     struct decoder_options options = {recording, printer.functions,
                                       watches_new(watch_nothing, NULL),
                                       strcmp(argv[1], "reference") == 0};
-    struct span_job job = {.run = print_span, .context = &printer, .jobs = 1};
-    printer.pool = recording ? span_pool_new(&options, &job, &warnings, &error) : NULL;
-    if (printer.pool) {
-        while (span_pool_next(printer.pool))
-            continue;
-        span_pool_free(printer.pool);
-    } else {
+    struct spans *spans = recording ? spans_new(&options, NULL, NULL, &warnings, &error) : NULL;
+    bool is_open = spans;
+    for (size_t i = 0; is_open && i < spans->list.spans.count; i++)
+        spans_decode(spans, 0, i, &printer.buffer);
+    if (!is_open)
         fprintf(stderr, "%s\n", error.message);
-    }
+    spans_free(spans);
     watches_free(options.watches);
     functions_free(printer.functions);
     recording_close(recording);
     warnings_free(&warnings);
-    return !printer.pool;
+    return !is_open;
 }

@@ -23,8 +23,8 @@
 #include "image/go/go_image.h"
 #include "image/go/marking.h"
 #include "reconstruct/go/code/anchors.h"
-#include "reconstruct/reconstruct.h"
 #include "tests/support/made_up.h"
+#include "tests/support/stores.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -230,7 +230,8 @@ static void panic_and_recover(size_t frames)
 static void split_span(void)
 {
     uint64_t address = vector_last(&thread->events)->to;
-    add((struct flow_event){.kind = FLOW_THREAD, .from = 1, .to = (uint64_t)(thread - threads)});
+    add((struct flow_event){.kind = FLOW_THREAD,
+                            .thread = {1, (uint64_t)(thread - threads), 0, 0}});
     add((struct flow_event){.kind = FLOW_ON, .to = address});
 }
 
@@ -294,7 +295,7 @@ static void take_line(char *line)
     thread->time = strtoul(line, &line, 10);
     if (!thread->stack) {
         thread->stack = &thread->own;
-        add((struct flow_event){.kind = FLOW_THREAD, .from = 1, .to = tid});
+        add((struct flow_event){.kind = FLOW_THREAD, .thread = {1, tid, 0, 0}});
         push(entry_of("runtime.mstart0"), 0);
         add((struct flow_event){.kind = FLOW_ON, .to = here()});
     }
@@ -389,25 +390,15 @@ static void print_events(struct timeline_sink *sink, const struct timeline_event
     }
 }
 
-static bool play(const struct recording *recording, struct error *error)
+static void play(const struct recording *recording)
 {
-    struct totals totals = {0};
-    struct warnings warnings = {0};
-    struct view view = {0};
-    struct view_plan played;
     mapped_image =
         mapping_code(address_space_find(recording_space(recording, 1, START), LOAD_ADDRESS, START))
             .image;
-    struct timeline *timeline = reconstruct(recording, (struct reconstruct_options){.view = &view},
-                                            &totals, &warnings, error);
-    struct printer printer = {{print_events}, timeline};
-    struct timeline_sink *sink = &printer.sink;
-    bool succeeded = timeline && view_plan(timeline, &view, &played, error) &&
-                     view_play(timeline, &view, &played, &sink, 1, error);
-    timeline_free(timeline);
-    totals_free(&totals);
-    warnings_free(&warnings);
-    return succeeded;
+    struct store *store = store_of(recording, (struct store_options){0}, NULL);
+    struct printer printer = {{print_events}, store->timeline};
+    play_view(store, &(struct view){.calls = VIEW_NO_CALLS}, &printer.sink);
+    store_free(store);
 }
 
 int main(int count, char **arguments)
@@ -430,13 +421,11 @@ int main(int count, char **arguments)
                                             .size = UINT32_MAX,
                                             .protection = PROT_EXEC,
                                             .path = arguments[1]});
-    bool succeeded = play(made_up_open(&file), &error);
-    if (!succeeded)
-        fprintf(stderr, "%s\n", error.message);
+    play(made_up_open(&file));
     made_up_free(&file);
     for (thread = threads; thread < threads + MOST; thread++)
         vector_free(&thread->events);
     free(marking);
     image_close(image);
-    return !succeeded;
+    return 0;
 }

@@ -5,6 +5,7 @@
 #include "base/files/file.h"
 #include "base/text.h"
 #include "tests/support/slices.h"
+#include "tests/support/stores.h"
 
 #include <stdio.h>
 
@@ -25,47 +26,42 @@ static void print_stack(struct slices *slices, const struct slice_track *track,
                         const struct timeline_event *event)
 {
     const struct functions *functions = slices->timeline->functions;
-    if (event->kind != TIMELINE_ENTER || strcmp(functions_get(functions, event->name)->name,
+    if (event->kind != TIMELINE_ENTER || strcmp(functions_get(functions, event->function)->name,
                                                 ((struct printer *)slices)->function) != 0)
         return;
     VECTOR_EACH (slice, &track->open)
-        printf("%s%c", label_of(functions_get(functions, slice->enter.name)),
+        printf("%s%c", label_of(functions_get(functions, slice->enter.function)),
                slice == vector_last(&track->open) ? '\n' : ' ');
 }
 
-static bool agrees(const char *what, struct slices *slices, struct totals *totals)
+static bool agrees(const char *what, struct slices *slices, const struct totals *totals)
 {
     char *difference = slices_compare_totals(slices->timeline->functions, totals, &slices->totals);
-    if (difference)
-        fprintf(stderr, "%s totals of %s\n", what, difference);
-    bool is_same = !difference;
+    if (slices->problem || difference)
+        fprintf(stderr, "%s: %s\n", what, slices->problem ? slices->problem : difference);
+    bool is_same = !slices->problem && !difference;
     free(difference);
+    slices_release(slices);
     return is_same;
 }
 
-static bool judge(struct timeline *timeline, struct printer *printer, bool show_inlined,
-                  struct warnings *warnings, struct error *error)
+static bool judge(const struct recording *recording, struct printer *printer, bool has_inlined)
 {
-    struct reconstruct_options options = {.view = &(struct view){0},
-                                          .want_frames = true,
-                                          .want_totals = true,
-                                          .show_runtime = true,
-                                          .show_inlined = show_inlined};
-    struct totals whole = {0}, folded = {0};
-    bool succeeded = reconstruct_flow(timeline, &options, &whole, warnings, error);
-    if (succeeded) {
-        slices_read(&printer->slices, timeline);
-        options.want_frames = false;
-        options.jobs = 2;
-        succeeded = reconstruct_flow(timeline, &options, &folded, warnings, error);
-    }
-    const char *problem = succeeded ? printer->slices.problem : error->message;
-    if (problem)
-        fprintf(stderr, "%s\n", problem);
-    succeeded = !problem && agrees("unfolded", &printer->slices, &whole) &&
-                agrees("folded", &printer->slices, &folded);
-    totals_free(&whole);
-    totals_free(&folded);
+    struct workers *workers = workers_new(2);
+    struct store_options options = {.has_inlined = has_inlined, .has_wrappers = true};
+    struct store *folded = store_of(recording, options, workers);
+    options.is_unfolded = true;
+    struct store *unfolded = store_new(recording, &options, NULL);
+    copy_functions(unfolded, folded->timeline->functions);
+    fill_store(unfolded);
+    struct slices every_call = {0};
+    slices_read(&every_call, unfolded);
+    slices_read(&printer->slices, folded);
+    bool succeeded = agrees("unfolded frames, folded totals", &every_call, &folded->totals);
+    succeeded &= agrees("folded frames, unfolded totals", &printer->slices, &unfolded->totals);
+    store_free(unfolded);
+    store_free(folded);
+    workers_free(workers);
     return succeeded;
 }
 
@@ -79,11 +75,8 @@ int main(int argc, char **argv)
         recording_open(&(struct input_options){.path = argv[1]}, &warnings, &error);
     if (!recording)
         fprintf(stderr, "%s\n", error.message);
-    struct timeline *timeline = timeline_new(recording);
     struct printer printer = {{.observe = print_stack}, argv[2]};
-    bool succeeded = recording && judge(timeline, &printer, argc > 3, &warnings, &error);
-    slices_release(&printer.slices);
-    timeline_free(timeline);
+    bool succeeded = recording && judge(recording, &printer, argc > 3);
     warnings_free(&warnings);
     recording_close(recording);
     return !succeeded;

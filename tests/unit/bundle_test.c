@@ -1,5 +1,5 @@
 #include "base/memory.h"
-#include "reconstruct/store/bundle_store.h"
+#include "reconstruct/store/bundle.h"
 #include "tests/support/unit.h"
 
 #include <string.h>
@@ -36,61 +36,11 @@ static void test_durations_fall_in_the_usual_buckets(void **state)
     histogram_free(&single);
 }
 
-/* The first has more calls than a segment, and so has every twentieth. */
-static size_t size_of_bundle(uint32_t index)
-{
-    return index % 20 ? 1 + index * 7919 % 9000 : 70000;
-}
-
-static void fill(struct bundle_store *store, uint64_t *places, uint32_t count)
-{
-    for (uint32_t i = 0; i < count; i++) {
-        struct bundled_call *calls = bundle_store_room(store, size_of_bundle(i) + 3);
-        for (uint32_t call = 0; call < size_of_bundle(i); call++)
-            calls[call] = (struct bundled_call){.start = call, .function = i};
-        places[i] = bundle_store_keep(store, size_of_bundle(i));
-    }
-}
-
-static void test_spilled_bundles_read_back(void **state)
-{
-    (void)state;
-    uint64_t places[100];
-    struct bundle_store *store = bundle_store_new(2 << 20);
-    fill(store, places, COUNT_OF(places));
-    for (uint32_t step = 0; step < COUNT_OF(places); step++) {
-        uint32_t i = step * 37 % COUNT_OF(places);
-        const struct bundled_call *calls = bundle_store_read(store, places[i]);
-        assert_int_equal(calls[0].function, i);
-        assert_int_equal(calls[size_of_bundle(i) - 1].function, i);
-        assert_int_equal(calls[size_of_bundle(i) - 1].start, size_of_bundle(i) - 1);
-    }
-    struct error error;
-    assert_true(bundle_store_check(store, &error));
-    bundle_store_free(store);
-}
-
-static void test_a_failed_spill_is_reported(void **state)
-{
-    (void)state;
-    uint64_t places[30];
-    setenv("TMPDIR", "/nonexistent", 1);
-    struct bundle_store *store = bundle_store_new(0);
-    fill(store, places, COUNT_OF(places));
-    struct error error;
-    assert_null(bundle_store_read(store, places[0]));
-    assert_false(bundle_store_check(store, &error));
-    assert_non_null(strstr(error.message, "/nonexistent"));
-    bundle_store_free(store);
-}
-
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_edges_follow_depth_where_times_tie),
         cmocka_unit_test(test_durations_fall_in_the_usual_buckets),
-        cmocka_unit_test(test_spilled_bundles_read_back),
-        cmocka_unit_test(test_a_failed_spill_is_reported),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

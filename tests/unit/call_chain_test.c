@@ -3,6 +3,7 @@
 #include "image/dwarf/cfi_expression.h"
 #include "reconstruct/samples/chains.h"
 #include "tests/support/made_up.h"
+#include "tests/support/stores.h"
 #include "tests/support/unit.h"
 
 #include <dwarf.h>
@@ -60,7 +61,7 @@ static void list_stack(void *context, const struct sideband_event *event)
 {
     struct listing *listing = context;
     for (uint32_t stack = chains_resolve(&listing->chains, event); stack;) {
-        const struct stack_node *node = stack_table_node(&listing->chains.stacks, stack);
+        const struct stack_node *node = stack_table_node(&listing->chains.timeline->stacks, stack);
         buffer_u8(&listing->text,
                   functions_get(listing->chains.timeline->functions, node->function)->name[1]);
         stack = node->caller;
@@ -71,8 +72,8 @@ static void list_stack(void *context, const struct sideband_event *event)
 /* `wanted` has the letters of each stack, innermost first. Frees the file. */
 static void expect_stacks(struct made_up *file, const char *wanted, uint64_t cut, uint64_t lost)
 {
-    struct timeline *timeline = timeline_new(made_up_open(file));
-    struct listing listing = {.chains = {timeline, &(struct reconstruct_options){0}}};
+    struct timeline *timeline = timeline_new(made_up_open(file), NULL);
+    struct listing listing = {.chains = {timeline, &(struct store_options){0}}};
     sideband_each(timeline->recording, list_stack, &listing);
     assert_string_equal(buffer_string(&listing.text), wanted);
     assert_int_equal(listing.chains.unwinder.endings[STACK_CUT], cut);
@@ -146,16 +147,15 @@ static uint64_t self_of(struct timeline *timeline, struct totals *totals, const 
 
 static void expect_weights(struct made_up *file, uint64_t a, uint64_t b, uint64_t c)
 {
-    struct timeline *timeline = timeline_new(made_up_open(file));
-    struct reconstruct_options options = {.view = &(struct view){0}, .want_totals = true};
-    struct totals totals = {0};
-    struct error error;
-    assert_true(reconstruct_samples(timeline, &options, &totals, &file->warnings, &error));
-    assert_in_range(self_of(timeline, &totals, "[a]"), a * 96 / 100, a * 104 / 100);
-    assert_in_range(self_of(timeline, &totals, "[b]"), b * 96 / 100, b * 104 / 100);
-    assert_int_equal(self_of(timeline, &totals, "[c]"), c);
-    totals_free(&totals);
-    timeline_free(timeline);
+    struct store *store = store_of(made_up_open(file), (struct store_options){0}, NULL);
+    struct timeline *timeline = store->timeline;
+    struct query query;
+    open_view(&query, store, &(struct view){0});
+    assert_in_range(self_of(timeline, &query.drawn_totals, "[a]"), a * 96 / 100, a * 104 / 100);
+    assert_in_range(self_of(timeline, &query.drawn_totals, "[b]"), b * 96 / 100, b * 104 / 100);
+    assert_int_equal(self_of(timeline, &query.drawn_totals, "[c]"), c);
+    query_close(&query);
+    store_free(store);
     made_up_free(file);
 }
 

@@ -37,7 +37,7 @@ static bool write_history(const struct go_record *history, struct error *error)
     struct output *output = output_open("/dev/null", 0, error);
     assert_non_null(output);
     struct stream stream;
-    stream_open(&stream, output, STREAM_PLAIN, 1);
+    stream_open(&stream, output, STREAM_PLAIN, NULL);
     struct go_wire *wire = go_wire_new(&stream);
     struct go_batch batch = {.thread = 7};
     for (size_t i = 0; i < COUNT_OF(opening); i++)

@@ -1,8 +1,10 @@
 #include "base/memory.h"
 #include "image/isa/syscalls.h"
+#include "reconstruct/kernel_events.h"
 #include "reconstruct/reconstruct.h"
 #include "reconstruct/store/timeline_log.h"
 #include "tests/support/made_up.h"
+#include "tests/support/stores.h"
 #include "tests/support/unit.h"
 
 #include <inttypes.h>
@@ -41,36 +43,33 @@ static void sample(struct made_up *file, uint64_t time, uint32_t tid, const char
     buffer_free(&record);
 }
 
-static void expect_log(struct timeline *timeline, const char *wanted)
+static void expect_log(const struct timeline *timeline, const struct timeline_log *log,
+                       const char *wanted)
 {
     struct buffer text = {0};
-    struct timeline_reader *reader = timeline_reader_new(*vector_last(&timeline->logs));
+    struct log_reader *reader = log_reader_new(log, log_all(LOG_EVERYTHING));
     const struct timeline_event *event;
-    for (size_t count; (count = timeline_reader_next(reader, &event));)
+    for (size_t count; (count = log_reader_next(reader, &event));)
         for (; count--; event++) {
             bool is_state = event->kind == TIMELINE_THREAD_STATE;
             buffer_printf(&text, "%" PRIu64 ":%" PRIu64 "%c", event->time,
                           timeline->tracks.items[event->track].id,
                           is_state ? "RSPWX"[event->detail]
-                                   : functions_get(timeline->functions, event->name)->name[1]);
+                                   : functions_get(timeline->functions, event->function)->name[1]);
             if (event->kind != TIMELINE_LEAVE)
                 buffer_printf(&text, "+%" PRIu64, event->duration);
             buffer_u8(&text, ' ');
         }
-    struct error error;
-    assert_true(timeline_reader_close(reader, &error));
+    log_reader_free(reader);
     assert_string_equal(buffer_string(&text), wanted);
     buffer_free(&text);
 }
 
-static struct timeline *timeline_of(struct made_up *file, const struct view *view,
-                                    struct totals *totals)
+static struct store *draw(struct made_up *file, const struct view *view, struct query *query)
 {
-    struct timeline *timeline = timeline_new(made_up_open(file));
-    struct reconstruct_options options = {.view = view, .want_frames = true, .want_totals = true};
-    struct error error;
-    assert_true(reconstruct_samples(timeline, &options, totals, &file->warnings, &error));
-    return timeline;
+    struct store *store = store_of(made_up_open(file), (struct store_options){0}, NULL);
+    open_view(query, store, view);
+    return store;
 }
 
 static void add_samples_out_of_order(struct made_up *file)
@@ -82,11 +81,11 @@ static void add_samples_out_of_order(struct made_up *file)
     sample(file, 121, 1, "aca");
 }
 
-static void expect_totals(struct timeline *timeline, struct totals *totals, const char *name,
-                          uint64_t calls, uint64_t total, uint64_t self)
+static void expect_totals(struct query *query, const char *name, uint64_t calls, uint64_t total,
+                          uint64_t self)
 {
-    const struct function_totals *found =
-        totals_of_function(totals, functions_of_name(timeline->functions, name));
+    const struct function_totals *found = totals_of_function(
+        &query->drawn_totals, functions_of_name(query->timeline->functions, name));
     assert_int_equal(found->calls, calls);
     assert_int_equal(found->total, total);
     assert_int_equal(found->self, self);
@@ -98,15 +97,16 @@ static void samples_become_frames_in_time_order(void **state)
     struct made_up file;
     begin(&file);
     add_samples_out_of_order(&file);
-    struct totals totals = {0};
-    struct timeline *timeline = timeline_of(&file, &(struct view){0}, &totals);
-    expect_log(timeline, "100:1a+31 100:1b+21 105:2d+10 115:2d 121:1b 121:1c+10 121:1a+10 "
-                         "131:1a 131:1c 131:1a 200:1a+10 210:1a ");
-    expect_totals(timeline, &totals, "[a]", 3, 40, 20);
-    expect_totals(timeline, &totals, "[b]", 1, 20, 20);
-    assert_int_equal(timeline->end, 210);
-    totals_free(&totals);
-    timeline_free(timeline);
+    struct query query;
+    struct store *store = draw(&file, &(struct view){0}, &query);
+    expect_log(query.timeline, query.drawn,
+               "100:1a+31 100:1b+21 105:2d+10 115:2d 121:1b 121:1c+10 121:1a+10 "
+               "131:1a 131:1c 131:1a 200:1a+10 210:1a ");
+    expect_totals(&query, "[a]", 3, 40, 20);
+    expect_totals(&query, "[b]", 1, 20, 20);
+    assert_int_equal(query.timeline->end, 210);
+    query_close(&query);
+    store_free(store);
     made_up_free(&file);
 }
 
@@ -117,14 +117,14 @@ static void totals_of_samples_honour_the_view(void **state)
     begin(&file);
     add_samples_out_of_order(&file);
     struct view view = {.from = 110, .until = 125, .tids = {{(uint64_t[]){1}, 1, 1}}};
-    struct totals totals = {0};
-    struct timeline *timeline = timeline_of(&file, &view, &totals);
+    struct query query;
+    struct store *store = draw(&file, &view, &query);
     /* A sixth of the first sample, the second, and 4 of the third's 10. */
-    expect_totals(timeline, &totals, "[a]", 2, 2 + 10 + 4, 4);
-    expect_totals(timeline, &totals, "[b]", 1, 2 + 10, 2 + 10);
-    expect_totals(timeline, &totals, "[d]", 0, 0, 0);
-    totals_free(&totals);
-    timeline_free(timeline);
+    expect_totals(&query, "[a]", 2, 2 + 10 + 4, 4);
+    expect_totals(&query, "[b]", 1, 2 + 10, 2 + 10);
+    expect_totals(&query, "[d]", 0, 0, 0);
+    query_close(&query);
+    store_free(store);
     made_up_free(&file);
 }
 
@@ -150,14 +150,15 @@ static void states_of_traced_threads_are_cut_to_the_timeline(void **state)
                      PERF_RECORD_EXIT, 1, 1);
     switch_at(&file, 141, 2, out);
     switch_at(&file, 300, 1, 0);
-    struct timeline *timeline = timeline_new(made_up_open(&file));
+    struct timeline *timeline = timeline_new(made_up_open(&file), NULL);
     timeline_thread_track(timeline, 1, 1);
     timeline_thread_track(timeline, 1, 2);
     timeline->start = 100;
     timeline->end = 200;
     struct error error;
-    assert_true(reconstruct_kernel_events(timeline, &error));
-    expect_log(timeline, "100:1S+10 110:1R+10 120:1P+80 130:2R+10 140:2X+0 ");
+    assert_true(kernel_events_add(timeline, &error));
+    expect_log(timeline, timeline->logs.items[0],
+               "100:1S+10 110:1R+10 120:1P+80 130:2R+10 140:2X+0 ");
     timeline_free(timeline);
     made_up_free(&file);
 }

@@ -108,9 +108,9 @@ static void expect(const char *flow, const char *frames, uint64_t repairs)
     drawing[0] = 0;
     script.slices.observe = draw;
     expect_sound(&script, flow);
-    if (strcmp(drawing, frames) != 0 || script.totals.repairs != repairs)
-        fail_msg("%s: got %s with %d repairs, wanted %s", flow, drawing, (int)script.totals.repairs,
-                 frames);
+    if (strcmp(drawing, frames) != 0 || script.store->totals.repairs != repairs)
+        fail_msg("%s: got %s with %d repairs, wanted %s", flow, drawing,
+                 (int)script.store->totals.repairs, frames);
     script_free(&script);
 }
 
@@ -261,8 +261,8 @@ static void test_time_never_steps_back(void **state)
             vector_last(&script.events)->time = script.time -= 16;
     }
     expect_sound(&script, "overlapping spans");
-    assert_int_equal(script.totals.clamped_times, 1);
-    assert_int_equal(totals_of_function(&script.totals, script.ids[0])->total, 26);
+    assert_int_equal(script.store->totals.clamped_times, 1);
+    assert_int_equal(totals_of_function(&script.store->totals, script.ids[0])->total, 26);
     script_free(&script);
 }
 

@@ -61,7 +61,7 @@ struct token *queues_offer_wake(struct go_thread *thread, uint64_t address)
     struct token *token = queued_token(thread->picked.first);
     token =
         add_token(thread, token ? token : new_wake(thread, reason_of_wake(thread, address), stack));
-    token->position = timeline_log_reserve(ledger->log).position;
+    token->position = timeline_log_reserve(ledger->log);
     token->wake = (struct timeline_event){.time = ledger->now,
                                           .thread = ledger->thread,
                                           .other = actor ? actor->stack.track : 0,

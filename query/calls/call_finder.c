@@ -1,0 +1,188 @@
+/* A search decodes every span in the view. Most need none: with no filter, the store's totals have
+ * the spread, and say when the slowest call and the median one began. */
+#include "query/calls/call_finder.h"
+
+#include "base/memory.h"
+
+bool call_is(const struct call *call, const struct timeline_event *event)
+{
+    /* A window makes the callers begin with the call, but their entries are unseen. */
+    return event->time == call->time && event->duration == call->duration &&
+           (call->has_unseen_entry || !(event->flags & TIMELINE_UNSEEN_ENTRY)) &&
+           event->track == call->track && event->function == call->function;
+}
+
+struct search {
+    struct timeline_sink sink;
+    struct pattern *pattern;
+    /* From 1, in order of time; or 0 for the call of known duration that is nearest to `target`. */
+    uint64_t nth, target;
+    struct call_spread spread;
+    VECTOR(struct call) best;
+};
+
+static int compare_starts(const void *a, const void *b)
+{
+    const struct call *left = a, *right = b;
+    return left->time != right->time ? COMPARE(left->time, right->time)
+                                     : COMPARE(left->order, right->order);
+}
+
+static uint64_t distance(const struct search *search, const struct call *call)
+{
+    return GREATER(call->duration, search->target) - LESSER(call->duration, search->target);
+}
+
+static void consider(struct search *search, const struct timeline_event *event)
+{
+    struct call_spread *spread = &search->spread;
+    struct call call = {event->function, event->track,    event->time,
+                        event->duration, spread->count++, event->flags & TIMELINE_UNSEEN_ENTRY};
+    spread->sum += event->duration;
+    if (event->certainty != CERTAINTY_GUESSED) {
+        spread->min = LESSER(spread->min, event->duration);
+        histogram_add(&spread->durations, event->duration);
+    } else {
+        spread->guessed++;
+        if (!search->nth)
+            return;
+    }
+    if (!search->nth && search->best.count) {
+        struct call *best = search->best.items;
+        if (distance(search, &call) < distance(search, best) ||
+            (distance(search, &call) == distance(search, best) && call.time < best->time))
+            *best = call;
+        return;
+    }
+    /* Calls come only roughly in order of time, so the earliest are kept and sorted. */
+    vector_push(&search->best, call);
+    if (search->nth && search->best.count / 2 > search->nth) {
+        vector_sort(&search->best, compare_starts);
+        search->best.count = search->nth;
+    }
+}
+
+static void take_events(struct timeline_sink *sink, const struct timeline_event *events,
+                        size_t count)
+{
+    struct search *search = (struct search *)sink;
+    for (const struct timeline_event *event = events; event < events + count; event++)
+        if (event->kind == TIMELINE_ENTER && pattern_matches(search->pattern, event->function))
+            consider(search, event);
+}
+
+struct found_call {
+    bool is_found;
+    struct call call;
+    struct call_spread spread;
+};
+
+static bool search_view(struct call_finder *finder, const struct view *view, uint64_t nth,
+                        uint64_t target, struct found_call *found, struct error *error)
+{
+    struct search search = {{take_events}, &finder->pattern, nth, target, .spread.min = UINT64_MAX};
+    struct query query;
+    bool is_open = query_open(&query, finder->store, view, error);
+    if (is_open)
+        query_play(&query, &search.sink);
+    query_close(&query);
+    size_t index = nth ? nth - 1 : 0;
+    vector_sort(&search.best, compare_starts);
+    *found = (struct found_call){index < search.best.count, .spread = search.spread};
+    if (found->is_found)
+        found->call = search.best.items[index];
+    vector_free(&search.best);
+    return is_open;
+}
+
+/* Looks only at the calls that are open at `time`, for one in the same bucket as `target`. */
+static bool look_at(struct call_finder *finder, uint64_t time, uint64_t target, struct call *call)
+{
+    struct view view = finder->view;
+    view.from = time;
+    view.until = GREATER(time, 1);
+    view.is_uncut = true;
+    struct found_call found;
+    struct error never;
+    search_view(finder, &view, 0, target, &found, &never);
+    histogram_free(&found.spread.durations);
+    *call = found.call;
+    return found.is_found && histogram_bucket(call->duration) == histogram_bucket(target);
+}
+
+/* The totals of the functions that the view shows. Returns false if those are not of just the calls
+ * that it shows. */
+static bool gather_totals(struct call_finder *finder, struct call_spread *spread,
+                          const struct function_totals **slowest, size_t *function_count)
+{
+    const struct store *store = finder->store;
+    if (!store->spans || view_is_filtered(&finder->view))
+        return false;
+    unsigned runtime = finder->view.shows_runtime ? 0 : TRAIT_PLUMBING | TRAIT_MAY_BE_SCHEDULER;
+    for (uint32_t id = 0; id < store->totals.functions.count; id++) {
+        const struct function_totals *totals = &store->totals.functions.items[id];
+        unsigned traits = store->traits.by_function.items[id] & runtime;
+        if ((!totals->durations.length && !totals->guessed) || traits & TRAIT_PLUMBING ||
+            !pattern_matches(&finder->pattern, id))
+            continue;
+        if (traits)
+            return false;
+        spread->count += histogram_count(&totals->durations) + totals->guessed;
+        spread->sum += totals->sum;
+        spread->guessed += totals->guessed;
+        if (!totals->durations.length)
+            continue;
+        spread->min = LESSER(spread->min, totals->min);
+        if (!*slowest || totals->durations.max > spread->durations.max ||
+            (totals->durations.max == spread->durations.max &&
+             totals->slowest_time < (*slowest)->slowest_time))
+            *slowest = totals;
+        histogram_merge(&spread->durations, &totals->durations);
+        ++*function_count;
+    }
+    return true;
+}
+
+bool call_finder_run(struct call_finder *finder, const struct store *store, const struct view *view,
+                     const char *function, uint64_t nth, struct error *error)
+{
+    *finder = (struct call_finder){
+        store, *view, {store->timeline->functions, .text = function}, .spread.min = UINT64_MAX};
+    finder->view.only = &finder->pattern;
+    if (!pattern_resolve(&finder->pattern, error))
+        return false;
+    const struct function_totals *slowest = NULL;
+    size_t function_count = 0;
+    if (!nth && gather_totals(finder, &finder->spread, &slowest, &function_count)) {
+        finder->has_call = slowest && look_at(finder, slowest->slowest_time, slowest->durations.max,
+                                              &finder->call);
+        finder->sole_totals = function_count == 1 ? slowest : NULL;
+        if (finder->has_call || !slowest)
+            return true;
+    }
+    histogram_free(&finder->spread.durations);
+    struct found_call found;
+    bool succeeded = search_view(finder, &finder->view, nth, UINT64_MAX, &found, error);
+    finder->spread = found.spread;
+    finder->has_call = found.is_found;
+    finder->call = found.call;
+    return succeeded;
+}
+
+bool call_finder_median(struct call_finder *finder, struct call *call, struct error *error)
+{
+    uint64_t median = histogram_percentile(&finder->spread.durations, 50);
+    if (finder->sole_totals && look_at(finder, finder->sole_totals->median_time, median, call))
+        return true;
+    struct found_call found;
+    bool succeeded = search_view(finder, &finder->view, 0, median, &found, error);
+    histogram_free(&found.spread.durations);
+    *call = found.call;
+    return succeeded;
+}
+
+void call_finder_free(struct call_finder *finder)
+{
+    histogram_free(&finder->spread.durations);
+    pattern_free(&finder->pattern);
+}

@@ -1,0 +1,44 @@
+/* Finds the calls of a function: how many, how long, and one in particular. */
+#ifndef QUERY_CALLS_CALL_FINDER_H
+#define QUERY_CALLS_CALL_FINDER_H
+
+#include "query/pattern.h"
+#include "query/query.h"
+
+struct call {
+    uint32_t function, track;
+    uint64_t time, duration;
+    uint64_t order; /* among the calls as they were played */
+    bool has_unseen_entry;
+};
+
+/* Whether `event` enters the call, in a view that holds all of it. */
+bool call_is(const struct call *call, const struct timeline_event *event);
+
+struct call_spread {
+    uint64_t count, sum;
+    uint64_t guessed; /* calls that span a guessed resume, which the next two leave out */
+    uint64_t min;
+    struct histogram durations;
+};
+
+struct call_finder {
+    const struct store *store;
+    struct view view;
+    struct pattern pattern;
+    struct call_spread spread;
+    const struct function_totals *sole_totals; /* the store's, if they are the whole spread */
+    bool has_call;
+    struct call call;
+};
+
+/* Counts the calls of `function` in the view, and finds the slowest of known duration; or, unless
+ * `nth` is 0, that one in order of time. Fails if `function` is ambiguous. The finder must not
+ * move, and needs freeing even then. */
+bool call_finder_run(struct call_finder *finder, const struct store *store, const struct view *view,
+                     const char *function, uint64_t nth, struct error *error);
+/* Finds the call whose duration is nearest to the median. Some call must have a known duration. */
+bool call_finder_median(struct call_finder *finder, struct call *call, struct error *error);
+void call_finder_free(struct call_finder *finder);
+
+#endif
