@@ -154,7 +154,8 @@ static inline struct frame *open_frame(struct ledger *ledger, struct call_stack 
     vector_reserve(list, list->count + 1);
     struct frame *frame = &list->items[list->count++];
     frame->start = flags & FRAME_UNSEEN ? vector_last(&stack->levels)->start : ledger->now;
-    frame->position = 0;
+    frame->thread = ledger->thread;
+    frame->cpu = ledger->cpu;
     frame->functions = functions;
     frame->function = function;
     frame->last_distinct = last_distinct;
@@ -218,7 +219,7 @@ static bool close_frame(struct ledger *ledger, const struct call_stack *stack,
                         struct stack_level *level, const struct frame *frame, uint64_t end)
 {
     count_frame(ledger, level, frame, end);
-    if (frame->position) {
+    if (!(frame->flags & FRAME_UNSEEN)) {
         timeline_log_set_duration(ledger->log, frame->position, end - frame->start);
         return true;
     }
@@ -227,6 +228,8 @@ static bool close_frame(struct ledger *ledger, const struct call_stack *stack,
     struct timeline_event enter;
     describe(&enter, ledger, stack, frame, TIMELINE_ENTER);
     enter.time = frame->start;
+    enter.thread = frame->thread;
+    enter.cpu = frame->cpu;
     enter.duration = end - frame->start;
     enter.instructions = level->instructions;
     enter.return_address = frame->flags & FRAME_INLINED ? 0 : frame->resume;
@@ -520,7 +523,7 @@ void call_stack_begin_level(struct ledger *ledger, struct call_stack *stack)
 static void doubt_duration(struct ledger *ledger, struct frame *frame)
 {
     frame->flags |= FRAME_SPANS_GUESS;
-    if (frame->position)
+    if (!(frame->flags & FRAME_UNSEEN))
         timeline_log_set_certainty(ledger->log, frame->position, CERTAINTY_GUESSED);
 }
 

@@ -49,7 +49,13 @@ struct frame {
         uint64_t line;   /* of an inlined call */
     };
     uint64_t start;
-    uint64_t position;  /* of its ENTER, or 0 */
+    union {
+        uint64_t position; /* of its ENTER */
+        struct {           /* with FRAME_UNSEEN, which has none yet: where it was first seen */
+            uint32_t thread;
+            int32_t cpu;
+        };
+    };
     uint64_t functions; /* a bit for each function from here down to the level's base */
     uint32_t function;
     uint32_t last_distinct; /* the nearest frame below that is not repeated, plus one */

@@ -14,6 +14,11 @@ enum {
     COARSEST_TIME = 1000000
 };
 
+/* How much later, with exact times. */
+enum {
+    LONGEST_LANDING = 5000
+};
+
 /* One gogo, as it happened and as it was rebuilt. */
 struct resume {
     const struct truth_record *truth;
@@ -145,19 +150,24 @@ static void pair(struct resume *found, const struct resume *resume)
     found->true_previous = resume->true_previous;
 }
 
-/* Where trace is lost, a resume is paired with the last one that began on its thread by then. That
- * needs exact times. */
+/* Where trace is lost, a resume is paired with one of its thread's by time, which must be exact.
+ * The truth dates a resume by the first block that runs, so an interrupt as it lands makes that
+ * late. */
 static void pair_by_time(struct judge *judge, struct score *paired)
 {
     VECTOR_EACH (thread, &judge->threads) {
-        size_t begun = 0;
+        struct resume **resumes = thread->resumes.items;
+        size_t next = 0;
         VECTOR_EACH (index, &thread->found) {
             struct resume *found = &judge->found.items[*index];
-            while (begun < thread->resumes.count &&
-                   thread->resumes.items[begun]->truth->time <= found->found.time)
-                begun++;
-            if (begun)
-                pair(found, thread->resumes.items[begun - 1]);
+            while (next < thread->resumes.count &&
+                   resumes[next]->truth->time + LONGEST_LANDING < found->found.time)
+                next++;
+            while (next + 1 < thread->resumes.count &&
+                   resumes[next + 1]->truth->time <= found->found.time)
+                next++;
+            if (next < thread->resumes.count)
+                pair(found, resumes[next++]);
         }
         paired->right += LESSER(thread->found.count, thread->resumes.count);
         paired->all += GREATER(thread->found.count, thread->resumes.count);
