@@ -156,18 +156,6 @@ struct source_frame function_source(const struct function *function)
     return count ? frames[count - 1] : (struct source_frame){function->name, "", 0, false};
 }
 
-size_t stack_frames(const struct timeline *timeline, uint32_t stack, struct source_frame *frames,
-                    size_t capacity)
-{
-    size_t count = stack_table_frames(&timeline->stacks, stack, timeline->functions,
-                                      &timeline->strings, frames, capacity);
-    if (count > 1 && text_starts_with(frames[count - 1].function, "runtime.goexit"))
-        count--;
-    if (count > 1 && strcmp(frames[count - 1].function, "runtime.main") == 0)
-        count--;
-    return count;
-}
-
 size_t stack_frames_in_brief(const struct timeline *timeline, uint32_t stack,
                              struct source_frame *frames, size_t capacity)
 {

@@ -51,11 +51,7 @@ struct phrase counted(uint64_t count, const char *noun);
 
 /* Where a function begins; the file is "" if nothing says. */
 struct source_frame function_source(const struct function *function);
-/* stack_table_frames, less the frames that the runtime puts under every goroutine. */
-size_t stack_frames(const struct timeline *timeline, uint32_t stack, struct source_frame *frames,
-                    size_t capacity);
-
-/* The same for people: inside the runtime, only the frame that the program called. */
+/* stack_frames for people: inside the runtime, only the frame that the program called. */
 size_t stack_frames_in_brief(const struct timeline *timeline, uint32_t stack,
                              struct source_frame *frames, size_t capacity);
 

@@ -1,7 +1,7 @@
 #include "query/budget.h"
 
 #include "base/memory.h"
-#include "query/folded_calls.h"
+#include "query/folded/folded_calls.h"
 
 enum {
     CHECK_INTERVAL = 4096,  /* calls between two looks at whether the budget is spent */

@@ -5,8 +5,8 @@
  * 2. A frame's fate is decided at its ENTER, and kept on a stack for its LEAVE.
  * 3. A FOLDED event gives way to the calls that it stands for. */
 #include "base/memory.h"
-#include "query/bundle_filter.h"
-#include "query/folded_frames.h"
+#include "query/folded/bundle_filter.h"
+#include "query/folded/folded_frames.h"
 
 enum {
     BATCH_EVENTS = 1024,

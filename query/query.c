@@ -2,7 +2,7 @@
 
 #include "base/memory.h"
 #include "query/budget.h"
-#include "query/folded_calls.h"
+#include "query/folded/folded_calls.h"
 #include "query/pattern.h"
 #include "query/samples.h"
 

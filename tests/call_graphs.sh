@@ -127,7 +127,7 @@ END
 
 test_arm64_with_signed_return_addresses() {
     need aarch64-linux-gnu-gcc qemu-aarch64
-    COMPILER=aarch64-linux-gnu-gcc build_nested -static -mbranch-protection=pac-ret "$PROGRAMS/self_sampler.c"
+    COMPILER=aarch64-linux-gnu-gcc build_nested -static -mbranch-protection=pac-ret -D_GNU_SOURCE "$PROGRAMS/self_sampler.c"
     qemu-aarch64 -cpu max,pauth-impdef=on ./nested 300
     fold
     expect_nested_stacks
@@ -137,7 +137,7 @@ test_arm64_with_signed_return_addresses() {
 test_arm64_leaf_with_no_rules_has_its_caller() {
     need aarch64-linux-gnu-gcc qemu-aarch64
     COMPILER=aarch64-linux-gnu-gcc build_nested -static -fno-omit-frame-pointer \
-        -fno-asynchronous-unwind-tables -fno-unwind-tables "$PROGRAMS/self_sampler.c"
+        -fno-asynchronous-unwind-tables -fno-unwind-tables -D_GNU_SOURCE "$PROGRAMS/self_sampler.c"
     qemu-aarch64 ./nested 200
     fold
     expect_nested_stacks

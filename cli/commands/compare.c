@@ -1,11 +1,11 @@
 #include "base/memory.h"
 #include "cli/detail.h"
 #include "cli/message.h"
-#include "export/compare/comparison.h"
-#include "export/compare/side_by_side.h"
+#include "export/compare/comparison_output.h"
 #include "export/exporter.h"
 #include "export/viewer/rehearsal.h"
 #include "query/budget.h"
+#include "query/compare/side_by_side.h"
 #include "query/request.h"
 
 #define DEFAULT_TOLERANCE 0.5

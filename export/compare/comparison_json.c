@@ -1,6 +1,6 @@
 #include "base/json.h"
 #include "base/memory.h"
-#include "export/compare/comparison.h"
+#include "export/compare/comparison_output.h"
 #include "export/stack_json.h"
 
 static void write_tally(struct json *json, const struct event_tally *tally)

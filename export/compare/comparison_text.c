@@ -1,5 +1,5 @@
 #include "base/memory.h"
-#include "export/compare/comparison.h"
+#include "export/compare/comparison_output.h"
 #include "export/names.h"
 #include "export/report/report.h"
 

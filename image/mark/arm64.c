@@ -1,5 +1,6 @@
 /* The stubs use X9, X10, X16, X17 and the flags. Go expects none of them to survive a call, and the
  * functions behind the stubs take no arguments in them. */
+#include "base/memory.h"
 #include "image/mark/machine.h"
 
 enum {
@@ -240,7 +241,7 @@ static void write_detour(struct assembly *assembly, const struct detour *detour)
     buffer_append(&assembly->code, detour->bytes, step->size);
     if (is_swap)
         skips[skip_count++] = emit_skip(assembly);
-    for (size_t i = 0; is_swap && i < plan->condition_count; i++)
+    for (size_t i = 0; is_swap && i < LESSER(plan->condition_count, COUNT_OF(statuses)); i++)
         skips[skip_count++] = emit_skip_unless(assembly, statuses[i], plan->conditions[i].value);
     emit_frame(assembly, plan->g, true);
     emit(assembly, 0xd1000000 | (uint32_t)-detour->g_offset << 10, plan->g, step->base); /* sub */

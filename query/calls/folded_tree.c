@@ -1,8 +1,8 @@
 #include "query/calls/folded_tree.h"
 
 #include "base/memory.h"
-#include "query/bundle_filter.h"
-#include "query/span_batches.h"
+#include "query/folded/bundle_filter.h"
+#include "query/folded/span_batches.h"
 
 /* A path of folded calls; or, with no parent, a node of the tree that such paths hang from. */
 struct path {

@@ -1,7 +1,7 @@
 #include "query/calls/last_calls.h"
 
 #include "base/memory.h"
-#include "query/folded_calls.h"
+#include "query/folded/folded_calls.h"
 #include "query/pattern.h"
 
 enum {

@@ -1,7 +1,7 @@
 #include "query/totals/flow_counts.h"
 
 #include "base/memory.h"
-#include "query/span_batches.h"
+#include "query/folded/span_batches.h"
 
 /* An event is part of it if the span's instruction count there is from `first` to `last`. */
 struct stretch {

@@ -9,7 +9,7 @@
 #include "query/totals/view_totals.h"
 
 #include "base/memory.h"
-#include "query/folded_frames.h"
+#include "query/folded/folded_frames.h"
 #include "query/totals/flow_counts.h"
 
 struct track_count {

@@ -35,7 +35,7 @@ static enum model_verdict hear_wake(struct go_thread *thread, uint64_t id, uint8
     struct go_process *process = thread->process;
     struct ledger *ledger = process->scheduler->ledger;
     struct goroutine *goroutine = map_get_pointer(&process->by_id, id, 0);
-    uint64_t address = thread->stub_entry.from + thread->stub_entry.size;
+    uint64_t address = thread->spelled.entry.from + thread->spelled.entry.size;
     bool is_ready =
         goroutine && goroutine->state == GOROUTINE_WAITING && is_due(goroutine, stop_count);
     if (!is_ready && !order_is_last_chance(thread))
@@ -70,12 +70,13 @@ static enum model_verdict hear_wake(struct go_thread *thread, uint64_t id, uint8
 
 static void hear_creation(struct go_thread *thread, uint64_t id)
 {
-    struct goroutine *created = scheduler_goroutine(thread->process->scheduler, thread->created);
+    struct goroutine *created =
+        scheduler_goroutine(thread->process->scheduler, thread->creation.track);
     if (created && created->is_new) {
         goroutine_identify(created, id, CERTAINTY_EXACT);
-        thread->created = 0;
+        thread->creation.track = 0;
     } else {
-        thread->created_id = id;
+        thread->creation.id = id;
     }
 }
 
@@ -87,9 +88,9 @@ enum model_verdict marked_ids_hear(struct go_thread *thread, const struct markin
     } else if (word->event == MARKING_CREATE) {
         hear_creation(thread, word->id);
     } else {
-        thread->spelled_id = word->id;
-        thread->spelled_stop_count = word->stop_count;
-        thread->has_spelled = true;
+        thread->spelled.id = word->id;
+        thread->spelled.stop_count = word->stop_count;
+        thread->spelled.is_ready = true;
     }
     threads_retry(thread->process->scheduler->threads);
     return MODEL_DONE;
@@ -148,14 +149,14 @@ bool marked_ids_look_up(struct go_thread *thread, const struct flow_event *landi
                         struct resumption *resumption)
 {
     struct go_process *process = thread->process;
-    uint64_t id = thread->spelled_id;
+    uint64_t id = thread->spelled.id;
     struct goroutine *goroutine = map_get_pointer(&process->by_id, id, 0);
     struct token *token = token_of(process, goroutine, id);
-    bool needs_no_wake = thread->choice == CHOICE_COROUTINE || token;
+    bool needs_no_wake = thread->queues.choice == CHOICE_COROUTINE || token;
     bool is_ready = goroutine ? goroutine->state == GOROUTINE_RUNNABLE ||
                                     (needs_no_wake && goroutine->state == GOROUTINE_WAITING)
                               : token != NULL;
-    if (goroutine && !is_due(goroutine, thread->spelled_stop_count))
+    if (goroutine && !is_due(goroutine, thread->spelled.stop_count))
         is_ready = false;
     bool is_new = landing->flags & FLOW_TO_ENTRY;
     struct evidence evidence = {0};

@@ -47,10 +47,10 @@ static void enter_syscall(struct go_thread *thread, const struct flow_event *eve
 static void create(struct go_thread *thread, enum role caller)
 {
     struct goroutine *goroutine = goroutine_create(thread);
-    thread->is_creating = false;
-    thread->created = thread->created_id ? 0 : goroutine->stack.track;
-    if (thread->created_id)
-        goroutine_identify(goroutine, thread->created_id, CERTAINTY_EXACT);
+    thread->creation.is_under_way = false;
+    thread->creation.track = thread->creation.id ? 0 : goroutine->stack.track;
+    if (thread->creation.id)
+        goroutine_identify(goroutine, thread->creation.id, CERTAINTY_EXACT);
     /* A coroutine is born blocked, and the first switch to it wakes it. */
     if (caller == ROLE_NEW_COROUTINE)
         goroutine_change(
@@ -65,14 +65,14 @@ static void create(struct go_thread *thread, enum role caller)
 
 static void choose(struct go_thread *thread, enum role caller)
 {
-    if (thread->choice != CHOICE_LOCKED &&
+    if (thread->queues.choice != CHOICE_LOCKED &&
         (caller == ROLE_PARK || caller == ROLE_SYSCALL_WITHOUT_PROC))
-        thread->choice = CHOICE_PREVIOUS;
+        thread->queues.choice = CHOICE_PREVIOUS;
 }
 
 static void switch_coroutine(struct go_thread *thread)
 {
-    thread->choice = CHOICE_COROUTINE;
+    thread->queues.choice = CHOICE_COROUTINE;
     thread->partner = thread->goroutine ? thread->goroutine->partner : 0;
 }
 
@@ -128,7 +128,7 @@ static void follow_scheduler(struct go_thread *thread, enum role role, enum role
         thread->is_recovering = true;
         break;
     case ROLE_STOP_LOCKED:
-        thread->choice = CHOICE_LOCKED;
+        thread->queues.choice = CHOICE_LOCKED;
         break;
     case ROLE_START_LOCKED:
         queues_begin_search(thread);
@@ -188,9 +188,9 @@ static enum model_verdict follow_call(struct go_thread *thread, const struct flo
         }
         break;
     case ROLE_CREATE:
-        thread->created = 0;
-        thread->created_id = 0;
-        thread->is_creating = true;
+        thread->creation.track = 0;
+        thread->creation.id = 0;
+        thread->creation.is_under_way = true;
         break;
     case ROLE_SEND:
     case ROLE_RECEIVE:
@@ -269,7 +269,7 @@ static void follow_copy(struct go_thread *thread, const struct flow_event *event
     enum role left = role_of_copy(event, TAG_LEAVES_COPY);
     if (entered)
         follow_call(thread, event, entered);
-    else if (left == ROLE_CREATE && thread->is_creating)
+    else if (left == ROLE_CREATE && thread->creation.is_under_way)
         create(thread, scheduler_role(thread->process->scheduler, event->from_function));
     else if (left == ROLE_ASSIST && go_thread_actor(thread))
         phases_end_assist(thread->goroutine);
@@ -283,7 +283,7 @@ static enum model_verdict follow_branch(struct go_thread *thread, const struct f
     enum site site = site_passed(event);
     if (site == SITE_GOGO && event->flags & FLOW_INDIRECT) {
         /* The old coroutine is only known to live on once gdestroy has not been called. */
-        if (thread->choice == CHOICE_COROUTINE)
+        if (thread->queues.choice == CHOICE_COROUTINE)
             switches_stop(thread, ROLE_SWITCH_COROUTINE, ROLE_NONE);
         return switches_land(thread, event);
     }
@@ -339,9 +339,9 @@ static enum model_verdict handle(void *model, struct flow_thread *flow,
         return follow_arrival(thread, event);
     if (event->kind == FLOW_GAP && event->detail != GAP_NO_CODE) {
         thread->is_lost = true;
-        thread->has_spelled = process->is_complete = false;
-        thread->speller = (struct marking_speller){0};
-        thread->stub_entry.from = 0;
+        thread->spelled.is_ready = process->is_complete = false;
+        thread->spelled.speller = (struct marking_speller){0};
+        thread->spelled.entry.from = 0;
         queues_begin_search(thread);
     }
     if (event->kind > FLOW_BRANCH || !process_meet_go(thread, event->from_function, event->from))

@@ -22,11 +22,11 @@ static bool is_later(const struct flow_event *event, uint64_t time)
 
 void order_note_time(struct go_thread *thread, const struct flow_event *event)
 {
-    if (is_later(event, thread->stamp) || event->instructions < thread->stamp_instructions) {
-        thread->stamp = event->time;
-        thread->stamp_instructions = event->instructions;
+    if (is_later(event, thread->stamp.time) || event->instructions < thread->stamp.instructions) {
+        thread->stamp.time = event->time;
+        thread->stamp.instructions = event->instructions;
     }
-    thread->process->has_rough_time |= event->instructions > thread->stamp_instructions + ROUGH_RUN;
+    thread->process->has_rough_time |= event->instructions > thread->stamp.instructions + ROUGH_RUN;
 }
 
 /* The latest time at which the present event can really have happened. */

@@ -8,7 +8,7 @@ static uint64_t log_change(struct go_thread *thread, enum timeline_kind kind)
     struct flow_thread *flow = thread->flow;
     flow->now = GREATER(flow->now, ledger->now);
     struct timeline_event event = {.time = flow->now,
-                                   .value = thread->proc - 1,
+                                   .value = thread->proc.number - 1,
                                    .track = flow->track,
                                    .thread = flow->track,
                                    .kind = kind};
@@ -18,36 +18,36 @@ static uint64_t log_change(struct go_thread *thread, enum timeline_kind kind)
 void procs_acquire(struct go_thread *thread)
 {
     struct go_process *process = thread->process;
-    if (thread->proc)
+    if (thread->proc.number)
         return;
     if (process->idle_procs.count)
-        thread->proc = process->idle_procs.items[--process->idle_procs.count];
+        thread->proc.number = process->idle_procs.items[--process->idle_procs.count];
     else
-        thread->proc = (uint32_t)process->proc_owners.count + 1;
-    vector_cover(&process->proc_owners, thread->proc - 1);
-    process->proc_owners.items[thread->proc - 1] = thread;
-    thread->proc_position = log_change(thread, TIMELINE_PROC_START);
-    thread->proc_since = thread->flow->now;
+        thread->proc.number = (uint32_t)process->proc_owners.count + 1;
+    vector_cover(&process->proc_owners, thread->proc.number - 1);
+    process->proc_owners.items[thread->proc.number - 1] = thread;
+    thread->proc.position = log_change(thread, TIMELINE_PROC_START);
+    thread->proc.since = thread->flow->now;
 }
 
 void procs_finish(struct go_thread *thread)
 {
     struct ledger *ledger = thread->process->scheduler->ledger;
-    if (thread->proc)
-        timeline_log_set_duration(ledger->log, thread->proc_position,
-                                  GREATER(thread->flow->now, ledger->now) - thread->proc_since);
+    if (thread->proc.number)
+        timeline_log_set_duration(ledger->log, thread->proc.position,
+                                  GREATER(thread->flow->now, ledger->now) - thread->proc.since);
 }
 
 void procs_release(struct go_thread *thread)
 {
     struct go_process *process = thread->process;
-    if (!thread->proc)
+    if (!thread->proc.number)
         return;
     procs_finish(thread);
     log_change(thread, TIMELINE_PROC_STOP);
-    process->proc_owners.items[thread->proc - 1] = NULL;
-    vector_push(&process->idle_procs, thread->proc);
-    thread->proc = 0;
+    process->proc_owners.items[thread->proc.number - 1] = NULL;
+    vector_push(&process->idle_procs, thread->proc.number);
+    thread->proc.number = 0;
 }
 
 bool procs_retake(struct go_process *process)

@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "image/go/marking.h"
 #include "reconstruct/go/code/anchors.h"
+#include "reconstruct/go/thread_parts.h"
 #include "reconstruct/stacks/model.h"
 
 enum goroutine_state {
@@ -70,24 +71,6 @@ struct goroutine {
     uint64_t assist_start, assist_position;
 };
 
-/* A P's queue. `next` holds at most one token. */
-struct run_queue {
-    struct list next, ring;
-};
-
-/* How the goroutine that is about to run was chosen. */
-enum choice {
-    CHOICE_UNKNOWN,
-    CHOICE_LOCAL,
-    CHOICE_GLOBAL,
-    CHOICE_DIRECT,
-    CHOICE_STOLEN_NEXT,
-    CHOICE_STOLEN_RING,
-    CHOICE_COROUTINE,
-    CHOICE_LOCKED,   /* the thread's own, after a wait */
-    CHOICE_PREVIOUS, /* the one that has just stopped here */
-};
-
 struct go_thread {
     struct flow_thread *flow;
     struct go_process *process;
@@ -96,34 +79,17 @@ struct go_thread {
     uint32_t previous;           /* the track of the last that stopped here */
     uint64_t previous_stop;      /* that one's `stopped_at` then */
     uint32_t partner;            /* the track of the coroutine that it is likely to switch to */
-    uint32_t created;            /* the track of one that awaits its id */
-    uint64_t created_id;         /* an id that awaits its goroutine */
     size_t floor;                /* frames of its own stack that outlive a switch */
     bool is_lost;                /* whether it runs a goroutine is unknown */
     bool is_foreign;             /* C started it, and its callbacks borrow a goroutine */
     bool has_switched, is_recovering;
-    bool is_leaving_syscall;            /* it has called exitsyscall */
-    bool is_creating;                   /* it is in newproc1 */
-    uint64_t stamp, stamp_instructions; /* its last new time, and its span's count then */
+    bool is_leaving_syscall; /* it has called exitsyscall */
 
-    uint32_t proc; /* its P plus one, or 0 */
-    uint64_t proc_since, proc_position;
-
-    struct run_queue queue;
-    struct list pending, held; /* a token on its way to a queue, and one just taken from it */
-    struct list displaced;     /* from `queue.next`, unless it was stolen */
-    struct list batch;         /* woken together, and not yet dealt out */
-    struct list outbound;      /* those of them that are for the global queue */
-    struct list *held_from;
-    struct list picked; /* the token for a waiter that it is about to wake */
-    enum choice choice;
-    size_t copied, stolen; /* by a steal in progress, and by the last from a ring */
-
-    struct flow_event stub_entry; /* the branch that entered a marked binary's stub */
-    struct marking_speller speller;
-    bool has_spelled;
-    uint64_t spelled_id;
-    uint8_t spelled_stop_count;
+    struct creation creation;
+    struct held_proc proc;
+    struct last_stamp stamp;
+    struct thread_queues queues;
+    struct spelled_id spelled;
 };
 
 struct open_range {

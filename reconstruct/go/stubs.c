@@ -4,10 +4,10 @@
 
 static enum model_verdict hear(struct go_thread *thread, struct marking_byte byte)
 {
-    struct marking_speller speller = thread->speller;
+    struct marking_speller speller = thread->spelled.speller;
     if (marking_spell(&speller, byte) && marked_ids_hear(thread, &speller) == MODEL_WAIT)
         return MODEL_WAIT;
-    thread->speller = speller;
+    thread->spelled.speller = speller;
     return MODEL_DONE;
 }
 
@@ -18,15 +18,15 @@ enum model_verdict stubs_follow(struct go_thread *thread, const struct flow_even
     uint64_t target = event->to - thread->module->bias;
     struct marking_byte byte;
     if (event->detail != SITE_STUB)
-        thread->stub_entry = *event;
+        thread->spelled.entry = *event;
     else if (marking_byte_at(marking, target, &byte))
         return hear(thread, byte);
     if (target >= marking->start && target < marking->end)
         return MODEL_DONE;
-    struct flow_event direct = thread->stub_entry;
+    struct flow_event direct = thread->spelled.entry;
     if (!direct.from)
         direct.kind = FLOW_JUMP;
-    thread->stub_entry.from = 0;
+    thread->spelled.entry.from = 0;
     direct.to = event->to;
     direct.to_function = event->to_function;
     direct.flags = event->flags & FLOW_TO_ENTRY;

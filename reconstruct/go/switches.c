@@ -250,13 +250,13 @@ static void wake_for(struct go_thread *thread, const struct resumption *resumpti
         if (!token->wake.other)
             token->wake.stack = 0;
         goroutine_wake_at(goroutine, token->position, token->wake);
-    } else if (goroutine->state == GOROUTINE_WAITING && thread->choice == CHOICE_COROUTINE) {
+    } else if (goroutine->state == GOROUTINE_WAITING && thread->queues.choice == CHOICE_COROUTINE) {
         goroutine_change(goroutine, GOROUTINE_RUNNABLE,
                          (struct timeline_event){.kind = TIMELINE_GO_WAKE,
                                                  .other = thread->previous,
                                                  .certainty = resumption->certainty});
     }
-    if (thread->choice == CHOICE_COROUTINE)
+    if (thread->queues.choice == CHOICE_COROUTINE)
         goroutine->partner = thread->previous;
     queues_consume(thread, token);
 }
@@ -297,11 +297,11 @@ enum model_verdict switches_land(struct go_thread *thread, const struct flow_eve
 {
     struct go_process *process = thread->process;
     struct goroutine *goroutine = thread->goroutine;
-    if (thread->has_spelled && goroutine) {
+    if (thread->spelled.is_ready && goroutine) {
         uint64_t id = scheduler_track(process->scheduler, goroutine->stack.track)->id;
-        if (!id && !map_get(&process->by_id, thread->spelled_id, 0) && thread->spelled_id)
-            goroutine_identify(goroutine, thread->spelled_id, CERTAINTY_EXACT);
-        else if (id != thread->spelled_id)
+        if (!id && !map_get(&process->by_id, thread->spelled.id, 0) && thread->spelled.id)
+            goroutine_identify(goroutine, thread->spelled.id, CERTAINTY_EXACT);
+        else if (id != thread->spelled.id)
             goroutine_lose(goroutine);
     }
     if (go_thread_actor(thread))
@@ -313,17 +313,17 @@ enum model_verdict switches_land(struct go_thread *thread, const struct flow_eve
     } else if (ends_thread(thread)) {
         /* A goroutine has exited while locked to its thread, which goes to end. */
         leave_own_stack(thread);
-    } else if ((thread->has_spelled ? marked_ids_look_up : identity_infer)(thread, event,
-                                                                           &resumption)) {
+    } else if ((thread->spelled.is_ready ? marked_ids_look_up : identity_infer)(thread, event,
+                                                                                &resumption)) {
         resume(thread, event, &resumption);
     } else {
         return MODEL_WAIT;
     }
     if (thread->goroutine) {
-        thread->goroutine->stop_count = thread->spelled_stop_count;
-        thread->goroutine->has_stop_count = thread->has_spelled;
+        thread->goroutine->stop_count = thread->spelled.stop_count;
+        thread->goroutine->has_stop_count = thread->spelled.is_ready;
     }
-    thread->has_spelled = thread->is_recovering = thread->is_lost = false;
+    thread->spelled.is_ready = thread->is_recovering = thread->is_lost = false;
     thread->is_leaving_syscall = false;
     return MODEL_DONE;
 }
@@ -363,15 +363,15 @@ void switches_begin_callback(struct go_thread *thread)
         return;
     }
     struct goroutine *goroutine =
-        thread->has_spelled ? map_get_pointer(&process->by_id, thread->spelled_id, 0) : NULL;
+        thread->spelled.is_ready ? map_get_pointer(&process->by_id, thread->spelled.id, 0) : NULL;
     if (!goroutine || goroutine->thread) {
         goroutine = goroutine_create(thread);
         scheduler_track(process->scheduler, goroutine->stack.track)->name =
             ledger_string(ledger_of(thread), "runtime.cgocallback");
-        if (thread->has_spelled)
-            goroutine_identify(goroutine, thread->spelled_id, CERTAINTY_EXACT);
+        if (thread->spelled.is_ready)
+            goroutine_identify(goroutine, thread->spelled.id, CERTAINTY_EXACT);
     }
-    goroutine->is_new = thread->has_spelled = false;
+    goroutine->is_new = thread->spelled.is_ready = false;
     thread->is_foreign = thread->has_switched = true;
     /* It arrives as if from a system call, with no P. */
     goroutine_start(goroutine, thread,

@@ -67,7 +67,7 @@ struct context *contexts_add(struct contexts *contexts, struct saved_frames stac
     list_append(&contexts->all, &context->in_all);
     contexts->frame_count += context->stack.frames.capacity;
     /* Coroutines that have ended pile up in one shape, and must not push out the others. */
-    if (contexts->frame_count > MAX_FRAMES && queue->count > 1)
+    if (contexts->frame_count > MAX_FRAMES && member_at(queue->first) != context)
         contexts_remove(contexts, member_at(queue->first));
     while (contexts->frame_count > MAX_FRAMES && contexts->all.count > 1)
         remove_oldest(contexts);

@@ -104,3 +104,15 @@ void timeline_add_caveat(struct timeline *timeline, const char *text)
             return;
     vector_push(&timeline->caveats, caveat);
 }
+
+size_t stack_frames(const struct timeline *timeline, uint32_t stack, struct source_frame *frames,
+                    size_t capacity)
+{
+    size_t count = stack_table_frames(&timeline->stacks, stack, timeline->functions,
+                                      &timeline->strings, frames, capacity);
+    if (count > 1 && text_starts_with(frames[count - 1].function, "runtime.goexit"))
+        count--;
+    if (count > 1 && strcmp(frames[count - 1].function, "runtime.main") == 0)
+        count--;
+    return count;
+}

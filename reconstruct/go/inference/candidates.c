@@ -129,12 +129,12 @@ static bool is_bound_to_fit(const struct inquiry *inquiry, const struct token *t
 struct token *candidates_expected_token(const struct inquiry *inquiry)
 {
     struct go_thread *thread = inquiry->thread;
-    struct token *held = queued_token(thread->held.first);
+    struct token *held = queued_token(thread->queues.held.first);
     if (token_fits(inquiry, held))
         return held;
-    if (thread->choice == CHOICE_STOLEN_NEXT || thread->choice == CHOICE_STOLEN_RING)
+    if (thread->queues.choice == CHOICE_STOLEN_NEXT || thread->queues.choice == CHOICE_STOLEN_RING)
         return stolen_token(inquiry);
-    if (thread->choice == CHOICE_LOCKED)
+    if (thread->queues.choice == CHOICE_LOCKED)
         return first_fitting(inquiry, &inquiry->process->loose);
     return NULL;
 }
@@ -142,7 +142,8 @@ struct token *candidates_expected_token(const struct inquiry *inquiry)
 struct token *candidates_any_token(const struct inquiry *inquiry)
 {
     struct go_thread *thread = inquiry->thread;
-    struct token *token = thread->held_from ? first_fitting(inquiry, thread->held_from) : NULL;
+    struct token *token =
+        thread->queues.held_from ? first_fitting(inquiry, thread->queues.held_from) : NULL;
     if (!token)
         token = first_fitting(inquiry, &inquiry->process->loose);
     struct link *oldest = inquiry->process->tokens.first, *newest = inquiry->process->tokens.last;

@@ -27,18 +27,18 @@ static struct goroutine *known_goroutine(const struct inquiry *inquiry)
 {
     const struct go_thread *thread = inquiry->thread;
     struct goroutine *previous = scheduler_goroutine(inquiry->scheduler, thread->previous);
-    if (thread->choice == CHOICE_COROUTINE && !inquiry->is_new) {
+    if (thread->queues.choice == CHOICE_COROUTINE && !inquiry->is_new) {
         struct goroutine *partner = scheduler_goroutine(inquiry->scheduler, thread->partner);
         return partner && partner->group && candidates_include(inquiry, partner->group) ? partner
                                                                                         : NULL;
     }
-    return thread->choice >= CHOICE_LOCKED && previous && previous->group ? previous : NULL;
+    return thread->queues.choice >= CHOICE_LOCKED && previous && previous->group ? previous : NULL;
 }
 
 static struct token *token_of_known(const struct inquiry *inquiry, struct goroutine *goroutine)
 {
     struct token *token = goroutine->token;
-    if (inquiry->thread->choice == CHOICE_LOCKED && !token) {
+    if (inquiry->thread->queues.choice == CHOICE_LOCKED && !token) {
         inquiry->scheduler->fits.count = 0;
         vector_push(&inquiry->scheduler->fits, goroutine->group);
         token = candidates_any_token(inquiry);
@@ -47,7 +47,7 @@ static struct token *token_of_known(const struct inquiry *inquiry, struct gorout
             queues_unbind(inquiry->process, token);
             queues_bind(token, goroutine);
         }
-    } else if (token && token->is_wake && inquiry->thread->choice != CHOICE_LOCKED) {
+    } else if (token && token->is_wake && inquiry->thread->queues.choice != CHOICE_LOCKED) {
         queues_unbind(inquiry->process, token);
         token = NULL;
     }
@@ -58,13 +58,13 @@ static bool resume_known(const struct inquiry *inquiry, struct goroutine *gorout
                          struct resumption *resumption)
 {
     struct go_thread *thread = inquiry->thread;
-    if (thread->choice == CHOICE_LOCKED && !order_is_last_chance(thread) && !goroutine->token &&
-        !candidates_expected_token(inquiry)) {
+    if (thread->queues.choice == CHOICE_LOCKED && !order_is_last_chance(thread) &&
+        !goroutine->token && !candidates_expected_token(inquiry)) {
         order_await_cause(thread);
         return false;
     }
     /* A guess may have given the thread's own to another meanwhile. */
-    bool is_sure = thread->choice == CHOICE_COROUTINE
+    bool is_sure = thread->queues.choice == CHOICE_COROUTINE
                        ? inquiry->process->is_complete && certainty_is_only_fit(goroutine)
                        : goroutine->stopped_at == thread->previous_stop;
     if (!is_sure)
@@ -111,9 +111,9 @@ bool identity_infer(struct go_thread *thread, const struct flow_event *landing,
     if (goroutine)
         return resume_known(&inquiry, goroutine, resumption);
 
-    bool is_switch = thread->choice == CHOICE_COROUTINE && !inquiry.is_new;
+    bool is_switch = thread->queues.choice == CHOICE_COROUTINE && !inquiry.is_new;
     struct token *token = is_switch ? NULL : candidates_expected_token(&inquiry);
-    bool was_expected = token && token->in_queue.list == &thread->held;
+    bool was_expected = token && token->in_queue.list == &thread->queues.held;
     if (!token && !is_last_chance && !(is_switch && fit != FIT_NONE)) {
         order_await_cause(thread);
         return false;

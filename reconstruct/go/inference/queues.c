@@ -13,10 +13,10 @@ static void move_all(struct list *from, struct list *to)
 static struct token *add_token(struct go_thread *thread, struct token *token)
 {
     struct go_process *process = thread->process;
-    move_all(&thread->pending, &process->loose);
-    move_all(&thread->displaced, &process->loose);
+    move_all(&thread->queues.pending, &process->loose);
+    move_all(&thread->queues.displaced, &process->loose);
     list_append(&process->tokens, &token->in_process);
-    list_append(&thread->pending, &token->in_queue);
+    list_append(&thread->queues.pending, &token->in_queue);
     return token;
 }
 
@@ -39,8 +39,8 @@ static struct token *new_wake(struct go_thread *thread, struct wake_reason reaso
 
 static void forget_pick(struct go_thread *thread)
 {
-    if (thread->picked.first)
-        queues_drop(thread->process, queued_token(thread->picked.first));
+    if (thread->queues.picked.first)
+        queues_drop(thread->process, queued_token(thread->queues.picked.first));
 }
 
 void queues_pick_waiter(struct go_thread *thread, enum role role, uint64_t address)
@@ -49,7 +49,7 @@ void queues_pick_waiter(struct go_thread *thread, enum role role, uint64_t addre
     forget_pick(thread);
     struct token *token = new_wake(thread, reason_of_wake_by(thread, role, address),
                                    call_stack_intern(ledger, thread->flow->stack, address));
-    list_append(&thread->picked, &token->in_queue);
+    list_append(&thread->queues.picked, &token->in_queue);
 }
 
 struct token *queues_offer_wake(struct go_thread *thread, uint64_t address)
@@ -58,7 +58,7 @@ struct token *queues_offer_wake(struct go_thread *thread, uint64_t address)
     const struct goroutine *actor = go_thread_actor(thread);
     uint32_t stack = actor ? goroutine_acting_stack(thread, address)
                            : call_stack_intern(ledger, thread->flow->stack, address);
-    struct token *token = queued_token(thread->picked.first);
+    struct token *token = queued_token(thread->queues.picked.first);
     token =
         add_token(thread, token ? token : new_wake(thread, reason_of_wake(thread, address), stack));
     token->position = timeline_log_reserve(ledger->log);
@@ -106,54 +106,55 @@ void queues_drop(struct go_process *process, struct token *token)
 /* Undoes a take that failed, or that the evidence overruled. */
 static void put_back(struct go_thread *thread)
 {
-    if (thread->held.first)
-        list_prepend(thread->held_from, thread->held.first);
+    if (thread->queues.held.first)
+        list_prepend(thread->queues.held_from, thread->queues.held.first);
 }
 
 static void take(struct go_thread *thread, struct list *from, enum choice choice)
 {
     /* A compare-and-swap on runnext that fails has lost to a thief. */
-    if (thread->held_from == &thread->queue.next)
-        thread->held_from = &thread->process->loose;
+    if (thread->queues.held_from == &thread->queues.local.next)
+        thread->queues.held_from = &thread->process->loose;
     put_back(thread);
-    thread->choice = choice;
-    thread->held_from = from;
+    thread->queues.choice = choice;
+    thread->queues.held_from = from;
     if (from && from->first)
-        list_append(&thread->held, from->first);
+        list_append(&thread->queues.held, from->first);
 }
 
 void queues_take_loot(struct go_thread *thief, struct token *token)
 {
     struct list *from = token->in_queue.list;
-    while (thief->choice == CHOICE_STOLEN_RING && from->first != &token->in_queue)
-        list_append(&thief->queue.ring, from->first);
-    list_append(&thief->held, &token->in_queue);
-    thief->held_from = &thief->process->loose;
+    while (thief->queues.choice == CHOICE_STOLEN_RING && from->first != &token->in_queue)
+        list_append(&thief->queues.local.ring, from->first);
+    list_append(&thief->queues.held, &token->in_queue);
+    thief->queues.held_from = &thief->process->loose;
 }
 
 static void steal(struct go_thread *thread, enum choice choice)
 {
     take(thread, NULL, choice);
-    thread->stolen = GREATER(thread->copied, 1);
-    thread->copied = 0;
+    thread->queues.stolen = GREATER(thread->queues.copied, 1);
+    thread->queues.copied = 0;
 }
 
 void queues_pass_site(struct go_thread *thread, enum site site, uint64_t address)
 {
     struct go_process *process = thread->process;
-    struct run_queue *queue = &thread->queue;
+    struct run_queue *queue = &thread->queues.local;
     switch (site) {
     case SITE_PUT_NEXT:
-        if (thread->pending.count) {
-            move_all(&queue->next, &thread->displaced);
-            move_all(&thread->pending, &queue->next);
+        if (thread->queues.pending.count) {
+            move_all(&queue->next, &thread->queues.displaced);
+            move_all(&thread->queues.pending, &queue->next);
         }
         break;
     case SITE_PUT_RING:
-        move_all(thread->pending.count ? &thread->pending : &thread->displaced, &queue->ring);
+        move_all(thread->queues.pending.count ? &thread->queues.pending : &thread->queues.displaced,
+                 &queue->ring);
         break;
     case SITE_PUT_GLOBAL:
-        move_all(&thread->pending, &process->global_queue);
+        move_all(&thread->queues.pending, &process->global_queue);
         break;
     case SITE_GET_NEXT:
         take(thread, &queue->next, CHOICE_LOCAL);
@@ -164,13 +165,13 @@ void queues_pass_site(struct go_thread *thread, enum site site, uint64_t address
         break;
     case SITE_GET_GLOBAL:
         /* It runs the first of a batch, and queues the rest. */
-        if (thread->choice != CHOICE_GLOBAL)
+        if (thread->queues.choice != CHOICE_GLOBAL)
             take(thread, &process->global_queue, CHOICE_GLOBAL);
         else if (process->global_queue.first)
             list_append(&queue->ring, process->global_queue.first);
         break;
     case SITE_STEAL_COPY:
-        thread->copied++;
+        thread->queues.copied++;
         break;
     case SITE_STEAL_NEXT:
     case SITE_STEAL_RING:
@@ -179,19 +180,20 @@ void queues_pass_site(struct go_thread *thread, enum site site, uint64_t address
     case SITE_WAKE_TO_RUN:
         /* The pool of GC workers is a stack. */
         queues_offer_wake(thread, address)->reason.is_newest_first = true;
-        take(thread, &thread->pending, CHOICE_DIRECT);
-        thread->held_from = &process->loose;
+        take(thread, &thread->queues.pending, CHOICE_DIRECT);
+        thread->queues.held_from = &process->loose;
         break;
     case SITE_WAKE_TO_BATCH:
         queues_offer_wake(thread, address);
-        move_all(&thread->pending, thread->proc ? &thread->batch : &thread->outbound);
+        move_all(&thread->queues.pending,
+                 thread->proc.number ? &thread->queues.batch : &thread->queues.outbound);
         break;
     case SITE_BATCH_TO_GLOBAL:
-        if (thread->batch.first)
-            list_append(&thread->outbound, thread->batch.first);
+        if (thread->queues.batch.first)
+            list_append(&thread->queues.outbound, thread->queues.batch.first);
         break;
     case SITE_PUT_BATCH:
-        move_all(&thread->outbound, &process->global_queue);
+        move_all(&thread->queues.outbound, &process->global_queue);
         break;
     case SITE_GET_ASSIST:
         queues_pick_waiter(thread, ROLE_RELEASE_ASSISTS, address);
@@ -207,44 +209,45 @@ void queues_pass_site(struct go_thread *thread, enum site site, uint64_t address
 void queues_overflow(struct go_thread *thread)
 {
     struct list *global = &thread->process->global_queue;
-    for (size_t i = 0; i < RING_SIZE / 2 && thread->queue.ring.first; i++)
-        list_append(global, thread->queue.ring.first);
-    move_all(thread->pending.count ? &thread->pending : &thread->displaced, global);
+    for (size_t i = 0; i < RING_SIZE / 2 && thread->queues.local.ring.first; i++)
+        list_append(global, thread->queues.local.ring.first);
+    move_all(thread->queues.pending.count ? &thread->queues.pending : &thread->queues.displaced,
+             global);
 }
 
 void queues_keep_batch(struct go_thread *thread)
 {
-    move_all(&thread->batch, &thread->queue.ring);
+    move_all(&thread->queues.batch, &thread->queues.local.ring);
 }
 
 void queues_run_dry(struct go_thread *thread)
 {
     struct list *loose = &thread->process->loose;
-    move_all(&thread->queue.ring, loose);
-    move_all(&thread->queue.next, loose);
+    move_all(&thread->queues.local.ring, loose);
+    move_all(&thread->queues.local.next, loose);
 }
 
 void queues_begin_search(struct go_thread *thread)
 {
     struct list *loose = &thread->process->loose;
     forget_pick(thread);
-    move_all(&thread->pending, loose);
-    move_all(&thread->displaced, loose);
-    move_all(&thread->held, loose);
-    move_all(&thread->outbound, &thread->process->global_queue);
-    move_all(&thread->batch, &thread->process->global_queue);
-    thread->held_from = NULL;
-    thread->choice = CHOICE_UNKNOWN;
-    thread->copied = 0;
+    move_all(&thread->queues.pending, loose);
+    move_all(&thread->queues.displaced, loose);
+    move_all(&thread->queues.held, loose);
+    move_all(&thread->queues.outbound, &thread->process->global_queue);
+    move_all(&thread->queues.batch, &thread->process->global_queue);
+    thread->queues.held_from = NULL;
+    thread->queues.choice = CHOICE_UNKNOWN;
+    thread->queues.copied = 0;
 }
 
 void queues_consume(struct go_thread *thread, struct token *token)
 {
-    if (!token || token->in_queue.list != &thread->held)
+    if (!token || token->in_queue.list != &thread->queues.held)
         put_back(thread);
     if (token)
         queues_drop(thread->process, token);
-    thread->choice = CHOICE_UNKNOWN;
-    thread->held_from = NULL;
-    thread->copied = 0;
+    thread->queues.choice = CHOICE_UNKNOWN;
+    thread->queues.held_from = NULL;
+    thread->queues.copied = 0;
 }

@@ -20,9 +20,9 @@ void ring_moves_begin(struct ring_moves *moves, const struct go_thread *thread)
     for (unsigned rank = 0; rank < 3; rank++)
         VECTOR_EACH (other, &thread->process->threads)
             if (*other != thread && moves->thread_count < RING_MOVES_MAX_THREADS &&
-                rank == ((*other)->queue.ring.count ? 0
-                         : (*other)->proc           ? 1
-                                                    : 2))
+                rank == ((*other)->queues.local.ring.count ? 0
+                         : (*other)->proc.number           ? 1
+                                                           : 2))
                 moves->threads[moves->thread_count++] = *other;
 }
 
@@ -47,9 +47,9 @@ static void open_readers(struct ring_moves *moves)
         const struct go_thread *thread = moves->threads[i];
         struct ring_reader *reader = &moves->readers[i];
         *reader = (struct ring_reader){.lookahead = threads_look_ahead(threads, first->flow),
-                                       .copied = thread->copied,
-                                       .batch = thread->batch.count,
-                                       .has_fetched = thread->choice == CHOICE_GLOBAL};
+                                       .copied = thread->queues.copied,
+                                       .batch = thread->queues.batch.count,
+                                       .has_fetched = thread->queues.choice == CHOICE_GLOBAL};
         if (i == 0 || threads_look_across(threads, first->flow, thread->flow, &reader->lookahead))
             read_on(reader);
     }

@@ -31,12 +31,12 @@ static struct token *loot_of(const struct go_thread *thief, const struct go_thre
 {
     if (victim == thief)
         return NULL;
-    if (thief->choice == CHOICE_STOLEN_NEXT)
-        return queued_token(victim->displaced.first ? victim->displaced.first
-                                                    : victim->queue.next.first);
+    if (thief->queues.choice == CHOICE_STOLEN_NEXT)
+        return queued_token(victim->queues.displaced.first ? victim->queues.displaced.first
+                                                           : victim->queues.local.next.first);
     /* A thief runs the last of those that it takes. */
-    struct link *link = victim->queue.ring.first;
-    for (size_t i = 1; link && i < thief->stolen; i++)
+    struct link *link = victim->queues.local.ring.first;
+    for (size_t i = 1; link && i < thief->queues.stolen; i++)
         link = link->next;
     return queued_token(link);
 }
@@ -142,17 +142,18 @@ static void add_first_thefts(struct futures *futures, const struct ring_moves *m
                              struct loot_filter filter, float odds_of_no_ring)
 {
     const struct go_thread *thief = moves->threads[0];
-    struct future present = {.lengths = {(uint16_t)(thief->stolen - 1)}};
+    struct future present = {.lengths = {(uint16_t)(thief->queues.stolen - 1)}};
     for (size_t i = 1; i < moves->thread_count; i++)
-        present.lengths[i] = (uint16_t)LESSER(moves->threads[i]->queue.ring.count, RING_SIZE);
+        present.lengths[i] =
+            (uint16_t)LESSER(moves->threads[i]->queues.local.ring.count, RING_SIZE);
     futures->count = 0;
     for (size_t i = 1; i < moves->thread_count; i++) {
         const struct token *loot = loot_of(thief, moves->threads[i]);
         if (!loot || !filter.fits(filter.context, loot))
             continue;
         struct future robbed = present;
-        robbed.lengths[i] -= thief->stolen;
-        robbed.odds[i] = odds_of_taking(thief->stolen, present.lengths[i]);
+        robbed.lengths[i] -= thief->queues.stolen;
+        robbed.odds[i] = odds_of_taking(thief->queues.stolen, present.lengths[i]);
         add_future(futures, &robbed, 1);
     }
     present.odds[NO_RING] = odds_of_no_ring;
@@ -198,7 +199,8 @@ static struct token *next_loot(struct go_thread *thief, struct loot_filter filte
         struct token *loot = loot_of(thief, *victim);
         if (!loot || !filter.fits(filter.context, loot))
             continue;
-        unsigned score = 1 + (!(*victim)->displaced.first && !(*victim)->queue.ring.count);
+        unsigned score =
+            1 + (!(*victim)->queues.displaced.first && !(*victim)->queues.local.ring.count);
         if (score > best_score) {
             best = loot;
             best_score = score;
@@ -210,6 +212,6 @@ static struct token *next_loot(struct go_thread *thief, struct loot_filter filte
 struct token *thefts_find_loot(struct go_thread *thief, struct loot_filter filter,
                                bool is_last_chance)
 {
-    return (thief->choice == CHOICE_STOLEN_RING ? ring_loot : next_loot)(thief, filter,
-                                                                         is_last_chance);
+    return (thief->queues.choice == CHOICE_STOLEN_RING ? ring_loot : next_loot)(thief, filter,
+                                                                                is_last_chance);
 }

@@ -1,6 +1,5 @@
 /* Linked into a static arm64 program, it takes samples from a timer's signal and writes them to
  * perf.data as `perf record --call-graph dwarf -o -` would. QEMU has no perf events of its own. */
-#define _GNU_SOURCE
 #include <fcntl.h>
 #include <linux/perf_event.h>
 #include <signal.h>

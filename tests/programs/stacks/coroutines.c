@@ -112,7 +112,8 @@ COROUTINE(coroutine_c, 2)
 static void prepare(struct task *task, void (*function)(void))
 {
     /* x86 enters a function with its return address pushed. That is 0, which ends unwinding. */
-    void **saved = task->stack + STACK_WORDS - SAVED_WORDS - (RESUME_WORD == SAVED_WORDS - 1);
+    int words_after_resume = SAVED_WORDS - 1 - RESUME_WORD;
+    void **saved = task->stack + STACK_WORDS - SAVED_WORDS - !words_after_resume;
     saved[RESUME_WORD] = (void *)(uintptr_t)function;
     task->stack_pointer = saved;
     if (bare_switch)

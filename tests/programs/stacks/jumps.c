@@ -99,6 +99,7 @@ static CALLED void rethrow(int depth, int has_helper)
         work(handler);
     else if (depth || rounds++ < 4)
         rethrow(depth + 1, has_helper);
+    handler = previous;
     STAY();
 }
 

@@ -1,10 +1,10 @@
 /* Where a branch trace and the Go runtime's own trace of one run agree and differ. */
-#ifndef EXPORT_COMPARE_COMPARISON_H
-#define EXPORT_COMPARE_COMPARISON_H
+#ifndef QUERY_COMPARE_COMPARISON_H
+#define QUERY_COMPARE_COMPARISON_H
 
 #include "base/buffer.h"
-#include "export/compare/goroutines.h"
-#include "export/compare/tracer_cost.h"
+#include "query/compare/goroutines.h"
+#include "query/compare/tracer_cost.h"
 #include "query/view.h"
 #include "reconstruct/join/join.h"
 #include "reconstruct/store/histogram.h"
@@ -67,11 +67,5 @@ double comparison_percent(const struct comparison *comparison);
 /* As the JSON spells them. */
 const char *step_kind_name(enum step_kind kind);
 const char *difference_kind_name(enum difference_kind kind);
-
-/* These show the first `limit` differences. `tolerance` is in percent. */
-void comparison_write_text(const struct comparison *comparison, size_t limit, double tolerance,
-                           struct buffer *out);
-void comparison_write_json(const struct comparison *comparison, size_t limit, double tolerance,
-                           struct buffer *out);
 
 #endif

@@ -1,4 +1,4 @@
-#include "query/span_batches.h"
+#include "query/folded/span_batches.h"
 
 #include "base/buffer.h"
 #include "base/memory.h"

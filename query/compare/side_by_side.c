@@ -1,4 +1,4 @@
-#include "export/compare/side_by_side.h"
+#include "query/compare/side_by_side.h"
 
 #include "base/memory.h"
 #include "reconstruct/join/import.h"

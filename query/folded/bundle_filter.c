@@ -1,5 +1,5 @@
 /* Nesting is too irregular to branch on, so the loop keeps a number for each depth instead. */
-#include "query/bundle_filter.h"
+#include "query/folded/bundle_filter.h"
 
 #include "base/memory.h"
 

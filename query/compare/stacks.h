@@ -1,6 +1,6 @@
 /* Whether a stack from the flow is the one that the runtime's unwinder saw. */
-#ifndef EXPORT_COMPARE_STACKS_H
-#define EXPORT_COMPARE_STACKS_H
+#ifndef QUERY_COMPARE_STACKS_H
+#define QUERY_COMPARE_STACKS_H
 
 #include "reconstruct/store/timeline.h"
 

@@ -1,7 +1,7 @@
-#include "export/compare/comparison.h"
+#include "query/compare/comparison.h"
 
 #include "base/memory.h"
-#include "export/compare/stacks.h"
+#include "query/compare/stacks.h"
 
 struct counting {
     struct comparison *comparison;

@@ -1,8 +1,8 @@
 /* Both timelines in one, for a viewer. */
-#ifndef EXPORT_COMPARE_SIDE_BY_SIDE_H
-#define EXPORT_COMPARE_SIDE_BY_SIDE_H
+#ifndef QUERY_COMPARE_SIDE_BY_SIDE_H
+#define QUERY_COMPARE_SIDE_BY_SIDE_H
 
-#include "export/compare/comparison.h"
+#include "query/compare/comparison.h"
 
 /* Adds the Go trace to the recording's timeline as another process, and a note at each difference
  * that the comparison kept. */

@@ -1,4 +1,4 @@
-#include "query/folded_calls.h"
+#include "query/folded/folded_calls.h"
 
 #include "base/memory.h"
 #include "reconstruct/survey/fold.h"

@@ -1,8 +1,7 @@
-#include "export/compare/tracer_cost.h"
+#include "query/compare/tracer_cost.h"
 
 #include "base/memory.h"
 #include "base/text.h"
-#include "export/names.h"
 #include "query/pattern.h"
 #include "query/query.h"
 

@@ -1,4 +1,4 @@
-#include "query/folded_frames.h"
+#include "query/folded/folded_frames.h"
 
 #include "base/memory.h"
 

@@ -1,6 +1,6 @@
 /* What Go's software tracer cost, from the calls of its functions in a branch trace. */
-#ifndef EXPORT_COMPARE_TRACER_COST_H
-#define EXPORT_COMPARE_TRACER_COST_H
+#ifndef QUERY_COMPARE_TRACER_COST_H
+#define QUERY_COMPARE_TRACER_COST_H
 
 #include "reconstruct/store/store.h"
 

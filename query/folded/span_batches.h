@@ -1,7 +1,7 @@
 /* Gathers items by the span that they need, and hands each span's to a worker once the log is past
  * that span. Memory follows the spans that are open at one time. */
-#ifndef QUERY_SPAN_BATCHES_H
-#define QUERY_SPAN_BATCHES_H
+#ifndef QUERY_FOLDED_SPAN_BATCHES_H
+#define QUERY_FOLDED_SPAN_BATCHES_H
 
 #include "decode/spans.h"
 

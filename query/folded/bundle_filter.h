@@ -1,8 +1,8 @@
 /* Applies a view to the calls of one FOLDED event, all at once. */
-#ifndef QUERY_BUNDLE_FILTER_H
-#define QUERY_BUNDLE_FILTER_H
+#ifndef QUERY_FOLDED_BUNDLE_FILTER_H
+#define QUERY_FOLDED_BUNDLE_FILTER_H
 
-#include "query/folded_calls.h"
+#include "query/folded/folded_calls.h"
 
 /* Copies the calls that the query shows to `kept`, cut to its window and counted from the event's
  * time, and returns their count. They nest less than `max_depth` deep. Unless it is NULL, `origins`

@@ -1,9 +1,9 @@
 /* Spells out the calls of a FOLDED event as the frames that the stack builder would have logged.
  * Zeroed memory is ready. */
-#ifndef QUERY_FOLDED_FRAMES_H
-#define QUERY_FOLDED_FRAMES_H
+#ifndef QUERY_FOLDED_FOLDED_FRAMES_H
+#define QUERY_FOLDED_FOLDED_FRAMES_H
 
-#include "query/folded_calls.h"
+#include "query/folded/folded_calls.h"
 
 struct folded_frames {
     VECTOR(struct timeline_event) leaves; /* of the open calls */

@@ -1,9 +1,8 @@
-#include "export/compare/stacks.h"
+#include "query/compare/stacks.h"
 #include "base/text.h"
 
 #include "base/formats/go_trace_format.h"
 #include "base/memory.h"
-#include "export/names.h"
 
 enum {
     MAX_SKIPPED = 12,

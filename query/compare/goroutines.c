@@ -4,7 +4,7 @@
  *    among them, but cannot change how long threads ran them, so they are timed as one pool.
  * 4. Each pair gets an allowance, for the distance between the two timestamps of its events and for
  *    what gaps hide. What the recording has in a state beyond that is misplaced. */
-#include "export/compare/goroutines.h"
+#include "query/compare/goroutines.h"
 
 #include "base/memory.h"
 #include "reconstruct/join/start_names.h"

@@ -1,6 +1,6 @@
 /* Finds the calls that a store has folded, by decoding their spans again on the workers. */
-#ifndef QUERY_FOLDED_CALLS_H
-#define QUERY_FOLDED_CALLS_H
+#ifndef QUERY_FOLDED_FOLDED_CALLS_H
+#define QUERY_FOLDED_FOLDED_CALLS_H
 
 #include "query/query.h"
 #include "reconstruct/survey/span_calls.h"

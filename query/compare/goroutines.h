@@ -1,9 +1,8 @@
 /* Whether a branch trace and a Go trace have the same goroutines, with the same start functions and
  * the same time in each state. */
-#ifndef EXPORT_COMPARE_GOROUTINES_H
-#define EXPORT_COMPARE_GOROUTINES_H
+#ifndef QUERY_COMPARE_GOROUTINES_H
+#define QUERY_COMPARE_GOROUTINES_H
 
-#include "export/names.h"
 #include "query/view.h"
 #include "reconstruct/join/join.h"
 #include "reconstruct/store/histogram.h"
