@@ -41,7 +41,7 @@ static uint64_t weight_of(const struct span *span)
     return LESSER(GREATER(span->end - span->start, MIN_SPAN_WEIGHT), MAX_SPAN_WEIGHT);
 }
 
-static void choose_spans(struct flow_cursor *cursor, uint64_t from, uint64_t until)
+static void choose_spans(struct flow_cursor *cursor, const bool *wanted)
 {
     const struct span_list *list = cursor->list;
     bool *is_chosen = xcalloc(list->spans.count + 1, sizeof *is_chosen);
@@ -49,8 +49,7 @@ static void choose_spans(struct flow_cursor *cursor, uint64_t from, uint64_t unt
     for (size_t i = 0; i < list->spans.count; i++) {
         const struct span *span = &list->spans.items[i];
         size_t before = map_get(&previous, span->stream, span->trace_id);
-        is_chosen[i] =
-            !list->is_measured || (span_first_time(span) <= until && span->end_time >= from);
+        is_chosen[i] = !wanted || wanted[i];
         if (is_chosen[i] && before)
             is_chosen[before - 1] = true;
         map_set(&previous, span->stream, span->trace_id, i + 1);
@@ -77,15 +76,15 @@ static void reduce(void *context, unsigned worker, void *job)
     chosen->flow = reducer->reduce(reducer->context, worker, chosen->index);
 }
 
-struct flow_cursor *flow_cursor_new(struct spans *spans, struct span_reducer reducer, uint64_t from,
-                                    uint64_t until)
+struct flow_cursor *flow_cursor_new(struct spans *spans, struct span_reducer reducer,
+                                    const bool *wanted)
 {
     struct flow_cursor *cursor = xcalloc(1, sizeof *cursor);
     cursor->list = &spans->list;
     cursor->reducer = reducer;
     cursor->queue = work_queue_new(
         spans->workers, (struct work){reduce, NULL, &cursor->reducer, AHEAD_FOR_EACH_WORKER});
-    choose_spans(cursor, from, until);
+    choose_spans(cursor, wanted);
     return cursor;
 }
 

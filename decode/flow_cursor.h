@@ -39,10 +39,10 @@ struct flow_run {
     struct open_span *owner;
 };
 
-/* Once the spans are measured, it reads only those that reach into the window, and before each the
- * previous span of its stream. Until then it reads, and measures, them all. */
-struct flow_cursor *flow_cursor_new(struct spans *spans, struct span_reducer reducer, uint64_t from,
-                                    uint64_t until);
+/* With no `wanted`, it reads and measures every span. Once that is done, `wanted` can say by span
+ * which to read. Before each of those it also reads the previous span of its stream. */
+struct flow_cursor *flow_cursor_new(struct spans *spans, struct span_reducer reducer,
+                                    const bool *wanted);
 /* Release every run that was taken first. */
 void flow_cursor_free(struct flow_cursor *cursor);
 

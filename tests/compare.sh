@@ -240,6 +240,20 @@ test_side_by_side() {
 }
 
 # Flow alone can only guess which of these goroutines runs.
+test_the_index_changes_no_answer() {
+    recorded plain 1.26 tasks
+    export BACKTRAIL_INDEX_FROM=0 BACKTRAIL_INDEX_DIR=$PWD/index
+    local question run
+    for question in compare report 'report --task request'; do
+        for run in cold warm; do
+            # shellcheck disable=SC2086 # a question is several words
+            backtrail $question run.data --go-trace run.trace --json >$run 2>&1 || [ $? = 3 ]
+        done
+        cmp cold warm
+    done
+    expect_equal "$(find index -type f | wc -l)" 2 "indexes, with the Go trace merged and without"
+}
+
 test_merge_takes_real_ids() {
     recorded plain 1.26 tasks
     expect_exit 0 backtrail export run.data --go-trace run.trace -o merged.trace -o merged.json

@@ -44,13 +44,14 @@ test_c_threads_with_debug_information() {
     expect_same export "$PWD/perf.data" --inline -o a.json
 }
 
-# Its goroutines wait at the same places, so the flow usually takes more than one pass.
 test_go_server() {
     need qemu-x86_64
     go_build 1.26 tests/programs/workloads workloads
     GOMAXPROCS=4 backtrail record --source=emulate --no-mark -- ./workloads http4 15 >/dev/null
     expect_same export "$PWD/perf.data" --max-slices 30000 -o a.pftrace -o a.trace -o a.pprof
     expect_same report --json "$PWD/perf.data"
+    expect_same report --json "$PWD/perf.data" --inline --cpu 1
+    expect_same calls "$PWD/perf.data" --around '(*conn).serve' --call 2 --follow
 }
 
 run_tests

@@ -80,8 +80,7 @@ static int list(struct analysis *analysis, enum listing_kind kind)
         .output = output_open("-", 0, &error),
         .reference = analysis->options.reference,
         .workers = analysis->workers,
-        .measured =
-            analysis->store && analysis->store->spans ? &analysis->store->spans->list : NULL,
+        .store = analysis->store && analysis->store->spans ? analysis->store : NULL,
     };
     if (!listing.output)
         return message_error(&error);

@@ -5,6 +5,7 @@
 #include "decode/flow_cursor.h"
 #include "export/dump/code.h"
 #include "export/dump/listing.h"
+#include "query/stretches.h"
 
 #include <inttypes.h>
 
@@ -26,6 +27,7 @@ struct decoded_span {
     struct error failure;
 
     const struct span *span;
+    struct stretch_finder finder;
     struct place place;
     bool is_selected, is_on;
     uint64_t continued; /* as in `open_threads`, until its flow begins */
@@ -39,6 +41,7 @@ struct flow_lister {
     const struct listing *listing;
     struct totals *totals;
     struct spans *spans;
+    struct window_stretches window; /* with a store */
     struct code_text *code;
     struct buffer out;
     struct map open_threads; /* by stream: the thread whose flow its last span left on, plus 1 */
@@ -95,6 +98,8 @@ static void place_span(void *context, struct span_flow *flow, size_t index)
     struct flow_lister *lister = context;
     struct decoded_span *span = (struct decoded_span *)flow;
     span->span = &lister->spans->list.spans.items[index];
+    if (lister->listing->store)
+        span->finder = window_stretches_in(&lister->window, (uint32_t)index);
     if (span->has_failed)
         *lister->error = span->failure;
     lister->has_failed |= span->has_failed;
@@ -300,8 +305,13 @@ static void list_event(struct flow_lister *lister, const struct flow_event *even
 {
     const struct listing *listing = lister->listing;
     uint64_t time = lister->now->span->origin + event->time;
+    const struct stretch *stretch =
+        listing->store ? stretch_find(&lister->now->finder, event) : NULL;
+    if (stretch)
+        time = GREATER(time, stretch->start);
     bool is_in_window =
-        time >= listing->view->from && (!listing->view->until || time <= listing->view->until);
+        !listing->store || (stretch && time >= listing->view->from &&
+                            (!listing->view->until || time <= listing->view->until));
     bool is_shown = is_in_window && lister->now->is_selected;
     if (is_shown && listing->kind != LISTING_BRANCHES)
         list_instructions(lister, event, time);
@@ -354,15 +364,18 @@ static void list_run(struct flow_lister *lister, const struct flow_run *run)
 static void list_spans(struct flow_lister *lister)
 {
     const struct listing *listing = lister->listing;
-    struct flow_cursor *cursor = flow_cursor_new(
-        lister->spans, (struct span_reducer){decode_span, place_span, free_span, lister},
-        listing->view->from, listing->view->until ? listing->view->until : UINT64_MAX);
+    if (listing->store)
+        window_stretches_read(&lister->window, listing->store, listing->view->from,
+                              listing->view->until ? listing->view->until : UINT64_MAX);
+    struct span_reducer reducer = {decode_span, place_span, free_span, lister};
+    struct flow_cursor *cursor = flow_cursor_new(lister->spans, reducer, lister->window.has_span);
     for (struct flow_run *run; !lister->has_failed && !output_has_failed(listing->output) &&
                                (run = flow_cursor_next(cursor));) {
         list_run(lister, run);
         flow_cursor_release(cursor, run);
     }
     flow_cursor_free(cursor);
+    window_stretches_free(&lister->window);
     output_drain(listing->output, &lister->out);
 }
 
@@ -377,7 +390,8 @@ bool listing_flow(const struct listing *listing, struct totals *totals, struct w
         return false;
     struct decoder_options options = {listing->recording, listing->functions,
                                       watches_new_for_everything(), listing->reference};
-    lister.spans = spans_new(&options, listing->workers, listing->measured, warnings, error);
+    lister.spans = spans_new(&options, listing->workers,
+                             listing->store ? &listing->store->spans->list : NULL, warnings, error);
     if (lister.spans)
         list_spans(&lister);
     bool good = lister.spans && !lister.has_failed;

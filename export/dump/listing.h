@@ -3,9 +3,8 @@
 #define EXPORT_DUMP_LISTING_H
 
 #include "base/files/output.h"
-#include "decode/decoder.h"
 #include "query/view.h"
-#include "reconstruct/store/totals.h"
+#include "reconstruct/store/store.h"
 
 enum listing_kind {
     LISTING_RECORDS,
@@ -26,7 +25,7 @@ struct listing {
     struct functions *functions;
     bool reference;
     struct workers *workers;
-    const struct span_list *measured; /* the store's spans, so that it can seek; or NULL */
+    const struct store *store; /* if the view has a window, which it places; or NULL */
 };
 
 bool listing_records(const struct listing *listing, struct error *error);

@@ -121,8 +121,12 @@ static inline void pass_instructions(struct call_tree *tree, struct track_walk *
 static void pass_folded(struct call_tree *tree, struct track_walk *walk,
                         const struct timeline_event *event)
 {
+    /* The calls get none of the time that a gap has had. */
+    struct timeline_event later = *event;
+    later.time = walk->time;
+    later.duration -= LESSER(event->duration, later.time - event->time);
     pass_instructions(tree, walk, event);
-    pass_time(tree, walk, event->time + event->duration);
+    pass_time(tree, walk, later.time + later.duration);
     walk->instructions = event->instructions + event->instruction_count;
     if (!walk->root)
         return;
@@ -130,7 +134,7 @@ static void pass_folded(struct call_tree *tree, struct track_walk *walk,
     struct call_node *node = &tree->nodes.items[caller];
     node->instructions += event->instruction_count;
     uint32_t parent = node->depth < CALL_TREE_MAX_DEPTH ? caller : node->parent;
-    folded_tree_add(tree->folded, &(struct folded_place){*event, tree->events, caller, payer(walk),
+    folded_tree_add(tree->folded, &(struct folded_place){later, tree->events, caller, payer(walk),
                                                          parent, tree->nodes.items[parent].depth});
 }
 

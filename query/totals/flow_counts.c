@@ -2,12 +2,7 @@
 
 #include "base/memory.h"
 #include "query/folded/span_batches.h"
-
-/* An event is part of it if the span's instruction count there is from `first` to `last`. */
-struct stretch {
-    uint64_t first, last;
-    uint64_t thread; /* as flow_thread_key gives it */
-};
+#include "query/stretches.h"
 
 struct flow_counts {
     const struct query *query;
@@ -20,43 +15,23 @@ struct span_count {
     const struct view_plan *plan;
     const struct span *span;
     struct totals *totals;
-    const struct stretch *next, *end;
-    uint64_t thread, instructions;
+    struct stretch_finder finder;
+    uint64_t instructions;
     struct flow_event events[256];
 };
-
-static bool is_selected(struct span_count *count, const struct flow_event *event)
-{
-    while (count->next < count->end && count->next->last < event->instructions)
-        count->next++;
-    for (const struct stretch *stretch = count->next;
-         stretch < count->end && stretch->first <= event->instructions; stretch++)
-        if (stretch->thread == count->thread)
-            return true;
-    return false;
-}
 
 static void count_events(struct flow_buffer *buffer)
 {
     struct span_count *count = (struct span_count *)buffer;
     for (const struct flow_event *event = buffer->start; event < buffer->next; event++) {
-        uint64_t time = count->span->origin + event->time;
-        /* A FLOW_THREAD ends the last thread's run. */
-        if (time >= count->plan->from && time <= count->plan->until && is_selected(count, event))
+        const struct stretch *stretch = stretch_find(&count->finder, event);
+        uint64_t time = stretch ? GREATER(count->span->origin + event->time, stretch->start) : 0;
+        if (stretch && time >= count->plan->from && time <= count->plan->until)
             totals_add_flow(count->totals, event, event->instructions - count->instructions,
                             count->span->trace_id);
         count->instructions = event->instructions;
-        if (event->kind == FLOW_THREAD)
-            count->thread = flow_thread_key(&event->thread);
     }
     buffer->next = buffer->start;
-}
-
-static int compare_stretches(const void *a, const void *b)
-{
-    const struct stretch *left = a, *right = b;
-    return left->last != right->last ? COMPARE(left->last, right->last)
-                                     : COMPARE(left->first, right->first);
 }
 
 static void count_span(void *context, unsigned worker, uint32_t span, const void *items,
@@ -66,12 +41,11 @@ static void count_span(void *context, unsigned worker, uint32_t span, const void
     struct spans *spans = counts->query->store->spans;
     struct stretch *stretches =
         memcpy(xcalloc(size, sizeof *stretches), items, size * sizeof *stretches);
-    qsort(stretches, size, sizeof *stretches, compare_stretches);
+    stretches_sort(stretches, size);
     struct span_count count = {.plan = &counts->query->plan,
                                .span = &spans->list.spans.items[span],
                                .totals = &counts->totals[worker],
-                               .next = stretches,
-                               .end = stretches + size};
+                               .finder = {.next = stretches, .end = stretches + size}};
     count.buffer = (struct flow_buffer){count.events, count.events,
                                         count.events + COUNT_OF(count.events), count_events};
     spans_decode(spans, worker, span, &count.buffer);
@@ -90,13 +64,8 @@ struct flow_counts *flow_counts_new(const struct query *query)
 
 void flow_counts_add(struct flow_counts *counts, const struct timeline_event *event)
 {
-    const struct track *thread = &counts->query->timeline->tracks.items[event->thread];
-    /* What happens at the count where two stretches meet belongs to the first. */
-    struct stretch stretch = {event->instructions + !event->detail,
-                              event->instructions + event->instruction_count,
-                              thread->id + (thread->kind == TRACK_CORE ? FLOW_CORE_THREAD : 0)};
-    if (stretch.first <= stretch.last)
-        span_batches_add(counts->batches, event->span, &stretch);
+    struct stretch stretch = stretch_of(counts->query->timeline, event);
+    span_batches_add(counts->batches, event->span, &stretch);
 }
 
 void flow_counts_end_span(struct flow_counts *counts, uint32_t span)

@@ -26,7 +26,10 @@ void index_cache_open(struct index_cache *cache)
     *cache =
         (struct index_cache){NULL, size_setting("BACKTRAIL_INDEX_FROM", DEFAULT_LEAST_RECORDING),
                              size_setting("BACKTRAIL_INDEX_LIMIT", DEFAULT_LIMIT)};
-    if (chosen && chosen[0] == '/')
+    const char *folder = getenv("BACKTRAIL_INDEX_DIR");
+    if (folder && folder[0] == '/')
+        cache->folder = xstrdup(folder);
+    else if (chosen && chosen[0] == '/')
         cache->folder = xasprintf("%s/backtrail/index", chosen);
     else if (home && home[0] == '/')
         cache->folder = xasprintf("%s/.cache/backtrail/index", home);

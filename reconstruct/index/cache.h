@@ -1,6 +1,6 @@
-/* The folder that holds indexes: $XDG_CACHE_HOME/backtrail/index. It is private to its user and
- * bounded in size. A file appears in it whole or not at all, so runs at the same time are safe.
- * Nothing here reports a failure. */
+/* The folder that holds indexes, by default $XDG_CACHE_HOME/backtrail/index. It is private to its
+ * user and bounded in size. A file appears in it whole or not at all, so runs at the same time are
+ * safe. Nothing here reports a failure. */
 #ifndef RECONSTRUCT_INDEX_CACHE_H
 #define RECONSTRUCT_INDEX_CACHE_H
 

@@ -65,6 +65,9 @@ static void take_timeline(struct cursor *in, struct timeline *timeline)
         string_table_intern(&timeline->strings, cursor_string(in));
     TAKE_VECTOR(in, &timeline->stacks.nodes);
     TAKE_VECTOR(in, &timeline->tracks);
+    for (size_t i = 1; i < timeline->tracks.count; i++)
+        if (timeline->tracks.items[i].kind == TRACK_THREAD)
+            map_set(&timeline->thread_tracks, timeline->tracks.items[i].id, 0, i);
     TAKE_VECTOR(in, &timeline->caveats);
     TAKE(in, timeline->start);
     TAKE(in, timeline->end);

@@ -35,9 +35,8 @@ static void release(struct span_flow *flow)
 void survey_begin(struct survey *survey, struct store *store, struct progress_listener progress)
 {
     struct span_reducer reducer = {reduce, place, release, survey};
-    *survey =
-        (struct survey){flow_cursor_new(store->spans, reducer, 0, UINT64_MAX), store, progress,
-                        xcalloc(workers_count(store->spans->workers), sizeof *survey->folds)};
+    *survey = (struct survey){flow_cursor_new(store->spans, reducer, NULL), store, progress,
+                              xcalloc(workers_count(store->spans->workers), sizeof *survey->folds)};
 }
 
 void survey_finish(struct survey *survey, struct duration_tallies *tallies)

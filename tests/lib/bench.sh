@@ -8,7 +8,7 @@ trap 'rm -rf "$SCRATCH"' EXIT
 INPUTS=$(realpath -m "${BENCH_INPUTS:-$SCRATCH/inputs}")
 mkdir -p "$INPUTS"
 cd "$SCRATCH" || exit
-export PERF_BUILDID_DIR=$INPUTS/debug
+export PERF_BUILDID_DIR=$INPUTS/debug BACKTRAIL_INDEX_DIR=$SCRATCH/index
 RUNS=${RUNS:-5}
 missed=0
 
@@ -18,13 +18,14 @@ skip() {
 }
 
 # race NAME=FUNCTION...: runs them in turn, RUNS times, and leaves each one's median in ${median[NAME]}.
+# Each run starts with no index, unless it names another folder for them.
 declare -A median
 race() {
     local run entry start
     for entry; do rm -f "times-${entry%%=*}"; done
     for ((run = 0; run < RUNS; run++)); do
         for entry; do
-            rm -f out.*
+            rm -rf out.* index
             start=$EPOCHREALTIME
             ${entry#*=} >stdout 2>stderr || fail "${entry#*=} failed: $(cat stderr)"
             echo "$start $EPOCHREALTIME" >>"times-${entry%%=*}"

@@ -106,7 +106,7 @@ run_tests() {
     SCRATCH=$(mktemp -d)
     FIXTURES=$SCRATCH/fixtures
     mkdir "$FIXTURES"
-    export PERF_BUILDID_DIR=$SCRATCH/debug
+    export PERF_BUILDID_DIR=$SCRATCH/debug BACKTRAIL_INDEX_DIR=$SCRATCH/index
     trap 'chmod -R u+rwX "$SCRATCH"; rm -rf "$SCRATCH"' EXIT
     [ ${#chosen_tests[@]} -gt 0 ] || mapfile -t chosen_tests < <(compgen -A function test_)
     echo "1..${#chosen_tests[@]}"
