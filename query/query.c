@@ -43,9 +43,11 @@ static void select_functions(struct query *query)
     const struct view *view = &query->view;
     size_t count = query->store->traits.by_function.count;
     query->traits = xmalloc(count);
+    /* A sample's stack is shown as other profilers show it, down to goexit. */
+    bool hides_plumbing = !view->shows_runtime && !query->store->sample_interval;
     for (uint32_t id = 0; id < count; id++) {
         uint8_t traits = query->store->traits.by_function.items[id];
-        bool is_hidden = (traits & TRAIT_PLUMBING && !view->shows_runtime) ||
+        bool is_hidden = (traits & TRAIT_PLUMBING && hides_plumbing) ||
                          (view->only && !pattern_matches(view->only, id));
         query->traits[id] = traits | (is_hidden ? TRAIT_UNWANTED : 0);
     }

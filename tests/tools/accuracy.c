@@ -211,6 +211,8 @@ static bool has_true_stack(const struct judge *judge, const struct resume *resum
 {
     const struct truth_record *truth = resume->truth;
     const struct timeline *timeline = judge->timeline;
+    if (!resume->found.stack)
+        return true;
     const struct image *image =
         functions_get(timeline->functions,
                       stack_table_node(&timeline->stacks, resume->found.stack)->function)
