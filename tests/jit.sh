@@ -189,10 +189,11 @@ test_the_recorder_keeps_the_map_of_a_container() {
 test_node_has_its_functions_as_frames() {
     need node qemu-x86_64
     env -u NODE_EXTRA_CA_CERTS backtrail record --source=emulate -- \
-        node --perf-prof --interpreted-frames-native-stack "$ROOT/tests/programs/jit/fib.js"
+        node --no-concurrent-recompilation --perf-prof --interpreted-frames-native-stack "$ROOT/tests/programs/jit/fib.js"
     rm jit-*.dump
     expect_exit 0 backtrail report --json --strict
-    expect_json stdout '[.functions[] | select(.name | test("^\\w+:.fib ")).calls] | add == 250830 and length > 1'
+    # One call enters twice: the interpreter's fib compiles the optimised one, and jumps to it.
+    expect_json stdout '[.functions[] | select(.name | test("^\\w+:.fib ")).calls] | add == 250830 + 1 and length > 1'
     backtrail calls --around '*:?outer *' --max-depth 2 >tree
     expect_match tree ':.fib '
 }
