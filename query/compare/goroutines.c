@@ -39,6 +39,7 @@ struct pair {
     uint32_t tracks[SIDES];
     uint64_t times[SIDES][ACTIVITIES];
     uint64_t allowance;
+    uint64_t hidden; /* the part of that which is for gaps */
     bool is_selected;
 };
 
@@ -208,6 +209,14 @@ static void allow(struct judging *judging, uint32_t software_track, uint64_t tim
     judging->pairs.items[judging->members[SIDE_SOFTWARE][software_track].pair].allowance += time;
 }
 
+static void allow_hidden(struct judging *judging, uint32_t software_track, uint64_t until)
+{
+    const struct member *member = &judging->members[SIDE_SOFTWARE][software_track];
+    uint64_t time = member->blind_since ? overlap(judging, member->blind_since, until) : 0;
+    judging->pairs.items[member->pair].hidden += time;
+    allow(judging, software_track, time);
+}
+
 static uint64_t allowed_distance(const struct judging *judging, const struct step *ours,
                                  uint64_t time, uint64_t least_stall)
 {
@@ -241,8 +250,7 @@ static void give_allowances(struct judging *judging, const struct histogram *dis
             member->blind_since = time;
         if (fate != STEP_MATCHED)
             continue;
-        if (member->blind_since)
-            allow(judging, step->goroutine, overlap(judging, member->blind_since, time));
+        allow_hidden(judging, step->goroutine, time);
         member->blind_since = 0;
         const struct step *ours = &join->hardware.items[step->partner];
         if (GREATER(time, ours->time) >= judging->from &&
@@ -250,8 +258,23 @@ static void give_allowances(struct judging *judging, const struct histogram *dis
             allow(judging, step->goroutine, allowed_distance(judging, ours, time, least_stall));
     }
     for (uint32_t i = 1; i < software->track_count; i++)
-        if (members[i].blind_since)
-            allow(judging, i, overlap(judging, members[i].blind_since, UINT64_MAX));
+        allow_hidden(judging, i, UINT64_MAX);
+}
+
+/* A goroutine whose resume a gap hides runs with no id, in the pool. So the pool is allowed the
+ * time on a thread that such goroutines lack. */
+static void allow_for_stand_ins(struct judging *judging)
+{
+    struct pair *pool = &judging->pairs.items[POOL];
+    for (const struct pair *pair = pool + 1; pair < pool + judging->pairs.count; pair++) {
+        uint64_t on_thread[SIDES];
+        for (enum side side = 0; side < SIDES; side++)
+            on_thread[side] =
+                pair->times[side][ACTIVITY_RUNNING] + pair->times[side][ACTIVITY_SYSCALL];
+        uint64_t lack =
+            on_thread[SIDE_SOFTWARE] - LESSER(on_thread[SIDE_SOFTWARE], on_thread[SIDE_HARDWARE]);
+        pool->allowance += LESSER(lack, pair->hidden);
+    }
 }
 
 static void differ(struct judging *judging, enum goroutine_difference_kind kind,
@@ -362,6 +385,7 @@ static void judge(struct judging *judging, const struct histogram *distances)
         for (uint32_t track = 1; track < judging->sides[side]->track_count; track++)
             if (selects(judging, side, track))
                 add_member(judging, side, track);
+    allow_for_stand_ins(judging);
     judge_times(judging, &judging->pairs.items[POOL]);
     for (size_t i = POOL + 1; i < judging->pairs.count; i++)
         if (judging->pairs.items[i].is_selected)
