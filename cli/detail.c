@@ -4,6 +4,7 @@
 #include "cli/message.h"
 #include "cli/suggest.h"
 #include "export/names.h"
+#include "query/path/named_work.h"
 
 #define AT(field) offsetof(struct detail, field)
 
@@ -120,15 +121,47 @@ int detail_open(struct detail *detail, struct analysis *analysis, const struct c
     return analysis_open(analysis, command, operand);
 }
 
+static int find_call(struct detail *detail, const struct analysis *analysis)
+{
+    struct call_finder finder;
+    int exit_code = detail_find_calls(analysis, detail->around, detail->nth_call, &finder);
+    if (!exit_code)
+        exit_code = choose_call(detail, analysis, &finder);
+    call_finder_free(&finder);
+    return exit_code;
+}
+
+int detail_find_work(struct detail *detail, const struct analysis *analysis, const char *name)
+{
+    struct view view = analysis->view;
+    view.calls = VIEW_NO_CALLS;
+    struct query query;
+    int exit_code = analysis_ask(analysis, &view, &query);
+    uint64_t count = exit_code ? 0 : named_work_find(&query, name, detail->nth_call, &detail->call);
+    query_close(&query);
+    if (exit_code || count >= GREATER(detail->nth_call, 1))
+        return exit_code;
+    struct error error;
+    if (count) {
+        error_format(&error, "%s has only %s named '%s'", analysis->recording->name,
+                     text_count(count).text, name);
+        error_add_hint(&error, "--call counts from 1 to that number");
+    } else {
+        error_format(&error, "%s has no finished region or task, and no goroutine, named '%s'",
+                     analysis->recording->name, name);
+        error_add_hint(&error,
+                       "a Go trace holds no calls; 'backtrail report' lists start functions");
+    }
+    return message_error(&error);
+}
+
 int detail_load(struct detail *detail, struct analysis *analysis)
 {
     int exit_code = analysis_load(analysis);
     if (!exit_code && detail->around) {
-        struct call_finder finder;
-        exit_code = detail_find_calls(analysis, detail->around, detail->nth_call, &finder);
-        if (!exit_code)
-            exit_code = choose_call(detail, analysis, &finder);
-        call_finder_free(&finder);
+        exit_code = recording_content(analysis->recording) == CONTENT_GO_EVENTS
+                        ? detail_find_work(detail, analysis, detail->around)
+                        : find_call(detail, analysis);
         detail->until = analysis->view.until;
         detail_zoom(&analysis->view, &detail->call);
         analysis->view.depth_origin =

@@ -35,6 +35,8 @@ int detail_load(struct detail *detail, struct analysis *analysis);
 /* Runs `finder`, which the caller frees. It fails if there are too few calls. */
 int detail_find_calls(const struct analysis *analysis, const char *function, uint64_t nth,
                       struct call_finder *finder);
+/* Sets `detail->call` to a region, a task or a goroutine of a Go trace. */
+int detail_find_work(struct detail *detail, const struct analysis *analysis, const char *name);
 /* Narrows a view's window to a call. */
 void detail_zoom(struct view *view, const struct call *call);
 /* Makes the tree of a view. The caller frees the tree and closes the query, even if this fails. */

@@ -30,6 +30,13 @@ const char *clock_name(enum trace_clock clock)
     return names[clock];
 }
 
+const char *name_without_import_path(const char *name)
+{
+    /* A slash can also be in a type argument, a C++ operator or the name of a script. */
+    const char *slash = memrchr(name, '/', strcspn(name, "[(<: "));
+    return slash && strchr(slash, '.') ? slash + 1 : name;
+}
+
 void name_append(struct buffer *out, const char *name, size_t limit)
 {
     size_t start = out->size;

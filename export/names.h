@@ -11,6 +11,9 @@ const char *certainty_name(enum certainty certainty);
 const char *gap_cause_name(enum gap_cause cause);
 const char *clock_name(enum trace_clock clock);
 
+/* "wal.(*WAL).sync" for Go's "go.etcd.io/etcd/wal.(*WAL).sync". Other names stay whole. */
+const char *name_without_import_path(const char *name);
+
 /* These append harmless text (base/text.h). */
 
 /* At most `limit` bytes, with "..." for the rest. */

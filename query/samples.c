@@ -150,7 +150,8 @@ static void close_samples(struct sampler *sampler, uint64_t time)
 
 static bool is_on_time(const struct sampler *sampler, const struct sample *last, uint64_t time)
 {
-    return time - last->start <= sampler->interval + sampler->interval / 2;
+    return sampler->view->joins_samples ||
+           time - last->start <= sampler->interval + sampler->interval / 2;
 }
 
 static void drain_queue(struct sampler *sampler, uint64_t now)

@@ -49,6 +49,7 @@ struct view {
     struct pattern *only; /* unless NULL, the functions to show; faults are shown too */
     uint32_t only_track;  /* unless 0, no other track has calls */
     bool is_uncut;        /* what crosses an edge of the window is given whole */
+    bool joins_samples;   /* a sample lasts until its thread's next one, even across a wait */
     uint64_t min_duration;
     uint64_t max_depth; /* 0 for no limit */
     struct view_origin depth_origin;

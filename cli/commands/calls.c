@@ -2,15 +2,17 @@
 #include "cli/detail.h"
 #include "cli/message.h"
 #include "cli/pager.h"
+#include "export/description.h"
+#include "export/path/path_report.h"
+#include "export/profile/calls_json.h"
 #include "export/profile/last_calls_text.h"
 #include "export/profile/tree_text.h"
-#include "export/report/report.h"
 
 #include <unistd.h>
 
 struct calls_options {
     uint64_t last;
-    bool follow, no_collapse, no_pager;
+    bool json, follow, critical_path, no_collapse, no_pager;
     const char *color;
 };
 
@@ -20,6 +22,9 @@ static const struct option calls_option_table[] = {
     {"last", 0, OPTION_NUMBER, AT(last), "N", "the N calls before the fault, or before the end"},
     {"follow", 0, OPTION_FLAG, AT(follow), NULL,
      "with --around, go on into the goroutines that the call woke"},
+    {"critical-path", 0, OPTION_FLAG, AT(critical_path), NULL,
+     "with --around, --task or --region, what it waited for at each moment"},
+    {"json", 0, OPTION_FLAG, AT(json), NULL, "print JSON"},
     {"no-collapse", 0, OPTION_FLAG, AT(no_collapse), NULL, "a line for each call, in order"},
     {"color", 0, OPTION_TEXT, AT(color), "WHEN", "auto (the default), always or never"},
     {"no-pager", 0, OPTION_FLAG, AT(no_pager), NULL, "do not use $PAGER on a terminal"},
@@ -37,32 +42,33 @@ static bool wants_color(const char *when)
            !(terminal && strcmp(terminal, "dumb") == 0);
 }
 
-/* Shows either `tree`, which answers `query`, or `last`. */
-static int show(const struct analysis *analysis, const struct calls_options *options,
-                const struct query *query, const struct call_tree *tree,
-                const struct last_calls *last)
-{
-    struct page page = {.has_color = wants_color(options->color)};
-    pid_t pager = options->no_pager ? 0 : pager_start();
+/* Where an answer goes. */
+struct screen {
+    struct page page;
+    pid_t pager;
     struct error error;
-    page.output = output_open("-", 0, &error);
-    if (page.output) {
-        report_append_caveats(&page.text, analysis->timeline);
-        if (query && query->plan.thinned) {
-            char *caveat = detail_thinning_caveat(query, "slice");
-            buffer_printf(&page.text, "note: %s\n", caveat);
-            free(caveat);
-        }
-        if (tree)
-            tree_text_write(&page, tree);
-        else
-            last_calls_write(&page, last, analysis->timeline);
-        output_drain(page.output, &page.text);
-        buffer_free(&page.text);
-    }
-    bool written = page.output && output_commit(page.output, &error);
-    pager_wait(pager);
-    return written ? EXIT_DONE : message_error(&error);
+};
+
+static bool screen_open(struct screen *screen, const struct analysis *analysis,
+                        const struct calls_options *options)
+{
+    screen->page = (struct page){.has_color = !options->json && wants_color(options->color)};
+    screen->pager = options->no_pager || options->json ? 0 : pager_start();
+    screen->page.output = output_open("-", 0, &screen->error);
+    if (screen->page.output && !options->json)
+        description_append_caveats(&screen->page.text, analysis->timeline);
+    return screen->page.output;
+}
+
+static int screen_close(struct screen *screen)
+{
+    struct page *page = &screen->page;
+    if (page->output)
+        output_drain(page->output, &page->text);
+    buffer_free(&page->text);
+    bool written = page->output && output_commit(page->output, &screen->error);
+    pager_wait(screen->pager);
+    return written ? EXIT_DONE : message_error(&screen->error);
 }
 
 static int show_tree(struct analysis *analysis, const struct calls_options *options,
@@ -76,8 +82,19 @@ static int show_tree(struct analysis *analysis, const struct calls_options *opti
     struct query query;
     struct call_tree tree;
     int exit_code = detail_make_tree(analysis, analysis->view, shape, &query, &tree);
-    if (!exit_code)
-        exit_code = show(analysis, options, &query, &tree, NULL);
+    if (!exit_code && query.plan.thinned) {
+        char *caveat = detail_thinning_caveat(&query, "slice");
+        timeline_add_caveat(analysis->timeline, caveat);
+        free(caveat);
+    }
+    if (!exit_code && tree.is_flattened)
+        timeline_add_caveat(analysis->timeline, call_tree_flattened_caveat);
+    if (!exit_code) {
+        struct screen screen;
+        if (screen_open(&screen, analysis, options))
+            (options->json ? calls_json_write_tree : tree_text_write)(&screen.page, &tree);
+        exit_code = screen_close(&screen);
+    }
     call_tree_free(&tree);
     query_close(&query);
     return exit_code;
@@ -87,15 +104,38 @@ static int show_last(struct analysis *analysis, const struct calls_options *opti
 {
     struct last_calls last = {0};
     struct error error;
-    int exit_code = last_calls_find(&last, options->last, analysis->store, &analysis->view, &error)
-                        ? show(analysis, options, NULL, NULL, &last)
-                        : message_error(&error);
+    struct screen screen;
+    bool is_found = last_calls_find(&last, options->last, analysis->store, &analysis->view, &error);
+    if (is_found && screen_open(&screen, analysis, options))
+        (options->json ? calls_json_write_last : last_calls_write)(&screen.page, &last,
+                                                                   analysis->timeline);
     last_calls_free(&last);
-    return exit_code;
+    return is_found ? screen_close(&screen) : message_error(&error);
+}
+
+static int show_path(struct analysis *analysis, const struct calls_options *options,
+                     struct detail *detail)
+{
+    const char *title = detail->around     ? detail->around
+                        : analysis->region ? analysis->region
+                                           : analysis->task;
+    int exit_code = detail->around ? EXIT_DONE : detail_find_work(detail, analysis, title);
+    if (exit_code)
+        return exit_code;
+    if (detail->call.function)
+        title = functions_get(analysis->timeline->functions, detail->call.function)->name;
+    struct critical_path path;
+    struct error error;
+    struct screen screen;
+    bool is_found = critical_path_find(&path, analysis->store, &detail->call, &error);
+    if (is_found && screen_open(&screen, analysis, options))
+        (options->json ? path_json_write : path_text_write)(&screen.page, &path, title);
+    critical_path_free(&path);
+    return is_found ? screen_close(&screen) : message_error(&error);
 }
 
 static int check_options(const struct command *command, const struct calls_options *options,
-                         const struct detail *detail)
+                         const struct detail *detail, const struct analysis *analysis)
 {
     if (strcmp(options->color, "auto") != 0 && strcmp(options->color, "always") != 0 &&
         strcmp(options->color, "never") != 0)
@@ -106,6 +146,10 @@ static int check_options(const struct command *command, const struct calls_optio
                                "--follow needs a call to start from: add --around FUNCTION");
     if (options->follow && options->last != NO_LAST)
         return options_mistake(command, "--follow and --last cannot be used together");
+    if (options->critical_path && !detail->around && !analysis->task && !analysis->region)
+        return options_mistake(command, "--critical-path needs a call: add --around FUNCTION");
+    if (options->critical_path && (options->follow || options->last != NO_LAST))
+        return options_mistake(command, "--critical-path cannot be used with --follow or --last");
     return EXIT_DONE;
 }
 
@@ -122,16 +166,18 @@ static int run(const struct command *command, int argc, char **argv)
     int exit_code;
     if (!options_parse(command, argc, argv, groups, 1, &operands, &exit_code))
         return analysis_close(&analysis, exit_code);
-    exit_code = check_options(command, &options, &detail);
+    exit_code = check_options(command, &options, &detail, &analysis);
     if (!exit_code)
         exit_code = detail_open(&detail, &analysis, command, operands.words[0]);
+    analysis.view.joins_samples = options.critical_path;
     if (!exit_code)
         exit_code = detail_load(&detail, &analysis);
     if (options.follow)
         analysis.view.until = detail.until; /* what the call woke runs on after it */
     if (!exit_code)
-        exit_code = options.last == NO_LAST ? show_tree(&analysis, &options, &detail)
-                                            : show_last(&analysis, &options);
+        exit_code = options.critical_path     ? show_path(&analysis, &options, &detail)
+                    : options.last == NO_LAST ? show_tree(&analysis, &options, &detail)
+                                              : show_last(&analysis, &options);
     return analysis_close(&analysis, exit_code);
 }
 

@@ -64,8 +64,8 @@ static int report_all(struct analysis *analysis, const struct report_options *op
     return EXIT_DONE;
 }
 
-static int add_callees(const struct analysis *analysis, struct function_report *report,
-                       enum compared_call which)
+static int add_call(const struct analysis *analysis, struct function_report *report,
+                    enum compared_call which)
 {
     struct view view = analysis->view;
     detail_zoom(&view, &report->calls[which]);
@@ -76,7 +76,14 @@ static int add_callees(const struct analysis *analysis, struct function_report *
     function_report_add(report, which, &tree);
     call_tree_free(&tree);
     query_close(&query);
-    return exit_code;
+    if (exit_code)
+        return exit_code;
+    struct critical_path path;
+    struct error error;
+    bool has_path = critical_path_find(&path, analysis->store, &report->calls[which], &error);
+    function_report_add_path(report, which, &path);
+    critical_path_free(&path);
+    return has_path ? EXIT_DONE : message_error(&error);
 }
 
 static int report_function(struct analysis *analysis, const struct report_options *options,
@@ -98,7 +105,7 @@ static int report_function(struct analysis *analysis, const struct report_option
         exit_code = message_error(&error);
     for (enum compared_call which = 0; report.has_calls && !exit_code && which < COMPARED_CALLS;
          which++)
-        exit_code = add_callees(analysis, &report, which);
+        exit_code = add_call(analysis, &report, which);
     if (!exit_code && spread->guessed)
         timeline_add_caveat(analysis->timeline, durations_guessed_caveat);
     if (!exit_code) {

@@ -1,7 +1,7 @@
 #include "base/memory.h"
 #include "export/compare/comparison_output.h"
+#include "export/description.h"
 #include "export/names.h"
-#include "export/report/report.h"
 
 #include <inttypes.h>
 
@@ -20,7 +20,7 @@ static void write_heading(const struct comparison *comparison, struct buffer *ou
     buffer_printf(out, ": %s in common, from %s\n",
                   text_duration(comparison->until - comparison->from).text,
                   text_duration(comparison->from - timeline->start).text);
-    report_append_caveats(out, timeline);
+    description_append_caveats(out, timeline);
     int64_t offset = join->clock.offset;
     if (join->clock.is_fitted)
         buffer_printf(out, "\nClocks      fitted: the recording's is %s %s, drifting %+.0f ppm\n",

@@ -3,20 +3,7 @@
 #include "base/memory.h"
 #include "export/names.h"
 #include "export/profile/last_stack.h"
-
-static void append_event_name(struct buffer *out, const struct timeline *timeline,
-                              const struct timeline_event *event)
-{
-    if (event->kind == TIMELINE_ENTER) {
-        name_append(out, functions_get(timeline->functions, event->function)->name, NAME_LIMIT);
-    } else if (event->kind == TIMELINE_GAP) {
-        name_append_gap(out, timeline, event->detail, event->name);
-    } else {
-        name_append(out, string_table_text(&timeline->strings, event->name), NAME_LIMIT);
-        buffer_text(out, event->text ? ": " : "");
-        name_append(out, string_table_text(&timeline->strings, event->text), NAME_LIMIT);
-    }
-}
+#include "export/profile/node_name.h"
 
 static void put_recent(struct page *page, const struct last_calls *last,
                        const struct timeline *timeline, const struct recent *recent, uint64_t base)
@@ -33,7 +20,7 @@ static void put_recent(struct page *page, const struct last_calls *last,
                   is_open ? "open" : amount_text(timeline, event->duration).text);
     page_indent(page, recent->depth - base);
     page_ink(page, event->kind != TIMELINE_ENTER ? INK_ALARM : is_open ? INK_HEADING : INK_PLAIN);
-    append_event_name(&page->text, timeline, event);
+    event_name_append(&page->text, timeline, event);
     page_end_line(page);
 }
 
@@ -71,7 +58,7 @@ void last_calls_write(struct page *page, const struct last_calls *last,
                   amount_text(timeline, last->time - timeline->start).text);
     if (last->is_fault) {
         buffer_text(&page->text, ": ");
-        append_event_name(&page->text, timeline, &last->fault);
+        event_name_append(&page->text, timeline, &last->fault);
     } else {
         buffer_text(&page->text,
                     ends_in_interrupt(last, timeline)

@@ -13,7 +13,7 @@ enum {
 struct stack_writer {
     struct page *page;
     const struct timeline *timeline;
-    int32_t pid;
+    uint32_t track;
     size_t number;     /* of the next line */
     uint64_t address;  /* in the next frame, as the process saw it; 0 if unknown */
     uint64_t time;     /* at which it did */
@@ -56,14 +56,7 @@ static uint64_t find_address(const struct stack_writer *writer, uint32_t id)
             return node->address;
         stack = node->caller;
     }
-    uint64_t time = recording_code_time(timeline->recording, 0, writer->time);
-    const struct mapping *mapping = address_space_find(
-        recording_space(timeline->recording, writer->pid, time), writer->address, time);
-    struct mapped_code code =
-        writer->address && mapping ? mapping_code(mapping) : (struct mapped_code){0};
-    return code.image && code.image == functions_get(timeline->functions, id)->image
-               ? writer->address - code.bias
-               : 0;
+    return timeline_link_address(timeline, writer->track, writer->time, id, writer->address);
 }
 
 static void put_function(struct stack_writer *writer, uint32_t id)
@@ -92,8 +85,7 @@ void last_stack_write(struct page *page, const struct last_calls *last,
     buffer_printf(&page->text,
                   "Stack at the %s, innermost first:", last->is_fault ? "fault" : "end");
     page_end_line(page);
-    struct stack_writer writer = {page, timeline, timeline->tracks.items[last->track].pid,
-                                  .time = last->time};
+    struct stack_writer writer = {page, timeline, last->track, .time = last->time};
     if (last->is_fault && last->fault.kind == TIMELINE_ENTER) {
         writer.address = last->fault.return_address;
         writer.is_preempted = true;

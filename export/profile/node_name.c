@@ -26,3 +26,17 @@ void node_name_append(struct buffer *out, const struct call_tree *tree,
             buffer_printf(out, ", %s link", certainty_name(node->detail));
     }
 }
+
+void event_name_append(struct buffer *out, const struct timeline *timeline,
+                       const struct timeline_event *event)
+{
+    if (event->kind == TIMELINE_ENTER) {
+        name_append(out, functions_get(timeline->functions, event->function)->name, NAME_LIMIT);
+    } else if (event->kind == TIMELINE_GAP) {
+        name_append_gap(out, timeline, event->detail, event->name);
+    } else {
+        name_append(out, string_table_text(&timeline->strings, event->name), NAME_LIMIT);
+        buffer_text(out, event->text ? ": " : "");
+        name_append(out, string_table_text(&timeline->strings, event->text), NAME_LIMIT);
+    }
+}

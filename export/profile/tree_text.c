@@ -51,31 +51,12 @@ static void put_track(struct page *page, const struct call_tree *tree, uint32_t 
             put_node(page, tree, &nodes[id]);
 }
 
-struct root {
-    const struct track *track;
-    uint32_t node;
-};
-
-static int compare_roots(const void *a, const void *b)
-{
-    const struct root *left = a, *right = b;
-    int order = track_compare(left->track, right->track);
-    return order ? order : COMPARE(left->node, right->node);
-}
-
 void tree_text_write(struct page *page, const struct call_tree *tree)
 {
-    const struct call_node *nodes = tree->nodes.items;
-    if (tree->is_flattened)
-        buffer_printf(&page->text, "note: %s\n", call_tree_flattened_caveat);
-    VECTOR(struct root) roots = {0};
-    for (uint32_t id = nodes[0].first_child; id; id = nodes[id].next_sibling)
-        if (nodes[id].first_child)
-            vector_push(&roots, (struct root){&tree->timeline->tracks.items[nodes[id].what], id});
-    vector_sort(&roots, compare_roots);
-    VECTOR_EACH (root, &roots)
+    struct call_roots roots = call_tree_roots(tree);
+    VECTOR_EACH (root, &roots.list)
         put_track(page, tree, root->node);
-    if (!roots.count)
+    if (!roots.list.count)
         buffer_text(&page->text, "no calls\n");
-    vector_free(&roots);
+    vector_free(&roots.list);
 }

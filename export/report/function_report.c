@@ -2,7 +2,9 @@
 
 #include "base/json.h"
 #include "base/memory.h"
+#include "export/description.h"
 #include "export/durations.h"
+#include "export/path/path_names.h"
 #include "export/profile/node_name.h"
 #include "export/report/report.h"
 
@@ -42,6 +44,20 @@ void function_report_add(struct function_report *report, enum compared_call whic
             add_row(&report->callees, "[self]", which, node->count, node->self);
         else if (node->depth == 2)
             add_row(&report->callees, buffer_string(&name), which, node->count, node->total);
+    }
+    buffer_free(&name);
+}
+
+void function_report_add_path(struct function_report *report, enum compared_call which,
+                              const struct critical_path *path)
+{
+    struct buffer name = {0};
+    VECTOR_EACH (segment, &path->segments) {
+        name.size = 0;
+        path_append_place(&name, path, segment);
+        buffer_text(&name, segment->link == CERTAINTY_GUESSED ? "  (by a guessed link)" : "");
+        add_row(&report->path, buffer_string(&name), which, 1, segment->duration);
+        report->has_waited |= segment->track != path->call.track;
     }
     buffer_free(&name);
 }
@@ -95,7 +111,7 @@ static void put_figures(struct buffer *out, const struct function_report *report
     name_append(out, report->title, NAME_LIMIT);
     buffer_printf(out, ": %s, %s in all\n", counted(spread->count, "call").text,
                   duration_text(timeline, sum_of(spread, timeline)).text);
-    report_append_caveats(out, timeline);
+    description_append_caveats(out, timeline);
     for (size_t i = 0; i < COUNT_OF(figures); i++)
         buffer_printf(
             out, "%s  %s %s", i ? " " : "\n", figures[i].name,
@@ -127,12 +143,13 @@ static void put_spread(struct buffer *out, const struct function_report *report,
     }
 }
 
-static void put_table(struct buffer *out, const char *title, const struct differences *table,
-                      size_t limit, const struct timeline *timeline)
+static void put_table(struct buffer *out, const char *title, const char *counted_noun,
+                      const struct differences *table, size_t limit,
+                      const struct timeline *timeline)
 {
     int width = amount_width(timeline, false);
     buffer_printf(out, "\n%s\n %*s %*s %9s %*s %9s\n", title, width + 1, "extra", width, "slowest",
-                  "calls", width, "median", "calls");
+                  counted_noun, width, "median", counted_noun);
     for (size_t i = 0; i < LESSER(table->rows.count, limit); i++) {
         const struct difference *row = &table->rows.items[i];
         int64_t extra = extra_time(row);
@@ -166,8 +183,11 @@ static void put_text(struct buffer *out, const struct function_report *report,
             buffer_printf(out, " [%s]", certainty_name(track->identity));
         buffer_u8(out, '\n');
     }
-    put_table(out, "By callee", &report->callees, report->limit, timeline);
-    put_table(out, "By self time, at any depth", &report->places, report->limit, timeline);
+    put_table(out, "By callee", "calls", &report->callees, report->limit, timeline);
+    put_table(out, "By self time, at any depth", "calls", &report->places, report->limit, timeline);
+    if (report->has_waited)
+        put_table(out, "Along the critical path", "segments", &report->path, report->limit,
+                  timeline);
 }
 
 static void put_json_table(struct json *json, const char *key, const struct differences *table)
@@ -217,7 +237,7 @@ static void put_json(struct buffer *out, const struct function_report *report,
 {
     struct json json = {.out = out};
     json_begin_object(&json, NULL);
-    report_json_description(&json, timeline);
+    description_json(&json, timeline);
     put_json_spread(&json, report, timeline);
     for (size_t which = 0; which < COMPARED_CALLS; which++) {
         const struct call *call = &report->calls[which];
@@ -229,14 +249,12 @@ static void put_json(struct buffer *out, const struct function_report *report,
         json_begin_object(&json, call_names[which]);
         json_number(&json, "offset", call->time - timeline->start);
         json_number(&json, "duration", call->duration);
-        json_signed(&json, "pid", track->pid);
-        json_number(&json, track_kind_name(track->kind), track->id);
-        if (track_is_scheduled(track))
-            json_string(&json, "identity", certainty_name(track->identity));
+        description_json_track(&json, track);
         json_end_object(&json);
     }
     put_json_table(&json, "callees", &report->callees);
     put_json_table(&json, "self_times", &report->places);
+    put_json_table(&json, "critical_path", &report->path);
     json_end_object(&json);
 }
 
@@ -245,6 +263,7 @@ void function_report_append(struct buffer *out, struct function_report *report,
 {
     vector_sort(&report->callees.rows, compare_rows);
     vector_sort(&report->places.rows, compare_rows);
+    vector_sort(&report->path.rows, compare_rows);
     (as_json ? put_json : put_text)(out, report, timeline);
 }
 
@@ -252,6 +271,8 @@ void function_report_free(struct function_report *report)
 {
     string_table_free(&report->callees.names);
     string_table_free(&report->places.names);
+    string_table_free(&report->path.names);
+    vector_free(&report->path.rows);
     vector_free(&report->callees.rows);
     vector_free(&report->places.rows);
 }

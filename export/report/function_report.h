@@ -3,6 +3,7 @@
 #define EXPORT_REPORT_FUNCTION_REPORT_H
 
 #include "query/calls/call_tree.h"
+#include "query/path/critical_path.h"
 
 enum compared_call {
     MEDIAN_CALL,
@@ -30,11 +31,15 @@ struct function_report {
     struct call calls[COMPARED_CALLS];
     struct differences callees; /* what the function called, and the time of each in all */
     struct differences places;  /* every function below it, and the time of each alone */
+    struct differences path;    /* the places on its critical path */
+    bool has_waited;            /* that path leaves the call's own track */
 };
 
 /* `tree` is that of the one call. */
 void function_report_add(struct function_report *report, enum compared_call which,
                          const struct call_tree *tree);
+void function_report_add_path(struct function_report *report, enum compared_call which,
+                              const struct critical_path *path);
 /* Sorts the rows, and appends the report. */
 void function_report_append(struct buffer *out, struct function_report *report,
                             const struct timeline *timeline, bool as_json);

@@ -45,11 +45,4 @@ void report_append_text(struct buffer *out, const struct report *report);
 void report_append_json(struct buffer *out, const struct report *report);
 void report_free(struct report *report);
 
-/* A line for each caveat, as every answer on a terminal begins. */
-void report_append_caveats(struct buffer *out, const struct timeline *timeline);
-
-struct json;
-/* The keys that every JSON report has: its version, source, clock and caveats. */
-void report_json_description(struct json *json, const struct timeline *timeline);
-
 #endif

@@ -1,29 +1,11 @@
 #include "base/json.h"
 #include "base/memory.h"
+#include "export/description.h"
 #include "export/durations.h"
 #include "export/report/report.h"
 #include "export/stack_json.h"
 
 #include <stdio.h>
-
-enum {
-    REPORT_VERSION = 1
-};
-
-void report_json_description(struct json *json, const struct timeline *timeline)
-{
-    json_number(json, "version", REPORT_VERSION);
-    json_string(json, "source", trace_source_name(timeline->recording->source));
-    json_bool(json, "emulated", timeline->recording->emulated);
-    json_string(json, "clock", clock_name(timeline->recording->clock));
-    json_string(json, "unit", cost_unit(timeline));
-    uint64_t date = recording_date(timeline->recording, timeline->start);
-    json_string(json, "date", date ? text_date(date).text : NULL);
-    json_begin_array(json, "caveats");
-    VECTOR_EACH (caveat, &timeline->caveats)
-        json_string(json, NULL, string_table_text(&timeline->strings, *caveat));
-    json_end_array(json);
-}
 
 static void put_totals(struct json *json, const struct totals *totals)
 {
@@ -156,7 +138,7 @@ void report_append_json(struct buffer *out, const struct report *report)
 {
     struct json json = {.out = out};
     json_begin_object(&json, NULL);
-    report_json_description(&json, report->timeline);
+    description_json(&json, report->timeline);
     json_number(&json, "duration", report->plan->until - report->plan->from);
     put_totals(&json, report->totals);
     put_functions(&json, report);

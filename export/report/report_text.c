@@ -1,4 +1,5 @@
 #include "base/memory.h"
+#include "export/description.h"
 #include "export/durations.h"
 #include "export/report/report.h"
 
@@ -6,15 +7,6 @@ enum {
     REASONS_SHOWN = 3,
     FRAMES_SHOWN = 6,
 };
-
-void report_append_caveats(struct buffer *out, const struct timeline *timeline)
-{
-    VECTOR_EACH (caveat, &timeline->caveats) {
-        buffer_text(out, "note: ");
-        name_append(out, string_table_text(&timeline->strings, *caveat), NAME_LIMIT);
-        buffer_u8(out, '\n');
-    }
-}
 
 static void put_total(struct buffer *out, const char *name, uint64_t count)
 {
@@ -33,7 +25,7 @@ static void put_heading(struct buffer *out, const struct report *report)
     if (recording->clock != TRACE_CLOCK_NS)
         buffer_printf(out, " %s (the unit of every time below)", clock_name(recording->clock));
     buffer_u8(out, '\n');
-    report_append_caveats(out, report->timeline);
+    description_append_caveats(out, report->timeline);
 }
 
 static void put_totals(struct buffer *out, const struct report *report)

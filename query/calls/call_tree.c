@@ -346,6 +346,25 @@ void call_tree_free(struct call_tree *tree)
     vector_free(&tree->nodes);
 }
 
+static int compare_roots(const void *a, const void *b)
+{
+    const struct call_root *left = a, *right = b;
+    int order = track_compare(left->track, right->track);
+    return order ? order : COMPARE(left->node, right->node);
+}
+
+struct call_roots call_tree_roots(const struct call_tree *tree)
+{
+    const struct call_node *nodes = tree->nodes.items;
+    struct call_roots roots = {0};
+    for (uint32_t id = nodes[0].first_child; id; id = nodes[id].next_sibling)
+        if (nodes[id].first_child)
+            vector_push(&roots.list,
+                        (struct call_root){&tree->timeline->tracks.items[nodes[id].what], id});
+    vector_sort(&roots.list, compare_roots);
+    return roots;
+}
+
 uint32_t call_tree_next(const struct call_tree *tree, uint32_t id)
 {
     const struct call_node *nodes = tree->nodes.items;

@@ -85,6 +85,18 @@ uint32_t call_tree_add_calls(struct call_tree *tree, uint32_t parent, uint32_t f
 /* Makes a node the last child of its parent. */
 void call_node_link(struct call_node *nodes, uint32_t id);
 
+struct call_root {
+    const struct track *track;
+    uint32_t node;
+};
+
+struct call_roots {
+    VECTOR(struct call_root) list;
+};
+
+/* The tracks that have any nodes, in the order of track_compare. The caller frees the list. */
+struct call_roots call_tree_roots(const struct call_tree *tree);
+
 /* The node after `id`, parents first; start from 0. Returns 0 after the last. */
 uint32_t call_tree_next(const struct call_tree *tree, uint32_t id);
 

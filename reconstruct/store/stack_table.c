@@ -44,6 +44,10 @@ size_t stack_table_frames(const struct stack_table *table, uint32_t stack,
                                    : function->address;
             depth = source_frames_at(function->image, address, inlined, COUNT_OF(inlined));
         }
+        /* A wrapper that has its target inlined goes by the target's name. */
+        if (depth && !node->address && !(function->flags & FUNCTION_WRAPPER) &&
+            inlined[depth - 1].is_wrapper)
+            depth = 0;
         if (!depth)
             inlined[depth++] =
                 (struct source_frame){function->name, string_table_text(strings, node->file),

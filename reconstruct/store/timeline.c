@@ -105,6 +105,19 @@ void timeline_add_caveat(struct timeline *timeline, const char *text)
     vector_push(&timeline->caveats, caveat);
 }
 
+uint64_t timeline_link_address(const struct timeline *timeline, uint32_t track, uint64_t time,
+                               uint32_t function, uint64_t address)
+{
+    time = recording_code_time(timeline->recording, 0, time);
+    const struct mapping *mapping = address_space_find(
+        recording_space(timeline->recording, timeline->tracks.items[track].pid, time), address,
+        time);
+    struct mapped_code code = address && mapping ? mapping_code(mapping) : (struct mapped_code){0};
+    return code.image && code.image == functions_get(timeline->functions, function)->image
+               ? address - code.bias
+               : 0;
+}
+
 size_t stack_frames(const struct timeline *timeline, uint32_t stack, struct source_frame *frames,
                     size_t capacity)
 {

@@ -68,6 +68,10 @@ uint32_t timeline_thread_track(struct timeline *timeline, int32_t pid, int32_t t
 void timeline_add_caveat(struct timeline *timeline, const char *text);
 /* Whether it is one of the goroutines that Go's runtime starts for its own work. */
 bool track_belongs_to_runtime(const struct timeline *timeline, const struct track *track);
+/* The link address in `function` of an address that a track's process used at `time`; 0 if it is
+ * not in that function's image. */
+uint64_t timeline_link_address(const struct timeline *timeline, uint32_t track, uint64_t time,
+                               uint32_t function, uint64_t address);
 /* stack_table_frames, less the frames that the runtime puts under every goroutine. */
 size_t stack_frames(const struct timeline *timeline, uint32_t stack, struct source_frame *frames,
                     size_t capacity);

@@ -129,7 +129,8 @@ static void check_tiles(const struct store *store)
         wanted.total += function->total;
     }
     /* On a clock that counts, spans are laid end to end, so Go's model must hold threads back for
-     * long. The calls in that time take none on the timeline, but keep theirs in the store's totals. */
+     * long. The calls in that time take none on the timeline, but keep theirs in the store's
+     * totals. */
     bool has_goroutines = false;
     VECTOR_EACH (track, &timeline->tracks)
         has_goroutines |= track->kind == TRACK_GOROUTINE;

@@ -1,6 +1,6 @@
 /* Indented and colored text, for a terminal. */
-#ifndef EXPORT_PROFILE_PAGE_H
-#define EXPORT_PROFILE_PAGE_H
+#ifndef EXPORT_PAGE_H
+#define EXPORT_PAGE_H
 
 #include "base/files/output.h"
 
@@ -26,5 +26,7 @@ void page_ink(struct page *page, enum ink ink);
 /* Two spaces for each level; past a screen's worth, the depth as a number. */
 void page_indent(struct page *page, uint64_t depth);
 void page_end_line(struct page *page);
+/* For text that does not come in lines. */
+void page_flush_if_full(struct page *page);
 
 #endif

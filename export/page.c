@@ -1,4 +1,4 @@
-#include "export/profile/page.h"
+#include "export/page.h"
 
 #include "base/memory.h"
 
@@ -27,5 +27,10 @@ void page_end_line(struct page *page)
 {
     page_ink(page, INK_PLAIN);
     buffer_u8(&page->text, '\n');
+    page_flush_if_full(page);
+}
+
+void page_flush_if_full(struct page *page)
+{
     output_drain_if_full(page->output, &page->text);
 }
