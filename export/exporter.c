@@ -2,6 +2,7 @@
 
 #include "base/memory.h"
 #include "base/text.h"
+#include "export/names.h"
 
 const struct export_format export_formats[] = {
     {.name = "gotrace",
@@ -36,6 +37,24 @@ const struct export_format export_formats[] = {
      .is_text = true,
      .merges_tracks = true,
      .write_tree = folded_write},
+    {.name = "lcov",
+     .title = "lcov coverage",
+     .suffixes = {".lcov"},
+     .need = EXPORT_NEEDS_COUNTS,
+     .is_text = true,
+     .write_counts = lcov_write},
+    {.name = "pgo",
+     .title = "Go PGO profile",
+     .suffixes = {".pgo"},
+     .need = EXPORT_NEEDS_COUNTS,
+     .encoding = STREAM_GZIP,
+     .write_counts = pgo_write},
+    {.name = "llvm",
+     .title = "LLVM sample profile",
+     .suffixes = {".prof"},
+     .need = EXPORT_NEEDS_COUNTS,
+     .is_text = true,
+     .write_counts = llvm_write},
     {0},
 };
 
@@ -60,6 +79,16 @@ enum stream_encoding export_encoding(const struct export_format *format, const c
 {
     return format->encoding == STREAM_PLAIN && text_ends_with(path, ".gz") ? STREAM_GZIP
                                                                            : format->encoding;
+}
+
+void export_append_comments(struct buffer *out, const struct export_settings *settings)
+{
+    const char *caveat;
+    for (size_t i = 0; (caveat = export_caveat(settings, i)); i++) {
+        buffer_text(out, "# backtrail: ");
+        name_append(out, caveat, NAME_LIMIT);
+        buffer_u8(out, '\n');
+    }
 }
 
 const char *export_caveat(const struct export_settings *settings, size_t index)

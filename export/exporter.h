@@ -11,7 +11,7 @@
 struct export_settings {
     const struct timeline *timeline;
     const struct view_plan *plan;
-    const char *thinning;       /* the caveat for what a budget left out, or NULL */
+    const char *thinning;       /* the caveat for what a budget or a gap left out, or NULL */
     const char *crowding;       /* the caveat for goroutines that have no rows, or NULL */
     const bool *rowless;        /* by track: which those are; may be NULL */
     struct pattern *regions;    /* a Go trace has matching functions as regions; may be NULL */
@@ -29,10 +29,16 @@ struct exporter {
 typedef void tree_writer(const struct export_settings *settings, const struct call_tree *tree,
                          struct stream *stream, struct buffer *summary);
 
+/* The same from the counts of instructions. */
+struct code_counts;
+typedef void counts_writer(const struct export_settings *settings, const struct code_counts *counts,
+                           struct stream *stream, struct buffer *summary);
+
 /* What a format needs of the timeline. */
 enum export_need {
     EXPORT_NEEDS_SLICES, /* frames and states, within the budget of a viewer */
     EXPORT_NEEDS_TREE,   /* a call tree */
+    EXPORT_NEEDS_COUNTS, /* how often each instruction ran */
     EXPORT_NEEDS_STATES, /* no frames, but for regions */
 };
 
@@ -45,9 +51,10 @@ struct export_format {
     bool is_text;
     bool has_sources;   /* it gives the file and line of each function */
     bool merges_tracks; /* in its call tree */
-    /* A format has the first of these, or with EXPORT_NEEDS_TREE the second. */
+    /* A format has the one of these that suits its need. */
     struct exporter *(*open)(const struct export_settings *settings, struct stream *stream);
     tree_writer *write_tree;
+    counts_writer *write_counts;
 };
 
 /* Ends with a format that has no name. */
@@ -61,10 +68,13 @@ enum stream_encoding export_encoding(const struct export_format *format, const c
 
 /* The caveats that a file repeats, from 0 on; NULL after the last. */
 const char *export_caveat(const struct export_settings *settings, size_t index);
+/* A line for each of them, after a #. */
+void export_append_comments(struct buffer *out, const struct export_settings *settings);
 
 struct exporter *chrome_exporter(const struct export_settings *settings, struct stream *stream);
 struct exporter *perfetto_exporter(const struct export_settings *settings, struct stream *stream);
 struct exporter *go_trace_exporter(const struct export_settings *settings, struct stream *stream);
 tree_writer pprof_write, folded_write;
+counts_writer lcov_write, pgo_write, llvm_write;
 
 #endif

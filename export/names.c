@@ -160,7 +160,7 @@ struct source_frame function_source(const struct function *function)
     size_t count = function->image ? source_frames_at(function->image, function->address, frames,
                                                       COUNT_OF(frames))
                                    : 0;
-    return count ? frames[count - 1] : (struct source_frame){function->name, "", 0, false};
+    return count ? frames[count - 1] : (struct source_frame){function->name, .file = ""};
 }
 
 size_t stack_frames_in_brief(const struct timeline *timeline, uint32_t stack,

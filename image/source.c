@@ -12,7 +12,8 @@
 #include <dwarf.h>
 
 enum {
-    MAX_DEPTH = 256 /* of entries within one another */
+    MAX_DEPTH = 256,             /* of entries within one another */
+    CALL_DISCRIMINATOR = 0x2136, /* DW_AT_GNU_discriminator, which elfutils does not name */
 };
 
 /* Addresses that belong to a unit or to a scope. */
@@ -29,7 +30,8 @@ struct ranges {
 struct scope {
     Dwarf_Die entry;
     uint32_t caller;
-    const char *name; /* NULL until needed */
+    const char *name, *linked_name; /* NULL until needed */
+    int start_line;
 };
 
 /* libdw would search a whole unit for each address, so its scopes are indexed on first use. */
@@ -117,7 +119,7 @@ static void add_scopes(struct unit *unit, Dwarf_Die *parent, uint32_t caller, un
             add_ranges(&unit->ranges, &entry, unit->scopes.count, false)) {
             inner = (uint32_t)unit->scopes.count;
             vector_push(&unit->scopes,
-                        (struct scope){entry, tag == DW_TAG_subprogram ? 0 : caller, NULL});
+                        (struct scope){entry, .caller = tag == DW_TAG_subprogram ? 0 : caller});
         }
         add_scopes(unit, &entry, inner, depth + 1);
     } while (dwarf_siblingof(&entry, &entry) == 0);
@@ -168,8 +170,11 @@ static const char *name_of(struct source_index *index, struct scope *scope)
     static const unsigned attributes[] = {DW_AT_linkage_name, DW_AT_MIPS_linkage_name, DW_AT_name};
     for (size_t i = 0; i < COUNT_OF(attributes) && !scope->name; i++) {
         const char *name = text_attribute(&scope->entry, attributes[i]);
-        if (name)
-            scope->name = keep_text(index, symbol_readable_name(name));
+        if (!name)
+            continue;
+        scope->linked_name = name;
+        scope->name = keep_text(index, symbol_readable_name(name));
+        dwarf_decl_line(&scope->entry, &scope->start_line);
     }
     return scope->name ? scope->name : "[unknown]";
 }
@@ -198,6 +203,7 @@ static struct source_frame call_site(struct source_index *index, struct unit *un
     return (struct source_frame){
         .file = full_path(index, unit, file),
         .line = (uint32_t)number_attribute(&inlined->entry, DW_AT_call_line),
+        .discriminator = (uint32_t)number_attribute(&inlined->entry, CALL_DISCRIMINATOR),
     };
 }
 
@@ -213,10 +219,13 @@ static size_t dwarf_frames_at(struct source_index *index, const struct image *im
     dwarf_lineno(row, &line);
     struct source_frame frame = {.file = full_path(index, unit, dwarf_linesrc(row, NULL, NULL)),
                                  .line = (uint32_t)line};
+    dwarf_linediscriminator(row, &frame.discriminator);
     size_t count = 0;
     for (uint32_t number = innermost_scope(index, unit, address); number && count < capacity;) {
         struct scope *scope = &unit->scopes.items[number];
         frame.function = name_of(index, scope);
+        frame.linked_name = scope->linked_name;
+        frame.start_line = (uint32_t)scope->start_line;
         frames[count++] = frame;
         if ((number = scope->caller))
             frame = call_site(index, unit, scope);
@@ -276,7 +285,7 @@ static void offer_statement(const struct statement_search *search, const struct 
     size_t started = COUNT_UP_TO(&index->ranges.sorted, start, line.address);
     const struct range *range = started ? &index->ranges.sorted.items[started - 1] : NULL;
     if (range && line.address < range->end && &index->units.items[range->owner] == unit &&
-        strcmp(file_base_name(line.file), search->base_name) == 0)
+        (!search->base_name || strcmp(file_base_name(line.file), search->base_name) == 0))
         search->visit(search->context, &line);
 }
 
@@ -284,7 +293,8 @@ static void visit_statements(const struct statement_search *search, struct unit 
 {
     Dwarf_Lines *rows;
     size_t count;
-    if (!names_file(unit, search->base_name) || dwarf_getsrclines(&unit->entry, &rows, &count) != 0)
+    if ((search->base_name && !names_file(unit, search->base_name)) ||
+        dwarf_getsrclines(&unit->entry, &rows, &count) != 0)
         return;
     for (size_t i = 0; i < count; i++) {
         Dwarf_Line *row = dwarf_onesrcline(rows, i);

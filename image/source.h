@@ -10,6 +10,9 @@ struct source_frame {
     const char *file;     /* "" if unknown */
     uint32_t line;
     bool is_wrapper;
+    uint32_t start_line;     /* of the function's declaration; 0 if unknown */
+    uint32_t discriminator;  /* DWARF's, which tells apart the blocks of one line */
+    const char *linked_name; /* from DWARF; or NULL */
 };
 
 /* Fills `frames` with the functions that the instruction at `address` belongs to, the innermost
@@ -30,7 +33,8 @@ struct source_line {
 
 typedef void source_line_visitor(void *context, const struct source_line *line);
 
-/* Visits the statements that DWARF has for files with this base name, inlined copies included.
+/* Visits the statements that DWARF has for files with this base name, or with NULL for all,
+ * inlined copies included.
  * `visit` must not ask the image for source positions. */
 void source_each_statement(const struct image *image, const char *base_name,
                            source_line_visitor *visit, void *context);

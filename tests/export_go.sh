@@ -135,4 +135,20 @@ test_follow_goes_on_into_the_goroutines_that_a_call_started() {
     expect_match tree '-> wakes G1 '
 }
 
+# top_of_profile TRACE: the function that blocked most often, and how often.
+top_of_profile() {
+    "$TOOLCHAINS/go-1.26/bin/go" tool trace -pprof=sync "$1" >sync.pprof
+    go tool pprof -top -sample_index=contentions sync.pprof | awk 'found { print $1, $6; exit } /flat%/ { found = 1 }'
+}
+
+test_blocking_profile_equals_the_runtimes() {
+    need go
+    go_build 1.26 tests/programs/workloads workloads
+    GOMAXPROCS=4 backtrail record --source=emulate -- ./workloads -trace own.trace cond >/dev/null
+    backtrail export -o ours.trace
+    top_of_profile own.trace >wanted
+    expect_match wanted '^[0-9]{3,} sync.\(\*Cond\).Wait$'
+    expect_equal "$(top_of_profile ours.trace)" "$(cat wanted)"
+}
+
 run_tests

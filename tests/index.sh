@@ -11,7 +11,7 @@ export BACKTRAIL_INDEX_FROM=0
 # Gives the test a cache of its own, and a recording.
 begin() {
     export BACKTRAIL_INDEX_DIR=$PWD/index
-    record_names "$@"
+    record_names
 }
 
 indexes() {
@@ -183,7 +183,7 @@ test_the_one_used_longest_ago_makes_room() {
     touch -d '1 hour ago' "$oldest"
     backtrail report a.data >/dev/null
     backtrail report c.data >/dev/null
-    [ -f "$first" ] && [ ! -f "$oldest" ] || fail "the wrong one went: $(ls -l index)"
+    [[ -f $first && ! -f $oldest ]] || fail "the wrong one went: $(ls -l index)"
     expect_equal "$(indexes | wc -l)" 2
     BACKTRAIL_INDEX_LIMIT=100 expect_true_answer
     expect_equal "$(indexes | wc -l)" 2

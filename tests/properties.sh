@@ -67,8 +67,9 @@ expect_warm_is_cold() {
         "dump --branches --time $window" 'export -o - --format chrome --max-slices 4000' \
         'export -o - --format pprof' "export -o - --format gotrace --time $window"; do
         # shellcheck disable=SC2086 # a question is several words
-        backtrail $question "$@" -j 1 --no-index >cold 2>cold.log && backtrail $question "$@" -j 3 >warm 2>warm.log ||
-            fail "$question: $(cat cold.log warm.log)"
+        backtrail $question "$@" -j 1 --no-index >cold 2>cold.log || fail "$question: $(cat cold.log)"
+        # shellcheck disable=SC2086
+        backtrail $question "$@" -j 3 >warm 2>warm.log || fail "$question: $(cat warm.log)"
         cmp cold warm || fail "$question differs with the index of $1"
         diff <(grep -v '^backtrail [a-z]\|--max-slices 0' cold.log) <(grep -v '^backtrail [a-z]\|--max-slices 0' warm.log)
     done

@@ -8,6 +8,7 @@
 #include "export/source_loader.h"
 #include "export/viewer/rehearsal.h"
 #include "query/budget.h"
+#include "query/code/code_counts.h"
 
 #include <unistd.h>
 
@@ -22,13 +23,13 @@ struct export_options {
     uint64_t max_regions;
 };
 
+#define SUFFIXES ".trace, .json, .json.gz, .pftrace, .pprof, .folded, .lcov, .pgo or .prof"
+#define FORMATS "gotrace, chrome, perfetto, pprof, folded, lcov, pgo or llvm"
 #define AT(field) offsetof(struct export_options, field)
 
 static const struct option export_option_table[] = {
-    {"output", 'o', OPTION_TEXTS, AT(paths), "FILE",
-     ".trace, .json, .json.gz, .pftrace, .pprof or .folded; repeatable"},
-    {"format", 0, OPTION_TEXT, AT(format), "NAME",
-     "gotrace, chrome, perfetto, pprof or folded, whatever the suffix"},
+    {"output", 'o', OPTION_TEXTS, AT(paths), "FILE", SUFFIXES "; repeatable"},
+    {"format", 0, OPTION_TEXT, AT(format), "NAME", FORMATS ", whatever the suffix"},
     {"regions", 0, OPTION_TEXT, AT(regions), "PATTERN",
      "in a Go trace, write the calls of matching functions as regions"},
     {"max-regions", 0, OPTION_NUMBER, AT(max_regions), "N",
@@ -60,12 +61,11 @@ static int add_target(struct export_job *job, const struct command *command, con
     struct target target = {
         .path = path, .format = name ? export_format_named(name) : export_format_of_path(path)};
     if (!target.format && name)
-        return options_mistake(
-            command, "--format takes gotrace, chrome, perfetto, pprof or folded, not '%s'", name);
+        return options_mistake(command, "--format takes " FORMATS ", not '%s'", name);
     if (!target.format)
         return options_mistake(command,
-                               "cannot tell the format of '%s': end its name with .trace, .json, "
-                               ".json.gz, .pftrace, .pprof or .folded, or pass --format",
+                               "cannot tell the format of '%s': end its name with " SUFFIXES
+                               ", or pass --format",
                                path);
     VECTOR_EACH (earlier, &job->targets)
         if (strcmp(earlier->path, path) == 0 || file_is_same(earlier->path, path))
@@ -234,6 +234,40 @@ static int write_tree(struct export_job *job, struct target *target)
     return exit_code;
 }
 
+static int write_counts(struct export_job *job)
+{
+    const struct store *store = job->analysis.store;
+    if (!store->spans) {
+        struct error error;
+        error_format(&error, "%s is no branch trace, so it does not show which lines ran",
+                     job->analysis.recording->name);
+        error_add_hint(&error, "record with Intel PT, CoreSight or --source=emulate");
+        return message_error(&error);
+    }
+    struct view view = job->analysis.view;
+    view.calls = VIEW_NO_CALLS;
+    struct query query;
+    int exit_code = analysis_ask(&job->analysis, &view, &query);
+    struct code_counts counts = {0};
+    if (!exit_code)
+        code_counts_make(&counts, &query);
+    char *gaps = xasprintf("the flow has %s, so every count is a lower bound",
+                           counted(job->analysis.gaps, "gap").text);
+    struct export_settings settings = {
+        query.timeline, &query.plan, job->analysis.gaps ? gaps : NULL, .warnings = &job->warnings};
+    VECTOR_EACH (target, &job->targets) {
+        if (exit_code || target->format->need != EXPORT_NEEDS_COUNTS)
+            continue;
+        open_stream(job, target);
+        target->format->write_counts(&settings, &counts, &target->stream, &target->summary);
+        stream_close(&target->stream);
+    }
+    free(gaps);
+    code_counts_free(&counts);
+    query_close(&query);
+    return exit_code;
+}
+
 static int write_targets(struct export_job *job)
 {
     bool is_needed[EXPORT_NEEDS_STATES + 1] = {0}, needs_sources = false;
@@ -249,6 +283,8 @@ static int write_targets(struct export_job *job)
     VECTOR_EACH (target, &job->targets)
         if (!exit_code && target->format->need == EXPORT_NEEDS_TREE)
             exit_code = write_tree(job, target);
+    if (!exit_code && is_needed[EXPORT_NEEDS_COUNTS])
+        exit_code = write_counts(job);
     if (!exit_code && is_needed[EXPORT_NEEDS_STATES])
         exit_code = write_states(job);
     source_loader_stop(loader);
@@ -331,4 +367,4 @@ static int run(const struct command *command, int argc, char **argv)
 }
 
 COMMAND("export", "[INPUT] -o FILE... [OPTIONS]",
-        "Write a Go trace, Perfetto trace, Chrome JSON or profile", run);
+        "Write a Go trace, Perfetto trace, Chrome JSON, profile or coverage", run);

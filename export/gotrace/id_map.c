@@ -1,6 +1,7 @@
 #include "export/gotrace/id_map.h"
 
 #include "base/memory.h"
+#include "export/gotrace/trim.h"
 #include "export/names.h"
 
 static const char threads_caveat[] = "a process with no goroutines has each thread shown as one";
@@ -88,7 +89,8 @@ uint64_t id_map_stack(struct id_map *ids, uint32_t stack)
     if (stack && !*id) {
         struct source_frame frames[GO_TRACE_MAX_FRAMES];
         size_t count = stack_frames(ids->settings->timeline, stack, frames, COUNT_OF(frames));
-        *id = go_wire_stack(ids->scheduler.wire, frames, count);
+        size_t trimmed = go_trace_frames_to_trim(frames, count);
+        *id = go_wire_stack(ids->scheduler.wire, frames + trimmed, count - trimmed);
     }
     return *id;
 }
@@ -104,7 +106,7 @@ uint64_t id_map_own_stack(struct id_map *ids, const struct track_goroutine *g)
         buffer_text(&name, string_table_text(&timeline->strings, track->name));
     else
         name_append_track_id(&name, timeline, g->track);
-    struct source_frame frame = {buffer_string(&name), "", 0, false};
+    struct source_frame frame = {buffer_string(&name), .file = ""};
     uint64_t stack = go_wire_stack(ids->scheduler.wire, &frame, name.size > 0);
     buffer_free(&name);
     return stack;

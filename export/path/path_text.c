@@ -23,7 +23,7 @@ struct outline {
     struct string_table texts;
     VECTOR(struct step) steps, places;
     size_t first_on_track; /* the first step since the path came to its present track */
-    uint64_t times[PATH_STATES];
+    uint64_t times[PATH_STATES], guessed_time;
 };
 
 static void add_segment(struct outline *outline, const struct path_segment *segment, uint32_t place)
@@ -47,6 +47,7 @@ static void add_segment(struct outline *outline, const struct path_segment *segm
         sums[i]->is_guessed |= is_guessed;
     }
     outline->times[segment->state] += segment->duration;
+    outline->guessed_time += is_guessed ? segment->duration : 0;
 }
 
 static int compare_durations(const void *left, const void *right)
@@ -160,6 +161,13 @@ static void put_totals(struct page *page, const struct outline *outline)
                       amount_text(&outline->path->timeline, outline->times[state]).text);
         separator = ", ";
     }
+    page_end_line(page);
+    if (!outline->guessed_time)
+        return;
+    page_ink(page, INK_ALARM);
+    buffer_printf(&page->text,
+                  "%.1f%% of this path is reached by a guessed link; a marked program has none",
+                  percent_of(outline, outline->guessed_time));
     page_end_line(page);
 }
 

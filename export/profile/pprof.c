@@ -3,36 +3,10 @@
 #include "export/exporter.h"
 #include "export/names.h"
 #include "export/profile/node_name.h"
-#include "export/protobuf.h"
+#include "export/profile/pprof_fields.h"
 #include "query/calls/call_tree.h"
 
 #include <inttypes.h>
-
-/* Field numbers of perftools.profiles, by message. */
-enum {
-    PROFILE_SAMPLE_TYPE = 1,
-    PROFILE_SAMPLE = 2,
-    PROFILE_MAPPING = 3,
-    PROFILE_LOCATION = 4,
-    PROFILE_FUNCTION = 5,
-    PROFILE_STRING = 6,
-    PROFILE_DATE = 9,
-    PROFILE_DURATION = 10,
-    PROFILE_COMMENT = 13,
-    PROFILE_DEFAULT_TYPE = 14,
-    SAMPLE_LOCATIONS = 1,
-    SAMPLE_VALUES = 2,
-    SAMPLE_LABEL = 3,
-    MAPPING_ID = 1,
-    MAPPING_HAS_FUNCTIONS = 7,
-    LOCATION_ID = 1,
-    LOCATION_MAPPING = 2,
-    LOCATION_LINE = 4,
-    FUNCTION_ID = 1,
-    FUNCTION_NAME = 2,
-    FUNCTION_FILE = 4,
-    FUNCTION_START_LINE = 5,
-};
 
 struct pprof {
     const struct export_settings *settings;
@@ -58,15 +32,6 @@ static uint32_t string_of(struct pprof *pprof, const char *text)
     return take_text(pprof);
 }
 
-/* A value type, a label and a line are each two numbers, in fields 1 and 2. */
-static void put_pair(struct buffer *out, unsigned field, uint64_t first, uint64_t second)
-{
-    size_t pair = protobuf_begin(out, field);
-    protobuf_number(out, 1, first);
-    protobuf_number(out, 2, second);
-    protobuf_end(out, pair);
-}
-
 /* A function and its one location share an id. */
 static uint32_t location_of(struct pprof *pprof, const struct call_node *node)
 {
@@ -81,26 +46,17 @@ static uint32_t location_of(struct pprof *pprof, const struct call_node *node)
         source = function_source(functions_get(pprof->tree->timeline->functions, node->what));
 
     struct buffer *out = &pprof->stream->chunk;
-    size_t message = protobuf_begin(out, PROFILE_FUNCTION);
-    protobuf_number(out, FUNCTION_ID, id);
     node_name_append(&pprof->text, pprof->tree, node);
-    protobuf_number(out, FUNCTION_NAME, take_text(pprof));
-    protobuf_number(out, FUNCTION_FILE, string_of(pprof, source.file));
-    protobuf_number(out, FUNCTION_START_LINE, source.line);
-    protobuf_end(out, message);
-
-    message = protobuf_begin(out, PROFILE_LOCATION);
-    protobuf_number(out, LOCATION_ID, id);
-    protobuf_number(out, LOCATION_MAPPING, 1);
-    put_pair(out, LOCATION_LINE, id, source.line);
-    protobuf_end(out, message);
+    uint32_t name = take_text(pprof);
+    pprof_put_function(out, id, name, string_of(pprof, source.file), source.line);
+    pprof_put_location(out, id, id, source.line);
     return id;
 }
 
 static void put_label(struct pprof *pprof, struct buffer *out, const char *key)
 {
     uint32_t text = take_text(pprof);
-    put_pair(out, SAMPLE_LABEL, string_of(pprof, key), text);
+    pprof_put_pair(out, SAMPLE_LABEL, string_of(pprof, key), text);
 }
 
 static void make_labels(struct pprof *pprof, struct buffer *out, uint32_t id)
@@ -168,7 +124,7 @@ static void put_samples(struct pprof *pprof)
 static void put_sample_type(struct pprof *pprof, const char *name, const char *unit)
 {
     uint32_t name_id = string_of(pprof, name);
-    put_pair(&pprof->stream->chunk, PROFILE_SAMPLE_TYPE, name_id, string_of(pprof, unit));
+    pprof_put_pair(&pprof->stream->chunk, PROFILE_SAMPLE_TYPE, name_id, string_of(pprof, unit));
 }
 
 static void put_description(struct pprof *pprof)
@@ -191,11 +147,7 @@ static void put_description(struct pprof *pprof)
         protobuf_number(out, PROFILE_DURATION,
                         pprof->settings->plan->until - pprof->settings->plan->from);
 
-    /* It tells pprof not to look for symbols. */
-    size_t mapping = protobuf_begin(out, PROFILE_MAPPING);
-    protobuf_number(out, MAPPING_ID, 1);
-    protobuf_number(out, MAPPING_HAS_FUNCTIONS, true);
-    protobuf_end(out, mapping);
+    pprof_put_mapping(out);
 
     const char *caveat;
     for (size_t i = 0; (caveat = export_caveat(pprof->settings, i)); i++)

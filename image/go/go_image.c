@@ -30,7 +30,7 @@ struct go_image {
 
 /* What is used of a runtime._func. */
 struct function_record {
-    uint32_t name, unit;
+    uint32_t name, unit, start_line;
     uint32_t frame_size_table, file_table, line_table;
     uint8_t id;
     struct cursor pc_tables, data; /* offsets of four bytes each */
@@ -39,6 +39,7 @@ struct function_record {
 struct inlined_call {
     uint32_t name;
     uint32_t parent_offset; /* of an instruction whose position is that of the call */
+    uint32_t start_line;
     uint8_t id;
 };
 
@@ -55,8 +56,7 @@ static bool read_record(const struct go_module *module, size_t index,
     record->line_table = cursor_u32(&bytes);
     uint64_t pc_table_count = cursor_u32(&bytes);
     record->unit = cursor_u32(&bytes);
-    if (!module->before_go_1_20)
-        cursor_u32(&bytes); /* the first line */
+    record->start_line = module->before_go_1_20 ? 0 : cursor_u32(&bytes);
     record->id = cursor_u8(&bytes);
     cursor_u16(&bytes); /* flags */
     uint64_t data_count = cursor_u8(&bytes);
@@ -228,6 +228,7 @@ static bool read_inlined_call(const struct go_module *module, const struct funct
     cursor_bytes(&bytes, module->before_go_1_20 ? 9 : 3);
     call->name = cursor_u32(&bytes);
     call->parent_offset = cursor_u32(&bytes);
+    call->start_line = module->before_go_1_20 ? 0 : cursor_u32(&bytes);
     return !bytes.overrun && call->name < module->names.left;
 }
 
@@ -260,10 +261,12 @@ size_t go_image_frames_at(const struct go_image *go, uint64_t address, struct so
         if (!read_inlined_call(module, &record, index, &call)) {
             frame->function = function->name;
             frame->is_wrapper = function->is_wrapper;
+            frame->start_line = record.start_line;
             break;
         }
         frame->function = string_at(module->names, call.name);
         frame->is_wrapper = call.id == go->wrapper_id;
+        frame->start_line = call.start_line;
         offset = call.parent_offset;
     }
     return count;
@@ -286,7 +289,7 @@ void go_image_each_line(const struct go_image *go, const char *base_name,
              at = files.end) {
             const char *file = string_at(
                 module->files, entry_of(module->units, (uint64_t)record.unit + files.value));
-            if (strcmp(file_base_name(file), base_name) != 0)
+            if (base_name && strcmp(file_base_name(file), base_name) != 0)
                 continue;
             for (; at < files.end; at = lines.end) {
                 while (lines.end <= at && next_run(module, &lines))

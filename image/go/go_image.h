@@ -36,8 +36,8 @@ const struct go_function *go_image_function_named(const struct go_image *go, con
 /* As source_frames_at. */
 size_t go_image_frames_at(const struct go_image *go, uint64_t address, struct source_frame *frames,
                           size_t capacity);
-/* Calls `visit` for each run of instructions of one line, in the files with this base name. The
- * table does not say which runs begin a statement. */
+/* Calls `visit` for each run of instructions of one line, in the files with this base name, or with
+ * NULL in all. The table does not say which runs begin a statement. */
 void go_image_each_line(const struct go_image *go, const char *base_name,
                         void (*visit)(void *context, struct source_frame position,
                                       uint64_t address),

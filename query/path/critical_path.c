@@ -196,6 +196,7 @@ bool critical_path_find(struct critical_path *path, const struct store *store,
     path->timeline.stacks = (struct stack_table){0};
     struct view view = {.from = call->time,
                         .until = GREATER(call->time + call->duration, 1),
+                        .joins_samples = true,
                         .min_duration = call->duration / PATH_FRAMES_PER_CALL};
     struct query query;
     bool succeeded = query_open(&query, store, &view, error);

@@ -51,7 +51,7 @@ size_t stack_table_frames(const struct stack_table *table, uint32_t stack,
         if (!depth)
             inlined[depth++] =
                 (struct source_frame){function->name, string_table_text(strings, node->file),
-                                      node->line, function->flags & FUNCTION_WRAPPER};
+                                      node->line, .is_wrapper = function->flags & FUNCTION_WRAPPER};
         for (size_t i = 0; i < depth && count < capacity; i++)
             if (!inlined[i].is_wrapper)
                 frames[count++] = inlined[i];
