@@ -99,7 +99,7 @@ test_budget_counts_states_and_arrows() {
 record_workload() {
     need qemu-x86_64
     [ -f "$FIXTURES/workloads" ] || {
-        go_build 1.22 tests/programs/workloads unmarked
+        go_build 1.22 tests/programs/workloads unmarked -tags nohttp
         backtrail mark unmarked -o "$FIXTURES/workloads"
     }
     GOMAXPROCS=2 backtrail record --source=emulate -- "$FIXTURES/workloads" "$@"

@@ -12,7 +12,7 @@ go_server() {
     INPUTS=("$FIXTURES"/{whole,gaps,counted,arm64}.data)
     [ ! -f "$FIXTURES/arm64.data" ] || return 0
     go_build system tests/programs/workloads "$FIXTURES/workloads"
-    GOARCH=arm64 go_build system tests/programs/workloads "$FIXTURES/workloads-arm64"
+    GOARCH=arm64 go_build system tests/programs/workloads "$FIXTURES/workloads-arm64" -tags nohttp
     cd "$FIXTURES"
     GOMAXPROCS=4 backtrail record --source=emulate -o whole.data --emulate \
         "also=gaps.data,overflow=20000,lose=150000,seed=$SEED,also=counted.data,timing=none,overflow=50000" \

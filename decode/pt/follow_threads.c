@@ -241,7 +241,8 @@ void follow_report_hole(struct follower *follower, const struct span *span)
     struct time_slices lost = coming_slices(follower);
     if (!follower->slice || walker->block) {
         follow_lose(follower, GAP_LOST);
-        lost.first += follower->slice != NULL;
+        if (follower->slice)
+            lost.first++;
     }
     if (counts_bytes(follower))
         lost = slices_between(lost, follower->end_offset - (follower->end_offset != 0),

@@ -54,7 +54,8 @@ go_build() {
     local package=$2 output
     output=$(realpath -m "$3")
     shift 3
-    (cd "$ROOT/$package" && CC=gcc CGO_ENABLED=${CGO_ENABLED:-0} "$GO" build -o "$output" "$@" .)
+    # Go's compiler is a fifth quicker if it seldom collects garbage.
+    (cd "$ROOT/$package" && GOGC=off GOMEMLIMIT=1GiB CC=gcc CGO_ENABLED=${CGO_ENABLED:-0} "$GO" build -o "$output" "$@" .)
 }
 
 # go_trace_parse VERSION FILE: prints the events as that release's reader sees them.

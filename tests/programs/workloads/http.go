@@ -1,3 +1,5 @@
+//go:build !nohttp
+
 package main
 
 import (
@@ -6,6 +8,11 @@ import (
 	"net"
 	"net/http"
 )
+
+func init() {
+	workloads["http1"] = workload{http1, 40}
+	workloads["http4"] = workload{http4, 12}
+}
 
 func greet(response http.ResponseWriter, request *http.Request) {
 	fmt.Fprintln(response, "hello,", request.URL.Path)

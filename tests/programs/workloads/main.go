@@ -30,8 +30,6 @@ var workloads = map[string]workload{
 	"goexit":    {goexit, 200},
 	"growth":    {growth, 9},
 	"handoff":   {handoff, 300},
-	"http1":     {http1, 40},
-	"http4":     {http4, 12},
 	"locked":    {locked, 150},
 	"many":      {many, 500},
 	"mutex":     {mutex, 60},
