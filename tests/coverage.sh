@@ -27,7 +27,7 @@ gcov_lines() {
 }
 
 expect_lines_of_gcov() {
-    expect_exit 0 backtrail export -o out.lcov "$@"
+    expect_exit 0 backtrail export -o out.lcov
     section out.lcov counted.c >ours
     gcov_lines >theirs
     # gcov counts a function at its name, and DWARF at its brace.

@@ -5,17 +5,16 @@
 
 export GOMAXPROCS=4
 
-# delays [OPTION]: links perf.data and run.trace of one run.
+# Links the perf.data and run.trace of one run.
 delays() {
     need jq
-    local folder=$FIXTURES/delays${1:-}
-    if [ ! -d "$folder" ]; then
-        [ -x "$FIXTURES/program" ] || go_build 1.26 tests/programs/delays "$FIXTURES/program"
+    if [ ! -d "$FIXTURES/run" ]; then
+        go_build 1.26 tests/programs/delays "$FIXTURES/delays"
         mkdir run
-        (cd run && expect_exit 0 backtrail record --source=emulate "$@" -- "$FIXTURES/program" run.trace)
-        mv run "$folder"
+        (cd run && expect_exit 0 backtrail record --source=emulate -- "$FIXTURES/delays" run.trace)
+        mv run "$FIXTURES"
     fi
-    ln -s "$folder/perf.data" "$folder/run.trace" .
+    ln -s "$FIXTURES"/run/{perf.data,run.trace} .
 }
 
 # path ARGUMENT...: leaves it in stdout. Its segments must cover the call, end to end.
