@@ -153,7 +153,7 @@ test_time_in_the_wrong_state() {
         for _ in {1..10}; do
             expect_exit 0 timeout 300 backtrail record --source=emulate --no-mark -o run.data -- ./$program -trace run.trace handoff 300
             backtrail report run.data --json >report.json
-            [ "$(jq 'any(.goroutines[]; .running > 290e6)' report.json)" = false ] || break
+            [ "$(jq 'any(.goroutines[]; .start == "os/signal.loop" and .running > 290e6)' report.json)" = false ] || break
         done
         expect_exit 3 backtrail compare run.data run.trace --json --tolerance 10
         expect_json stdout '.state_times.misplaced > 250e6 and .percent_different == .state_times.percent_different'

@@ -77,10 +77,10 @@ test_go_trace_alone() {
 test_guessed_links_are_labelled() {
     need jq
     go_build 1.26 tests/programs/workloads workloads
-    backtrail record --source=emulate --no-mark -- ./workloads pairs 20 >/dev/null 2>&1
-    path --around main.pairs --call 1
+    backtrail record --source=emulate --no-mark -- ./workloads sleepers >/dev/null 2>&1
+    path --around main.sleepers --call 1
     expect_json stdout 'any(.segments[]; .link == "guessed")'
-    expect_exit 0 backtrail calls --around main.pairs --call 1 --critical-path
+    expect_exit 0 backtrail calls --around main.sleepers --call 1 --critical-path
     expect_match stdout 'by a guessed link'
 }
 
