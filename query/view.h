@@ -45,7 +45,6 @@ struct view {
 
     enum view_calls calls;
     enum view_folding folding;
-    bool shows_runtime;   /* Go's wrappers and its scheduler's frames */
     struct pattern *only; /* unless NULL, the functions to show; faults are shown too */
     uint32_t only_track;  /* unless 0, no other track has calls */
     bool is_uncut;        /* what crosses an edge of the window is given whole */
@@ -97,3 +96,4 @@ struct view_plan {
 };
 
 #endif
+bool shows_runtime; /* Go's wrappers and its scheduler's frames */

@@ -48,6 +48,7 @@ void fingerprint_add_file(struct fingerprint *fingerprint, const struct stat *st
                                  (uint64_t)status->st_mtim.tv_nsec,
                                  (uint64_t)status->st_ctim.tv_sec,
                                  (uint64_t)status->st_ctim.tv_nsec};
-    fingerprint_add(fingerprint, identity, sizeof identity);
+    for (size_t i = 0; i < sizeof identity / sizeof *identity; i++)
+        fingerprint_add_number(fingerprint, identity[i]);
     fingerprint->size += (uint64_t)status->st_size;
 }

@@ -70,7 +70,6 @@ static size_t place_of(struct merging *merging, const struct tallied_block *bloc
         vector_push(
             &merging->counts->images,
             (struct image_counts){.image = block->image, .isa = isas[image_machine(block->image)]});
-        vector_push(&merging->a32_lead, 0);
         map_set(&merging->places, (uintptr_t)block->image, 0, merging->counts->images.count);
     }
     return map_get(&merging->places, (uintptr_t)block->image, 0) - 1;
@@ -79,6 +78,7 @@ static size_t place_of(struct merging *merging, const struct tallied_block *bloc
 static void vote_on_isa(struct merging *merging, const struct tallied_block *block)
 {
     size_t place = place_of(merging, block);
+    vector_cover(&merging->a32_lead, place);
     uint64_t end = block->start - block->bias + block->last + block->size;
     if (block->size && image_machine(block->image) == MACHINE_ARM)
         merging->a32_lead.items[place] +=

@@ -6,7 +6,8 @@
 #include "query/query.h"
 
 struct flow_counts *flow_counts_new(const struct query *query);
-void flow_counts_add(struct flow_counts *counts, const struct timeline_event *stretch);
+/* Takes a STRETCH. */
+void flow_counts_add(struct flow_counts *counts, const struct timeline_event *event);
 void flow_counts_end_span(struct flow_counts *counts, uint32_t span);
 /* Adds them to `totals`, and frees `counts`. */
 void flow_counts_finish(struct flow_counts *counts, struct totals *totals);

@@ -6,6 +6,6 @@
 
 /* They are the store's or the query's own if those will do, and otherwise `scratch`, which starts
  * empty and which the caller frees. Gaps and repairs are always those of the whole recording. */
-const struct totals *view_totals(const struct query *query, struct totals *scratch);
+const struct totals *view_totals(const struct query *asked, struct totals *scratch);
 
 #endif

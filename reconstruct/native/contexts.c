@@ -71,7 +71,7 @@ struct context *contexts_add(struct contexts *contexts, struct saved_frames stac
         contexts_remove(contexts, member_at(queue->first));
     while (contexts->frame_count > MAX_FRAMES && contexts->all.count > 1)
         remove_oldest(contexts);
-    return context;
+    return context; // NOLINT(clang-analyzer-unix.Malloc): it is the newest, and one always stays
 }
 
 static void remove_queue(struct contexts *contexts, struct queue *queue)

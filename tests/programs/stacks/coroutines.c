@@ -112,7 +112,7 @@ COROUTINE(coroutine_c, 2)
 static void prepare(struct task *task, void (*function)(void))
 {
     /* x86 enters a function with its return address pushed. That is 0, which ends unwinding. */
-    int words_after_resume = SAVED_WORDS - 1 - RESUME_WORD;
+    int words_after_resume = SAVED_WORDS - (RESUME_WORD + 1);
     void **saved = task->stack + STACK_WORDS - SAVED_WORDS - !words_after_resume;
     saved[RESUME_WORD] = (void *)(uintptr_t)function;
     task->stack_pointer = saved;
