@@ -47,6 +47,7 @@ struct view {
     enum view_folding folding;
     struct pattern *only; /* unless NULL, the functions to show; faults are shown too */
     uint32_t only_track;  /* unless 0, no other track has calls */
+    bool shows_runtime;   /* Go's wrappers and its scheduler's frames */
     bool is_uncut;        /* what crosses an edge of the window is given whole */
     bool joins_samples;   /* a sample lasts until its thread's next one, even across a wait */
     uint64_t min_duration;
@@ -96,4 +97,3 @@ struct view_plan {
 };
 
 #endif
-bool shows_runtime; /* Go's wrappers and its scheduler's frames */

@@ -25,7 +25,9 @@ struct fingerprint *fingerprint_in_progress(void)
 
 void fingerprint_add_number(struct fingerprint *fingerprint, uint64_t number)
 {
-    const uint64_t both[] = {fingerprint->hash, number};
+    uint8_t both[2 * sizeof number];
+    memcpy(both, &fingerprint->hash, sizeof number);
+    memcpy(both + sizeof number, &number, sizeof number);
     fingerprint->hash = hash_bytes(both, sizeof both);
 }
 
