@@ -146,15 +146,12 @@ test_time_in_the_wrong_state() {
     workloads 1.26 amd64
     LC_ALL=C sed 's/runtime\.entersyscallblock/runtime.entersyscallblack/g' "$WORKLOADS" >blind
     chmod +x blind
+    # It keeps its build ID, so the script's cache of code would give back the true names.
+    export PERF_BUILDID_DIR=$PWD/debug
     backtrail mark blind -o blind.marked 2>/dev/null
     local program
     for program in blind.marked blind; do
-        # The mangled name only misleads in a run whose scheduler has no idle thread at that moment.
-        for _ in {1..10}; do
-            expect_exit 0 timeout 300 backtrail record --source=emulate --no-mark -o run.data -- ./$program -trace run.trace handoff 300
-            backtrail report run.data --json >report.json
-            [ "$(jq 'any(.goroutines[]; .start == "os/signal.loop" and .running > 290e6)' report.json)" = false ] || break
-        done
+        expect_exit 0 timeout 300 backtrail record --source=emulate --no-mark -o run.data -- ./$program -trace run.trace handoff 300
         expect_exit 3 backtrail compare run.data run.trace --json --tolerance 10
         expect_json stdout '.state_times.misplaced > 250e6 and .percent_different == .state_times.percent_different'
         expect_json stdout '.goroutine_differences[0] | .difference == "times" and .hardware.running > 290e6 and .software.syscall > 290e6'
