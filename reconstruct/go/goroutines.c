@@ -1,6 +1,7 @@
 #include "reconstruct/go/goroutines.h"
 
 #include "base/memory.h"
+#include "base/sorted.h"
 #include "base/text.h"
 #include "reconstruct/go/code/go_statements.h"
 #include "reconstruct/go/inference/groups.h"
@@ -260,17 +261,38 @@ void goroutine_name_from_stack(struct goroutine *goroutine)
     }
 }
 
+void goroutine_lose_at_first_gap(struct goroutine *goroutine)
+{
+    struct go_process *process = goroutine->process;
+    size_t earlier = COUNT_UP_TO(&process->gaps, slot.position, goroutine->state_position);
+    if (goroutine->state != GOROUTINE_RUNNABLE || earlier == process->gaps.count)
+        return;
+    struct past_gap *gap = &process->gaps.items[earlier];
+    struct timeline_event event = {.kind = TIMELINE_GO_UNSEEN,
+                                   .time = GREATER(gap->time, goroutine->since),
+                                   .track = goroutine->stack.track,
+                                   .value = goroutine->stack.instructions};
+    end_state(goroutine, event.time);
+    goroutine->state_position =
+        timeline_log_insert(process->scheduler->ledger->log, &gap->slot, &event);
+    goroutine->state = GOROUTINE_UNSEEN;
+    groups_remove(goroutine);
+    list_prepend(&process->unseen, &goroutine->in_group);
+}
+
 void goroutine_free(struct goroutine *goroutine, bool has_exited)
 {
     struct go_process *process = goroutine->process;
     struct ledger *ledger = process->scheduler->ledger;
     phases_end_assist(goroutine);
     call_stack_finish(ledger, &goroutine->stack);
-    if (has_exited)
+    if (has_exited) {
         goroutine_change(goroutine, GOROUTINE_UNSEEN,
                          (struct timeline_event){.kind = TIMELINE_GO_EXIT});
-    else
+    } else {
+        goroutine_lose_at_first_gap(goroutine);
         end_state(goroutine, GREATER(ledger->now, goroutine->since));
+    }
     goroutine_detach(goroutine);
     if (goroutine->token)
         queues_drop(process, goroutine->token);

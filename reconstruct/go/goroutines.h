@@ -32,6 +32,9 @@ void goroutine_start(struct goroutine *goroutine, struct go_thread *thread,
 void goroutine_detach(struct goroutine *goroutine);
 /* A gap hides what became of it. */
 void goroutine_lose(struct goroutine *goroutine);
+/* If it has been runnable since before a gap, it is unseen from there on. Call it for one that is
+ * woken again, resumes elsewhere or is never seen to run: the gap may have hidden its resume. */
+void goroutine_lose_at_first_gap(struct goroutine *goroutine);
 /* Sets up a new one's stack, as `landing` enters its first function. */
 void goroutine_begin_stack(struct goroutine *goroutine, const struct flow_event *landing);
 /* If a wrapper started it and hid its function, takes the name from its stack. */

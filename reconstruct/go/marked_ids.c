@@ -43,6 +43,8 @@ static enum model_verdict hear_wake(struct go_thread *thread, uint64_t id, uint8
     if (!is_ready && goroutine && order_awaits_known_cause(thread))
         return MODEL_WAIT;
     struct goroutine *actor = go_thread_actor(thread);
+    if (goroutine)
+        goroutine_lose_at_first_gap(goroutine);
     if (goroutine &&
         (goroutine->state == GOROUTINE_WAITING || goroutine->state == GOROUTINE_UNSEEN)) {
         goroutine->stop_count = stop_count;
@@ -188,6 +190,8 @@ bool marked_ids_look_up(struct go_thread *thread, const struct flow_event *landi
         token = token_of(process, goroutine, id);
     } else if (goroutine->thread) {
         goroutine_lose(goroutine);
+    } else if (!fits) {
+        goroutine_lose_at_first_gap(goroutine);
     }
     /* With nothing unseen, a misfit is two slices in the wrong order, and the outer frames hold. */
     *resumption = (struct resumption){

@@ -338,6 +338,8 @@ static enum model_verdict handle(void *model, struct flow_thread *flow,
     if (event->kind == FLOW_ON)
         return follow_arrival(thread, event);
     if (event->kind == FLOW_GAP && event->detail != GAP_NO_CODE) {
+        struct ledger *ledger = process->scheduler->ledger;
+        vector_push(&process->gaps, (struct past_gap){ledger->now, timeline_log_slot(ledger->log)});
         thread->is_lost = true;
         thread->spelled.is_ready = process->is_complete = false;
         thread->spelled.speller = (struct marking_speller){0};

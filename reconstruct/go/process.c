@@ -150,6 +150,7 @@ void process_free(struct go_process *process, struct warnings *warnings)
     map_free(&process->early_wakes);
     vector_free(&process->proc_owners);
     vector_free(&process->idle_procs);
+    vector_free(&process->gaps);
     modules_free(process);
     free(process);
 }

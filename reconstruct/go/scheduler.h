@@ -101,6 +101,12 @@ enum {
     PAST_STACKS = 251
 };
 
+/* Where a thread's flow was lost, with a place in the log to say later what that hid. */
+struct past_gap {
+    uint64_t time;
+    struct timeline_slot slot;
+};
+
 struct go_process {
     struct scheduler *scheduler;
     int32_t pid;
@@ -113,6 +119,7 @@ struct go_process {
     bool counts_stops;      /* stop counts are spelled, and have been seen to rise */
     VECTOR(struct go_thread *) threads;
 
+    VECTOR(struct past_gap) gaps;
     struct list goroutines, unseen;
     struct map by_id;
     /* By entry: how many have been created there and not started, and how many started since none
