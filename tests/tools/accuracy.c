@@ -166,7 +166,14 @@ static void pair_by_time(struct judge *judge, struct score *paired)
             while (next + 1 < thread->resumes.count &&
                    resumes[next + 1]->truth->time <= found->found.time)
                 next++;
-            if (next < thread->resumes.count)
+            /* The model can hold a thread back, so that its resume is later than the truth's. It
+             * must not then take the one that belongs to its successor. */
+            bool is_late = next && next < thread->resumes.count &&
+                           index != vector_last(&thread->found) &&
+                           judge->found.items[index[1]].found.time <= resumes[next]->truth->time;
+            if (is_late)
+                pair(found, resumes[next - 1]);
+            else if (next < thread->resumes.count)
                 pair(found, resumes[next++]);
         }
         paired->right += LESSER(thread->found.count, thread->resumes.count);
