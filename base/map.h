@@ -21,6 +21,11 @@ uint64_t map_get(const struct map *map, uint64_t key, uint64_t subkey);
 void map_set(struct map *map, uint64_t key, uint64_t subkey, uint64_t value);
 void map_free(struct map *map);
 
+static inline void map_add(struct map *map, uint64_t key, uint64_t subkey, uint64_t amount)
+{
+    map_set(map, key, subkey, map_get(map, key, subkey) + amount);
+}
+
 static inline void *map_get_pointer(const struct map *map, uint64_t key, uint64_t subkey)
 {
     return (void *)(uintptr_t)map_get(map, key, subkey);

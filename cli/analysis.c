@@ -36,6 +36,8 @@ const struct option filter_option_table[] = {
     {"tid", 0, OPTION_NUMBERS, AT(view.tids), "LIST", "only these threads"},
     {"cpu", 0, OPTION_NUMBERS, AT(view.cpus), "LIST", "only these CPUs"},
     {"goroutine", 0, OPTION_NUMBERS, AT(view.goroutines), "LIST", "only these goroutines"},
+    {"label", 0, OPTION_TEXTS, AT(view.labels), "KEY=VALUE",
+     "only what ran under this pprof label; repeatable"},
     {"task", 0, OPTION_TEXT, AT(task), "NAME|ID", "only this task of the Go trace"},
     {"region", 0, OPTION_TEXT, AT(region), "NAME", "only this region of the Go trace"},
     {0},
@@ -61,6 +63,9 @@ int analysis_open(struct analysis *analysis, const struct command *command, cons
     if (analysis->time && !time_range_parse(analysis->time, &analysis->window))
         return options_mistake(command, "--time takes two times, such as 1ms,2.5ms, not '%s'",
                                analysis->time);
+    VECTOR_EACH (label, &analysis->view.labels.texts)
+        if (!strchr(*label, '='))
+            return options_mistake(command, "--label takes KEY=VALUE, not '%s'", *label);
     if (analysis->jobs > MAX_JOBS)
         return options_mistake(command, "-j takes at most %d", MAX_JOBS);
     analysis->workers =
@@ -140,13 +145,30 @@ static bool select_request(struct analysis *analysis, struct warnings *warnings,
                           &analysis->view, warnings, error);
 }
 
+/* An empty answer would look like a fact, where a label was mistyped or never recorded. */
+static bool check_labels(const struct analysis *analysis, struct error *error)
+{
+    const struct label_list *labels = &analysis->view.labels;
+    if (!labels->texts.count || query_finds_labels(analysis->store, labels))
+        return true;
+    if (analysis->timeline->has_labels) {
+        error_format(error, "nothing in %s ran under %s%s", analysis->recording->name,
+                     labels->texts.items[0],
+                     labels->texts.count > 1 ? " and the other labels" : "");
+        return error_hint(error, "'backtrail report --limit 0' lists its labels");
+    }
+    error_format(error, "%s shows no pprof labels", analysis->recording->name);
+    return error_hint(error, "only a branch trace of a marked Go program does, and only those that "
+                             "were set while it was recorded");
+}
+
 int analysis_load(struct analysis *analysis)
 {
     struct warnings warnings = {0};
     struct error error;
     bool succeeded = open_go_trace(analysis, &warnings, &error) &&
                      load_store(analysis, &warnings, &error) && resolve_window(analysis, &error) &&
-                     select_request(analysis, &warnings, &error);
+                     select_request(analysis, &warnings, &error) && check_labels(analysis, &error);
     message_warnings(&warnings);
     warnings_free(&warnings);
     return succeeded ? EXIT_DONE : message_error(&error);
@@ -176,5 +198,6 @@ int analysis_close(struct analysis *analysis, int exit_code)
     vector_free(&view->tids.ids);
     vector_free(&view->cpus.ids);
     vector_free(&view->goroutines.ids);
+    vector_free(&view->labels.texts);
     return exit_code;
 }

@@ -11,6 +11,10 @@
 const struct option detail_option_table[] = {
     {"around", 0, OPTION_TEXT, AT(around), "FUNCTION", "only the time of its slowest call"},
     {"call", 0, OPTION_NUMBER, AT(nth_call), "N", "with --around, its Nth call instead"},
+    {"follow", 0, OPTION_FLAG, AT(follow), NULL,
+     "with --around, go on into the goroutines that the call woke"},
+    {"critical-path", 0, OPTION_FLAG, AT(critical_path), NULL,
+     "with --around, --task or --region, what it waited for at each moment"},
     {"min-duration", 0, OPTION_TICKS, AT(min_duration), "TIME",
      "fold shorter calls into their callers"},
     {"max-depth", 0, OPTION_NUMBER, AT(max_depth), "N",
@@ -57,7 +61,7 @@ static const char *similar_function(const struct functions *functions, const cha
     return shortest ? shortest : nearest.best;
 }
 
-static int refuse_call(const struct analysis *analysis, const char *function, uint64_t count)
+int detail_refuse_call(const struct analysis *analysis, const char *function, uint64_t count)
 {
     struct error error;
     error_format(&error, "%s has %s of %s", analysis->recording->name,
@@ -80,7 +84,7 @@ int detail_find_calls(const struct analysis *analysis, const char *function, uin
     if (!call_finder_run(finder, analysis->store, &analysis->view, function, nth, &error))
         return message_error(&error);
     return finder->spread.count < GREATER(nth, 1)
-               ? refuse_call(analysis, function, finder->spread.count)
+               ? detail_refuse_call(analysis, function, finder->spread.count)
                : EXIT_DONE;
 }
 
@@ -116,6 +120,14 @@ int detail_open(struct detail *detail, struct analysis *analysis, const struct c
 {
     if (detail->nth_call && !detail->around)
         return options_mistake(command, "--call needs --around FUNCTION");
+    if (detail->follow && !detail->around)
+        return options_mistake(command,
+                               "--follow needs a call to start from: add --around FUNCTION");
+    if (detail->critical_path && !detail->around && !analysis->task && !analysis->region)
+        return options_mistake(command, "--critical-path needs a call: add --around FUNCTION");
+    if (detail->critical_path && detail->follow)
+        return options_mistake(command, "--critical-path cannot be used with --follow");
+    analysis->view.joins_samples = detail->critical_path;
     analysis->view.shows_runtime = detail->show_runtime;
     analysis->options.has_inlined = detail->show_inlined;
     return analysis_open(analysis, command, operand);
@@ -131,7 +143,8 @@ static int find_call(struct detail *detail, const struct analysis *analysis)
     return exit_code;
 }
 
-int detail_find_work(struct detail *detail, const struct analysis *analysis, const char *name)
+/* Sets `detail->call` to a region, a task or a goroutine of a Go trace. */
+static int find_work(struct detail *detail, const struct analysis *analysis, const char *name)
 {
     struct view view = analysis->view;
     view.calls = VIEW_NO_CALLS;
@@ -160,15 +173,37 @@ int detail_load(struct detail *detail, struct analysis *analysis)
     int exit_code = analysis_load(analysis);
     if (!exit_code && detail->around) {
         exit_code = recording_content(analysis->recording) == CONTENT_GO_EVENTS
-                        ? detail_find_work(detail, analysis, detail->around)
+                        ? find_work(detail, analysis, detail->around)
                         : find_call(detail, analysis);
-        detail->until = analysis->view.until;
+        uint64_t until = analysis->view.until;
         detail_zoom(&analysis->view, &detail->call);
+        if (detail->follow)
+            analysis->view.until = until; /* what the call woke runs on after it */
         analysis->view.depth_origin =
             (struct view_origin){true, detail->call.time, detail->call.duration};
     }
     analysis->view.min_duration = detail->min_duration;
     analysis->view.max_depth = detail->max_depth;
+    return exit_code;
+}
+
+static const char *title_of(const struct detail *detail, const struct analysis *analysis)
+{
+    if (detail->call.function)
+        return functions_get(analysis->timeline->functions, detail->call.function)->name;
+    return detail->around ? detail->around : analysis->region ? analysis->region : analysis->task;
+}
+
+int detail_find_path(struct detail *detail, const struct analysis *analysis,
+                     struct critical_path *path)
+{
+    *path = (struct critical_path){0};
+    int exit_code =
+        detail->around ? EXIT_DONE : find_work(detail, analysis, title_of(detail, analysis));
+    struct error error;
+    if (!exit_code && !critical_path_find(path, analysis->store, &detail->call, &error))
+        exit_code = message_error(&error);
+    path->title = title_of(detail, analysis);
     return exit_code;
 }
 

@@ -3,7 +3,7 @@
 #define CLI_DETAIL_H
 
 #include "cli/analysis.h"
-#include "query/calls/call_tree.h"
+#include "query/path/cast.h"
 
 enum {
     /* A browser tab has about 2 GB, and a viewer needs up to 300 bytes for each slice. */
@@ -15,9 +15,8 @@ struct detail {
     uint64_t max_slices, min_duration, max_depth;
     const char *around;
     uint64_t nth_call;
-    bool show_runtime, show_inlined;
+    bool follow, critical_path, show_runtime, show_inlined;
     struct call call; /* the one that --around found */
-    uint64_t until;   /* the end of the window that it was found in */
 };
 
 /* Its target is a struct detail. */
@@ -32,11 +31,15 @@ int detail_open(struct detail *detail, struct analysis *analysis, const struct c
  */
 int detail_load(struct detail *detail, struct analysis *analysis);
 
+/* Sets `detail->call`, if --around has not, and finds its path, which the caller frees. */
+int detail_find_path(struct detail *detail, const struct analysis *analysis,
+                     struct critical_path *path);
+
 /* Runs `finder`, which the caller frees. It fails if there are too few calls. */
 int detail_find_calls(const struct analysis *analysis, const char *function, uint64_t nth,
                       struct call_finder *finder);
-/* Sets `detail->call` to a region, a task or a goroutine of a Go trace. */
-int detail_find_work(struct detail *detail, const struct analysis *analysis, const char *name);
+/* The error for a function that has only `count` calls. */
+int detail_refuse_call(const struct analysis *analysis, const char *function, uint64_t count);
 /* Narrows a view's window to a call. */
 void detail_zoom(struct view *view, const struct call *call);
 /* Makes the tree of a view. The caller frees the tree and closes the query, even if this fails. */

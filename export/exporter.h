@@ -49,7 +49,7 @@ struct export_format {
     enum export_need need;
     enum stream_encoding encoding;
     bool is_text;
-    bool has_sources;   /* it gives the file and line of each function */
+    bool has_sources;   /* it gives files and lines */
     bool merges_tracks; /* in its call tree */
     /* A format has the one of these that suits its need. */
     struct exporter *(*open)(const struct export_settings *settings, struct stream *stream);
@@ -74,7 +74,7 @@ void export_append_comments(struct buffer *out, const struct export_settings *se
 struct exporter *chrome_exporter(const struct export_settings *settings, struct stream *stream);
 struct exporter *perfetto_exporter(const struct export_settings *settings, struct stream *stream);
 struct exporter *go_trace_exporter(const struct export_settings *settings, struct stream *stream);
-tree_writer pprof_write, folded_write;
+tree_writer pprof_write, otlp_write, folded_write;
 counts_writer lcov_write, pgo_write, llvm_write;
 
 #endif

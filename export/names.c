@@ -2,6 +2,7 @@
 
 #include "base/files/file.h"
 #include "base/memory.h"
+#include "reconstruct/store/label_set.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -24,6 +25,13 @@ const char *gap_cause_name(enum gap_cause cause)
     return names[cause];
 }
 
+const char *range_kind_name(enum range_kind kind)
+{
+    static const char *const names[] = {"cycle",  "pause",   "task",  "assist",
+                                        "region", "syscall", "labels"};
+    return names[kind];
+}
+
 const char *clock_name(enum trace_clock clock)
 {
     static const char *const names[] = {"ns", "ticks", "cycles", "instructions"};
@@ -35,6 +43,12 @@ const char *name_without_import_path(const char *name)
     /* A slash can also be in a type argument, a C++ operator or the name of a script. */
     const char *slash = memrchr(name, '/', strcspn(name, "[(<: "));
     return slash && strchr(slash, '.') ? slash + 1 : name;
+}
+
+const char *name_in_brief(const char *name)
+{
+    const char *brief = name_without_import_path(name);
+    return memchr(name, '.', strcspn(name, "/")) ? brief : name;
 }
 
 void name_append(struct buffer *out, const char *name, size_t limit)
@@ -76,7 +90,8 @@ void name_append_track_details(struct buffer *out, const struct timeline *timeli
     const struct track *named = &timeline->tracks.items[track];
     if (named->name && (named->kind == TRACK_GOROUTINE || named->kind == TRACK_CORE)) {
         buffer_u8(out, ' ');
-        append_string(out, timeline, named->name);
+        name_append(out, name_in_brief(string_table_text(&timeline->strings, track_title(named))),
+                    NAME_LIMIT);
     }
     if (track_is_scheduled(named))
         buffer_printf(out, " [%s]", certainty_name(named->identity));
@@ -97,6 +112,17 @@ void name_append_activity(struct buffer *out, const struct timeline *timeline,
     if (reason) {
         buffer_text(out, ": ");
         append_string(out, timeline, reason);
+    }
+}
+
+void name_append_labels(struct buffer *out, const struct timeline *timeline, uint32_t labels)
+{
+    const char *set = string_table_text(&timeline->strings, labels), *separator = "";
+    for (struct pprof_label label = {0}; label_set_next(&set, &label); separator = ", ") {
+        buffer_text(out, separator);
+        name_append(out, buffer_string(&label.key), NAME_LIMIT);
+        buffer_u8(out, '=');
+        name_append(out, buffer_string(&label.value), NAME_LIMIT);
     }
 }
 

@@ -9,10 +9,13 @@ const char *track_kind_name(enum track_kind kind);
 const char *certainty_name(enum certainty certainty);
 /* As the JSON report spells it. */
 const char *gap_cause_name(enum gap_cause cause);
+const char *range_kind_name(enum range_kind kind);
 const char *clock_name(enum trace_clock clock);
 
 /* "wal.(*WAL).sync" for Go's "go.etcd.io/etcd/wal.(*WAL).sync". Other names stay whole. */
 const char *name_without_import_path(const char *name);
+/* The same, unless it is in Go's standard library, whose paths are short. */
+const char *name_in_brief(const char *name);
 
 /* These append harmless text (base/text.h). */
 
@@ -27,6 +30,8 @@ void name_append_track(struct buffer *out, const struct timeline *timeline, uint
 /* "waiting: chan receive". `reason` is a string of the timeline. */
 void name_append_activity(struct buffer *out, const struct timeline *timeline,
                           enum activity activity, uint32_t reason);
+/* "route=/put, user=7". `labels` is a string of the timeline. */
+void name_append_labels(struct buffer *out, const struct timeline *timeline, uint32_t labels);
 /* "[gap: overflow]". `description` is a string of the timeline, or 0. */
 void name_append_gap(struct buffer *out, const struct timeline *timeline, enum gap_cause cause,
                      uint32_t description);

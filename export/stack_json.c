@@ -7,6 +7,13 @@ enum {
     MAX_FRAMES = 128
 };
 
+void stack_json_write_place(struct json *json, const struct source_frame *frame)
+{
+    json_string(json, "function", frame->function);
+    json_string(json, "file", frame->file);
+    json_number(json, "line", frame->line);
+}
+
 void stack_json_write(struct json *json, const struct timeline *timeline, uint32_t stack)
 {
     struct source_frame frames[MAX_FRAMES];
@@ -14,9 +21,7 @@ void stack_json_write(struct json *json, const struct timeline *timeline, uint32
     json_begin_array(json, "stack");
     for (size_t i = 0; i < count; i++) {
         json_begin_object(json, NULL);
-        json_string(json, "function", frames[i].function);
-        json_string(json, "file", frames[i].file);
-        json_number(json, "line", frames[i].line);
+        stack_json_write_place(json, &frames[i]);
         json_end_object(json);
     }
     json_end_array(json);

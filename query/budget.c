@@ -43,7 +43,8 @@ static void count_calls(struct timeline_sink *sink, const struct timeline_event 
 static uint64_t least_threshold(const struct query *query)
 {
     const struct view *view = &query->view;
-    if (!query->folded || view_is_filtered(view) || view->max_depth || view->only_track)
+    if (!query->folded || view_is_filtered(view) || view->max_depth || view->only_track ||
+        view->cast)
         return 0;
     unsigned doubts = TRAIT_UNWANTED | (view->shows_runtime ? 0 : TRAIT_MAY_BE_SCHEDULER);
     struct histogram shown = {0};
@@ -157,8 +158,10 @@ static bool surely_holds(const struct query *query)
     VECTOR_EACH (track, &query->timeline->tracks)
         splits |= track->kind == TRACK_TASK ||
                   (track->kind == TRACK_GOROUTINE && query->view.shows_runtime);
+    /* The row of a path is not in the plan's counts. */
     return !query->view.max_slices ||
-           (1 + splits) * query->plan.slices + query->plan.other_slices <= query->view.max_slices;
+           (!query->view.cast &&
+            (1 + splits) * query->plan.slices + query->plan.other_slices <= query->view.max_slices);
 }
 
 void budget_fit_slices(struct query *query, const struct row_budget *rows, slice_counter *count)

@@ -7,6 +7,7 @@
 #include "base/memory.h"
 #include "query/folded/bundle_filter.h"
 #include "query/folded/folded_frames.h"
+#include "query/label_cutter.h"
 
 enum {
     BATCH_EVENTS = 1024,
@@ -279,7 +280,10 @@ static void play_folded(struct player *player, const struct timeline_event *even
         return;
     uint32_t max_depth =
         (uint32_t)LESSER(view->max_depth ? view->max_depth - depth : UINT32_MAX, UINT32_MAX);
-    if (view->folding == FOLDED_AS_THEY_ARE && is_inside) {
+    /* Only as frames do they get the position of a hidden caller. */
+    bool is_misplaced = view->has_positions && open->frames.count &&
+                        vector_last(&open->frames)->fate == FATE_HIDDEN;
+    if (view->folding == FOLDED_AS_THEY_ARE && is_inside && !is_misplaced) {
         catch_up(player, event->time);
         copy_of(player, event)->other = max_depth;
         player->count++;
@@ -344,7 +348,7 @@ void query_play_to_all(const struct query *query, struct timeline_sink *const *s
     player->first_log.events = play_first_log;
     player->query = query;
     player->plan = query->plan;
-    player->filters_flow = view_has_ids(view) || view->only_track;
+    player->filters_flow = view_has_ids(view) || view->only_track || view->cast;
     player->hidden_flags = view->shows_runtime ? 0 : TIMELINE_SCHEDULER;
     player->frames = xcalloc(timeline->tracks.count, sizeof *player->frames);
     player->sinks = sinks;
@@ -358,7 +362,7 @@ void query_play_to_all(const struct query *query, struct timeline_sink *const *s
     find_next_other(player);
     if (query->folded)
         folded_calls_begin_pass(query->folded, view->folding != FOLDED_AS_THEY_ARE);
-    log_play(query->calls, selection, &player->first_log);
+    label_cutter_play(timeline, &query->plan, query->calls, selection, &player->first_log);
     while (player->next_other)
         play_next_other(player);
     flush(player);

@@ -5,6 +5,7 @@
 #include "query/folded/folded_calls.h"
 #include "query/pattern.h"
 #include "query/samples.h"
+#include "reconstruct/store/label_set.h"
 
 struct runner_search {
     struct timeline_sink sink;
@@ -36,6 +37,61 @@ static void select_tracks(struct query *query)
     }
     if (view->tids.ids.count)
         query_play_states(query, &(struct runner_search){{select_runners}, query}.sink);
+    for (size_t i = 0; view->cast && i < count; i++)
+        query->plan.selected[i] &= view->cast->has[i];
+}
+
+static bool has_labels(const char *set, const struct label_list *wanted)
+{
+    size_t found = 0;
+    for (struct pprof_label label = {0}; label_set_next(&set, &label);) {
+        buffer_printf(&label.key, "=%s", buffer_string(&label.value));
+        VECTOR_EACH (text, &wanted->texts)
+            found += strcmp(*text, buffer_string(&label.key)) == 0;
+    }
+    return found >= wanted->texts.count;
+}
+
+struct label_search {
+    struct timeline_sink sink;
+    const struct query *query;
+    bool *is_known, *is_wanted; /* by string */
+    bool *has_any;              /* by track */
+};
+
+static void find_labels(struct timeline_sink *sink, const struct timeline_event *events,
+                        size_t count)
+{
+    struct label_search *search = (struct label_search *)sink;
+    const struct query *query = search->query;
+    for (const struct timeline_event *event = events; event < events + count; event++) {
+        if (!is_label_change(event))
+            continue;
+        if (!search->is_known[event->name])
+            search->is_wanted[event->name] = has_labels(
+                string_table_text(&query->timeline->strings, event->name), &query->view.labels);
+        search->is_known[event->name] = true;
+        search->has_any[event->track] |= search->is_wanted[event->name];
+    }
+}
+
+static void select_labels(struct query *query)
+{
+    const struct timeline *timeline = query->timeline;
+    size_t strings = timeline->strings.texts.count + 1;
+    struct label_search search = {{find_labels},
+                                  query,
+                                  xcalloc(strings, sizeof(bool)),
+                                  xcalloc(strings, sizeof(bool)),
+                                  xcalloc(timeline->tracks.count, sizeof(bool))};
+    query_play_states(query, &search.sink);
+    for (size_t i = 0; i < timeline->tracks.count; i++)
+        if (timeline->tracks.items[i].kind != TRACK_RUNTIME)
+            query->plan.selected[i] &= search.has_any[i];
+    query->plan.wanted_labels = search.is_wanted;
+    query->plan.cuts_at_labels = true;
+    free(search.is_known);
+    free(search.has_any);
 }
 
 static void select_functions(struct query *query)
@@ -63,6 +119,7 @@ bool query_open(struct query *query, const struct store *store, const struct vie
         .view = *view,
         .plan = {.from = GREATER(view->from, timeline->start),
                  .until = view->until ? LESSER(view->until, timeline->end) : timeline->end,
+                 .cast = view->cast,
                  .min_duration = view->min_duration},
         .calls = timeline->logs.items[0],
     };
@@ -72,6 +129,9 @@ bool query_open(struct query *query, const struct store *store, const struct vie
             return false;
     }
     select_tracks(query);
+    if (view->labels.texts.count)
+        select_labels(query);
+    query->plan.cuts_at_labels |= view->cuts_at_labels && timeline->has_labels;
     select_functions(query);
     if (store->spans && view->calls == VIEW_ALL_CALLS)
         query->folded = folded_calls_new(query);
@@ -86,14 +146,29 @@ void query_close(struct query *query)
     timeline_log_free(query->drawn);
     totals_free(&query->drawn_totals);
     free(query->plan.selected);
+    free(query->plan.wanted_labels);
     free(query->traits);
     *query = (struct query){0};
 }
 
-void query_play_states(const struct query *query, struct timeline_sink *sink)
+void query_play_states_to_all(const struct query *query, struct timeline_sink *const *sinks,
+                              size_t count)
 {
     struct query states = *query;
     states.view.calls = VIEW_NO_CALLS;
     states.folded = NULL;
-    query_play(&states, sink);
+    query_play_to_all(&states, sinks, count);
+}
+
+bool query_finds_labels(const struct store *store, const struct label_list *labels)
+{
+    struct query query;
+    struct error never; /* only drawing samples can fail, and they have no labels */
+    if (!store->timeline->has_labels)
+        return false;
+    query_open(&query, store, &(struct view){.labels = *labels, .calls = VIEW_NO_CALLS}, &never);
+    bool is_found =
+        memchr(query.plan.wanted_labels, true, store->timeline->strings.texts.count + 1);
+    query_close(&query);
+    return is_found;
 }

@@ -26,6 +26,9 @@ bool query_open(struct query *query, const struct store *store, const struct vie
 /* Takes a zeroed query too, and leaves it so. */
 void query_close(struct query *query);
 
+/* Whether any goroutine of the store ever had all these labels. */
+bool query_finds_labels(const struct store *store, const struct label_list *labels);
+
 /* Sends the events in the view to every sink. Frames, states and ranges that cross an edge of the
  * window are cut there: they begin at its start, and frames and ranges end at its end. A goroutine
  * that is not selected keeps its state events, so that the history stays whole; sinks do not draw
@@ -38,6 +41,12 @@ static inline void query_play(const struct query *query, struct timeline_sink *s
 }
 
 /* The same, with no calls. It decodes nothing. */
-void query_play_states(const struct query *query, struct timeline_sink *sink);
+void query_play_states_to_all(const struct query *query, struct timeline_sink *const *sinks,
+                              size_t count);
+
+static inline void query_play_states(const struct query *query, struct timeline_sink *sink)
+{
+    query_play_states_to_all(query, &sink, 1);
+}
 
 #endif

@@ -33,6 +33,7 @@ struct sampler {
     struct timeline_log *log; /* NULL if the view has no calls */
     uint64_t interval;
     uint64_t from, until;
+    bool has_positions;
 
     VECTOR(struct sample) queue;
     uint64_t queue_start; /* the number of the first sample in it */
@@ -79,7 +80,8 @@ static void leave_frames(struct sampler *sampler, uint32_t track, size_t kept, u
     }
 }
 
-static void enter_frame(struct sampler *sampler, const struct sample *sample, uint32_t stack)
+static void enter_frame(struct sampler *sampler, const struct sample *sample, uint32_t stack,
+                        bool goes_on)
 {
     uint32_t function = node_of(sampler, stack)->function;
     struct thread *thread = &sampler->threads.items[sample->track];
@@ -87,14 +89,16 @@ static void enter_frame(struct sampler *sampler, const struct sample *sample, ui
         .start = sample->start, .samples_before = thread->samples, .stack = stack};
     if (sampler->log)
         frame.position = timeline_log_append(
-            sampler->log, &(struct timeline_event){.time = sample->start,
-                                                   .instructions = thread->weight,
-                                                   .cpu = -1,
-                                                   .flags = TIMELINE_OPEN,
-                                                   .kind = TIMELINE_ENTER,
-                                                   .track = sample->track,
-                                                   .thread = sample->track,
-                                                   .function = function});
+            sampler->log,
+            &(struct timeline_event){.time = sample->start,
+                                     .instructions = thread->weight,
+                                     .cpu = -1,
+                                     .flags = TIMELINE_OPEN | (goes_on ? TIMELINE_UNSEEN_ENTRY : 0),
+                                     .stack = sampler->has_positions ? stack : 0,
+                                     .kind = TIMELINE_ENTER,
+                                     .track = sample->track,
+                                     .thread = sample->track,
+                                     .function = function});
     vector_push(&thread->frames, frame);
 }
 
@@ -125,13 +129,17 @@ static void open_sample(struct sampler *sampler, size_t index)
         vector_push(&sampler->path, stack);
     const struct thread *thread = &sampler->threads.items[sample->track];
     const uint32_t *path = sampler->path.items;
-    size_t depth = sampler->path.count, shared = 0;
-    while (shared < LESSER(depth, thread->frames.count) &&
-           thread->frames.items[shared].stack == path[depth - 1 - shared])
-        shared++;
-    leave_frames(sampler, sample->track, shared, sample->start);
-    for (; shared < depth; shared++)
-        enter_frame(sampler, sample, path[depth - 1 - shared]);
+    const struct frame *frames = thread->frames.items;
+    size_t depth = sampler->path.count, shared = 0, kept = 0;
+    for (; shared < LESSER(depth, thread->frames.count); shared++) {
+        uint32_t stack = path[depth - 1 - shared];
+        if (node_of(sampler, frames[shared].stack)->function != node_of(sampler, stack)->function)
+            break;
+        kept += frames[shared].stack == stack || !sampler->has_positions;
+    }
+    leave_frames(sampler, sample->track, kept, sample->start);
+    for (; kept < depth; kept++)
+        enter_frame(sampler, sample, path[depth - 1 - kept], kept < shared);
     add_to_totals(sampler, sample, sampler->queue_start + index);
 }
 
@@ -224,6 +232,8 @@ bool samples_draw(const struct store *store, const struct view *view, struct tim
         .totals = totals,
         .log = view->calls == VIEW_ALL_CALLS ? log : NULL,
         .interval = store->sample_interval,
+        /* A frame that is parted by line is no longer as long as its call. */
+        .has_positions = view->has_positions && !view->min_duration,
         .from = view->from,
         .until = view->until ? view->until : UINT64_MAX,
     };

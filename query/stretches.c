@@ -1,6 +1,7 @@
 #include "query/stretches.h"
 
 #include "base/memory.h"
+#include "query/label_cutter.h"
 
 struct stretch stretch_of(const struct timeline *timeline, const struct timeline_event *event)
 {
@@ -42,7 +43,8 @@ static void gather(struct timeline_sink *sink, const struct timeline_event *even
     struct gathering *gathering = (struct gathering *)sink;
     const struct store *store = gathering->store;
     for (const struct timeline_event *event = events; event < events + count; event++) {
-        if (span_first_time(&store->spans->list.spans.items[event->span]) > gathering->until)
+        if (event->kind != TIMELINE_STRETCH ||
+            span_first_time(&store->spans->list.spans.items[event->span]) > gathering->until)
             continue;
         vector_push(&gathering->window->sorted, stretch_of(store->timeline, event));
         gathering->window->has_span[event->span] = true;
@@ -50,13 +52,14 @@ static void gather(struct timeline_sink *sink, const struct timeline_event *even
 }
 
 void window_stretches_read(struct window_stretches *window, const struct store *store,
-                           uint64_t from, uint64_t until)
+                           const struct view_plan *plan)
 {
     *window = (struct window_stretches){
         .has_span = xcalloc(store->spans->list.spans.count + 1, sizeof(bool))};
     vector_reserve(&window->sorted, 1);
-    log_play(store->timeline->logs.items[0], (struct log_selection){LOG_FLOW, from, until, 0},
-             &(struct gathering){{gather}, store, window, until}.sink);
+    label_cutter_play(store->timeline, plan, store->timeline->logs.items[0],
+                      (struct log_selection){LOG_FLOW, plan->from, plan->until, 0},
+                      &(struct gathering){{gather}, store, window, plan->until}.sink);
     stretches_sort(window->sorted.items, window->sorted.count);
 }
 

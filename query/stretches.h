@@ -53,7 +53,7 @@ struct window_stretches {
 };
 
 void window_stretches_read(struct window_stretches *window, const struct store *store,
-                           uint64_t from, uint64_t until);
+                           const struct view_plan *plan);
 struct stretch_finder window_stretches_in(const struct window_stretches *window, uint32_t span);
 void window_stretches_free(struct window_stretches *window);
 

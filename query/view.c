@@ -21,7 +21,8 @@ bool view_selects_place(const struct view *view, const struct track *thread, int
 bool view_selects_flow(const struct view *view, const struct timeline *timeline,
                        const struct timeline_event *event)
 {
-    if (view->only_track && event->track != view->only_track)
+    if ((view->only_track && event->track != view->only_track) ||
+        (view->cast && !view->cast->has[event->track]))
         return false;
     const struct track *tracks = timeline->tracks.items;
     return !view_has_ids(view) ||

@@ -16,6 +16,18 @@ static inline bool id_list_selects(const struct id_list *list, uint64_t id)
     return !list->ids.count;
 }
 
+/* Each is KEY=VALUE. What is shown ran under all of them. */
+struct label_list {
+    VECTOR(const char *) texts;
+};
+
+/* The tracks that took part in one call (query/path/cast.h). */
+struct cast {
+    VECTOR(uint32_t) tracks;          /* the call's own first, and then as they came in */
+    bool *has;                        /* by track */
+    const struct critical_path *path; /* may be NULL */
+};
+
 /* A call from which depth counts. It and every frame that was open before it are at depth 0. */
 struct view_origin {
     bool is_set;
@@ -42,14 +54,18 @@ struct view {
     /* The window, inclusive, on the recording's clock; `until` 0 is the end. */
     uint64_t from, until;
     struct id_list pids, tids, cpus, goroutines;
+    struct label_list labels;
 
     enum view_calls calls;
     enum view_folding folding;
-    struct pattern *only; /* unless NULL, the functions to show; faults are shown too */
-    uint32_t only_track;  /* unless 0, no other track has calls */
-    bool shows_runtime;   /* Go's wrappers and its scheduler's frames */
-    bool is_uncut;        /* what crosses an edge of the window is given whole */
-    bool joins_samples;   /* a sample lasts until its thread's next one, even across a wait */
+    struct pattern *only;    /* unless NULL, the functions to show; faults are shown too */
+    uint32_t only_track;     /* unless 0, no other track has calls */
+    const struct cast *cast; /* unless NULL, no other track is shown */
+    bool cuts_at_labels;     /* frames end and begin again where their goroutine's labels change */
+    bool has_positions;      /* frames tell their source positions, and samples part at those */
+    bool shows_runtime;      /* Go's wrappers and its scheduler's frames */
+    bool is_uncut;           /* what crosses an edge of the window is given whole */
+    bool joins_samples;      /* a sample lasts until its thread's next one, even across a wait */
     uint64_t min_duration;
     uint64_t max_depth; /* 0 for no limit */
     struct view_origin depth_origin;
@@ -66,7 +82,7 @@ static inline bool view_has_ids(const struct view *view)
 
 static inline bool view_is_filtered(const struct view *view)
 {
-    return view->from || view->until || view_has_ids(view);
+    return view->from || view->until || view_has_ids(view) || view->labels.texts.count;
 }
 
 /* Whether its process and its own id let the view show a track. */
@@ -87,10 +103,13 @@ static inline bool view_overlaps(uint64_t from, uint64_t until, uint64_t start, 
 
 /* How a view came out. */
 struct view_plan {
-    uint64_t from, until;  /* clamped to the timeline */
-    bool *selected;        /* by track: the view shows it */
-    uint64_t min_duration; /* raised above the view's if the budget needed it */
-    bool thinned;          /* it was */
+    uint64_t from, until; /* clamped to the timeline */
+    bool *selected;       /* by track: the view shows it */
+    bool *wanted_labels;  /* by string: a set that the view asks for; NULL if it asks for none */
+    bool cuts_at_labels;
+    const struct cast *cast; /* the view's */
+    uint64_t min_duration;   /* raised above the view's if the budget needed it */
+    bool thinned;            /* it was */
     /* Only with a budget. */
     uint64_t slices;       /* frames */
     uint64_t other_slices; /* the most that other events and caveats can add to a drawing */

@@ -64,6 +64,19 @@ static void end_thread(struct builder *builder, struct flow_thread *thread)
                                                .detail = THREAD_EXITED});
 }
 
+static void count_allocation(struct ledger *ledger, const struct call_stack *stack)
+{
+    struct allocation_site site = {.count = 1};
+    for (size_t i = stack->frames.count; i-- > call_stack_base(stack);) {
+        const struct frame *frame = &stack->frames.items[i];
+        if (allocation_site_step(&site, frame->function, ledger_traits(ledger, frame->function),
+                                 frame->resume))
+            break;
+    }
+    site.address -= site.address ? ledger_code_at(ledger, site.address)->bias : 0;
+    allocation_sites_add(&ledger->totals->allocations, site);
+}
+
 /* Books the time since the thread's last event to the frame on top, and to the folded calls. */
 static void count_time(struct ledger *ledger, struct flow_thread *thread,
                        const struct flow_event *event, uint64_t time)
@@ -73,6 +86,10 @@ static void count_time(struct ledger *ledger, struct flow_thread *thread,
     const struct folded_total *end = span->totals.items + span->totals.count;
     for (; thread->totals != end && span->events.items + thread->totals->before <= event;
          thread->totals++) {
+        if (thread->totals->function == FOLDED_ALLOCATION) {
+            count_allocation(ledger, stack);
+            continue;
+        }
         call_stack_add_total(ledger, stack, thread->totals->function, thread->totals->time);
         if (stack == &thread->own)
             traits_add(&ledger->store->traits, thread->totals->function, TRAIT_MAY_BE_SCHEDULER);

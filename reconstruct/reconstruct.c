@@ -3,6 +3,7 @@
 #include "base/memory.h"
 #include "reconstruct/builder.h"
 #include "reconstruct/diagnose.h"
+#include "reconstruct/go/code/launchers.h"
 #include "reconstruct/join/go_trace.h"
 #include "reconstruct/kernel_events.h"
 #include "reconstruct/samples/samples.h"
@@ -119,6 +120,8 @@ static bool from_go_trace(struct store *store, struct progress_listener progress
     struct timeline *timeline = store->timeline;
     bool succeeded = go_trace_translate(timeline, progress, &store->warnings, error);
     store->go_overlap = (struct go_overlap){.from = timeline->start, .until = timeline->end};
+    if (succeeded)
+        launchers_read_stacks(timeline);
     return succeeded;
 }
 

@@ -12,7 +12,7 @@
 
 struct calls_options {
     uint64_t last;
-    bool json, follow, critical_path, no_collapse, no_pager;
+    bool json, no_collapse, no_pager;
     const char *color;
 };
 
@@ -20,10 +20,6 @@ struct calls_options {
 
 static const struct option calls_option_table[] = {
     {"last", 0, OPTION_NUMBER, AT(last), "N", "the N calls before the fault, or before the end"},
-    {"follow", 0, OPTION_FLAG, AT(follow), NULL,
-     "with --around, go on into the goroutines that the call woke"},
-    {"critical-path", 0, OPTION_FLAG, AT(critical_path), NULL,
-     "with --around, --task or --region, what it waited for at each moment"},
     {"json", 0, OPTION_FLAG, AT(json), NULL, "print JSON"},
     {"no-collapse", 0, OPTION_FLAG, AT(no_collapse), NULL, "a line for each call, in order"},
     {"color", 0, OPTION_TEXT, AT(color), "WHEN", "auto (the default), always or never"},
@@ -78,7 +74,7 @@ static int show_tree(struct analysis *analysis, const struct calls_options *opti
     analysis->view.max_slices = options->no_collapse ? detail->max_slices : 0;
     struct call_tree_options shape = {.keeps_repeats = options->no_collapse,
                                       .only = detail->around ? &detail->call : NULL,
-                                      .follows = options->follow};
+                                      .follows = detail->follow};
     struct query query;
     struct call_tree tree;
     int exit_code = detail_make_tree(analysis, analysis->view, shape, &query, &tree);
@@ -116,40 +112,25 @@ static int show_last(struct analysis *analysis, const struct calls_options *opti
 static int show_path(struct analysis *analysis, const struct calls_options *options,
                      struct detail *detail)
 {
-    const char *title = detail->around     ? detail->around
-                        : analysis->region ? analysis->region
-                                           : analysis->task;
-    int exit_code = detail->around ? EXIT_DONE : detail_find_work(detail, analysis, title);
-    if (exit_code)
-        return exit_code;
-    if (detail->call.function)
-        title = functions_get(analysis->timeline->functions, detail->call.function)->name;
     struct critical_path path;
-    struct error error;
     struct screen screen;
-    bool is_found = critical_path_find(&path, analysis->store, &detail->call, &error);
-    if (is_found && screen_open(&screen, analysis, options))
-        (options->json ? path_json_write : path_text_write)(&screen.page, &path, title);
+    int exit_code = detail_find_path(detail, analysis, &path);
+    if (!exit_code && screen_open(&screen, analysis, options))
+        (options->json ? path_json_write : path_text_write)(&screen.page, &path);
     critical_path_free(&path);
-    return is_found ? screen_close(&screen) : message_error(&error);
+    return exit_code ? exit_code : screen_close(&screen);
 }
 
 static int check_options(const struct command *command, const struct calls_options *options,
-                         const struct detail *detail, const struct analysis *analysis)
+                         const struct detail *detail)
 {
     if (strcmp(options->color, "auto") != 0 && strcmp(options->color, "always") != 0 &&
         strcmp(options->color, "never") != 0)
         return options_mistake(command, "--color takes auto, always or never, not '%s'",
                                options->color);
-    if (options->follow && !detail->around)
-        return options_mistake(command,
-                               "--follow needs a call to start from: add --around FUNCTION");
-    if (options->follow && options->last != NO_LAST)
-        return options_mistake(command, "--follow and --last cannot be used together");
-    if (options->critical_path && !detail->around && !analysis->task && !analysis->region)
-        return options_mistake(command, "--critical-path needs a call: add --around FUNCTION");
-    if (options->critical_path && (options->follow || options->last != NO_LAST))
-        return options_mistake(command, "--critical-path cannot be used with --follow or --last");
+    if ((detail->follow || detail->critical_path) && options->last != NO_LAST)
+        return options_mistake(command, "%s and --last cannot be used together",
+                               detail->follow ? "--follow" : "--critical-path");
     return EXIT_DONE;
 }
 
@@ -166,16 +147,13 @@ static int run(const struct command *command, int argc, char **argv)
     int exit_code;
     if (!options_parse(command, argc, argv, groups, 1, &operands, &exit_code))
         return analysis_close(&analysis, exit_code);
-    exit_code = check_options(command, &options, &detail, &analysis);
+    exit_code = check_options(command, &options, &detail);
     if (!exit_code)
         exit_code = detail_open(&detail, &analysis, command, operands.words[0]);
-    analysis.view.joins_samples = options.critical_path;
     if (!exit_code)
         exit_code = detail_load(&detail, &analysis);
-    if (options.follow)
-        analysis.view.until = detail.until; /* what the call woke runs on after it */
     if (!exit_code)
-        exit_code = options.critical_path     ? show_path(&analysis, &options, &detail)
+        exit_code = detail.critical_path      ? show_path(&analysis, &options, &detail)
                     : options.last == NO_LAST ? show_tree(&analysis, &options, &detail)
                                               : show_last(&analysis, &options);
     return analysis_close(&analysis, exit_code);

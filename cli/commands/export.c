@@ -8,6 +8,7 @@
 #include "export/source_loader.h"
 #include "export/viewer/rehearsal.h"
 #include "query/budget.h"
+#include "query/calls/state_tree.h"
 #include "query/code/code_counts.h"
 
 #include <unistd.h>
@@ -23,8 +24,8 @@ struct export_options {
     uint64_t max_regions;
 };
 
-#define SUFFIXES ".trace, .json, .json.gz, .pftrace, .pprof, .folded, .lcov, .pgo or .prof"
-#define FORMATS "gotrace, chrome, perfetto, pprof, folded, lcov, pgo or llvm"
+#define SUFFIXES ".trace, .json, .json.gz, .pftrace, .pprof, .otlp, .folded, .lcov, .pgo or .prof"
+#define FORMATS "gotrace, chrome, perfetto, pprof, otlp, folded, lcov, pgo or llvm"
 #define AT(field) offsetof(struct export_options, field)
 
 static const struct option export_option_table[] = {
@@ -51,6 +52,8 @@ struct export_job {
     struct detail detail;
     struct analysis analysis;
     VECTOR(struct target) targets;
+    struct critical_path path;
+    struct cast cast;
     struct warnings warnings;
     char **arguments; /* as they were typed */
 };
@@ -220,11 +223,16 @@ static int write_tree(struct export_job *job, struct target *target)
 {
     struct query query;
     struct call_tree tree;
-    int exit_code = detail_make_tree(
-        &job->analysis, job->analysis.view,
-        (struct call_tree_options){.merges_tracks = target->format->merges_tracks}, &query, &tree);
+    int exit_code =
+        detail_make_tree(&job->analysis, job->analysis.view,
+                         (struct call_tree_options){.merges_tracks = target->format->merges_tracks,
+                                                    .is_profile = true,
+                                                    .has_positions = target->format->has_sources},
+                         &query, &tree);
     if (!exit_code) {
-        struct export_settings settings = {query.timeline, &query.plan, .warnings = &job->warnings};
+        struct export_settings settings = {query.timeline, &query.plan,
+                                           tree.is_of_states ? state_tree_caveat : NULL,
+                                           .warnings = &job->warnings};
         open_stream(job, target);
         target->format->write_tree(&settings, &tree, &target->stream, &target->summary);
         stream_close(&target->stream);
@@ -265,6 +273,38 @@ static int write_counts(struct export_job *job)
     free(gaps);
     code_counts_free(&counts);
     query_close(&query);
+    return exit_code;
+}
+
+static int follow_call(struct export_job *job)
+{
+    struct view *view = &job->analysis.view, outline = *view;
+    outline.max_depth = 1;
+    struct query query;
+    struct call_tree tree;
+    int exit_code = detail_make_tree(
+        &job->analysis, outline,
+        (struct call_tree_options){.only = &job->detail.call, .follows = true}, &query, &tree);
+    if (!exit_code) {
+        cast_of_tree(&job->cast, &tree);
+        view->until =
+            GREATER(GREATER(tree.last_time, job->detail.call.time + job->detail.call.duration), 1);
+    }
+    call_tree_free(&tree);
+    query_close(&query);
+    return exit_code;
+}
+
+/* Narrows the view to the goroutines that took part in the call. */
+static int choose_cast(struct export_job *job)
+{
+    int exit_code = job->detail.follow ? follow_call(job)
+                                       : detail_find_path(&job->detail, &job->analysis, &job->path);
+    if (!exit_code && job->detail.critical_path) {
+        cast_of_path(&job->cast, &job->path);
+        job->analysis.view.goroutines.ids.count = 0; /* the path may leave those of --task */
+    }
+    job->analysis.view.cast = &job->cast;
     return exit_code;
 }
 
@@ -334,6 +374,8 @@ static int export_all(struct export_job *job, const struct command *command, con
         exit_code = open_outputs(job);
     if (!exit_code)
         exit_code = detail_load(&job->detail, &job->analysis);
+    if (!exit_code && (job->detail.follow || job->detail.critical_path))
+        exit_code = choose_cast(job);
     if (!exit_code)
         exit_code = write_targets(job);
     return exit_code ? exit_code : commit_outputs(job);
@@ -362,6 +404,8 @@ static int run(const struct command *command, int argc, char **argv)
     vector_free(&job.targets);
     vector_free(&job.options.paths);
     warnings_free(&job.warnings);
+    cast_free(&job.cast);
+    critical_path_free(&job.path);
     free(job.arguments);
     return analysis_close(&job.analysis, exit_code);
 }

@@ -4,16 +4,20 @@
 #include "cli/message.h"
 #include "export/durations.h"
 #include "export/report/function_report.h"
-#include "query/totals/view_totals.h"
+
+#include <inttypes.h>
 
 enum {
     DEFAULT_ROWS = 20,
     /* Each wait takes several lines. */
     ROWS_FOR_EACH_WAIT = 4,
+    /* Numbering calls decodes the whole trace again, so past about 16 MiB it is done on request. */
+    MAX_SPANS_TO_NUMBER = 256,
 };
 
 struct report_options {
-    bool json;
+    bool json, list;
+    uint64_t numbers[COMPARED_CALLS];
     const char *function, *sort;
     uint64_t limit;
     bool show_runtime, show_inlined;
@@ -25,11 +29,17 @@ static const struct option report_option_table[] = {
     {"json", 0, OPTION_FLAG, AT(json), NULL, "print JSON, with every function and goroutine"},
     {"function", 0, OPTION_TEXT, AT(function), "NAME",
      "its durations, and why its slowest call was slow"},
+    {"call", 0, OPTION_NUMBER, AT(numbers[SLOWEST_CALL]), "N",
+     "with --function, explain its Nth call instead"},
+    {"against", 0, OPTION_NUMBER, AT(numbers[MEDIAN_CALL]), "N",
+     "with --function, contrast with its Nth call, not the median"},
+    {"list", 0, OPTION_FLAG, AT(list), NULL,
+     "with --function, list its slowest calls with their numbers"},
     {"sort", 's', OPTION_TEXT, AT(sort), "COLUMN",
      "self (the default), total, calls, p50, p99 or max"},
     {"limit", 'n', OPTION_NUMBER, AT(limit), "N", "rows in each table (20); 0 for all"},
     {"show-runtime", 0, OPTION_FLAG, AT(show_runtime), NULL,
-     "show Go's wrappers, scheduler frames and idle goroutines' waits"},
+     "show Go's wrappers and scheduler frames, idle loops and idle waits"},
     {"inline", 0, OPTION_FLAG, AT(show_inlined), NULL, "count inlined calls as functions"},
     {0},
 };
@@ -44,22 +54,18 @@ static int report_all(struct analysis *analysis, const struct report_options *op
         query_close(&query);
         return exit_code;
     }
-    struct totals scratch = {0};
-    const struct totals *totals = view_totals(&query, &scratch);
-    VECTOR_EACH (function, &totals->functions)
+    size_t rows = options->limit == UINT64_MAX ? DEFAULT_ROWS : options->limit;
+    struct report report;
+    report_make(&report, &query,
+                (struct report_shape){order, options->limit,
+                                      options->json ? rows : (rows - 1) / ROWS_FOR_EACH_WAIT + 1,
+                                      !options->json && !options->show_runtime &&
+                                          options->limit != UINT64_MAX});
+    VECTOR_EACH (function, &report.totals->functions)
         if (function->guessed)
             timeline_add_caveat(analysis->timeline, durations_guessed_caveat);
-    struct goroutine_times times;
-    size_t rows = options->limit == UINT64_MAX ? DEFAULT_ROWS : options->limit;
-    goroutine_times_make(&times, &query,
-                         options->json ? rows : (rows - 1) / ROWS_FOR_EACH_WAIT + 1);
-    struct report report = {analysis->timeline,     &query.plan, totals, &times, order,
-                            .limit = options->limit};
-    report_make_rows(&report);
     (options->json ? report_append_json : report_append_text)(out, &report);
     report_free(&report);
-    goroutine_times_free(&times);
-    totals_free(&scratch);
     query_close(&query);
     return EXIT_DONE;
 }
@@ -86,23 +92,72 @@ static int add_call(const struct analysis *analysis, struct function_report *rep
     return has_path ? EXIT_DONE : message_error(&error);
 }
 
+static int choose_calls(const struct analysis *analysis, const struct report_options *options,
+                        struct call_finder *finder, struct function_report *report)
+{
+    struct error error;
+    for (enum compared_call which = 0; which < COMPARED_CALLS; which++) {
+        uint64_t number = options->numbers[which];
+        struct call *call = &report->calls[which];
+        report->is_chosen[which] = number;
+        if (number ? !call_finder_nth(finder, number, call, &error)
+                   : which == MEDIAN_CALL && !call_finder_median(finder, call, &error))
+            return message_error(&error);
+        if (!call->is_guessed)
+            continue;
+        error_format(&error,
+                     "%s cannot show how long call %" PRIu64
+                     " of %s took: it spans a guessed resume",
+                     analysis->recording->name, number, options->function);
+        error_add_hint(&error,
+                       "choose one from --list, record the program marked, or pass --go-trace");
+        return message_error(&error);
+    }
+    return EXIT_DONE;
+}
+
+static int number_calls(const struct analysis *analysis, const struct report_options *options,
+                        struct call_finder *finder, struct function_report *report)
+{
+    const struct spans *spans = analysis->store->spans;
+    if (!options->list && spans && spans->list.spans.count > MAX_SPANS_TO_NUMBER)
+        return EXIT_DONE;
+    struct error error;
+    bool succeeded =
+        !options->list || call_finder_list(finder, options->limit, &report->slowest, &error);
+    VECTOR(struct call *) calls = {0};
+    for (enum compared_call which = 0; which < COMPARED_CALLS; which++)
+        vector_push(&calls, &report->calls[which]);
+    VECTOR_EACH (call, &report->slowest.calls)
+        vector_push(&calls, call);
+    succeeded = succeeded && call_finder_number(finder, calls.items, calls.count, &error);
+    vector_free(&calls);
+    return succeeded ? EXIT_DONE : message_error(&error);
+}
+
 static int report_function(struct analysis *analysis, const struct report_options *options,
                            struct buffer *out)
 {
     struct call_finder finder;
     int exit_code = detail_find_calls(analysis, options->function, 0, &finder);
     const struct call_spread *spread = &finder.spread;
+    if (!exit_code &&
+        GREATER(options->numbers[MEDIAN_CALL], options->numbers[SLOWEST_CALL]) > spread->count)
+        exit_code = detail_refuse_call(analysis, options->function, spread->count);
     struct durations durations = {analysis->timeline, &spread->durations, spread->guessed};
+    bool has_other = options->numbers[MEDIAN_CALL]
+                         ? timeline_has_durations(analysis->timeline)
+                         : durations_percentile(durations, 50) != DURATION_UNKNOWN;
     struct function_report report = {
         .spread = spread,
         .limit = options->limit,
-        .has_calls = !exit_code && durations_percentile(durations, 50) != DURATION_UNKNOWN &&
-                     finder.has_call,
+        .has_calls = !exit_code && has_other && finder.has_call,
         .calls[SLOWEST_CALL] = finder.call,
     };
-    struct error error;
-    if (report.has_calls && !call_finder_median(&finder, &report.calls[MEDIAN_CALL], &error))
-        exit_code = message_error(&error);
+    if (report.has_calls)
+        exit_code = choose_calls(analysis, options, &finder, &report);
+    if (report.has_calls && !exit_code)
+        exit_code = number_calls(analysis, options, &finder, &report);
     for (enum compared_call which = 0; report.has_calls && !exit_code && which < COMPARED_CALLS;
          which++)
         exit_code = add_call(analysis, &report, which);
@@ -131,6 +186,11 @@ static int run(const struct command *command, int argc, char **argv)
     enum function_column order = 0;
     while (order < FUNCTION_COLUMNS && strcmp(options.sort, function_column_names[order]) != 0)
         order++;
+    if (!options.function &&
+        (options.list || options.numbers[MEDIAN_CALL] || options.numbers[SLOWEST_CALL]))
+        return analysis_close(
+            &analysis,
+            options_mistake(command, "--call, --against and --list need --function NAME"));
     if (!options.limit)
         options.limit = UINT64_MAX;
     analysis.view.shows_runtime = options.show_runtime;

@@ -365,8 +365,10 @@ static void list_spans(struct flow_lister *lister)
 {
     const struct listing *listing = lister->listing;
     if (listing->store)
-        window_stretches_read(&lister->window, listing->store, listing->view->from,
-                              listing->view->until ? listing->view->until : UINT64_MAX);
+        window_stretches_read(
+            &lister->window, listing->store,
+            &(struct view_plan){.from = listing->view->from,
+                                .until = listing->view->until ? listing->view->until : UINT64_MAX});
     struct span_reducer reducer = {decode_span, place_span, free_span, lister};
     struct flow_cursor *cursor = flow_cursor_new(lister->spans, reducer, lister->window.has_span);
     for (struct flow_run *run; !lister->has_failed && !output_has_failed(listing->output) &&

@@ -262,6 +262,12 @@ static void put_actor_range(struct id_map *ids, struct track_goroutine *g,
         begin_syscall(ids, g, event->track, event);
     } else if (event->detail == RANGE_SYSCALL && g->goroutine.thread) {
         id_map_run(ids, g, event->track, event->time);
+    } else if (event->detail == RANGE_LABELS) {
+        struct buffer text = {0};
+        name_append_labels(&text, ids->settings->timeline, labels_after(event));
+        id_map_annotate(ids, g, event->time,
+                        id_map_log(ids, "backtrail.labels", buffer_string(&text)));
+        buffer_free(&text);
     } else if (event->detail == RANGE_ASSIST && g->assists != begins) {
         g->assists = begins;
         id_map_annotate(ids, g, event->time,

@@ -4,13 +4,13 @@
 #include "export/path/path_report.h"
 #include "export/stack_json.h"
 
-void path_json_write(struct page *page, const struct critical_path *path, const char *title)
+void path_json_write(struct page *page, const struct critical_path *path)
 {
     const struct timeline *timeline = &path->timeline;
     struct json json = {.out = &page->text};
     json_begin_object(&json, NULL);
     description_json(&json, timeline);
-    json_string(&json, "function", title);
+    json_string(&json, "function", path->title);
     json_number(&json, "offset", path->call.time - timeline->start);
     json_number(&json, "duration", path->call.duration);
     json_begin_array(&json, "segments");

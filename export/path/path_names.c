@@ -15,17 +15,6 @@ const char *path_state_name(enum path_state state)
     return names[state];
 }
 
-/* Such a frame says how a program waits or calls the kernel, and not what for. */
-static bool is_mechanism(const char *function)
-{
-    static const char *const prefixes[] = {"[",   "runtime.", "internal/",  "syscall.",
-                                           "os.", "sync.",    "time.Sleep", "golang.org/x/sys/"};
-    for (size_t i = 0; i < COUNT_OF(prefixes); i++)
-        if (text_starts_with(function, prefixes[i]))
-            return true;
-    return false;
-}
-
 void path_append_place(struct buffer *out, const struct critical_path *path,
                        const struct path_segment *segment)
 {
@@ -37,7 +26,7 @@ void path_append_place(struct buffer *out, const struct critical_path *path,
     struct source_frame frames[MAX_FRAMES];
     size_t count = stack_frames(&path->timeline, segment->stack, frames, COUNT_OF(frames));
     size_t own = 0;
-    while (own < count && is_mechanism(frames[own].function))
+    while (own < count && function_is_mechanism(frames[own].function))
         own++;
     if (!count)
         return;

@@ -6,8 +6,8 @@
 #include "query/path/critical_path.h"
 
 /* One screen: the longest segments in order, and the totals by state and by place. */
-void path_text_write(struct page *page, const struct critical_path *path, const char *title);
+void path_text_write(struct page *page, const struct critical_path *path);
 /* Every segment. */
-void path_json_write(struct page *page, const struct critical_path *path, const char *title);
+void path_json_write(struct page *page, const struct critical_path *path);
 
 #endif

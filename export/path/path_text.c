@@ -171,11 +171,11 @@ static void put_totals(struct page *page, const struct outline *outline)
     page_end_line(page);
 }
 
-void path_text_write(struct page *page, const struct critical_path *path, const char *title)
+void path_text_write(struct page *page, const struct critical_path *path)
 {
     const struct timeline *timeline = &path->timeline;
     page_end_line(page);
-    name_append(&page->text, title, NAME_LIMIT);
+    name_append(&page->text, path->title, NAME_LIMIT);
     buffer_printf(&page->text, " took %s, at %s on ",
                   amount_text(timeline, path->call.duration).text,
                   amount_text(timeline, path->call.time - timeline->start).text);

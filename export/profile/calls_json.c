@@ -10,8 +10,9 @@ static void put_node(struct json *json, const struct call_tree *tree, const stru
                      struct buffer *name)
 {
     static const char *const kinds[] = {
-        [NODE_CALL] = "call", [NODE_GAP] = "gap",   [NODE_AWAY] = "away",
-        [NODE_NOTE] = "note", [NODE_WAKE] = "wake", [NODE_CREATION] = "creation"};
+        [NODE_CALL] = "call",    [NODE_GAP] = "gap",   [NODE_AWAY] = "away",
+        [NODE_NOTE] = "note",    [NODE_WAKE] = "wake", [NODE_CREATION] = "creation",
+        [NODE_LABELS] = "labels"};
     name->size = 0;
     node_name_append(name, tree, node);
     json_begin_object(json, NULL);

@@ -28,6 +28,16 @@ static void put_caveat(struct buffer *out, const char *caveat)
     buffer_free(&name);
 }
 
+/* They stand as the outermost frame. */
+static void append_labels(struct buffer *path, const struct call_tree *tree, uint32_t labels)
+{
+    struct buffer name = {0};
+    if (labels)
+        node_name_append(&name, tree, &(struct call_node){.kind = NODE_LABELS, .what = labels});
+    append_frame(path, &name);
+    buffer_free(&name);
+}
+
 /* Returns how many lines. */
 static uint64_t put_stacks(struct stream *stream, const struct call_tree *tree)
 {
@@ -36,7 +46,13 @@ static uint64_t put_stacks(struct stream *stream, const struct call_tree *tree)
     uint64_t lines = 0;
     for (uint32_t id = call_tree_next(tree, 0); id; id = call_tree_next(tree, id)) {
         const struct call_node *node = &tree->nodes.items[id];
-        if (node->kind != NODE_CALL && node->kind != NODE_GAP)
+        if (node->kind == NODE_TRACK) {
+            path.size = 0;
+            append_labels(&path, tree, (uint32_t)node->position.place);
+            path_sizes[0] = path.size;
+        }
+        if (node->kind != NODE_CALL && node->kind != NODE_GAP &&
+            !(node->kind == NODE_AWAY && tree->is_of_states))
             continue;
         path.size = path_sizes[node->depth - 1];
         name.size = 0;

@@ -10,6 +10,10 @@ void node_name_append(struct buffer *out, const struct call_tree *tree,
         name_append(out, functions_get(timeline->functions, node->what)->name, NAME_LIMIT);
     } else if (node->kind == NODE_GAP) {
         name_append_gap(out, timeline, node->detail, node->what);
+    } else if (node->kind == NODE_LABELS) {
+        buffer_text(out, "[labels: ");
+        name_append_labels(out, timeline, node->what);
+        buffer_u8(out, ']');
     } else if (node->kind == NODE_AWAY || node->kind == NODE_NOTE) {
         buffer_u8(out, '[');
         if (node->kind == NODE_AWAY)

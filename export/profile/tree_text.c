@@ -11,10 +11,12 @@ static void put_node(struct page *page, const struct call_tree *tree, const stru
 {
     static const enum ink inks[] = {
         [NODE_CALL] = INK_PLAIN, [NODE_GAP] = INK_ALARM, [NODE_AWAY] = INK_WAIT,
-        [NODE_NOTE] = INK_ALARM, [NODE_WAKE] = INK_LINK, [NODE_CREATION] = INK_LINK};
+        [NODE_NOTE] = INK_ALARM, [NODE_WAKE] = INK_LINK, [NODE_CREATION] = INK_LINK,
+        [NODE_LABELS] = INK_LINK};
     const struct timeline *timeline = tree->timeline;
     int width = amount_width(timeline, false);
-    bool has_time = node->kind != NODE_NOTE && (node->first_child || !node_is_link(node));
+    bool has_time = node->kind != NODE_NOTE && node->kind != NODE_LABELS &&
+                    (node->first_child || !node_is_link(node));
     buffer_printf(
         &page->text, "%*s ", width,
         has_time ? duration_text(timeline, node->spans_guess ? DURATION_UNKNOWN : node->total).text

@@ -8,6 +8,9 @@
 #include "export/profile/node_name.h"
 #include "export/report/report.h"
 
+#include <inttypes.h>
+#include <stdio.h>
+
 enum {
     BAR_WIDTH = 40,
     OCTAVES = 65, /* durations of 0, 1, 2 to 3, 4 to 7 and so on */
@@ -35,7 +38,7 @@ void function_report_add(struct function_report *report, enum compared_call whic
 {
     struct buffer name = {0};
     VECTOR_EACH (node, &tree->nodes) {
-        if (!node->depth || node->kind == NODE_NOTE)
+        if (!node->depth || node->kind == NODE_NOTE || node->kind == NODE_LABELS)
             continue;
         name.size = 0;
         node_name_append(&name, tree, node);
@@ -143,13 +146,38 @@ static void put_spread(struct buffer *out, const struct function_report *report,
     }
 }
 
+static struct short_text name_of(const struct function_report *report, enum compared_call which)
+{
+    struct short_text name;
+    if (report->is_chosen[which])
+        snprintf(name.text, sizeof name.text, "call %" PRIu64, report->calls[which].number);
+    else
+        snprintf(name.text, sizeof name.text, "%s", call_names[which]);
+    return name;
+}
+
+static void put_call(struct buffer *out, const struct call *call, const struct timeline *timeline)
+{
+    const struct track *track = &timeline->tracks.items[call->track];
+    buffer_printf(out, "%s, at %s on %s %" PRIu64, amount_text(timeline, call->duration).text,
+                  amount_text(timeline, call->time - timeline->start).text,
+                  track_kind_name(track->kind), track->id);
+    if (track_is_scheduled(track))
+        buffer_printf(out, " [%s]", certainty_name(track->identity));
+    if (call->number)
+        buffer_printf(out, "  (--call %" PRIu64 ")", call->number);
+    buffer_u8(out, '\n');
+}
+
 static void put_table(struct buffer *out, const char *title, const char *counted_noun,
-                      const struct differences *table, size_t limit,
+                      const struct differences *table, const struct function_report *report,
                       const struct timeline *timeline)
 {
+    size_t limit = report->limit;
     int width = amount_width(timeline, false);
-    buffer_printf(out, "\n%s\n %*s %*s %9s %*s %9s\n", title, width + 1, "extra", width, "slowest",
-                  counted_noun, width, "median", counted_noun);
+    buffer_printf(out, "\n%s\n %*s %*s %9s %*s %9s\n", title, width + 1, "extra", width,
+                  name_of(report, SLOWEST_CALL).text, counted_noun, width,
+                  name_of(report, MEDIAN_CALL).text, counted_noun);
     for (size_t i = 0; i < LESSER(table->rows.count, limit); i++) {
         const struct difference *row = &table->rows.items[i];
         int64_t extra = extra_time(row);
@@ -173,21 +201,23 @@ static void put_text(struct buffer *out, const struct function_report *report,
     put_spread(out, report, timeline);
     buffer_u8(out, '\n');
     for (size_t which = COMPARED_CALLS; which--;) {
-        const struct call *call = &report->calls[which];
-        const struct track *track = &timeline->tracks.items[call->track];
-        buffer_printf(out, "The %s call took %s, at %s on %s %llu", call_names[which],
-                      amount_text(timeline, call->duration).text,
-                      amount_text(timeline, call->time - timeline->start).text,
-                      track_kind_name(track->kind), (unsigned long long)track->id);
-        if (track_is_scheduled(track))
-            buffer_printf(out, " [%s]", certainty_name(track->identity));
-        buffer_u8(out, '\n');
+        if (report->is_chosen[which])
+            buffer_printf(out, "Call %" PRIu64 " took ", report->calls[which].number);
+        else
+            buffer_printf(out, "The %s call took ", call_names[which]);
+        put_call(out, &report->calls[which], timeline);
     }
-    put_table(out, "By callee", "calls", &report->callees, report->limit, timeline);
-    put_table(out, "By self time, at any depth", "calls", &report->places, report->limit, timeline);
+    if (!report->calls[SLOWEST_CALL].number)
+        buffer_text(out, "--list numbers the calls, for --call.\n");
+    buffer_text(out, report->slowest.calls.count ? "\nSlowest calls\n" : "");
+    VECTOR_EACH (call, &report->slowest.calls) {
+        buffer_text(out, "  ");
+        put_call(out, call, timeline);
+    }
+    put_table(out, "By callee", "calls", &report->callees, report, timeline);
+    put_table(out, "By self time, at any depth", "calls", &report->places, report, timeline);
     if (report->has_waited)
-        put_table(out, "Along the critical path", "segments", &report->path, report->limit,
-                  timeline);
+        put_table(out, "Along the critical path", "segments", &report->path, report, timeline);
 }
 
 static void put_json_table(struct json *json, const char *key, const struct differences *table)
@@ -232,6 +262,17 @@ static void put_json_spread(struct json *json, const struct function_report *rep
     json_end_array(json);
 }
 
+static void put_json_call(struct json *json, const char *key, const struct call *call,
+                          const struct timeline *timeline)
+{
+    json_begin_object(json, key);
+    duration_json(json, "number", call->number ? call->number : DURATION_UNKNOWN);
+    json_number(json, "offset", call->time - timeline->start);
+    json_number(json, "duration", call->duration);
+    description_json_track(json, &timeline->tracks.items[call->track]);
+    json_end_object(json);
+}
+
 static void put_json(struct buffer *out, const struct function_report *report,
                      const struct timeline *timeline)
 {
@@ -240,18 +281,15 @@ static void put_json(struct buffer *out, const struct function_report *report,
     description_json(&json, timeline);
     put_json_spread(&json, report, timeline);
     for (size_t which = 0; which < COMPARED_CALLS; which++) {
-        const struct call *call = &report->calls[which];
-        const struct track *track = &timeline->tracks.items[call->track];
-        if (!report->has_calls) {
+        if (report->has_calls)
+            put_json_call(&json, call_names[which], &report->calls[which], timeline);
+        else
             json_string(&json, call_names[which], NULL);
-            continue;
-        }
-        json_begin_object(&json, call_names[which]);
-        json_number(&json, "offset", call->time - timeline->start);
-        json_number(&json, "duration", call->duration);
-        description_json_track(&json, track);
-        json_end_object(&json);
     }
+    json_begin_array(&json, "slowest_calls");
+    VECTOR_EACH (call, &report->slowest.calls)
+        put_json_call(&json, NULL, call, timeline);
+    json_end_array(&json);
     put_json_table(&json, "callees", &report->callees);
     put_json_table(&json, "self_times", &report->places);
     put_json_table(&json, "critical_path", &report->path);
@@ -273,6 +311,7 @@ void function_report_free(struct function_report *report)
     string_table_free(&report->places.names);
     string_table_free(&report->path.names);
     vector_free(&report->path.rows);
+    vector_free(&report->slowest.calls);
     vector_free(&report->callees.rows);
     vector_free(&report->places.rows);
 }

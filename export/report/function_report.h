@@ -1,4 +1,5 @@
-/* One function: the spread of its durations, and how its slowest call differs from its median. */
+/* One function: the spread of its durations, and how one call differs from another:
+ * by default, the slowest from the median. */
 #ifndef EXPORT_REPORT_FUNCTION_REPORT_H
 #define EXPORT_REPORT_FUNCTION_REPORT_H
 
@@ -29,6 +30,8 @@ struct function_report {
     size_t limit;   /* rows in each table of the text */
     bool has_calls; /* to compare: the median is known */
     struct call calls[COMPARED_CALLS];
+    bool is_chosen[COMPARED_CALLS]; /* by its number */
+    struct call_list slowest;
     struct differences callees; /* what the function called, and the time of each in all */
     struct differences places;  /* every function below it, and the time of each alone */
     struct differences path;    /* the places on its critical path */

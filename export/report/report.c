@@ -2,6 +2,8 @@
 
 #include "base/memory.h"
 #include "export/durations.h"
+#include "query/totals/idle_functions.h"
+#include "query/totals/view_totals.h"
 
 const char *const function_column_names[FUNCTION_COLUMNS] = {"self", "total", "calls",
                                                              "p50",  "p99",   "max"};
@@ -18,8 +20,9 @@ static int compare_rows(const void *a, const void *b)
     return order ? order : strcmp(left->file ? left->file : "", right->file ? right->file : "");
 }
 
-void report_make_rows(struct report *report)
+static void make_rows(struct report *report, enum function_column order)
 {
+    uint64_t *idle = idle_functions_find(report->query, report->totals);
     for (uint32_t id = 0; id < report->totals->functions.count; id++) {
         const struct function_totals *totals = &report->totals->functions.items[id];
         if (!totals->calls && !totals->total && !totals->self && !totals->gaps)
@@ -33,8 +36,11 @@ void report_make_rows(struct report *report)
                         durations_percentile(durations, 50), durations_percentile(durations, 99),
                         durations_percentile(durations, 100)},
             .guessed = totals->guessed,
+            .idle = idle[id],
         };
-        uint64_t key = row.columns[report->order];
+        uint64_t key = row.columns[order];
+        if (report->hides_idle && order <= COLUMN_TOTAL && !function_row_is_idle(&row))
+            key -= LESSER(key, row.idle);
         row.sort_key = totals->gaps ? totals->gaps : key == DURATION_UNKNOWN ? 0 : key;
         if (totals->gaps)
             vector_push(&report->gap_places, row);
@@ -43,10 +49,33 @@ void report_make_rows(struct report *report)
     }
     vector_sort(&report->functions, compare_rows);
     vector_sort(&report->gap_places, compare_rows);
+    free(idle);
+}
+
+void report_make(struct report *report, const struct query *query, struct report_shape shape)
+{
+    *report = (struct report){query, query->timeline, shape.limit, .hides_idle = shape.hides_idle};
+    report->totals = view_totals(query, &report->recounted);
+    make_rows(report, shape.order);
+    allocations_make(&report->allocations, query->timeline, &report->totals->allocations);
+    goroutine_times_begin(&report->goroutines, query);
+    waits_begin(&report->waits, query, shape.wait_limit);
+    range_times_begin(&report->ranges, query);
+    struct timeline_sink *sinks[] = {&report->goroutines.sink, &report->waits.sink,
+                                     &report->ranges.sink};
+    query_play_states_to_all(query, sinks, COUNT_OF(sinks));
+    goroutine_times_finish(&report->goroutines);
+    waits_finish(&report->waits);
+    range_times_finish(&report->ranges);
 }
 
 void report_free(struct report *report)
 {
+    totals_free(&report->recounted);
+    goroutine_times_free(&report->goroutines);
+    waits_free(&report->waits);
+    range_times_free(&report->ranges);
+    allocations_free(&report->allocations);
     vector_free(&report->functions);
     vector_free(&report->gap_places);
 }

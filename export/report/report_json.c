@@ -47,6 +47,7 @@ static void put_functions(struct json *json, const struct report *report)
             duration_json(json, function_column_names[i], row->columns[i]);
         json_number(json, "guessed_calls", row->guessed);
         json_string(json, "file", row->file);
+        json_number(json, "idle", row->idle);
         json_end_object(json);
     }
     json_end_array(json);
@@ -62,7 +63,8 @@ static void put_certainties(struct json *json, const char *key, const uint64_t c
 
 static void put_times(struct json *json, const struct goroutine_time *sum)
 {
-    json_string(json, "start", sum->start);
+    if (!sum->key)
+        json_string(json, "start", sum->start);
     json_number(json, "slices", sum->slices);
     put_certainties(json, "links", sum->links);
     json_number(json, "running", sum->times[ACTIVITY_RUNNING]);
@@ -95,6 +97,10 @@ static void put_goroutines(struct json *json, const char *key, enum track_kind k
         json_begin_object(json, NULL);
         put_identity(json, goroutine->track);
         put_times(json, goroutine);
+        if (goroutine->track->work)
+            json_string(
+                json, "launcher",
+                string_table_text(&times->query->timeline->strings, goroutine->track->name));
         json_end_object(json);
     }
     json_end_array(json);
@@ -111,6 +117,90 @@ static void put_starts(struct json *json, const struct goroutine_times *times)
         json_end_object(json);
     }
     json_end_array(json);
+}
+
+static void put_labels(struct json *json, const struct goroutine_times *times)
+{
+    json_begin_array(json, "labels");
+    VECTOR_EACH (label, &times->labels) {
+        json_begin_object(json, NULL);
+        json_string(json, "key", label->key);
+        json_string(json, "value", label->value);
+        json_number(json, "goroutines", label->goroutines);
+        put_times(json, label);
+        json_end_object(json);
+    }
+    json_end_array(json);
+}
+
+static void put_spread(struct json *json, uint64_t total, const struct histogram *durations)
+{
+    json_number(json, "count", histogram_count(durations));
+    json_number(json, "total", total);
+    json_number(json, "p50", histogram_percentile(durations, 50));
+    json_number(json, "p99", histogram_percentile(durations, 99));
+    json_number(json, "max", durations->max);
+}
+
+static void put_ranges(struct json *json, const struct range_times *ranges)
+{
+    json_begin_array(json, "ranges");
+    VECTOR_EACH (row, &ranges->rows) {
+        json_begin_object(json, NULL);
+        json_string(json, "kind", range_kind_name(row->kind));
+        json_string(json, "name", row->name);
+        put_spread(json, row->time, &row->durations);
+        json_end_object(json);
+    }
+    json_end_array(json);
+}
+
+static void put_amounts(struct json *json, const struct allocation_row *row)
+{
+    json_number(json, "count", row->count);
+    duration_json(json, "bytes", row->bytes == SIZE_UNKNOWN ? DURATION_UNKNOWN : row->bytes);
+}
+
+static void put_allocations(struct json *json, const struct allocations *allocations)
+{
+    json_begin_array(json, "allocations");
+    VECTOR_EACH (type, &allocations->types) {
+        json_begin_object(json, NULL);
+        json_string(json, "type", type->type);
+        put_amounts(json, type);
+        json_begin_array(json, "sites");
+        for (size_t i = type->first; i < type->first + type->lines; i++) {
+            json_begin_object(json, NULL);
+            stack_json_write_place(json, &allocations->lines.items[i].place);
+            put_amounts(json, &allocations->lines.items[i]);
+            json_end_object(json);
+        }
+        json_end_array(json);
+        json_end_object(json);
+    }
+    json_end_array(json);
+}
+
+static void put_wait_site(struct json *json, const struct wait_site *site)
+{
+    json_begin_object(json, NULL);
+    json_string(json, "reason", site->reason);
+    stack_json_write_place(json, &site->place);
+    json_bool(json, "idle", site->is_idle);
+    put_spread(json, site->time, &site->durations);
+    json_begin_array(json, "ended_by");
+    VECTOR_EACH (ending, &site->endings) {
+        json_begin_object(json, NULL);
+        json_string(json, "start", ending->start);
+        if (ending->start)
+            stack_json_write_place(json, &ending->place);
+        json_number(json, "count", ending->count);
+        json_number(json, "total", ending->time);
+        json_number(json, "guessed", ending->guessed);
+        json_end_object(json);
+    }
+    json_end_array(json);
+    json_end_object(json);
 }
 
 static void put_wait(struct json *json, const struct timeline *timeline, const struct wait *wait)
@@ -139,14 +229,21 @@ void report_append_json(struct buffer *out, const struct report *report)
     struct json json = {.out = out};
     json_begin_object(&json, NULL);
     description_json(&json, report->timeline);
-    json_number(&json, "duration", report->plan->until - report->plan->from);
+    json_number(&json, "duration", report->query->plan.until - report->query->plan.from);
     put_totals(&json, report->totals);
     put_functions(&json, report);
-    put_goroutines(&json, "goroutines", TRACK_GOROUTINE, report->goroutines);
-    put_goroutines(&json, "tasks", TRACK_TASK, report->goroutines);
-    put_starts(&json, report->goroutines);
+    put_goroutines(&json, "goroutines", TRACK_GOROUTINE, &report->goroutines);
+    put_goroutines(&json, "tasks", TRACK_TASK, &report->goroutines);
+    put_starts(&json, &report->goroutines);
+    put_labels(&json, &report->goroutines);
+    put_ranges(&json, &report->ranges);
+    put_allocations(&json, &report->allocations);
+    json_begin_array(&json, "wait_sites");
+    VECTOR_EACH (site, &report->waits.sites)
+        put_wait_site(&json, site);
+    json_end_array(&json);
     json_begin_array(&json, "longest_waits");
-    VECTOR_EACH (wait, &report->goroutines->longest_waits)
+    VECTOR_EACH (wait, &report->waits.longest)
         put_wait(&json, report->timeline, wait);
     json_end_array(&json);
     json_end_object(&json);

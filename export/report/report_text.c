@@ -6,6 +6,8 @@
 enum {
     REASONS_SHOWN = 3,
     FRAMES_SHOWN = 6,
+    IDLERS_SHOWN = 4,
+    ENDINGS_SHOWN = 2,
 };
 
 static void put_total(struct buffer *out, const char *name, uint64_t count)
@@ -19,9 +21,9 @@ static void put_heading(struct buffer *out, const struct report *report)
                                           "Go trace"};
     const struct recording *recording = report->timeline->recording;
     name_append(out, recording->name, NAME_LIMIT);
-    buffer_printf(out, ": %s%s, %s", recording->emulated ? "emulated " : "",
-                  sources[recording->source],
-                  amount_text(report->timeline, report->plan->until - report->plan->from).text);
+    buffer_printf(
+        out, ": %s%s, %s", recording->emulated ? "emulated " : "", sources[recording->source],
+        amount_text(report->timeline, report->query->plan.until - report->query->plan.from).text);
     if (recording->clock != TRACE_CLOCK_NS)
         buffer_printf(out, " %s (the unit of every time below)", clock_name(recording->clock));
     buffer_u8(out, '\n');
@@ -72,17 +74,34 @@ static void put_gap_places(struct buffer *out, const struct report *report)
     }
 }
 
+static void put_idlers(struct buffer *out, const struct report *report, size_t passed)
+{
+    size_t shown = 0;
+    for (size_t i = 0; i < passed && report->hides_idle; i++) {
+        const struct function_row *row = &report->functions.items[i];
+        if (!function_row_is_idle(row) || shown++ >= IDLERS_SHOWN)
+            continue;
+        buffer_text(out, shown == 1 ? "  Idle, and left out: " : ", ");
+        name_append(out, row->name, NAME_LIMIT);
+        buffer_printf(out, " %s", cost_text(report->timeline, row->columns[COLUMN_SELF]).text);
+    }
+    buffer_text(out, shown > IDLERS_SHOWN ? ", ...\n" : shown ? "\n" : "");
+}
+
 static void put_functions(struct buffer *out, const struct report *report)
 {
-    size_t count = put_title(out, "Functions", report->functions.count, report->limit);
+    size_t count = put_title(out, "Functions", report->functions.count, report->limit), passed = 0;
     if (!count)
         return;
     for (size_t column = 0; column < FUNCTION_COLUMNS; column++)
         buffer_printf(out, " %*s", amount_width(report->timeline, column == COLUMN_CALLS),
                       function_column_names[column]);
     buffer_text(out, "  function\n");
-    for (size_t i = 0; i < count; i++) {
-        const struct function_row *row = &report->functions.items[i];
+    while (count && passed < report->functions.count) {
+        const struct function_row *row = &report->functions.items[passed++];
+        if (function_row_is_idle(row) && report->hides_idle)
+            continue;
+        count--;
         for (size_t column = 0; column < FUNCTION_COLUMNS; column++) {
             uint64_t value = row->columns[column];
             bool is_count = column == COLUMN_CALLS;
@@ -92,8 +111,11 @@ static void put_functions(struct buffer *out, const struct report *report)
         }
         buffer_text(out, "  ");
         name_append(out, row->name, NAME_LIMIT);
+        if (row->idle)
+            buffer_printf(out, "  (%s idle)", cost_text(report->timeline, row->idle).text);
         buffer_u8(out, '\n');
     }
+    put_idlers(out, report, passed);
 }
 
 static void put_reasons(struct buffer *out, const struct timeline *timeline,
@@ -111,6 +133,13 @@ static void put_reasons(struct buffer *out, const struct timeline *timeline,
 
 static void put_start(struct buffer *out, const struct goroutine_time *sum)
 {
+    if (sum->key) {
+        name_append(out, sum->key, NAME_LIMIT);
+        buffer_u8(out, '=');
+        name_append(out, sum->value, NAME_LIMIT);
+        buffer_printf(out, " [%s]", counted(sum->goroutines, "goroutine").text);
+        return;
+    }
     name_append(out, *sum->start ? sum->start : "[unknown]", NAME_LIMIT);
     const char *separator = " [";
     for (enum certainty i = CERTAINTY_EXACT; i <= CERTAINTY_GUESSED; i++)
@@ -147,7 +176,7 @@ static void put_times(struct buffer *out, const struct timeline *timeline,
 
 static void put_goroutines(struct buffer *out, const struct report *report)
 {
-    const struct goroutine_times *times = report->goroutines;
+    const struct goroutine_times *times = &report->goroutines;
     bool are_tasks = times->goroutines.count && times->goroutines.items->track->kind == TRACK_TASK;
     if (!are_tasks)
         put_times(
@@ -158,6 +187,114 @@ static void put_goroutines(struct buffer *out, const struct report *report)
         out, report->timeline, times->goroutines.items,
         put_title(out, are_tasks ? "Tasks" : "Goroutines", times->goroutines.count, report->limit),
         false);
+    put_times(out, report->timeline, times->labels.items,
+              put_title(out, "Labels", times->labels.count, report->limit), true);
+}
+
+static void put_spread_heading(struct buffer *out, const struct timeline *timeline,
+                               const char *last)
+{
+    int width = amount_width(timeline, false);
+    buffer_printf(out, " %*s %11s %*s %*s %*s  %s\n", width, "total", "count", width, "p50", width,
+                  "p99", width, "max", last);
+}
+
+static void put_spread(struct buffer *out, const struct timeline *timeline, uint64_t total,
+                       const struct histogram *durations)
+{
+    int width = amount_width(timeline, false);
+    buffer_printf(out, " %*s %11s %*s %*s %*s  ", width, amount_text(timeline, total).text,
+                  text_count(histogram_count(durations)).text, width,
+                  amount_text(timeline, histogram_percentile(durations, 50)).text, width,
+                  amount_text(timeline, histogram_percentile(durations, 99)).text, width,
+                  amount_text(timeline, durations->max).text);
+}
+
+static void put_ranges(struct buffer *out, const struct report *report, bool are_users)
+{
+    const struct range_time *row = report->ranges.rows.items;
+    size_t count = 0;
+    VECTOR_EACH (range, &report->ranges.rows) {
+        count += range_is_users(range->kind) == are_users;
+        row += are_users && !range_is_users(range->kind);
+    }
+    count = put_title(out, are_users ? "Tasks and regions" : "Garbage collection and pauses", count,
+                      report->limit);
+    if (count)
+        put_spread_heading(out, report->timeline, "what");
+    for (; count--; row++) {
+        put_spread(out, report->timeline, row->time, &row->durations);
+        buffer_printf(out, "%s: ", range_kind_name(row->kind));
+        name_append(out, row->name, NAME_LIMIT);
+        buffer_u8(out, '\n');
+    }
+}
+
+static void put_place(struct buffer *out, const struct source_frame *place)
+{
+    name_append(out, name_in_brief(place->function), NAME_LIMIT);
+    name_append_position(out, place);
+}
+
+static void put_ending(struct buffer *out, const struct timeline *timeline,
+                       const struct wait_ending *ending)
+{
+    buffer_printf(out, " %*s %11s    ended by ", amount_width(timeline, false),
+                  amount_text(timeline, ending->time).text, text_count(ending->count).text);
+    if (!ending->start) {
+        buffer_text(out, "the runtime\n");
+        return;
+    }
+    name_append(out, *ending->start ? name_in_brief(ending->start) : "[unknown]", NAME_LIMIT);
+    buffer_text(out, ", in ");
+    put_place(out, &ending->place);
+    if (ending->guessed)
+        buffer_printf(out, "  (%s guessed)", text_count(ending->guessed).text);
+    buffer_u8(out, '\n');
+}
+
+/* Each takes up to three lines. */
+static void put_wait_sites(struct buffer *out, const struct report *report)
+{
+    const struct timeline *timeline = report->timeline;
+    size_t count = 0;
+    VECTOR_EACH (site, &report->waits.sites)
+        count += !site->is_idle || !report->hides_idle;
+    size_t shown = put_title(out, "Waits by site", count, report->limit - report->limit / 2);
+    if (shown)
+        put_spread_heading(out, timeline, "where");
+    for (size_t i = 0; i < shown; i++) {
+        const struct wait_site *site = &report->waits.sites.items[i];
+        put_spread(out, timeline, site->time, &site->durations);
+        name_append(out, site->reason, NAME_LIMIT);
+        buffer_text(out, " in ");
+        put_place(out, &site->place);
+        buffer_text(out, site->is_idle ? "  (idle)\n" : "\n");
+        for (size_t j = 0; j < LESSER(site->endings.count, ENDINGS_SHOWN); j++)
+            put_ending(out, timeline, &site->endings.items[j]);
+    }
+    if (count < report->waits.sites.count)
+        buffer_printf(
+            out, "%sLeft out: %s where goroutines wait for work. --show-runtime lists them.\n",
+            shown ? "  " : "\n", counted(report->waits.sites.count - count, "idle site").text);
+}
+
+static void put_allocations(struct buffer *out, const struct report *report)
+{
+    const struct allocations *allocations = &report->allocations;
+    size_t count = put_title(out, "Allocations by type", allocations->types.count, report->limit);
+    if (count)
+        buffer_printf(out, " %11s %10s  type, and its busiest line\n", "count", "bytes");
+    for (size_t i = 0; i < count; i++) {
+        const struct allocation_row *type = &allocations->types.items[i];
+        const struct allocation_row *line = &allocations->lines.items[type->first];
+        buffer_printf(out, " %11s %10s  ", text_count(type->count).text,
+                      type->bytes == SIZE_UNKNOWN ? "varies" : text_size(type->bytes).text);
+        name_append(out, type->type, NAME_LIMIT);
+        buffer_printf(out, "  (%s in ", type->lines > 1 ? text_count(line->count).text : "all");
+        put_place(out, &line->place);
+        buffer_text(out, ")\n");
+    }
 }
 
 static void put_stack(struct buffer *out, const struct timeline *timeline, uint32_t stack)
@@ -200,8 +337,12 @@ void report_append_text(struct buffer *out, const struct report *report)
     put_gap_places(out, report);
     put_functions(out, report);
     put_goroutines(out, report);
-    size_t count = report->goroutines->longest_waits.count;
+    put_ranges(out, report, false);
+    put_ranges(out, report, true);
+    put_allocations(out, report);
+    put_wait_sites(out, report);
+    size_t count = report->waits.longest.count;
     put_title(out, "Longest waits", count, SIZE_MAX);
     for (size_t i = 0; i < count; i++)
-        put_wait(out, report->timeline, &report->goroutines->longest_waits.items[i]);
+        put_wait(out, report->timeline, &report->waits.longest.items[i]);
 }

@@ -3,6 +3,8 @@
 #include "base/memory.h"
 #include "export/names.h"
 
+#include <stdio.h>
+
 enum {
     /* Linux gives no process or thread a number this high. */
     FIRST_MADE_UP_ID = 10000000,
@@ -18,15 +20,24 @@ static int compare_tracks(const void *a, const void *b)
     return order ? order : COMPARE(*left, *right);
 }
 
-void canvas_init(struct canvas *canvas, const struct timeline *timeline, struct painter *painter)
+void canvas_init(struct canvas *canvas, const struct timeline *timeline,
+                 const struct view_plan *plan, struct painter *painter)
 {
     *canvas = (struct canvas){
         .timeline = timeline,
+        .plan = plan,
         .painter = painter,
         .tracks = xcalloc(timeline->tracks.count, sizeof *canvas->tracks),
         .next_tid = FIRST_MADE_UP_ID,
     };
-    /* Viewers sort rows by tid. The program's goroutines go before the runtime's. */
+    if (plan->cast) {
+        canvas->next_tid++; /* the path's */
+        VECTOR_EACH (track, &plan->cast->tracks)
+            canvas->tracks[*track].first_tid = canvas->next_tid++;
+        canvas->next_tid += ROW_ROLES * (uint32_t)plan->cast->tracks.count;
+        return;
+    }
+    /* The program's goroutines go before the runtime's. */
     VECTOR(const struct track *) sorted = {0};
     for (size_t i = 1; i < timeline->tracks.count; i++)
         vector_push(&sorted, &timeline->tracks.items[i]);
@@ -116,6 +127,7 @@ static struct row *add_row(struct canvas *canvas, uint32_t track, uint32_t tid, 
     row->pid = add_process(canvas, track);
     row->tid = tid;
     row->is_counter = is_counter;
+    row->is_in_cast = canvas->plan->cast;
     canvas->painter->add_row(canvas->painter, row, buffer_string(&canvas->text));
     canvas->text.size = 0;
     return row;
@@ -130,15 +142,48 @@ struct row *canvas_add_caveats_row(struct canvas *canvas)
 {
     uint32_t track = (uint32_t)canvas->timeline->tracks.count - 1;
     for (uint32_t i = track; i; i--)
-        track = canvas->selected[i] ? i : track;
+        track = canvas->plan->selected[i] ? i : track;
     buffer_text(&canvas->text, "caveats");
     return add_row(canvas, track, CAVEATS_TID, false);
+}
+
+struct row *canvas_add_path_row(struct canvas *canvas)
+{
+    buffer_text(&canvas->text, "critical path");
+    return add_row(canvas, canvas->plan->cast->tracks.items[0], FIRST_MADE_UP_ID, false);
+}
+
+/* The states of a cast all come before its calls, so that they fit one screen. */
+static uint32_t tid_of(struct canvas *canvas, uint32_t track, enum row_role role)
+{
+    const struct cast *cast = canvas->plan->cast;
+    uint32_t first = canvas->tracks[track].first_tid;
+    if (!cast)
+        return first + role;
+    if (!first) /* a thread that shows a gap */
+        return canvas->next_tid++;
+    uint32_t place = first - FIRST_MADE_UP_ID - 1;
+    return role == ROW_STATE
+               ? first
+               : FIRST_MADE_UP_ID + (uint32_t)cast->tracks.count + place * ROW_ROLES + role;
+}
+
+/* Older releases of Perfetto sort a cast's rows by name, so the names are in order too. */
+static void begin_name_in_cast(struct canvas *canvas, uint32_t track, enum row_role role)
+{
+    const struct cast *cast = canvas->plan->cast;
+    if (cast && cast->has[track])
+        buffer_printf(&canvas->text, "%s %0*u: ", role == ROW_STATE ? "state" : "work",
+                      snprintf(NULL, 0, "%zu", cast->tracks.count),
+                      canvas->tracks[track].first_tid - FIRST_MADE_UP_ID);
 }
 
 static const char *role_name(const struct track *track, enum row_role role)
 {
     if (role == ROW_STATE)
         return "state";
+    if (role == ROW_LABELS)
+        return "labels";
     if (track->kind == TRACK_RUNTIME)
         return role == ROW_RANGES ? "GC" : role == ROW_GC ? "pauses" : "notes";
     if (role == ROW_GC)
@@ -150,14 +195,18 @@ struct row *canvas_add_track_row(struct canvas *canvas, uint32_t track, enum row
 {
     const struct timeline *timeline = canvas->timeline;
     const struct track *owner = &timeline->tracks.items[track];
-    uint32_t tid = canvas->tracks[track].first_tid + role;
-    if (role != ROW_CALLS || owner->kind == TRACK_RUNTIME) {
+    uint32_t tid = tid_of(canvas, track, role);
+    begin_name_in_cast(canvas, track, role);
+    if (role == ROW_STATE && canvas->plan->cast) {
+        name_append_track(&canvas->text, timeline, track);
+    } else if (role != ROW_CALLS || owner->kind == TRACK_RUNTIME) {
         name_append_track_id(&canvas->text, timeline, track);
         buffer_printf(&canvas->text, " %s", role_name(owner, role));
         /* It may be the goroutine's only row. */
         if (role == ROW_STATE && track_is_scheduled(owner))
             name_append_track_details(&canvas->text, timeline, track);
-    } else if (owner->kind == TRACK_THREAD && owner->id && owner->id < UNKNOWN_PROCESS) {
+    } else if (owner->kind == TRACK_THREAD && owner->id && owner->id < UNKNOWN_PROCESS &&
+               !canvas->plan->cast) {
         /* Viewers put the tid after the name themselves. */
         const char *name = string_table_text(&timeline->strings, owner->name);
         name_append(&canvas->text, *name ? name : "thread", NAME_LIMIT);

@@ -4,12 +4,13 @@
 #define EXPORT_VIEWER_CANVAS_H
 
 #include "base/buffer.h"
+#include "query/view.h"
 #include "reconstruct/store/bundle.h"
-#include "reconstruct/store/timeline.h"
 
 /* A track has a row for each of these that it uses, since they do not nest in one another. */
 enum row_role {
     ROW_STATE, /* first, since a row of calls can be taller than the screen */
+    ROW_LABELS,
     ROW_CALLS,
     ROW_RANGES, /* regions and system calls; on the runtime's track, GC cycles */
     ROW_GC,     /* assists and pauses */
@@ -24,7 +25,8 @@ struct label {
 struct row {
     uint32_t number; /* from 1 */
     int32_t pid;
-    uint32_t tid; /* made up, unless the row has a thread's calls */
+    uint32_t tid; /* made up, unless the row has a thread's calls; viewers sort by it */
+    bool is_in_cast;
     bool is_counter;
     uint64_t time;         /* of its last event */
     VECTOR(uint32_t) open; /* the labels of its open slices */
@@ -67,7 +69,7 @@ struct painter {
 
 struct canvas {
     const struct timeline *timeline;
-    const bool *selected; /* by track */
+    const struct view_plan *plan;
     struct painter *painter;
     struct buffer text; /* build a name here, for canvas_label or canvas_add_row */
     uint64_t slices;
@@ -85,7 +87,8 @@ struct canvas_track {
     uint32_t first_tid;
 };
 
-void canvas_init(struct canvas *canvas, const struct timeline *timeline, struct painter *painter);
+void canvas_init(struct canvas *canvas, const struct timeline *timeline,
+                 const struct view_plan *plan, struct painter *painter);
 void canvas_free(struct canvas *canvas);
 
 /* The label for `canvas->text`, which is emptied. */
@@ -105,6 +108,8 @@ static inline uint32_t canvas_function_label(struct canvas *canvas, uint32_t fun
 struct row *canvas_add_row(struct canvas *canvas, uint32_t track, bool is_counter);
 /* It comes between the threads and the goroutines of the first process. */
 struct row *canvas_add_caveats_row(struct canvas *canvas);
+/* It comes before the rows of the cast. */
+struct row *canvas_add_path_row(struct canvas *canvas);
 struct row *canvas_add_track_row(struct canvas *canvas, uint32_t track, enum row_role role);
 
 static inline struct row *canvas_row(struct canvas *canvas, uint32_t track, enum row_role role)

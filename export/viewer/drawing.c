@@ -2,6 +2,7 @@
 
 #include "base/memory.h"
 #include "export/names.h"
+#include "export/viewer/path_row.h"
 
 enum {
     MAX_DEPTH = 250, /* Perfetto silently drops slices deeper than 255 */
@@ -46,6 +47,7 @@ enum label_kind {
     LABEL_STACK,
     LABEL_GAP,
     LABEL_ACTIVITY,
+    LABEL_PPROF_LABELS,
 };
 
 /* With none, only the count of slices matters, and any label will do. */
@@ -82,6 +84,8 @@ static uint32_t label_for(struct drawing *drawing, enum label_kind kind, unsigne
         append_stack(text, timeline, id);
     else if (kind == LABEL_GAP)
         name_append_gap(text, timeline, detail, id);
+    else if (kind == LABEL_PPROF_LABELS)
+        name_append_labels(text, timeline, id);
     else
         name_append_activity(text, timeline, detail, id);
     label = canvas_label(&drawing->canvas);
@@ -320,10 +324,12 @@ static void draw_thread_state(struct drawing *drawing, const struct timeline_eve
 
 static uint32_t range_label(struct drawing *drawing, const struct timeline_event *event)
 {
-    static const char *const kinds[] = {"GC",        "stop the world", "task",
-                                        "GC assist", "region",         "system call"};
+    static const char *const kinds[] = {"GC",     "stop the world", "task",  "GC assist",
+                                        "region", "system call",    "labels"};
     if (!event->name)
         return canvas_label_of(&drawing->canvas, kinds[event->detail]);
+    if (event->detail == RANGE_LABELS)
+        return label_for(drawing, LABEL_PPROF_LABELS, 0, event->name);
     if (event->detail != RANGE_STOP_THE_WORLD)
         return label_for(drawing, LABEL_STRING, 0, event->name);
     buffer_printf(&drawing->canvas.text, "%s: ", kinds[event->detail]);
@@ -363,7 +369,9 @@ static void draw_range(struct drawing *drawing, const struct timeline_event *eve
 {
     struct canvas *canvas = &drawing->canvas;
     bool is_gc_work = event->detail == RANGE_STOP_THE_WORLD || event->detail == RANGE_ASSIST;
-    enum row_role role = is_gc_work ? ROW_GC : ROW_RANGES;
+    enum row_role role = is_gc_work                      ? ROW_GC
+                         : event->detail == RANGE_LABELS ? ROW_LABELS
+                                                         : ROW_RANGES;
     /* What is inside a range that is too short to draw is shorter still. */
     uint64_t *hidden = &drawing->states[event->track].hidden_ranges[role];
     struct row *row = canvas->tracks[event->track].rows[role];
@@ -464,8 +472,7 @@ struct drawing *drawing_new(const struct export_settings *settings, struct paint
 {
     struct drawing *drawing = xcalloc(1, sizeof *drawing);
     struct canvas *canvas = &drawing->canvas;
-    canvas_init(canvas, settings->timeline, painter);
-    canvas->selected = settings->plan->selected;
+    canvas_init(canvas, settings->timeline, settings->plan, painter);
     drawing->settings = settings;
     drawing->tracks = settings->timeline->tracks.items;
     drawing->states = xcalloc(settings->timeline->tracks.count, sizeof *drawing->states);
@@ -483,6 +490,8 @@ struct drawing *drawing_new(const struct export_settings *settings, struct paint
     add_argument(&drawing->guessed_duration, canvas_label_of(canvas, "duration"),
                  drawing->certainties[CERTAINTY_GUESSED], 0);
     draw_caveats(drawing);
+    if (settings->plan->cast && settings->plan->cast->path)
+        path_row_draw(canvas, settings->plan->cast->path);
     return drawing;
 }
 

@@ -33,6 +33,9 @@ enum {
     DESCRIPTOR_THREAD = 4,
     DESCRIPTOR_PARENT = 5,
     DESCRIPTOR_COUNTER = 8,
+    DESCRIPTOR_CHILD_ORDER = 19,
+    DESCRIPTOR_RANK = 20,
+    ORDER_BY_RANK = 3,
     PROCESS_PID = 1,
     PROCESS_NAME = 6,
     THREAD_PID = 1,
@@ -61,6 +64,7 @@ enum {
     INTERNED_ANNOTATION_TEXT = 29,
     ENTRY_ID = 1,
     ENTRY_TEXT = 2, /* a source position's file */
+    ENTRY_FUNCTION = 3,
     ENTRY_LINE = 4,
 };
 
@@ -87,6 +91,7 @@ struct sequence {
 
 struct placed_label {
     const char *text;
+    const char *whole_name;     /* NULL unless `text` lacks an import path */
     struct source_frame source; /* no line if it has none */
 };
 
@@ -218,6 +223,8 @@ static void intern(struct perfetto *perfetto, uint32_t id, enum label_use use)
     size_t file = protobuf_begin(out, ENTRY_TEXT);
     name_append(out, label->source.file, NAME_LIMIT);
     protobuf_end(out, file);
+    if (label->whole_name)
+        protobuf_text(out, ENTRY_FUNCTION, label->whole_name);
     protobuf_number(out, ENTRY_LINE, label->source.line);
     protobuf_end(out, entry);
 }
@@ -379,6 +386,8 @@ static void add_label(struct painter *painter, struct label label)
     struct placed_label placed = {.text = label.text};
     if (label.function)
         placed.source = function_source(label.function);
+    if (placed.source.line && (placed.text = name_in_brief(label.text)) != label.text)
+        placed.whole_name = label.text;
     vector_push(&perfetto->labels, placed);
 
     struct event_tail tail = {0};
@@ -411,6 +420,7 @@ static void add_process(struct painter *painter, int32_t pid, const char *name)
     protobuf_number(out, PROCESS_PID, (uint32_t)pid);
     protobuf_text(out, PROCESS_NAME, name);
     protobuf_end(out, process);
+    protobuf_number(out, DESCRIPTOR_CHILD_ORDER, ORDER_BY_RANK);
     end_event(perfetto, descriptor);
 }
 
@@ -423,6 +433,10 @@ static void add_row(struct painter *painter, const struct row *row, const char *
         protobuf_number(out, DESCRIPTOR_PARENT, process_uuid(row->pid));
         protobuf_text(out, DESCRIPTOR_NAME, name);
         protobuf_text(out, DESCRIPTOR_COUNTER, "");
+    } else if (row->is_in_cast) {
+        protobuf_number(out, DESCRIPTOR_PARENT, process_uuid(row->pid));
+        protobuf_text(out, DESCRIPTOR_NAME, name);
+        protobuf_number(out, DESCRIPTOR_RANK, row->tid);
     } else {
         size_t thread = protobuf_begin(out, DESCRIPTOR_THREAD);
         protobuf_number(out, THREAD_PID, (uint32_t)row->pid);

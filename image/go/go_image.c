@@ -393,6 +393,12 @@ bool go_image_g_word(const struct go_image *go, const char *field, uint64_t *off
     return go_types_g_field(&go->module, field, offset, &size) && size == 8 && *offset % 8 == 0;
 }
 
+bool go_image_type_at(const struct go_image *go, uint64_t address, struct cursor *name,
+                      uint64_t *size)
+{
+    return go_types_describe(&go->module, address, name, size);
+}
+
 bool go_image_has_scheduler(const struct go_image *go)
 {
     /* No build can inline these. */

@@ -62,5 +62,8 @@ bool go_image_has_scheduler(const struct go_image *go);
 bool go_image_g_field(const struct go_image *go, const char *field, uint64_t *offset);
 /* The same, for a field that must be an aligned 64-bit word. */
 bool go_image_g_word(const struct go_image *go, const char *field, uint64_t *offset);
+/* The name and the size of the type whose descriptor is at `address`. */
+bool go_image_type_at(const struct go_image *go, uint64_t address, struct cursor *name,
+                      uint64_t *size);
 
 #endif

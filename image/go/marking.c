@@ -10,7 +10,7 @@ enum {
     VERSION_OF_IDS = 1,
     VERSION_OF_STOP_COUNTS = 2,
     VERSION_OF_DETOURS = 3,
-    NOTE_SIZE = 24 + 24 * MARKING_EVENTS,
+    VERSION_OF_LABELS = 4,
     STUB_SLOTS = MARKING_TABLES * MARKING_TABLE_SLOTS,
 };
 
@@ -25,16 +25,23 @@ static void begin_note(struct buffer *note, uint32_t type, uint32_t size)
     buffer_zeros(note, -sizeof note_owner % 4);
 }
 
+static uint32_t stub_count(uint32_t version)
+{
+    return version >= VERSION_OF_LABELS ? MARKING_EVENTS : MARKING_ID_EVENTS;
+}
+
 void marking_append_note(const struct marking *marking, struct buffer *note)
 {
-    begin_note(note, NOTE_TYPE, NOTE_SIZE);
-    buffer_u32(note, marking->has_detours          ? VERSION_OF_DETOURS
-                     : marking->spells_stop_counts ? VERSION_OF_STOP_COUNTS
-                                                   : VERSION_OF_IDS);
+    uint32_t version = marking->stubs[MARKING_LABELS].entry ? VERSION_OF_LABELS
+                       : marking->has_detours               ? VERSION_OF_DETOURS
+                       : marking->spells_stop_counts        ? VERSION_OF_STOP_COUNTS
+                                                            : VERSION_OF_IDS;
+    begin_note(note, NOTE_TYPE, 24 + 24 * stub_count(version));
+    buffer_u32(note, version);
     buffer_u32(note, marking->slot_size);
     buffer_u64(note, marking->start);
     buffer_u64(note, marking->end);
-    for (size_t i = 0; i < MARKING_EVENTS; i++) {
+    for (size_t i = 0; i < stub_count(version); i++) {
         buffer_u64(note, marking->stubs[i].entry);
         buffer_u64(note, marking->stubs[i].target);
         buffer_u64(note, marking->stubs[i].tables);
@@ -79,12 +86,13 @@ static bool holds(const struct marking *marking, uint64_t address, uint64_t size
     return address >= marking->start && address <= marking->end && size <= marking->end - address;
 }
 
-static bool read_marking(const struct image *image, struct cursor fields, struct marking *marking)
+static bool read_marking(const struct image *image, struct cursor fields, uint32_t version,
+                         struct marking *marking)
 {
     marking->slot_size = cursor_u32(&fields);
     marking->start = cursor_u64(&fields);
     marking->end = cursor_u64(&fields);
-    for (size_t i = 0; i < MARKING_EVENTS; i++) {
+    for (size_t i = 0; i < stub_count(version); i++) {
         struct marking_stub *stub = &marking->stubs[i];
         stub->entry = cursor_u64(&fields);
         stub->target = cursor_u64(&fields);
@@ -106,17 +114,17 @@ struct marking *marking_open(const struct image *image, struct error *problem)
         return NULL;
     struct cursor fields = next_description(&note, NOTE_TYPE);
     uint32_t version = cursor_u32(&fields);
-    if (!fields.overrun && (version < VERSION_OF_IDS || version > VERSION_OF_DETOURS)) {
+    if (!fields.overrun && (version < VERSION_OF_IDS || version > VERSION_OF_LABELS)) {
         error_format(problem,
                      "%s: marked in format %" PRIu32 ", and this backtrail reads formats %d to %d",
-                     image_path(image), version, VERSION_OF_IDS, VERSION_OF_DETOURS);
+                     image_path(image), version, VERSION_OF_IDS, VERSION_OF_LABELS);
         error_add_hint(problem, "decode with the backtrail that marked it, or a newer one");
         return NULL;
     }
     struct marking *marking = xcalloc(1, sizeof *marking);
     marking->spells_stop_counts = version >= VERSION_OF_STOP_COUNTS;
-    marking->has_detours = version == VERSION_OF_DETOURS;
-    if (read_marking(image, fields, marking))
+    marking->has_detours = version >= VERSION_OF_DETOURS;
+    if (read_marking(image, fields, version, marking))
         return marking;
     free(marking);
     error_format(problem, "%s: the note that 'backtrail mark' left is damaged", image_path(image));
@@ -136,12 +144,13 @@ bool marking_byte_at(const struct marking *marking, uint64_t target, struct mark
 {
     for (enum marking_event event = 0; event < MARKING_EVENTS; event++) {
         uint64_t offset = target - marking->stubs[event].tables;
-        if (offset >= (uint64_t)STUB_SLOTS * marking->slot_size || offset % marking->slot_size)
+        if (!marking->stubs[event].tables || offset >= (uint64_t)STUB_SLOTS * marking->slot_size ||
+            offset % marking->slot_size)
             continue;
         uint64_t slot = offset / marking->slot_size, table = slot / MARKING_TABLE_SLOTS;
-        *byte = (struct marking_byte){event, (uint8_t)slot, !(table & MARKING_TABLE_LATER),
-                                      table & MARKING_TABLE_LAST,
-                                      marking->spells_stop_counts && !table};
+        *byte = (struct marking_byte){
+            event, (uint8_t)slot, !(table & MARKING_TABLE_LATER), table & MARKING_TABLE_LAST,
+            marking->spells_stop_counts && !table && event != MARKING_LABELS};
         return true;
     }
     return false;
@@ -149,6 +158,8 @@ bool marking_byte_at(const struct marking *marking, uint64_t target, struct mark
 
 bool marking_spell(struct marking_speller *speller, struct marking_byte byte)
 {
+    if (byte.event == MARKING_LABELS)
+        return false;
     if (byte.is_first) {
         *speller = (struct marking_speller){.event = byte.event};
     } else if (!speller->is_open || speller->length == sizeof speller->id ||

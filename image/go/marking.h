@@ -29,7 +29,18 @@ enum marking_event {
     MARKING_CREATE,
     /* In needm: a thread that Go did not start borrows this goroutine, with no `gogo`. */
     MARKING_CALLBACK,
+    /* The running goroutine gets new pprof labels. This stub spells them, and no id. A program
+     * that sets none does not have it. */
+    MARKING_LABELS,
     MARKING_EVENTS,
+    MARKING_ID_EVENTS = MARKING_LABELS,
+};
+
+/* Labels are spelled as their count, then a length and the bytes for each key and each value, and
+ * then one last byte of 0. Counts and lengths stop at 255. */
+enum {
+    MARKING_MAX_LABELS = 16,
+    MARKING_MAX_LABEL_BYTES = 128,
 };
 
 /* Each stub has four tables in a row. A table's number is made of these bits. */
@@ -50,7 +61,7 @@ struct marking {
     uint64_t start, end; /* of all the stubs and tables */
     uint32_t slot_size;
     bool spells_stop_counts; /* in table 0, before the id. Format 1 does not */
-    bool has_detours;        /* format 3: some stubs are reached from the middle of a function */
+    bool has_detours; /* from format 3: some stubs are reached from the middle of a function */
     struct marking_stub stubs[MARKING_EVENTS];
 };
 

@@ -2,6 +2,7 @@
 
 /* Offsets in a type descriptor. */
 enum {
+    TYPE_FLAGS = 20,
     TYPE_KIND = 23,
     TYPE_NAME = 40,
     STRUCT_FIELDS = 56,
@@ -9,6 +10,7 @@ enum {
 };
 
 enum {
+    FLAG_EXTRA_STAR = 2, /* its name is that of the pointer to it */
     KIND_MASK = 31,
     KIND_STRUCT = 25,
     MAX_FIELDS = 256,
@@ -89,4 +91,18 @@ bool go_types_g_field(const struct go_module *module, const char *field, uint64_
         return !type.overrun;
     }
     return false;
+}
+
+bool go_types_describe(const struct go_module *module, uint64_t address, struct cursor *name,
+                       uint64_t *size)
+{
+    struct cursor type = cursor_from(module->types, address - module->types_address);
+    struct cursor flags = cursor_from(type, TYPE_FLAGS), offset = cursor_from(type, TYPE_NAME);
+    struct cursor text = cursor_from(module->types, cursor_u32(&offset));
+    *size = cursor_u64(&type);
+    cursor_u8(&text);
+    *name = cursor_take(&text, cursor_varint(&text));
+    if (cursor_u8(&flags) & FLAG_EXTRA_STAR)
+        cursor_u8(name);
+    return !offset.overrun && !text.overrun && name->left;
 }

@@ -1,64 +1,8 @@
 #include "image/isa/syscall_sites.h"
 
 #include "base/memory.h"
+#include "image/isa/constants.h"
 #include "image/isa/syscalls.h"
-
-#include <Zydis/Zydis.h>
-
-enum {
-    NO_REGISTER = 16
-};
-
-/* The low halves of x86's general registers, in the order of their encoding. */
-struct constants {
-    uint32_t values[NO_REGISTER + 1];
-    uint32_t known; /* a bit for each */
-};
-
-/* The general register that an operand is all or part of, or NO_REGISTER. */
-static unsigned register_of(const ZydisDecodedOperand *operand)
-{
-    if (operand->type != ZYDIS_OPERAND_TYPE_REGISTER)
-        return NO_REGISTER;
-    ZydisRegister whole =
-        ZydisRegisterGetLargestEnclosing(ZYDIS_MACHINE_MODE_LONG_64, operand->reg.value);
-    return whole >= ZYDIS_REGISTER_RAX && whole <= ZYDIS_REGISTER_R15
-               ? (unsigned)(whole - ZYDIS_REGISTER_RAX)
-               : NO_REGISTER;
-}
-
-/* Whether the instruction gives its first operand a known value. */
-static bool x86_result(const struct constants *constants, const ZydisDecodedInstruction *decoded,
-                       const ZydisDecodedOperand *operands, uint32_t *value)
-{
-    if (decoded->operand_count_visible != 2 || register_of(operands) == NO_REGISTER ||
-        operands->size < 32)
-        return false;
-    unsigned source = register_of(&operands[1]);
-    *value = 0;
-    if (decoded->mnemonic != ZYDIS_MNEMONIC_MOV)
-        return decoded->mnemonic == ZYDIS_MNEMONIC_XOR && source == register_of(operands);
-    if (operands[1].type == ZYDIS_OPERAND_TYPE_IMMEDIATE) {
-        *value = (uint32_t)operands[1].imm.value.u;
-        return true;
-    }
-    *value = constants->values[source];
-    return constants->known >> source & 1;
-}
-
-static void x86_run(struct constants *constants, const ZydisDecodedInstruction *decoded,
-                    const ZydisDecodedOperand *operands)
-{
-    uint32_t value;
-    bool is_known = x86_result(constants, decoded, operands, &value);
-    for (size_t i = 0; i < decoded->operand_count; i++)
-        if (operands[i].actions & ZYDIS_OPERAND_ACTION_MASK_WRITE)
-            constants->known &= ~(1u << register_of(&operands[i]));
-    if (is_known) {
-        constants->values[register_of(operands)] = value;
-        constants->known |= 1u << register_of(operands);
-    }
-}
 
 /* `int $0x80` has 32-bit numbers even in a 64-bit program. */
 static enum machine x86_abi(enum isa isa, struct cursor call)
@@ -80,51 +24,25 @@ static bool read_x86(enum isa isa, struct cursor code, enum machine *abi, uint32
     enum {
         CALL_SIZE = 2
     };
-    ZydisDecoder decoder;
-    if (isa == ISA_X86_64)
-        ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
-    else
-        ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LEGACY_32, ZYDIS_STACK_WIDTH_32);
-    struct constants constants = {0};
-    while (code.left > CALL_SIZE) {
-        ZydisDecodedInstruction decoded;
-        ZydisDecodedOperand operands[ZYDIS_MAX_OPERAND_COUNT];
-        if (ZYAN_FAILED(ZydisDecoderDecodeFull(&decoder, code.at, code.left, &decoded, operands)))
-            return false;
-        x86_run(&constants, &decoded, operands);
-        cursor_bytes(&code, decoded.length);
-    }
-    *abi = x86_abi(isa, code);
-    *number = constants.values[0];
-    return *abi != MACHINE_UNKNOWN && constants.known & 1;
-}
-
-/* A load or store can write the register in any of its fields. Where a field holds something else,
- * this errs towards not knowing. */
-static bool a64_may_write(uint32_t word, unsigned target)
-{
-    bool is_load_or_store = (word & 0x0a000000) == 0x08000000;
-    bool has_plain_offset = (word & 0x3b000000) == 0x39000000;
-    bool is_64_byte_load = (word & 0xfffffc00) == 0xf83fd000;
-    bool is_exception = word >> 24 == 0xd4;
-    return (word & 31) == target || is_64_byte_load || is_exception ||
-           (is_load_or_store && !has_plain_offset &&
-            ((word >> 5 & 31) == target || (word >> 10 & 31) == target ||
-             (word >> 16 & 31) == target));
+    struct constants constants;
+    if (code.left < CALL_SIZE ||
+        !constants_after(isa, cursor_slice(code, 0, code.left - CALL_SIZE), 0, &constants))
+        return false;
+    *abi = x86_abi(isa, cursor_from(code, code.left - CALL_SIZE));
+    *number = (uint32_t)constants.values[0];
+    return *abi != MACHINE_UNKNOWN && constants_know(&constants, 0);
 }
 
 static bool read_a64(struct cursor code, uint32_t *number)
 {
-    const uint32_t svc_0 = 0xd4000001, movz_x8 = 0x52800008;
-    bool is_known = false;
-    while (code.left > sizeof(uint32_t)) {
-        uint32_t word = cursor_u32(&code);
-        if (a64_may_write(word, 8)) {
-            is_known = (word & 0x7fe0001f) == movz_x8;
-            *number = word >> 5 & 0xffff;
-        }
-    }
-    return is_known && cursor_u32(&code) == svc_0;
+    const uint32_t svc_0 = 0xd4000001;
+    struct constants constants;
+    if (code.left < sizeof svc_0 ||
+        !constants_after(ISA_A64, cursor_slice(code, 0, code.left - sizeof svc_0), 0, &constants))
+        return false;
+    code = cursor_from(code, code.left - sizeof svc_0);
+    *number = (uint32_t)constants.values[8];
+    return constants_know(&constants, 8) && cursor_u32(&code) == svc_0;
 }
 
 /* 32-bit Arm has too many ways to write r7, so the load must come just before the call. */

@@ -200,6 +200,76 @@ static struct stub_labels write_stub(struct assembly *assembly, const struct stu
     return labels;
 }
 
+/* Returns the end of a `je`, for land_here. */
+static size_t emit_skip_if_zero(struct assembly *assembly, uint8_t number)
+{
+    EMIT(assembly, 0x48, 0x85, 0xc0 | number << 3 | number); /* test register, register */
+    EMIT(assembly, 0x74, 0);
+    return assembly->code.size;
+}
+
+/* Sets SI to the register, or to 255 if that is less. */
+static void emit_as_byte(struct assembly *assembly, uint8_t number)
+{
+    EMIT(assembly, 0xbe, 0xff, 0, 0, 0);             /* mov esi, 255 */
+    EMIT(assembly, 0x48, 0x39, 0xf0 | number);       /* cmp register, rsi */
+    EMIT(assembly, 0x48, 0x0f, 0x42, 0xf0 | number); /* cmovb rsi, register */
+}
+
+static void emit_jump_to_slot(struct assembly *assembly, uint64_t tables, unsigned table)
+{
+    emit_look_up(assembly, tables + (uint64_t)table * TABLE_SIZE);
+    EMIT(assembly, 0x41, 0xff, 0xe5); /* jmp r13 */
+}
+
+/* Its function has one argument, so BX and CX are free too. CX counts the strings that are left,
+ * and DI points at the next. BX counts the bytes that are left of the one at R12. */
+static uint64_t write_label_stub(struct assembly *assembly, const struct label_layout *layout,
+                                 uint64_t tables)
+{
+    size_t skips[2], skip_count = 0;
+    EMIT(assembly, 0x31, 0xc9); /* xor ecx, ecx */
+    skips[skip_count++] = emit_skip_if_zero(assembly, AX);
+    EMIT(assembly, 0x48, 0x8b, 0x38); /* mov rdi, [rax] */
+    if (layout->is_map) {
+        skips[skip_count++] = emit_skip_if_zero(assembly, DI);
+        EMIT(assembly, 0x48, 0x8b, 0x0f);              /* mov rcx, [rdi] */
+        EMIT(assembly, 0x48, 0x8b, 0x7f, MAP_BUCKETS); /* mov rdi, [rdi + MAP_BUCKETS] */
+        EMIT(assembly, 0x48, 0x83, 0xc7, BUCKET_KEYS); /* add rdi, BUCKET_KEYS */
+    } else {
+        EMIT(assembly, 0x48, 0x8b, 0x48, 8); /* mov rcx, [rax + 8] */
+    }
+    land_here(assembly, skips, skip_count);
+    emit_as_byte(assembly, CX);
+    EMIT(assembly, 0xbb, layout->count_past_max, 0, 0, 0); /* mov ebx, count_past_max */
+    EMIT(assembly, 0x48, 0x83, 0xf9, layout->max_count);   /* cmp rcx, max_count */
+    EMIT(assembly, 0x48, 0x0f, 0x47, 0xcb);                /* cmova rcx, rbx */
+    EMIT(assembly, 0x01, 0xc9, 0x31, 0xdb);                /* add ecx, ecx; xor ebx, ebx */
+    emit_jump_to_slot(assembly, tables, 0);
+
+    uint64_t later_byte = assembly_here(assembly);
+    skips[0] = emit_skip_if_zero(assembly, BX);
+    EMIT(assembly, 0x41, 0x0f, 0xb6, 0x34, 0x24); /* movzx esi, byte [r12] */
+    EMIT(assembly, 0x49, 0xff, 0xc4, 0xff, 0xcb); /* inc r12; dec ebx */
+    emit_jump_to_slot(assembly, tables, MARKING_TABLE_LATER);
+
+    land_here(assembly, skips, 1);
+    skips[0] = emit_skip_if_zero(assembly, CX);
+    EMIT(assembly, 0x4c, 0x8b, 0x27, 0x48, 0x8b, 0x5f, 8); /* mov r12, [rdi]; mov rbx, [rdi + 8] */
+    EMIT(assembly, 0x48, 0x81, 0xc7, layout->value_offset, 0, 0, 0); /* add rdi, value_offset */
+    EMIT(assembly, 0xff, 0xc9, 0xf6, 0xc1, 1, 0x75, 7); /* dec ecx; test cl, 1; jne past the next */
+    EMIT(assembly, 0x48, 0x81, 0xef, layout->rewind, 0, 0, 0); /* sub rdi, rewind */
+    emit_as_byte(assembly, BX);
+    EMIT(assembly, 0xbb, MARKING_MAX_LABEL_BYTES, 0, 0, 0); /* mov ebx, the limit */
+    EMIT(assembly, 0x39, 0xde, 0x0f, 0x42, 0xde);           /* cmp esi, ebx; cmovb ebx, esi */
+    emit_jump_to_slot(assembly, tables, MARKING_TABLE_LATER);
+
+    land_here(assembly, skips, 1);
+    EMIT(assembly, 0x31, 0xf6); /* xor esi, esi */
+    emit_jump_to_slot(assembly, tables, MARKING_TABLE_LATER | MARKING_TABLE_LAST);
+    return later_byte;
+}
+
 static void emit_on_stack(struct assembly *assembly, uint8_t opcode, uint8_t number)
 {
     if (number >= R8)
@@ -259,6 +329,7 @@ const struct mark_machine mark_amd64 = {
     .retarget = retarget,
     .displace = displace,
     .write_stub = write_stub,
+    .write_label_stub = write_label_stub,
     .write_detour = write_detour,
     .write_slot = write_slot,
     .write_exit_slot = write_exit_slot,

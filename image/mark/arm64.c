@@ -1,11 +1,17 @@
 /* The stubs use X9, X10, X16, X17 and the flags. Go expects none of them to survive a call, and the
  * functions behind the stubs take no arguments in them. */
 #include "base/memory.h"
+#include "image/isa/constants.h"
 #include "image/mark/machine.h"
 
 enum {
     SCRATCH = 9,
     EXIT = 10,
+    /* The stub of labels may use these too, since its function has one argument. */
+    STRINGS_LEFT = 11,
+    NEXT_STRING = 12,
+    NEXT_BYTE = 13,
+    BYTES_LEFT = 14,
     ID = 16,
     SLOT = 17,
     ZERO_OR_SP = 31,
@@ -25,15 +31,6 @@ static bool is_branch(uint32_t word)
 static uint64_t target_of(uint32_t word, uint64_t address)
 {
     return address + (uint64_t)((int64_t)((uint64_t)word << 38) >> 36);
-}
-
-/* Go's assembler loads many small numbers with `orr`, whose operand is a rotated run of ones. */
-static uint64_t run_of_ones(uint32_t word, unsigned width)
-{
-    unsigned rotation = (word >> 16 & 63) % width, length = (word >> 10 & 63) % width + 1;
-    uint64_t ones = UINT64_MAX >> (64 - length);
-    uint64_t rotated = rotation ? ones >> rotation | ones << (width - rotation) : ones;
-    return rotated & UINT64_MAX >> (64 - width);
 }
 
 static uint32_t word_before(struct cursor code, size_t offset, size_t distance)
@@ -80,7 +77,7 @@ static bool decode(struct cursor function, size_t offset, uint64_t address, stru
         step->value = word >> 5 & 0xffff;
     } else if ((word & 0xffc003e0) == 0xb24003e0 || (word & 0xffc083e0) == 0x320003e0) { /* orr */
         step->kind = STEP_CONSTANT;
-        step->value = run_of_ones(word, word >> 31 ? 64 : 32);
+        step->value = a64_run_of_ones(word, word >> 31 ? 64 : 32);
     } else if ((word & 0x7fffffe0) == 0x1a9f17e0) { /* cset eq */
         classify_swap(function, offset, step);
     }
@@ -135,7 +132,13 @@ static void emit_address(struct assembly *assembly, uint32_t to, uint64_t addres
     emit(assembly, 0x10000000 | distance << 5, to, 0); /* adr */
 }
 
-/* These two return the place of a `b.ne`, for land_here. */
+/* These three return the place of a conditional branch, for land_here. */
+static size_t emit_skip_if_zero(struct assembly *assembly, uint32_t number)
+{
+    emit(assembly, 0xb4000000, number, 0); /* cbz */
+    return assembly->code.size - INSTRUCTION_SIZE;
+}
+
 static size_t emit_skip(struct assembly *assembly)
 {
     emit(assembly, 0x54000001, 0, 0);
@@ -151,7 +154,9 @@ static size_t emit_skip_unless(struct assembly *assembly, uint8_t in_register, u
 static void land_here(struct assembly *assembly, const size_t *skips, size_t count)
 {
     for (size_t i = 0; i < count; i++) {
-        uint32_t word = 0x54000001 | distance_of(skips[i], assembly->code.size) << 5;
+        uint32_t word;
+        memcpy(&word, assembly->code.bytes + skips[i], sizeof word);
+        word |= distance_of(skips[i], assembly->code.size) << 5;
         memcpy(assembly->code.bytes + skips[i], &word, sizeof word);
     }
 }
@@ -209,6 +214,83 @@ static struct stub_labels write_stub(struct assembly *assembly, const struct stu
     }
     write_slot(assembly, plan->target);
     return labels;
+}
+
+static void emit_constant(struct assembly *assembly, uint32_t to, uint32_t value)
+{
+    emit(assembly, 0xd2800000, to, value); /* movz */
+}
+
+/* Sets `to` to the lesser of `from` and `limit`. */
+static void emit_at_most(struct assembly *assembly, uint32_t to, uint32_t from, uint32_t limit)
+{
+    emit_constant(assembly, to, limit);
+    emit(assembly, 0xeb000000 | to << 16, ZERO_OR_SP, from); /* cmp from, to */
+    emit(assembly, 0x9a803000 | to << 16, to, from);         /* csel to, from, to, lo */
+}
+
+static void emit_jump_to_slot(struct assembly *assembly, uint64_t tables, unsigned table)
+{
+    emit_look_up(assembly, tables + (uint64_t)table * TABLE_SIZE);
+    emit(assembly, 0xd61f0000, 0, SLOT); /* br slot */
+}
+
+static void emit_load(struct assembly *assembly, uint32_t to, uint32_t base, uint32_t offset)
+{
+    emit(assembly, 0xf9400000 | offset / 8 << 10, to, base); /* ldr */
+}
+
+static void emit_add(struct assembly *assembly, uint32_t to, int32_t amount)
+{
+    emit(assembly, (amount < 0 ? 0xd1000000 : 0x91000000) | (uint32_t)abs(amount) << 10, to, to);
+}
+
+static uint64_t write_label_stub(struct assembly *assembly, const struct label_layout *layout,
+                                 uint64_t tables)
+{
+    size_t skips[2], skip_count = 0;
+    emit_constant(assembly, STRINGS_LEFT, 0);
+    skips[skip_count++] = emit_skip_if_zero(assembly, 0);
+    emit_load(assembly, NEXT_STRING, 0, 0);
+    if (layout->is_map) {
+        skips[skip_count++] = emit_skip_if_zero(assembly, NEXT_STRING);
+        emit_load(assembly, STRINGS_LEFT, NEXT_STRING, 0);
+        emit_load(assembly, NEXT_STRING, NEXT_STRING, MAP_BUCKETS);
+        emit_add(assembly, NEXT_STRING, BUCKET_KEYS);
+    } else {
+        emit_load(assembly, STRINGS_LEFT, 0, 8);
+    }
+    land_here(assembly, skips, skip_count);
+    emit_at_most(assembly, SCRATCH, STRINGS_LEFT, UINT8_MAX);
+    emit_constant(assembly, BYTES_LEFT, layout->count_past_max);
+    emit(assembly, 0xf1000000 | (uint32_t)layout->max_count << 10, ZERO_OR_SP,
+         STRINGS_LEFT);                                                          /* cmp */
+    emit(assembly, 0x9a808000 | STRINGS_LEFT << 16, STRINGS_LEFT, BYTES_LEFT);   /* csel hi */
+    emit(assembly, 0x8b000000 | STRINGS_LEFT << 16, STRINGS_LEFT, STRINGS_LEFT); /* add itself */
+    emit_constant(assembly, BYTES_LEFT, 0);
+    emit_jump_to_slot(assembly, tables, 0);
+
+    uint64_t later_byte = assembly_here(assembly);
+    skips[0] = emit_skip_if_zero(assembly, BYTES_LEFT);
+    emit(assembly, 0x38401400, SCRATCH, NEXT_BYTE); /* ldrb scratch, [next_byte], 1 */
+    emit_add(assembly, BYTES_LEFT, -1);
+    emit_jump_to_slot(assembly, tables, MARKING_TABLE_LATER);
+
+    land_here(assembly, skips, 1);
+    skips[0] = emit_skip_if_zero(assembly, STRINGS_LEFT);
+    emit(assembly, 0xa9400000 | BYTES_LEFT << 10, NEXT_BYTE, NEXT_STRING); /* ldp */
+    emit_add(assembly, NEXT_STRING, layout->value_offset);
+    emit_add(assembly, STRINGS_LEFT, -1);
+    emit(assembly, 0x37000000, STRINGS_LEFT, 2); /* tbnz strings_left, 0, past the next */
+    emit_add(assembly, NEXT_STRING, -layout->rewind);
+    emit_at_most(assembly, SCRATCH, BYTES_LEFT, UINT8_MAX);
+    emit_at_most(assembly, BYTES_LEFT, SCRATCH, MARKING_MAX_LABEL_BYTES);
+    emit_jump_to_slot(assembly, tables, MARKING_TABLE_LATER);
+
+    land_here(assembly, skips, 1);
+    emit_constant(assembly, SCRATCH, 0);
+    emit_jump_to_slot(assembly, tables, MARKING_TABLE_LATER | MARKING_TABLE_LAST);
+    return later_byte;
 }
 
 /* Go keeps the frame pointer just below the stack pointer, so the top of the new frame is spare. */
@@ -274,6 +356,7 @@ const struct mark_machine mark_arm64 = {
     .retarget = retarget,
     .displace = displace,
     .write_stub = write_stub,
+    .write_label_stub = write_label_stub,
     .write_detour = write_detour,
     .write_slot = write_slot,
     .write_exit_slot = write_exit_slot,

@@ -44,6 +44,22 @@ struct g_fields {
     uint64_t stop_count; /* 0 if this runtime keeps none */
 };
 
+/* Where the strings are, from the pointer that sets a goroutine's labels. Before Go 1.24 that leads
+ * to a map, and only a map with one bucket can be read; since then it leads to a slice. */
+struct label_layout {
+    bool is_map;
+    uint8_t max_count;      /* of labels that are spelled */
+    uint8_t count_past_max; /* how many are if there are more */
+    uint8_t value_offset;   /* from a key to its value */
+    uint8_t rewind;         /* twice that, less the way from a key to the next */
+};
+
+/* Offsets in a map of that time, and in its bucket. */
+enum {
+    MAP_BUCKETS = 16,
+    BUCKET_KEYS = 8,
+};
+
 /* Where inlining left no call to retarget, one instruction makes way for a jump to a detour. The
  * detour runs it, has a stub spell the goroutine that it wrote to, and jumps back with every
  * register as it should be. After a swap, it spells only if that succeeded and `plan` agrees. */
@@ -94,6 +110,10 @@ struct mark_machine {
     /* Writes a stub that uses the tables at `tables`. */
     struct stub_labels (*write_stub)(struct assembly *assembly, const struct stub_plan *plan,
                                      struct g_fields fields, uint64_t tables);
+    /* Writes the stub that spells the labels in the first argument. Returns where a slot that is
+     * not the last goes on. */
+    uint64_t (*write_label_stub)(struct assembly *assembly, const struct label_layout *layout,
+                                 uint64_t tables);
     void (*write_detour)(struct assembly *assembly, const struct detour *detour);
     /* Writes one slot of a table: a jump to `target`. */
     void (*write_slot)(struct assembly *assembly, uint64_t target);

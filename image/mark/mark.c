@@ -10,6 +10,7 @@
 
 enum {
     STUB_ROOM = 128, /* for each stub and each detour; the tables follow the last stub */
+    LABEL_STUB_ROOM = 2 * STUB_ROOM,
     PACKER_HEADER_SIZE = 4096,
 };
 
@@ -54,13 +55,15 @@ static uint64_t tables_size(const struct mark_machine *machine)
 static struct code_request request_for(const struct sites *sites,
                                        const struct mark_machine *machine, enum stub_place place)
 {
-    uint64_t lowest = UINT64_MAX, size = MARKING_EVENTS * (STUB_ROOM + tables_size(machine));
+    uint64_t lowest = UINT64_MAX, size = MARKING_ID_EVENTS * (STUB_ROOM + tables_size(machine));
+    size += sites->labels ? LABEL_STUB_ROOM + tables_size(machine) : 0;
     VECTOR_EACH (site, &sites->list) {
         lowest = LESSER(lowest, site->step.address);
         size += site_needs_detour(site) ? STUB_ROOM : 0;
     }
     for (size_t i = 0; i < MARKING_EVENTS; i++)
-        lowest = LESSER(lowest, sites->plans[i].target);
+        if (sites->plans[i].target)
+            lowest = LESSER(lowest, sites->plans[i].target);
     return (struct code_request){.section = STUB_SECTION,
                                  .size = size,
                                  .is_far = place == STUBS_FAR,
@@ -69,11 +72,11 @@ static struct code_request request_for(const struct sites *sites,
                                  .page_size = machine->page_size};
 }
 
-static void end_piece(struct assembly *assembly, size_t start)
+static void end_piece(struct assembly *assembly, size_t start, size_t room)
 {
-    if (assembly->code.size - start > STUB_ROOM)
+    if (assembly->code.size - start > room)
         BUG("a stub outgrew its room");
-    buffer_align(&assembly->code, STUB_ROOM);
+    buffer_zeros(&assembly->code, start + room - assembly->code.size);
 }
 
 static void write_tables(struct assembly *assembly, const struct mark_machine *machine,
@@ -88,22 +91,35 @@ static void write_tables(struct assembly *assembly, const struct mark_machine *m
     }
 }
 
+static struct marking_stub add_label_stub(struct assembly *assembly, const struct sites *sites,
+                                          const struct mark_machine *machine)
+{
+    const struct stub_plan *plan = &sites->plans[MARKING_LABELS];
+    uint64_t entry = assembly_here(assembly), tables = entry + LABEL_STUB_ROOM;
+    uint64_t later_byte = machine->write_label_stub(assembly, sites->labels, tables);
+    end_piece(assembly, entry - assembly->address, LABEL_STUB_ROOM);
+    write_tables(assembly, machine, plan, later_byte);
+    return (struct marking_stub){entry, plan->target, tables};
+}
+
 static struct marking write_stubs(struct assembly *assembly, const struct sites *sites,
                                   const struct mark_machine *machine, struct stub_labels *labels)
 {
     struct marking marking = {.start = assembly->address,
                               .slot_size = machine->slot_size,
                               .spells_stop_counts = sites->fields.stop_count};
-    uint64_t tables = assembly->address + (uint64_t)MARKING_EVENTS * STUB_ROOM;
-    for (size_t i = 0; i < MARKING_EVENTS; i++, tables += tables_size(machine)) {
+    uint64_t tables = assembly->address + (uint64_t)MARKING_ID_EVENTS * STUB_ROOM;
+    for (size_t i = 0; i < MARKING_ID_EVENTS; i++, tables += tables_size(machine)) {
         const struct stub_plan *plan = &sites->plans[i];
         marking.stubs[i] = (struct marking_stub){assembly_here(assembly), plan->target, tables};
         marking.has_detours |= plan->has_detours;
         labels[i] = machine->write_stub(assembly, plan, sites->fields, tables);
-        end_piece(assembly, i * STUB_ROOM);
+        end_piece(assembly, i * STUB_ROOM, STUB_ROOM);
     }
-    for (size_t i = 0; i < MARKING_EVENTS; i++)
+    for (size_t i = 0; i < MARKING_ID_EVENTS; i++)
         write_tables(assembly, machine, &sites->plans[i], labels[i].later_byte);
+    if (sites->labels)
+        marking.stubs[MARKING_LABELS] = add_label_stub(assembly, sites, machine);
     return marking;
 }
 
@@ -120,7 +136,7 @@ static void add_detour(struct assembly *assembly, const struct sites *sites,
                                                      .g_offset = (int64_t)(step->value - field),
                                                      .plan = &sites->plans[site->event],
                                                      .spelling = spelling});
-    end_piece(assembly, entry - assembly->address);
+    end_piece(assembly, entry - assembly->address, STUB_ROOM);
     machine->displace(bytes, step->size, step->address, entry);
 }
 

@@ -16,6 +16,7 @@ enum {
     MAX_INLINING = 64,
     ARGUMENT_WINDOW = 6,      /* instructions before a call in which its constants are loaded */
     ID_BEFORE_STATUS_GO = 24, /* from this release, newproc1 stores the id before the status */
+    LABEL_SLICE_GO = 24,
 };
 
 struct search {
@@ -332,6 +333,48 @@ static bool plan_detours(struct search *search)
     return true;
 }
 
+static bool is_label_setter(void *context, const char *name)
+{
+    (void)context;
+    return strcmp(name, "runtime/pprof.SetGoroutineLabels") == 0;
+}
+
+/* The stub follows pointers, so it must know what they lead to. Other packages reach the runtime's
+ * function by linkname and pass what they like, and a later Go may lay labels out anew. */
+static bool plan_labels(struct search *search)
+{
+    static const struct label_layout in_map = {true, 8, 0, 128, 240};
+    static const struct label_layout in_slice = {false, MARKING_MAX_LABELS, MARKING_MAX_LABELS, 16,
+                                                 0};
+    struct sites *sites = search->sites;
+    unsigned version = go_image_version(search->go);
+    const struct go_function *target =
+        go_image_function_named(search->go, "runtime/pprof.runtime_setProfLabel");
+    if (!target || version > GO_NEWEST_TESTED || !sites->fields.stop_count)
+        return true;
+    size_t count;
+    const struct go_function *functions = go_image_functions(search->go, &count);
+    for (const struct go_function *function = functions; function < functions + count; function++) {
+        if (!is_label_setter(NULL, function->name) &&
+            !go_image_inlines(search->go, function, is_label_setter, NULL))
+            continue;
+        if (!read_steps(search, function))
+            return false;
+        VECTOR_EACH (step, &search->steps) {
+            if (!branches_to(step, target))
+                continue;
+            struct owners owners;
+            find_owners(search, step, &owners);
+            if (!owners.count || !is_label_setter(NULL, owners.frames[0].function))
+                continue;
+            vector_push(&sites->list, (struct site){*step, MARKING_LABELS});
+            sites->plans[MARKING_LABELS].target = target->start;
+            sites->labels = version >= LABEL_SLICE_GO ? &in_slice : &in_map;
+        }
+    }
+    return true;
+}
+
 static bool find_fields(struct search *search)
 {
     struct g_fields *fields = &search->sites->fields;
@@ -352,7 +395,8 @@ bool sites_find(struct sites *sites, const struct image *image, const struct mar
     bool found = search.casgstatus && find_fields(&search) && find_resume(&search) &&
                  find_status_changes(&search) && check_id(&search) &&
                  (by_status ? plan_creations_by_status : plan_creations_by_queue)(&search) &&
-                 plan_callbacks(&search) && plan_wakes(&search) && plan_detours(&search);
+                 plan_callbacks(&search) && plan_wakes(&search) && plan_detours(&search) &&
+                 plan_labels(&search);
     vector_free(&search.steps);
     vector_free(&search.creations);
     vector_free(&search.id_stores);

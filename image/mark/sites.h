@@ -19,6 +19,7 @@ struct sites {
     VECTOR(struct site) list;
     struct g_fields fields;
     struct stub_plan plans[MARKING_EVENTS];
+    const struct label_layout *labels; /* NULL if none are to be spelled */
 };
 
 /* `image` must hold Go code. The caller frees `sites->list`, after a failure too. */

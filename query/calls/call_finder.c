@@ -3,6 +3,7 @@
 #include "query/calls/call_finder.h"
 
 #include "base/memory.h"
+#include "base/sorted.h"
 
 bool call_is(const struct call *call, const struct timeline_event *event)
 {
@@ -10,6 +11,17 @@ bool call_is(const struct call *call, const struct timeline_event *event)
     return event->time == call->time && event->duration == call->duration &&
            (call->has_unseen_entry || !(event->flags & TIMELINE_UNSEEN_ENTRY)) &&
            event->track == call->track && event->function == call->function;
+}
+
+static struct call call_of(const struct timeline_event *event, uint64_t order)
+{
+    return (struct call){event->function,
+                         event->track,
+                         event->time,
+                         event->duration,
+                         order,
+                         event->flags & TIMELINE_UNSEEN_ENTRY,
+                         .is_guessed = event->certainty == CERTAINTY_GUESSED};
 }
 
 struct search {
@@ -36,8 +48,7 @@ static uint64_t distance(const struct search *search, const struct call *call)
 static void consider(struct search *search, const struct timeline_event *event)
 {
     struct call_spread *spread = &search->spread;
-    struct call call = {event->function, event->track,    event->time,
-                        event->duration, spread->count++, event->flags & TIMELINE_UNSEEN_ENTRY};
+    struct call call = call_of(event, spread->count++);
     spread->sum += event->duration;
     if (event->certainty != CERTAINTY_GUESSED) {
         spread->min = LESSER(spread->min, event->duration);
@@ -77,20 +88,28 @@ struct found_call {
     struct call_spread spread;
 };
 
+static bool play_view(const struct call_finder *finder, const struct view *view,
+                      struct timeline_sink *sink, struct error *error)
+{
+    struct query query;
+    bool is_open = query_open(&query, finder->store, view, error);
+    if (is_open)
+        query_play(&query, sink);
+    query_close(&query);
+    return is_open;
+}
+
 static bool search_view(struct call_finder *finder, const struct view *view, uint64_t nth,
                         uint64_t target, struct found_call *found, struct error *error)
 {
     struct search search = {{take_events}, &finder->pattern, nth, target, .spread.min = UINT64_MAX};
-    struct query query;
-    bool is_open = query_open(&query, finder->store, view, error);
-    if (is_open)
-        query_play(&query, &search.sink);
-    query_close(&query);
+    bool is_open = play_view(finder, view, &search.sink, error);
     size_t index = nth ? nth - 1 : 0;
     vector_sort(&search.best, compare_starts);
     *found = (struct found_call){index < search.best.count, .spread = search.spread};
     if (found->is_found)
         found->call = search.best.items[index];
+    found->call.number = nth;
     vector_free(&search.best);
     return is_open;
 }
@@ -178,6 +197,113 @@ bool call_finder_median(struct call_finder *finder, struct call *call, struct er
     bool succeeded = search_view(finder, &finder->view, 0, median, &found, error);
     histogram_free(&found.spread.durations);
     *call = found.call;
+    return succeeded;
+}
+
+bool call_finder_nth(struct call_finder *finder, uint64_t nth, struct call *call,
+                     struct error *error)
+{
+    struct found_call found;
+    bool succeeded = search_view(finder, &finder->view, nth, 0, &found, error);
+    histogram_free(&found.spread.durations);
+    *call = found.call;
+    return succeeded;
+}
+
+struct listing {
+    struct timeline_sink sink;
+    struct pattern *pattern;
+    struct call_list *list;
+    size_t limit;
+    uint64_t count;
+};
+
+static int compare_durations(const void *a, const void *b)
+{
+    const struct call *left = a, *right = b;
+    return left->duration != right->duration ? COMPARE(right->duration, left->duration)
+                                             : compare_starts(a, b);
+}
+
+static void keep_slowest(struct listing *listing)
+{
+    vector_sort(&listing->list->calls, compare_durations);
+    listing->list->calls.count = LESSER(listing->list->calls.count, listing->limit);
+}
+
+static void list_calls(struct timeline_sink *sink, const struct timeline_event *events,
+                       size_t count)
+{
+    struct listing *listing = (struct listing *)sink;
+    for (const struct timeline_event *event = events; event < events + count; event++)
+        if (event->kind == TIMELINE_ENTER && event->certainty != CERTAINTY_GUESSED &&
+            pattern_matches(listing->pattern, event->function))
+            vector_push(&listing->list->calls, call_of(event, listing->count++));
+    if (listing->list->calls.count / 2 > listing->limit)
+        keep_slowest(listing);
+}
+
+bool call_finder_list(struct call_finder *finder, size_t limit, struct call_list *list,
+                      struct error *error)
+{
+    struct listing listing = {{list_calls}, &finder->pattern, list, .limit = limit};
+    bool succeeded = play_view(finder, &finder->view, &listing.sink, error);
+    keep_slowest(&listing);
+    return succeeded;
+}
+
+/* A call's number counts those that began earlier, and those of its instant that were played first.
+ */
+struct numbering {
+    struct timeline_sink sink;
+    struct pattern *pattern;
+    VECTOR(struct numbered) sorted; /* by time */
+};
+
+struct numbered {
+    uint64_t time;
+    struct call *call;
+    uint64_t earlier; /* calls before its time, but not before that of the one ahead of it */
+    bool is_met;
+};
+
+static void number_calls(struct timeline_sink *sink, const struct timeline_event *events,
+                         size_t count)
+{
+    struct numbering *numbering = (struct numbering *)sink;
+    struct numbered *sorted = numbering->sorted.items;
+    for (const struct timeline_event *event = events; event < events + count; event++) {
+        if (event->kind != TIMELINE_ENTER || !pattern_matches(numbering->pattern, event->function))
+            continue;
+        size_t later = COUNT_UP_TO(&numbering->sorted, time, event->time);
+        if (later < numbering->sorted.count)
+            sorted[later].earlier++;
+        while (later-- && sorted[later].time == event->time) {
+            sorted[later].call->number += !sorted[later].is_met;
+            sorted[later].is_met |= call_is(sorted[later].call, event);
+        }
+    }
+}
+
+static int compare_numbered(const void *a, const void *b)
+{
+    return COMPARE(((const struct numbered *)a)->time, ((const struct numbered *)b)->time);
+}
+
+bool call_finder_number(struct call_finder *finder, struct call *const *calls, size_t count,
+                        struct error *error)
+{
+    struct numbering numbering = {{number_calls}, .pattern = &finder->pattern};
+    for (size_t i = 0; i < count; i++)
+        if (!calls[i]->number)
+            vector_push(&numbering.sorted, (struct numbered){calls[i]->time, .call = calls[i]});
+    vector_sort(&numbering.sorted, compare_numbered);
+    bool succeeded =
+        !numbering.sorted.count || play_view(finder, &finder->view, &numbering.sink, error);
+    uint64_t earlier = 0;
+    VECTOR_EACH (numbered, &numbering.sorted)
+        numbered->call->number += earlier += numbered->earlier;
+    vector_free(&numbering.sorted);
     return succeeded;
 }
 

@@ -9,7 +9,12 @@ struct call {
     uint32_t function, track;
     uint64_t time, duration;
     uint64_t order; /* among the calls as they were played */
-    bool has_unseen_entry;
+    bool has_unseen_entry, is_guessed;
+    uint64_t number; /* from 1, in order of time; 0 if they were not counted */
+};
+
+struct call_list {
+    VECTOR(struct call) calls;
 };
 
 /* Whether `event` enters the call, in a view that holds all of it. */
@@ -39,6 +44,15 @@ bool call_finder_run(struct call_finder *finder, const struct store *store, cons
                      const char *function, uint64_t nth, struct error *error);
 /* Finds the call whose duration is nearest to the median. Some call must have a known duration. */
 bool call_finder_median(struct call_finder *finder, struct call *call, struct error *error);
+/* Finds one more call by its number. There must be that many. */
+bool call_finder_nth(struct call_finder *finder, uint64_t nth, struct call *call,
+                     struct error *error);
+/* Lists the `limit` slowest calls of known duration, the slowest first. */
+bool call_finder_list(struct call_finder *finder, size_t limit, struct call_list *list,
+                      struct error *error);
+/* Gives these calls their numbers. Like the last two, it looks at every call in the view. */
+bool call_finder_number(struct call_finder *finder, struct call *const *calls, size_t count,
+                        struct error *error);
 void call_finder_free(struct call_finder *finder);
 
 #endif

@@ -2,6 +2,7 @@
 
 #include "base/memory.h"
 #include "query/calls/folded_tree.h"
+#include "query/calls/state_tree.h"
 
 const char call_tree_flattened_caveat[] = "calls more than 512 deep are shown at that depth";
 
@@ -19,9 +20,10 @@ struct track_walk {
     size_t last_depth;   /* recording stops when the stack is shorter than this */
     uint32_t wait_stack; /* where it last waited */
     uint32_t home_stack; /* recording stops when it waits here */
-    uint32_t host;       /* the thread that it is on */
-    uint32_t guest;      /* the goroutine on this thread, which has the time instead */
-    size_t guest_depth;  /* unless the thread has since gone deeper than this */
+    uint32_t labels;
+    uint32_t host;      /* the thread that it is on */
+    uint32_t guest;     /* the goroutine on this thread, which has the time instead */
+    size_t guest_depth; /* unless the thread has since gone deeper than this */
 };
 
 void call_node_link(struct call_node *nodes, uint32_t id)
@@ -44,30 +46,39 @@ static uint32_t add_node(struct call_tree *tree, struct call_node node)
     return id;
 }
 
-static uint32_t child(struct call_tree *tree, uint32_t parent, enum node_kind kind, uint8_t detail,
-                      uint32_t what)
+uint32_t call_tree_add(struct call_tree *tree, struct call_node node)
 {
-    uint32_t max_depth = CALL_TREE_MAX_DEPTH + (kind != NODE_CALL);
-    while (tree->nodes.items[parent].depth >= max_depth) {
-        parent = tree->nodes.items[parent].parent;
+    uint32_t max_depth = CALL_TREE_MAX_DEPTH + (node.kind != NODE_CALL);
+    while (tree->nodes.items[node.parent].depth >= max_depth) {
+        node.parent = tree->nodes.items[node.parent].parent;
         tree->is_flattened = true;
     }
-    uint64_t key = (uint64_t)what << 16 | kind << 8 | detail;
-    uint32_t id = (uint32_t)map_get(&tree->children, parent, key);
+    /* The top 16 bits of an address only repeat the next. */
+    uint64_t key = (uint64_t)node.what << 32 | node.parent;
+    uint64_t subkey = node.position.place << 16 | (uint64_t)node.kind << 8 | node.detail;
+    uint32_t id = (uint32_t)map_get(&tree->children, key, subkey);
     if (id)
         return id;
-    id = add_node(
-        tree, (struct call_node){.parent = parent, .what = what, .kind = kind, .detail = detail});
+    id = add_node(tree, node);
     if (!tree->options.keeps_repeats)
-        map_set(&tree->children, parent, key, id);
+        map_set(&tree->children, key, subkey, id);
     return id;
 }
 
+static uint32_t child(struct call_tree *tree, uint32_t parent, enum node_kind kind, uint8_t detail,
+                      uint32_t what)
+{
+    return call_tree_add(
+        tree, (struct call_node){.parent = parent, .what = what, .kind = kind, .detail = detail});
+}
+
 uint32_t call_tree_add_calls(struct call_tree *tree, uint32_t parent, uint32_t function,
-                             struct node_order first)
+                             struct node_position position, struct node_order first)
 {
     size_t count = tree->nodes.count;
-    uint32_t id = child(tree, parent, NODE_CALL, 0, function);
+    uint32_t id = call_tree_add(
+        tree, (struct call_node){
+                  .parent = parent, .what = function, .kind = NODE_CALL, .position = position});
     if (id == count || first.event < tree->firsts.items[id].event)
         tree->firsts.items[id] = first;
     return id;
@@ -146,16 +157,38 @@ static void stop_recording(struct track_walk *walk)
         call->node = 0;
 }
 
+static uint32_t add_leaf(struct call_tree *tree, const struct track_walk *walk, enum node_kind kind,
+                         uint8_t detail, uint32_t what)
+{
+    uint32_t id = child(tree, innermost(walk), kind, detail, what);
+    tree->nodes.items[id].count++;
+    return id;
+}
+
+static uint32_t node_of_call(struct call_tree *tree, const struct track_walk *walk,
+                             const struct timeline_event *event)
+{
+    struct call_node node = {.parent = innermost(walk), .what = event->function, .kind = NODE_CALL};
+    if (tree->options.has_positions)
+        node.position =
+            (struct node_position){tree->weighs_samples              ? event->stack
+                                   : event->flags & TIMELINE_INLINED ? CALL_IS_INLINED
+                                                                     : event->return_address,
+                                   event->time};
+    return call_tree_add(tree, node);
+}
+
 static void enter(struct call_tree *tree, struct track_walk *walk,
                   const struct timeline_event *event)
 {
     const struct call *only = tree->options.only;
-    if (only && !tree->has_found_call && call_is(only, event)) {
+    bool is_found = only && !tree->has_found_call && call_is(only, event);
+    if (is_found) {
         tree->has_found_call = true;
         walk->root = child(tree, 0, NODE_TRACK, 0, event->track);
         walk->last_depth = walk->calls.count + 1;
     }
-    uint32_t id = walk->root ? child(tree, innermost(walk), NODE_CALL, 0, event->function) : 0;
+    uint32_t id = walk->root ? node_of_call(tree, walk, event) : 0;
     vector_push(&walk->calls, (struct open_call){event->function, id});
     if (!id)
         return;
@@ -165,20 +198,14 @@ static void enter(struct call_tree *tree, struct track_walk *walk,
         node->has_unseen_entry = true;
     else
         node->count++;
+    if (is_found && walk->labels)
+        add_leaf(tree, walk, NODE_LABELS, 0, walk->labels);
     if (walk->away) { /* the frames of a goroutine that was already waiting */
         struct call_node *away = &tree->nodes.items[walk->away];
         away->count--;
         walk->away = child(tree, id, NODE_AWAY, away->detail, away->what);
         tree->nodes.items[walk->away].count++;
     }
-}
-
-static uint32_t add_leaf(struct call_tree *tree, const struct track_walk *walk, enum node_kind kind,
-                         uint8_t detail, uint32_t what)
-{
-    uint32_t id = child(tree, innermost(walk), kind, detail, what);
-    tree->nodes.items[id].count++;
-    return id;
 }
 
 static bool is_in_chain(const struct call_tree *tree, uint32_t id, uint32_t track)
@@ -258,8 +285,20 @@ static void add_event(struct call_tree *tree, const struct timeline_event *event
     struct track_walk *walk = &tree->walks[event->track];
     tree->events++;
     pass_time(tree, walk, event->time);
-    if (!walk->root && !tree->options.only && tree->plan->selected[event->track])
-        walk->root = child(tree, 0, NODE_TRACK, 0, tree->options.merges_tracks ? 0 : event->track);
+    if (walk->root)
+        tree->last_time = GREATER(tree->last_time, event->time);
+    if (is_label_change(event)) {
+        walk->labels = labels_after(event);
+        if (tree->plan->cuts_at_labels) /* so no frame is open */
+            stop_recording(walk);
+    }
+    if (!walk->root && !tree->options.only && tree->plan->selected[event->track] &&
+        (walk->labels || !tree->plan->wanted_labels))
+        walk->root = call_tree_add(
+            tree,
+            (struct call_node){.kind = NODE_TRACK,
+                               .what = tree->options.merges_tracks ? 0 : event->track,
+                               .position.place = tree->options.is_profile ? walk->labels : 0});
 
     if (event->kind == TIMELINE_ENTER) {
         pass_instructions(tree, walk, event);
@@ -279,6 +318,8 @@ static void add_event(struct call_tree *tree, const struct timeline_event *event
         walk->time += event->duration;
     } else if (event->kind == TIMELINE_NOTE && walk->root) {
         add_leaf(tree, walk, NODE_NOTE, 0, event->name);
+    } else if (is_label_change(event) && walk->labels && walk->root && !tree->options.is_profile) {
+        add_leaf(tree, walk, NODE_LABELS, 0, walk->labels);
     }
 }
 
@@ -329,15 +370,23 @@ void call_tree_adapt_view(struct view *view, struct call_tree_options options)
 {
     view->folding = options.keeps_repeats ? FOLDED_AS_FRAMES : FOLDED_AS_THEY_ARE;
     view->only_track = options.only && !options.follows ? options.only->track : 0;
+    view->cuts_at_labels = options.is_profile;
+    view->has_positions = options.has_positions;
 }
 
 void call_tree_make(struct call_tree *tree, const struct query *query,
                     struct call_tree_options options)
 {
     call_tree_begin(tree, query->timeline, &query->plan, options);
+    tree->traits = query->traits;
     if (query->folded && query->view.folding == FOLDED_AS_THEY_ARE)
         tree->folded = folded_tree_new(query);
-    query_play(query, &tree->sink);
+    tree->is_of_states =
+        options.is_profile && recording_content(query->timeline->recording) == CONTENT_GO_EVENTS;
+    if (tree->is_of_states)
+        state_tree_fill(tree, query);
+    else
+        query_play(query, &tree->sink);
     call_tree_finish(tree);
 }
 

@@ -4,6 +4,7 @@
 #define QUERY_CALLS_CALL_TREE_H
 
 #include "query/calls/call_finder.h"
+#include "reconstruct/store/bundle.h"
 
 enum {
     /* Calls deeper than this hang side by side from the last node, so their counts stay exact. */
@@ -20,6 +21,15 @@ enum node_kind {
     NODE_NOTE,     /* a string */
     NODE_WAKE,     /* the track that was woken; `detail` is an enum certainty */
     NODE_CREATION, /* the same */
+    NODE_LABELS,   /* the goroutine's pprof labels from here on */
+};
+
+/* What parts the nodes of a profile that are otherwise one. Zeroed memory is no position. */
+struct node_position {
+    /* For a call in a branch trace, its return address or CALL_IS_INLINED. For other calls, a stack
+     * whose innermost frame has its line. For a track, its labels. */
+    uint64_t place;
+    uint64_t time; /* when that address was used */
 };
 
 /* A node's number is higher than its parent's, and siblings are in order of first appearance. */
@@ -32,10 +42,13 @@ struct call_node {
     uint64_t count;
     uint64_t self, instructions;
     uint64_t total; /* with what is under it, but for what it woke */
+    struct node_position position;
 };
 
 struct call_tree_options {
     bool merges_tracks;      /* they share one root, whose track is 0 */
+    bool is_profile;         /* a track has a root for each set of labels; a Go trace has frames */
+    bool has_positions;      /* calls from different places have different nodes */
     bool keeps_repeats;      /* each call has a node of its own */
     const struct call *only; /* the tree of this call alone; may be NULL */
     /* With `only`: under each wake or creation goes what that goroutine did next, until it waited
@@ -52,10 +65,13 @@ struct node_order {
 struct call_tree {
     struct timeline_sink sink;
     const struct timeline *timeline;
+    const uint8_t *traits; /* the query's; NULL for events from elsewhere */
     struct call_tree_options options;
     VECTOR(struct call_node) nodes; /* node 0 is the parent of the tracks */
     bool weighs_samples;            /* `self` and `total` are the weight of samples */
+    bool is_of_states;              /* its frames are the stacks of a Go trace's states */
     bool is_flattened;              /* some calls were too deep */
+    uint64_t last_time;             /* of an event that it recorded */
 
     /* While it is made. */
     const struct view_plan *plan;
@@ -81,7 +97,9 @@ void call_tree_finish(struct call_tree *tree);
 
 /* The node for calls of `function` under `parent`, which is added if it is new. */
 uint32_t call_tree_add_calls(struct call_tree *tree, uint32_t parent, uint32_t function,
-                             struct node_order first);
+                             struct node_position position, struct node_order first);
+/* The same for a node of any kind. */
+uint32_t call_tree_add(struct call_tree *tree, struct call_node node);
 /* Makes a node the last child of its parent. */
 void call_node_link(struct call_node *nodes, uint32_t id);
 

@@ -13,6 +13,7 @@ struct path {
     uint64_t count;
     uint64_t self, instructions; /* a node of the tree only loses these, so they wrap around */
     struct node_order first;
+    struct node_position position;
 };
 
 struct open_path {
@@ -27,6 +28,7 @@ struct worker_tree {
     VECTOR(struct bundled_call) kept;
     VECTOR(uint32_t) origins;
     VECTOR(struct open_path) open;
+    VECTOR(uint64_t) places, hidden_places; /* by call, and by depth */
     struct bundle_scratch scratch;
     char apart[64]; /* from the next worker's cache line */
 };
@@ -37,36 +39,62 @@ struct folded_tree {
     struct worker_tree trees[];
 };
 
-static uint32_t find_path(struct worker_tree *tree, uint32_t parent, uint32_t what, uint32_t depth)
+static uint32_t find_path(struct worker_tree *tree, uint32_t parent, uint32_t what, uint32_t depth,
+                          struct node_position position)
 {
-    uint32_t id = (uint32_t)map_get(&tree->children, parent, what);
+    uint64_t key = (uint64_t)what << 32 | parent;
+    uint32_t id = (uint32_t)map_get(&tree->children, key, position.place);
     if (id)
         return id;
     id = (uint32_t)tree->paths.count;
-    vector_push(&tree->paths,
-                (struct path){parent, what, .depth = depth, .first.event = UINT64_MAX});
-    map_set(&tree->children, parent, what, id);
+    vector_push(&tree->paths, (struct path){parent, what, .depth = depth, .first.event = UINT64_MAX,
+                                            .position = position});
+    map_set(&tree->children, key, position.place, id);
     return id;
 }
 
-static inline uint32_t child_path(struct worker_tree *tree, uint32_t parent, uint32_t function)
+static inline uint32_t child_path(struct worker_tree *tree, uint32_t parent, uint32_t function,
+                                  struct node_position position)
 {
     const struct path *paths = tree->paths.items;
     uint32_t id = paths[parent].last_child;
-    if (id && paths[id].what == function)
+    if (id && paths[id].what == function && paths[id].position.place == position.place)
         return id;
-    id = find_path(tree, parent, function, paths[parent].depth + 1);
+    id = find_path(tree, parent, function, paths[parent].depth + 1, position);
     return tree->paths.items[parent].last_child = id;
+}
+
+static uint32_t path_of_node(struct worker_tree *tree, uint32_t node)
+{
+    return find_path(tree, 0, node, 0, (struct node_position){0});
+}
+
+/* What a hidden call calls seems to be called from where that was, as in the player. */
+static void find_places(struct worker_tree *tree, const uint8_t *traits,
+                        const struct found_calls *found)
+{
+    vector_reserve(&tree->places, found->count);
+    vector_reserve(&tree->hidden_places, found->count + 1);
+    uint64_t *hidden = tree->hidden_places.items;
+    hidden[0] = 0;
+    for (size_t i = 0; i < found->count; i++) {
+        const struct bundled_call *call = &found->calls[i];
+        uint64_t place = found->details[i].return_address;
+        if (hidden[call->depth] && place != CALL_IS_INLINED)
+            place = hidden[call->depth];
+        tree->places.items[i] = place;
+        hidden[call->depth + 1] =
+            traits[call->function] & TRAIT_UNWANTED && place != CALL_IS_INLINED ? place : 0;
+    }
 }
 
 static void add_calls(struct worker_tree *tree, const struct folded_place *place,
                       const struct call_detail *details, size_t count)
 {
-    uint32_t parent = find_path(tree, 0, place->parent, 0);
+    uint32_t parent = path_of_node(tree, place->parent);
     tree->paths.items[parent].depth = place->parent_depth;
-    uint32_t caller =
-        place->caller == place->parent ? parent : find_path(tree, 0, place->caller, 0);
-    uint32_t payer = place->payer == place->caller ? caller : find_path(tree, 0, place->payer, 0);
+    uint32_t caller = place->caller == place->parent ? parent : path_of_node(tree, place->caller);
+    uint32_t payer = place->payer == place->caller ? caller : path_of_node(tree, place->payer);
     vector_reserve(&tree->open, count + 1);
     struct open_path *open = tree->open.items;
     open[0] = (struct open_path){caller, parent};
@@ -74,7 +102,11 @@ static void add_calls(struct worker_tree *tree, const struct folded_place *place
         const struct bundled_call *call = &tree->kept.items[i];
         const struct call_detail *detail = &details[tree->origins.items[i]];
         struct open_path outer = open[call->depth];
-        uint32_t id = child_path(tree, outer.parent, call->function);
+        uint32_t id =
+            child_path(tree, outer.parent, call->function,
+                       (struct node_position){
+                           tree->places.items ? tree->places.items[tree->origins.items[i]] : 0,
+                           place->event.time});
         struct path *paths = tree->paths.items, *path = &paths[id];
         uint64_t instructions = detail->last_instruction - detail->first_instruction;
         path->count++;
@@ -103,6 +135,8 @@ static void add_span(void *context, unsigned worker, uint32_t span, const void *
         vector_reserve(&tree->origins, found.count);
         size_t kept = bundle_filter(query, &place->event, &found, place->event.other,
                                     tree->kept.items, tree->origins.items, &tree->scratch);
+        if (kept && query->view.has_positions)
+            find_places(tree, query->traits, &found);
         if (kept)
             add_calls(tree, place, found.details, kept);
     }
@@ -137,7 +171,7 @@ static void merge_paths(struct worker_tree *from, struct call_tree *tree)
         /* From here on, `what` is the tree's node for every path. A parent comes first. */
         if (path->parent)
             path->what = call_tree_add_calls(tree, from->paths.items[path->parent].what, path->what,
-                                             path->first);
+                                             path->position, path->first);
         if (!path->what)
             continue;
         struct call_node *node = &tree->nodes.items[path->what];
@@ -150,6 +184,8 @@ static void merge_paths(struct worker_tree *from, struct call_tree *tree)
     vector_free(&from->kept);
     vector_free(&from->origins);
     vector_free(&from->open);
+    vector_free(&from->places);
+    vector_free(&from->hidden_places);
     vector_free(&from->scratch.by_depth);
 }
 

@@ -210,7 +210,7 @@ void code_counts_make(struct code_counts *counts, const struct query *query)
         .spans = spans_new(&options, known->workers, &known->list, &repeated, &never),
         .tallies = xcalloc(workers, sizeof *counting.tallies)};
     if (view_is_filtered(&query->view))
-        window_stretches_read(&counting.window, query->store, query->plan.from, query->plan.until);
+        window_stretches_read(&counting.window, query->store, &query->plan);
     count_spans(&counting);
     spans_free(counting.spans);
     *counts = (struct code_counts){0};

@@ -31,6 +31,7 @@ struct critical_path {
     struct timeline timeline;  /* a copy of the store's, but for `stacks` */
     struct string_table names; /* the reasons that the timeline lacks */
     struct call call;
+    const char *title;                    /* of the call, for the caller to set */
     VECTOR(struct path_segment) segments; /* in time order; they add up to the call */
 };
 

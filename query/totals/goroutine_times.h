@@ -1,4 +1,4 @@
-/* Where each goroutine's time went, and the longest waits. */
+/* Where each goroutine's time went, and the sums of that by start function and by pprof label. */
 #ifndef QUERY_TOTALS_GOROUTINE_TIMES_H
 #define QUERY_TOTALS_GOROUTINE_TIMES_H
 
@@ -9,41 +9,30 @@ struct reason_time {
     uint64_t count, time;
 };
 
-/* Of one goroutine, or of all with one start function. */
+/* Of one goroutine, of all with one start function, or of all that ran under one label. */
 struct goroutine_time {
     const struct track *track; /* the goroutine, or the first of them */
     const char *start;
+    const char *key, *value; /* of a label */
     uint64_t goroutines, slices;
     uint64_t identities[3], links[3]; /* counts by enum certainty */
     uint64_t times[ACTIVITIES];
     VECTOR(struct reason_time) waits; /* longest first */
 };
 
-struct wait {
-    uint32_t track, reason, stack;
-    uint64_t time, duration;
-    bool was_woken;
-    uint32_t waker, waker_stack; /* no waker if the runtime woke it */
-    enum certainty certainty;
-};
-
 struct goroutine_times {
     struct timeline_sink sink;
-    VECTOR(struct goroutine_time) goroutines, starts; /* those that ran longest first */
-    VECTOR(struct wait) longest_waits;                /* longest first */
+    VECTOR(struct goroutine_time) goroutines, starts, labels; /* those that ran longest first */
 
-    const struct timeline *timeline;
-    const bool *selected;
-    size_t wait_limit;
-    bool has_runtime_waits;
-    struct wait *open_waits; /* by track */
-    uint64_t least_wait;     /* that can still be among the longest */
+    const struct query *query;
+    struct timed_track *tracks;
+    struct string_table label_texts;
+    struct map label_places, label_members;
 };
 
-/* The runtime's own goroutines wait for most of any run, so their waits are listed only if the
- * view shows the runtime. */
-void goroutine_times_make(struct goroutine_times *times, const struct query *query,
-                          size_t wait_limit);
+/* Play the query's states to the sink between these two. */
+void goroutine_times_begin(struct goroutine_times *times, const struct query *query);
+void goroutine_times_finish(struct goroutine_times *times);
 void goroutine_times_free(struct goroutine_times *times);
 
 #endif

@@ -10,12 +10,19 @@
 
 #include "base/memory.h"
 #include "query/folded/folded_frames.h"
+#include "query/label_cutter.h"
 #include "query/totals/flow_counts.h"
 
+struct open_frame {
+    uint32_t function;
+    bool is_inlined;
+    uint64_t return_address;
+};
+
 struct track_count {
-    VECTOR(uint32_t) functions; /* of the open frames */
-    uint64_t booked;            /* the time up to which self time is counted */
-    uint64_t stretch_end;       /* of the last selected stretch */
+    VECTOR(struct open_frame) frames;
+    uint64_t booked;      /* the time up to which self time is counted */
+    uint64_t stretch_end; /* of the last selected stretch */
 };
 
 struct recount {
@@ -33,9 +40,30 @@ static void book_self_time(struct recount *recount, struct track_count *track, u
     const struct view_plan *plan = &recount->query->plan;
     uint64_t start = GREATER(track->booked, plan->from);
     uint64_t end = LESSER(LESSER(time, track->stretch_end), plan->until);
-    if (end > start && track->functions.count)
-        totals_of_function(recount->totals, *vector_last(&track->functions))->self += end - start;
+    if (end > start && track->frames.count)
+        totals_of_function(recount->totals, vector_last(&track->frames)->function)->self +=
+            end - start;
     track->booked = GREATER(track->booked, time);
+}
+
+static void count_allocation(struct recount *recount, const struct timeline_event *event)
+{
+    const struct query *query = recount->query;
+    const struct track_count *track = &recount->tracks[event->track];
+    struct allocation_site site = {.count = 1};
+    for (size_t i = track->frames.count; i--;) {
+        const struct open_frame *frame = &track->frames.items[i];
+        unsigned traits = query->traits[frame->function];
+        if (frame->is_inlined)
+            continue;
+        if (traits & TRAIT_ALLOCATOR && query->traits[site.callee] & TRAIT_ALLOCATOR)
+            return;
+        if (allocation_site_step(&site, frame->function, traits, frame->return_address))
+            break;
+    }
+    site.address = timeline_link_address(query->timeline, event->track, event->time, site.function,
+                                         site.address);
+    allocation_sites_add(&recount->totals->allocations, site);
 }
 
 static void enter(struct recount *recount, const struct timeline_event *event)
@@ -43,14 +71,20 @@ static void enter(struct recount *recount, const struct timeline_event *event)
     const struct query *query = recount->query;
     uint64_t open = map_get(&recount->open_calls, event->track, event->function);
     map_set(&recount->open_calls, event->track, event->function, open + 1);
-    vector_push(&recount->tracks[event->track].functions, event->function);
+    vector_push(&recount->tracks[event->track].frames,
+                (struct open_frame){event->function, event->flags & TIMELINE_INLINED,
+                                    event->return_address});
     uint64_t end = event->time + event->duration;
     if (!view_overlaps(query->plan.from, query->plan.until, event->time, end) ||
         !view_selects_flow(&query->view, query->timeline, event))
         return;
     uint64_t duration = LESSER(end, query->plan.until) - GREATER(event->time, query->plan.from);
     struct function_totals *totals = totals_of_function(recount->totals, event->function);
-    totals->calls += !(event->flags & TIMELINE_UNSEEN_ENTRY) && event->time >= query->plan.from;
+    bool is_call = !(event->flags & TIMELINE_UNSEEN_ENTRY) && event->time >= query->plan.from;
+    totals->calls += is_call;
+    if (is_call && query->traits[event->function] & TRAIT_ALLOCATOR &&
+        !(event->flags & TIMELINE_INLINED))
+        count_allocation(recount, event);
     totals->total += open ? 0 : duration;
     totals_add_duration(recount->totals, event->function, duration,
                         event->certainty == CERTAINTY_GUESSED);
@@ -59,9 +93,9 @@ static void enter(struct recount *recount, const struct timeline_event *event)
 static void leave(struct recount *recount, const struct timeline_event *event)
 {
     struct track_count *track = &recount->tracks[event->track];
-    if (!track->functions.count)
+    if (!track->frames.count)
         return;
-    uint32_t function = track->functions.items[--track->functions.count];
+    uint32_t function = track->frames.items[--track->frames.count].function;
     map_set(&recount->open_calls, event->track, function,
             map_get(&recount->open_calls, event->track, function) - 1);
 }
@@ -118,8 +152,8 @@ const struct totals *view_totals(const struct query *asked, struct totals *scrat
     if (!store->spans || !view_is_filtered(&asked->view))
         return &store->totals;
     const struct view *filters = &asked->view;
-    struct view view = {filters->from, filters->until,      filters->pids,        filters->tids,
-                        filters->cpus, filters->goroutines, .shows_runtime = true};
+    struct view view = {filters->from, filters->until,      filters->pids,   filters->tids,
+                        filters->cpus, filters->goroutines, filters->labels, .shows_runtime = true};
     struct query query;
     struct error never;
     query_open(&query, store, &view, &never); /* only drawing samples can fail */
@@ -130,14 +164,14 @@ const struct totals *view_totals(const struct query *asked, struct totals *scrat
                               xcalloc(track_count, sizeof *recount.tracks),
                               .flow = flow_counts_new(&query)};
     folded_calls_begin_pass(query.folded, true);
-    log_play(query.calls,
-             (struct log_selection){LOG_EVERYTHING, query.plan.from, query.plan.until, 0},
-             &recount.sink);
+    label_cutter_play(query.timeline, &query.plan, query.calls,
+                      (struct log_selection){LOG_EVERYTHING, query.plan.from, query.plan.until, 0},
+                      &recount.sink);
     folded_calls_end_pass(query.folded);
     flow_counts_finish(recount.flow, scratch);
     copy_gaps(scratch, &store->totals);
     for (size_t i = 0; i < track_count; i++)
-        vector_free(&recount.tracks[i].functions);
+        vector_free(&recount.tracks[i].frames);
     free(recount.tracks);
     map_free(&recount.open_calls);
     vector_free(&recount.frames.leaves);

@@ -6,6 +6,7 @@
 #include "reconstruct/go/code/go_statements.h"
 #include "reconstruct/go/inference/groups.h"
 #include "reconstruct/go/inference/queues.h"
+#include "reconstruct/go/labels.h"
 #include "reconstruct/go/modules.h"
 #include "reconstruct/go/phases.h"
 #include "reconstruct/go/procs.h"
@@ -110,8 +111,7 @@ struct goroutine *goroutine_create(struct go_thread *thread)
         goroutine->entry = function->start + thread->module->bias;
         name_after(goroutine, thread->module->image, function);
     }
-    map_set(&process->unstarted, goroutine->entry, 0,
-            map_get(&process->unstarted, goroutine->entry, 0) + 1);
+    map_add(&process->unstarted, goroutine->entry, 0, 1);
     struct goroutine *actor = go_thread_actor(thread);
     goroutine_change(goroutine, GOROUTINE_RUNNABLE,
                      (struct timeline_event){.kind = TIMELINE_GO_CREATE,
@@ -120,6 +120,9 @@ struct goroutine *goroutine_create(struct go_thread *thread)
                                              .certainty = thread->module->marking ? CERTAINTY_EXACT
                                                           : function ? CERTAINTY_CERTAIN
                                                                      : CERTAINTY_GUESSED});
+    if (actor &&
+        !track_belongs_to_runtime(process->scheduler->ledger->timeline, track_of(goroutine)))
+        labels_set(goroutine, actor->stack.labels);
     return goroutine;
 }
 
@@ -209,6 +212,7 @@ void goroutine_lose(struct goroutine *goroutine)
     struct go_thread *thread = goroutine->thread;
     if (thread)
         goroutine->since = GREATER(goroutine->since, thread->flow->now);
+    labels_set(goroutine, 0);
     goroutine_change(goroutine, GOROUTINE_UNSEEN,
                      (struct timeline_event){.kind = TIMELINE_GO_UNSEEN});
     if (thread) {
@@ -231,7 +235,7 @@ void goroutine_begin_stack(struct goroutine *goroutine, const struct flow_event 
         name_after(goroutine, module->image, function);
     goroutine->is_new = false;
     goroutine->entry = landing->to;
-    map_set(&process->living, landing->to, 0, map_get(&process->living, landing->to, 0) + 1);
+    map_add(&process->living, landing->to, 0, 1);
 
     /* The runtime makes it look as if goexit had called it. */
     const struct loaded_module *origin =
@@ -286,6 +290,7 @@ void goroutine_free(struct goroutine *goroutine, bool has_exited)
     struct ledger *ledger = process->scheduler->ledger;
     phases_end_assist(goroutine);
     call_stack_finish(ledger, &goroutine->stack);
+    labels_set(goroutine, 0);
     if (has_exited) {
         goroutine_change(goroutine, GOROUTINE_UNSEEN,
                          (struct timeline_event){.kind = TIMELINE_GO_EXIT});

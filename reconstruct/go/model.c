@@ -2,9 +2,11 @@
 #include "base/memory.h"
 #include "image/go/go_image.h"
 #include "reconstruct/go/callers.h"
+#include "reconstruct/go/code/launchers.h"
 #include "reconstruct/go/goroutines.h"
 #include "reconstruct/go/inference/candidates.h"
 #include "reconstruct/go/inference/queues.h"
+#include "reconstruct/go/labels.h"
 #include "reconstruct/go/lookahead.h"
 #include "reconstruct/go/marked_ids.h"
 #include "reconstruct/go/modules.h"
@@ -61,6 +63,15 @@ static void create(struct go_thread *thread, enum role caller)
                 .flags = TIMELINE_UNSEEN_ENTRY});
     queues_offer(thread, goroutine);
     threads_retry(thread->process->scheduler->threads);
+}
+
+static void launch(struct go_thread *thread, const struct flow_event *call)
+{
+    struct scheduler *scheduler = thread->process->scheduler;
+    struct goroutine *goroutine = go_thread_actor(thread);
+    if (goroutine && call->kind == FLOW_CALL)
+        launchers_note_call(scheduler->ledger->timeline, goroutine->stack.track,
+                            call->from_function, call->to_function);
 }
 
 static void choose(struct go_thread *thread, enum role caller)
@@ -235,6 +246,9 @@ static enum model_verdict follow_call(struct go_thread *thread, const struct flo
         if (callers_role_of_caller(process, event, role) == ROLE_NEW_STACK)
             switches_begin_growth(thread);
         break;
+    case ROLE_SET_LABELS: /* by a call that spelled none */
+        labels_set(go_thread_actor(thread), 0);
+        break;
     default:
         if (role >= ROLE_SCHEDULER_INIT && role < ROLE_CALLBACK)
             follow_scheduler(thread, role, callers_role_of_caller(process, event, role));
@@ -289,6 +303,8 @@ static enum model_verdict follow_branch(struct go_thread *thread, const struct f
     }
     if (site == SITE_REGAIN_PROC) {
         syscalls_leave(thread, true);
+    } else if (site == SITE_LAUNCH) {
+        launch(thread, event);
     } else if (site == SITE_COUNT_STOP) {
         marked_ids_count_stop(thread);
     } else if (site >= SITE_PUT_NEXT && !thread->module->marking) {
@@ -343,7 +359,8 @@ static enum model_verdict handle(void *model, struct flow_thread *flow,
         thread->is_lost = true;
         thread->spelled.is_ready = process->is_complete = false;
         thread->spelled.speller = (struct marking_speller){0};
-        thread->spelled.entry.from = 0;
+        thread->spelled.entry.from = thread->spelled.labels.size = 0;
+        labels_set(thread->goroutine, 0); /* the gap may hide a change */
         queues_begin_search(thread);
     }
     if (event->kind > FLOW_BRANCH || !process_meet_go(thread, event->from_function, event->from))

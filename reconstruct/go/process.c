@@ -81,6 +81,7 @@ void process_end(struct go_process *process)
     VECTOR_EACH (thread, &process->threads) {
         procs_finish(*thread);
         (*thread)->flow->model_state = NULL;
+        buffer_free(&(*thread)->spelled.labels);
         free(*thread);
     }
     vector_free(&process->threads);

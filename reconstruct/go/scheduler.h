@@ -47,6 +47,11 @@ struct loaded_module {
     char *marking_problem;
 };
 
+struct open_range {
+    uint64_t start, position; /* `position` is 0 while it is closed */
+    uint32_t name;
+};
+
 struct goroutine {
     struct call_stack stack;
     struct link in_process, in_group;
@@ -69,6 +74,7 @@ struct goroutine {
     bool has_stop_count;
     uint8_t stop_count; /* as a marked binary would spell it now */
     uint64_t assist_start, assist_position;
+    struct open_range labelled;
 };
 
 struct go_thread {
@@ -90,11 +96,6 @@ struct go_thread {
     struct last_stamp stamp;
     struct thread_queues queues;
     struct spelled_id spelled;
-};
-
-struct open_range {
-    uint64_t start, position; /* `position` is 0 while it is closed */
-    uint32_t name;
 };
 
 enum {

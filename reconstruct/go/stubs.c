@@ -1,9 +1,12 @@
 #include "reconstruct/go/stubs.h"
 
+#include "reconstruct/go/labels.h"
 #include "reconstruct/go/marked_ids.h"
 
 static enum model_verdict hear(struct go_thread *thread, struct marking_byte byte)
 {
+    if (byte.event == MARKING_LABELS)
+        labels_hear(thread, byte);
     struct marking_speller speller = thread->spelled.speller;
     if (marking_spell(&speller, byte) && marked_ids_hear(thread, &speller) == MODEL_WAIT)
         return MODEL_WAIT;

@@ -5,6 +5,7 @@
 #include "reconstruct/go/goroutines.h"
 #include "reconstruct/go/inference/groups.h"
 #include "reconstruct/go/inference/queues.h"
+#include "reconstruct/go/labels.h"
 #include "reconstruct/go/lookahead.h"
 #include "reconstruct/go/marked_ids.h"
 #include "reconstruct/go/order.h"
@@ -269,6 +270,8 @@ static void resume(struct go_thread *thread, const struct flow_event *landing,
     struct goroutine *goroutine = resumption->goroutine;
     leave_own_stack(thread);
     wake_for(thread, resumption);
+    if (resumption->is_stale)
+        labels_set(goroutine, 0);
     bool is_new = goroutine->is_new && landing->flags & FLOW_TO_ENTRY;
     struct timeline_event start = {.certainty = resumption->certainty};
     goroutine_start(goroutine, thread, start);

@@ -32,6 +32,7 @@ struct spelled_id {
     bool is_ready;
     uint64_t id;
     uint8_t stop_count;
+    struct buffer labels; /* the bytes so far */
 };
 
 /* A P's queue. `next` holds at most one token. */

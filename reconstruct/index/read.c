@@ -72,6 +72,7 @@ static void take_timeline(struct cursor *in, struct timeline *timeline)
     TAKE(in, timeline->start);
     TAKE(in, timeline->end);
     TAKE(in, timeline->counted_event);
+    TAKE(in, timeline->has_labels);
 }
 
 static void take_totals(struct cursor *in, struct totals *totals)
@@ -93,6 +94,7 @@ static void take_totals(struct cursor *in, struct totals *totals)
         for (uint32_t i = 0; i < durations->length; i++)
             durations->counts[i] = cursor_varint(in);
     }
+    TAKE_VECTOR(in, &totals->allocations.sites);
 }
 
 static bool take_spans(struct cursor *in, struct store *store)

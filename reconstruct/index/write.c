@@ -65,6 +65,7 @@ static void put_timeline(struct buffer *out, const struct timeline *timeline)
     PUT(out, timeline->start);
     PUT(out, timeline->end);
     PUT(out, timeline->counted_event);
+    PUT(out, timeline->has_labels);
 }
 
 static void put_totals(struct buffer *out, const struct totals *totals)
@@ -82,6 +83,7 @@ static void put_totals(struct buffer *out, const struct totals *totals)
         for (uint32_t i = 0; i < durations->length; i++)
             buffer_varint(out, durations->counts[i]);
     }
+    PUT_VECTOR(out, &totals->allocations.sites);
 }
 
 static void put_rest(struct buffer *out, const struct store *store)

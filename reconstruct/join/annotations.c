@@ -148,7 +148,7 @@ static void take_instant(struct translation *translation, const struct gotrace_e
              (struct timeline_event){.name = translation_string(translation, args[0])});
     } else if (event->kind == GO_EVENT_SAMPLE) {
         note(translation, event,
-             (struct timeline_event){.name = intern(translation, "CPU sample")});
+             (struct timeline_event){.name = intern(translation, TIMELINE_CPU_SAMPLE)});
     } else if (event->kind == GO_EVENT_HEAP_ALLOC) {
         count(translation, "heap allocated", args[0]);
     } else if (event->kind == GO_EVENT_HEAP_GOAL) {

@@ -259,6 +259,10 @@ static void move_event(struct reassignment *reassignment, struct new_track *targ
                                            .thread = event.thread,
                                            .certainty = CERTAINTY_GUESSED});
         change(reassignment, target, event);
+    } else if (is_label_change(&event)) {
+        count_instructions(target, &event);
+        event.instructions = target->instructions;
+        put(reassignment, target, event);
     } else if (event.kind == TIMELINE_RANGE_BEGIN || event.kind == TIMELINE_RANGE_END) {
         end_assist(reassignment, target, event.time, event.thread);
         if (event.kind == TIMELINE_RANGE_BEGIN)

@@ -35,7 +35,8 @@ static void add_functions(struct chains *chains, const struct mapping *mapping, 
     if (!symbol && code.image)
         symbol = symbols_at(code.image, ++address - code.bias);
     if (!symbol) {
-        vector_push(&chains->functions, function_of_file(chains, &code));
+        vector_push(&chains->frames,
+                    (struct stack_node){.function = function_of_file(chains, &code)});
         return;
     }
     struct source_frame frames[MAX_INLINED];
@@ -43,26 +44,37 @@ static void add_functions(struct chains *chains, const struct mapping *mapping, 
                        ? source_frames_at(code.image, address - code.bias, frames, MAX_INLINED)
                        : 0;
     for (size_t i = 0; i + 1 < count; i++)
-        vector_push(&chains->functions, functions_of_name(functions, frames[i].function));
+        vector_push(&chains->frames,
+                    (struct stack_node){
+                        .function = functions_of_name(functions, frames[i].function),
+                        .file = string_table_intern(&chains->timeline->strings, frames[i].file),
+                        .line = frames[i].line});
+    /* The chain's addresses are inside instructions, and a stack's are after them. */
     if (!symbol->is_wrapper || chains->options->has_wrappers)
-        vector_push(&chains->functions, functions_of_symbol(functions, code.image, symbol));
+        vector_push(&chains->frames, (struct stack_node){.function = functions_of_symbol(
+                                                             functions, code.image, symbol),
+                                                         .address = address - code.bias + 1});
 }
 
-static const uint32_t *functions_at(struct chains *chains, const struct address_space *space,
-                                    uint64_t epoch, uint64_t address, uint64_t time)
+/* Returns the outermost frame at that address, or NULL if it has none. */
+static const struct stack_node *frames_at(struct chains *chains, const struct address_space *space,
+                                          uint64_t epoch, uint64_t address, uint64_t time)
 {
-    uint64_t place = map_get(&chains->places, address, epoch);
-    if (!place) {
-        vector_push(&chains->functions, 0);
-        map_set(&chains->places, address, epoch, place = chains->functions.count);
+    const uint64_t none = UINT64_MAX;
+    uint64_t end = map_get(&chains->places, address, epoch);
+    if (!end) {
+        size_t first = chains->frames.count;
         const struct mapping *mapping = address_space_find(space, address, time);
         if (mapping)
             add_functions(chains, mapping, address);
         else
-            vector_push(&chains->functions, 0);
-        chains->functions.items[place - 1] = (uint32_t)(chains->functions.count - place);
+            vector_push(&chains->frames, (struct stack_node){0});
+        for (size_t i = first; i < chains->frames.count; i++)
+            chains->frames.items[i].caller = (uint32_t)(i - first);
+        end = chains->frames.count > first ? chains->frames.count : none;
+        map_set(&chains->places, address, epoch, end);
     }
-    return &chains->functions.items[place - 1];
+    return end == none ? NULL : &chains->frames.items[end - 1];
 }
 
 /* Shortens both chains at the frame where they part, and returns the stack outside it. */
@@ -93,14 +105,15 @@ uint32_t chains_resolve(struct chains *chains, const struct sideband_event *samp
     struct recent_chain *recent = &chains->recent[(uint32_t)sample->tid % COUNT_OF(chains->recent)];
     uint32_t stack = take_shared_frames(recent, epoch, chain, &length);
     while (length--) {
-        const uint32_t *list = functions_at(chains, space, epoch, chain[length], sample->time);
-        /* Code with no frame pointers leaves junk at the outer end of a chain. */
-        for (uint32_t at = list[0]; at; at--)
-            if (stack || list[at])
-                stack = stack_table_intern(&chains->timeline->stacks, (struct stack_node){
-                                                                          .caller = stack,
-                                                                          .function = list[at],
-                                                                      });
+        for (const struct stack_node *frame =
+                 frames_at(chains, space, epoch, chain[length], sample->time);
+             frame; frame = frame->caller ? frame - 1 : NULL) {
+            struct stack_node node = *frame;
+            node.caller = stack;
+            /* Code with no frame pointers leaves junk at the outer end of a chain. */
+            if (stack || node.function)
+                stack = stack_table_intern(&chains->timeline->stacks, node);
+        }
         vector_push(&recent->steps, (struct chain_step){chain[length], stack});
     }
     return stack ? stack : stack_table_intern(&chains->timeline->stacks, (struct stack_node){0});
@@ -128,7 +141,7 @@ void chains_free(struct chains *chains)
     VECTOR_EACH (description, &chains->missing)
         free(*description);
     vector_free(&chains->missing);
-    vector_free(&chains->functions);
+    vector_free(&chains->frames);
     for (size_t i = 0; i < COUNT_OF(chains->recent); i++)
         vector_free(&chains->recent[i].steps);
     map_free(&chains->missing_by_name);

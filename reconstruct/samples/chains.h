@@ -21,9 +21,9 @@ struct chains {
     struct timeline *timeline;
     const struct store_options *options;
     struct unwinder unwinder;
-    struct map places;          /* from an address in an epoch to its place in `functions` */
-    VECTOR(uint32_t) functions; /* for each address: a count, then that many, innermost first */
-    VECTOR(char *) missing;     /* a description of each file that a sample lacked */
+    struct map places;                /* from an address in an epoch to the end of its `frames` */
+    VECTOR(struct stack_node) frames; /* innermost first; `caller` says how many come before each */
+    VECTOR(char *) missing;           /* a description of each file that a sample lacked */
     struct map missing_by_name;
     bool lacks_jit_names;
     struct recent_chain recent[64]; /* by the low bits of a thread's ID */

@@ -67,17 +67,12 @@ static bool is_open(const struct call_stack *stack, uint32_t function)
     return call_stack_holds(stack, function) || holds_inlined(stack, function);
 }
 
-static void add_to_map(struct map *times, uint64_t function, uint64_t time)
-{
-    map_set(times, function, 0, map_get(times, function, 0) + time);
-}
-
 static void add_total(struct ledger *ledger, struct stack_level *level, uint32_t function,
                       uint64_t time)
 {
     totals_of_function(ledger->totals, function)->total += time;
     if (level)
-        add_to_map(&level->counted, function, time);
+        map_add(&level->counted, function, 0, time);
 }
 
 static struct stack_level *top_level(const struct call_stack *stack)
@@ -339,7 +334,7 @@ static void hand_down(struct ledger *ledger, struct call_stack *stack, struct ma
         if (entry->value && is_open(stack, (uint32_t)entry->key))
             totals_of_function(ledger->totals, (uint32_t)entry->key)->total -= entry->value;
         else if (entry->value && level)
-            add_to_map(&level->counted, entry->key, entry->value);
+            map_add(&level->counted, entry->key, 0, entry->value);
     }
     map_free(times);
 }
@@ -453,7 +448,7 @@ static void move_times(struct map *into, struct map *times)
     }
     for (size_t i = 0; i < times->capacity; i++)
         if (times->entries[i].value)
-            add_to_map(into, times->entries[i].key, times->entries[i].value);
+            map_add(into, times->entries[i].key, 0, times->entries[i].value);
     map_free(times);
 }
 

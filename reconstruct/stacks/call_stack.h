@@ -103,6 +103,7 @@ struct call_stack {
     struct frame_list frames, inlined;
     VECTOR(struct stack_level) levels;
     uint32_t track;
+    uint32_t labels; /* a goroutine's; no stretch spans a change of them */
     uint64_t instructions;
     struct saved_frames *transaction; /* the top of the stack when an open one began, or NULL */
     bool is_off;                      /* an exception or trace-off came, and no arrival yet */

@@ -22,8 +22,12 @@ static void begin_stretch(struct ledger *ledger, struct flow_thread *thread, boo
                                    .thread = thread->track,
                                    .cpu = thread->cpu,
                                    .span = (uint32_t)thread->run->span};
-    thread->stretch = (struct open_stretch){timeline_log_append(ledger->log, &event), event.time,
-                                            event.time, event.instructions, event.track};
+    thread->stretch = (struct open_stretch){timeline_log_append(ledger->log, &event),
+                                            event.time,
+                                            event.time,
+                                            event.instructions,
+                                            event.track,
+                                            thread->stack->labels};
 }
 
 static void log_folded(struct ledger *ledger, const struct flow_thread *thread,
@@ -57,7 +61,8 @@ void flow_links_log(struct ledger *ledger, struct flow_thread *thread,
     struct open_stretch *stretch = &thread->stretch;
     bool begins_run = !stretch->position;
     /* A model can also move the thread's time on, and no stack has that time. */
-    if (!begins_run && (stretch->track != thread->stack->track || stretch->end != thread->now))
+    if (!begins_run && (stretch->track != thread->stack->track ||
+                        stretch->labels != thread->stack->labels || stretch->end != thread->now))
         end_stretch(ledger, thread, thread->instructions_in_span);
     if (!stretch->position)
         begin_stretch(ledger, thread, begins_run);

@@ -10,7 +10,7 @@ struct open_stretch {
     uint64_t position; /* 0 between runs */
     uint64_t start, end;
     uint64_t instructions; /* of the span, at its start */
-    uint32_t track;
+    uint32_t track, labels;
 };
 
 /* A thread, or a bare-metal core. */

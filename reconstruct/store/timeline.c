@@ -108,14 +108,30 @@ void timeline_add_caveat(struct timeline *timeline, const char *text)
 uint64_t timeline_link_address(const struct timeline *timeline, uint32_t track, uint64_t time,
                                uint32_t function, uint64_t address)
 {
-    time = recording_code_time(timeline->recording, 0, time);
-    const struct mapping *mapping = address_space_find(
-        recording_space(timeline->recording, timeline->tracks.items[track].pid, time), address,
-        time);
+    return timeline_link_address_in(timeline, timeline->tracks.items[track].pid,
+                                    recording_code_time(timeline->recording, 0, time), function,
+                                    address);
+}
+
+uint64_t timeline_link_address_in(const struct timeline *timeline, int32_t pid, uint64_t time,
+                                  uint32_t function, uint64_t address)
+{
+    const struct mapping *mapping =
+        address_space_find(recording_space(timeline->recording, pid, time), address, time);
     struct mapped_code code = address && mapping ? mapping_code(mapping) : (struct mapped_code){0};
     return code.image && code.image == functions_get(timeline->functions, function)->image
                ? address - code.bias
                : 0;
+}
+
+bool function_is_mechanism(const char *name)
+{
+    static const char *const prefixes[] = {"[",   "runtime.", "internal/",  "syscall.",
+                                           "os.", "sync.",    "time.Sleep", "golang.org/x/sys/"};
+    for (size_t i = 0; i < COUNT_OF(prefixes); i++)
+        if (text_starts_with(name, prefixes[i]))
+            return true;
+    return false;
 }
 
 size_t stack_frames(const struct timeline *timeline, uint32_t stack, struct source_frame *frames,

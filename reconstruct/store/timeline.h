@@ -23,6 +23,7 @@ struct track {
     int32_t pid;
     uint64_t id;              /* a tid, a core, or a goroutine's id within its process */
     uint32_t name;            /* string: a thread's name, or a goroutine's start function */
+    uint32_t work;            /* string: what that function was given to run, if it only launches */
     uint32_t process_name;    /* string */
     enum certainty identity;  /* of a goroutine: that of its weakest link */
     bool preexisting;         /* a goroutine with no GO_CREATE */
@@ -33,6 +34,12 @@ struct track {
 static inline bool track_is_scheduled(const struct track *track)
 {
     return track->kind == TRACK_GOROUTINE || track->kind == TRACK_TASK;
+}
+
+/* The name that people know it by. */
+static inline uint32_t track_title(const struct track *track)
+{
+    return track->work ? track->work : track->name;
 }
 
 /* Whether a goroutine began before `time`, and had not exited before it. */
@@ -54,6 +61,7 @@ struct timeline {
     uint64_t start, end;
     VECTOR(uint32_t) caveats; /* strings that every output repeats, such as "emulated" */
     uint32_t counted_event;   /* a string, if samples weigh in counts of it, and not in time */
+    bool has_labels;          /* some goroutine had pprof labels */
     VECTOR(struct timeline_log *) logs; /* the first has the calls or the samples */
     struct map thread_tracks;
 };
@@ -72,6 +80,12 @@ bool track_belongs_to_runtime(const struct timeline *timeline, const struct trac
  * not in that function's image. */
 uint64_t timeline_link_address(const struct timeline *timeline, uint32_t track, uint64_t time,
                                uint32_t function, uint64_t address);
+/* The same for a process, at a time from recording_code_time. */
+uint64_t timeline_link_address_in(const struct timeline *timeline, int32_t pid, uint64_t time,
+                                  uint32_t function, uint64_t address);
+/* Whether a frame of this function says how a program waits or calls the kernel, and not what for.
+ */
+bool function_is_mechanism(const char *name);
 /* stack_table_frames, less the frames that the runtime puts under every goroutine. */
 size_t stack_frames(const struct timeline *timeline, uint32_t stack, struct source_frame *frames,
                     size_t capacity);

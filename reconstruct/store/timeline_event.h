@@ -63,6 +63,9 @@ enum timeline_kind {
     TIMELINE_NOTHING,  /* a place in a log that has no event */
 };
 
+/* The name of the NOTE for a sample that Go's profiler put in a Go trace. */
+#define TIMELINE_CPU_SAMPLE "CPU sample"
+
 enum range_kind {
     RANGE_GC, /* the first three are on the runtime's track; `other` is the goroutine that acts */
     RANGE_STOP_THE_WORLD,
@@ -70,6 +73,9 @@ enum range_kind {
     RANGE_ASSIST,
     RANGE_REGION,
     RANGE_SYSCALL, /* on a thread's track, from the kernel; `value` at its end is the result */
+    /* A goroutine has the pprof labels in `name` (reconstruct/store/label_set.h). Both ends have
+     * `instructions`. */
+    RANGE_LABELS,
 };
 
 enum thread_state {
@@ -140,6 +146,18 @@ static inline bool timeline_event_looks_back(const struct timeline_event *event)
 static inline bool is_goroutine_state(const struct timeline_event *event)
 {
     return event->kind >= TIMELINE_GO_CREATE && event->kind <= TIMELINE_GO_UNSEEN;
+}
+
+static inline bool is_label_change(const struct timeline_event *event)
+{
+    return (event->kind == TIMELINE_RANGE_BEGIN || event->kind == TIMELINE_RANGE_END) &&
+           event->detail == RANGE_LABELS;
+}
+
+/* The labels of its track after such an event. */
+static inline uint32_t labels_after(const struct timeline_event *event)
+{
+    return event->kind == TIMELINE_RANGE_BEGIN ? event->name : 0;
 }
 
 /* What a goroutine is doing, from one state event to its next. */

@@ -15,4 +15,5 @@ void totals_free(struct totals *totals)
     VECTOR_EACH (function, &totals->functions)
         histogram_free(&function->durations);
     vector_free(&totals->functions);
+    allocation_sites_free(&totals->allocations);
 }

@@ -4,6 +4,7 @@
 
 #include "base/vector.h"
 #include "decode/flow.h"
+#include "reconstruct/store/allocation_sites.h"
 #include "reconstruct/store/histogram.h"
 
 #include <stdbool.h>
@@ -29,6 +30,7 @@ struct totals {
     uint64_t too_deep;                        /* frames that made way on a full stack */
     uint64_t clamped_times;                   /* times raised so that a thread's never steps back */
     VECTOR(struct function_totals) functions; /* by function id; may stop short of the table */
+    struct allocation_sites allocations;
 };
 
 static inline struct function_totals *totals_of_function(struct totals *totals, uint32_t function)

@@ -13,6 +13,8 @@ enum function_trait {
     TRAIT_TRAMPOLINE = 8, /* it only switches stacks, and Go's own stacks leave it out */
     TRAIT_MAY_BE_SCHEDULER = 16, /* some call of it may be part of the scheduler */
     TRAIT_UNWANTED = 32,         /* for a query to set, in its own copy */
+    TRAIT_ALLOCATOR = 64, /* a call of it is an allocation, unless another allocator made it */
+    TRAIT_RUNTIME = 128,  /* what it allocates counts as its caller's */
 };
 
 struct traits {
@@ -21,6 +23,8 @@ struct traits {
     bool last_has_scheduler;
 };
 
+/* Those last two. It keeps no state, so workers can ask. */
+unsigned traits_of_allocation(const struct function *function);
 unsigned traits_learn(struct traits *traits, const struct functions *functions, uint32_t id);
 
 static inline unsigned traits_of(struct traits *traits, const struct functions *functions,

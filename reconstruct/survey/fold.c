@@ -62,7 +62,10 @@ INLINE bool fold_call(struct fold *fold, struct fold_cursor *cursor, const struc
 {
     if (event->flags & (FLOW_PINNED | FLOW_NO_FRAME) || fold->holds_off)
         return false;
-    open_call(fold, cursor, event, mode);
+    const struct flow_event *call = open_call(fold, cursor, event, mode);
+    if (mode & MAKES_TOTALS && (fold->functions.items[event->to_function].traits &
+                                (TRAIT_KNOWN | TRAIT_ALLOCATOR)) != TRAIT_KNOWN)
+        fold_count_allocation(fold, cursor->floor, call);
     fold->span.calls += !(event->flags & FLOW_IMPLIED); /* until a barrier takes it back */
     return true;
 }
@@ -163,8 +166,10 @@ static bool fold_unusual(struct fold *fold, const struct flow_event *event)
     if (event->kind == FLOW_THREAD || event->kind == FLOW_END) {
         if (kept_count(fold))
             end_run(fold, event);
-        if (event->kind == FLOW_THREAD)
+        if (event->kind == FLOW_THREAD) {
             fold_keep_as_barrier(fold, event);
+            fold->thread = event->thread;
+        }
         fold->span.flow.end_time = event->time;
         fold->is_on = false;
     } else if (event->kind == FLOW_EXCEPTION && !fold->holds_off && !(event->flags & FLOW_PINNED) &&
@@ -250,6 +255,8 @@ void fold_free(struct fold *fold)
     vector_free(&fold->details);
     vector_free(&fold->entries);
     map_free(&fold->chains);
+    map_free(&fold->allocation_places);
+    allocation_sites_free(&fold->allocations);
     free(fold);
 }
 
@@ -282,6 +289,8 @@ void fold_take_totals(struct fold *fold, struct totals *totals, struct duration_
                              &fold->store->spans->list);
     }
     fold->functions.count = 0;
+    VECTOR_EACH (site, &fold->allocations.sites)
+        allocation_sites_add(&totals->allocations, *site);
 }
 
 /* Copies the calls before event `index`, with their times, depths and instructions counted from the

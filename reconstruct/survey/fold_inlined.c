@@ -49,8 +49,6 @@ void fold_follow_inlined(struct fold *fold, const struct flow_event *event, bool
 {
     if (is_barrier)
         fold->at_floor = (struct flow_inlined){0};
-    if (event->kind == FLOW_THREAD)
-        fold->thread = event->thread;
     if (event->kind >= FLOW_THREAD || !event->to)
         return;
     struct fold_cursor *cursor = &fold->cursor;

@@ -26,7 +26,8 @@ enum fold_mode {
 struct function_state {
     uint64_t time; /* in outermost folded calls since the last barrier, plus 1; 0 if it had none */
     uint64_t self;
-    uint32_t open; /* calls of it above the barrier */
+    uint32_t open;  /* calls of it above the barrier */
+    uint8_t traits; /* of allocation, with TRAIT_KNOWN once they are */
     struct duration_tally durations;
 };
 
@@ -45,6 +46,7 @@ struct fold {
     uint32_t span_index;
     struct folded_span span;
     struct fold_cursor cursor;
+    struct flow_thread_id thread;
     uint64_t barrier_time, last_time;
     uint64_t longest; /* a call that ends this long after the barrier is not folded */
     bool is_on, run_is_empty;
@@ -54,6 +56,8 @@ struct fold {
     /* With MAKES_TOTALS. */
     VECTOR(struct function_state) functions;
     VECTOR(uint32_t) touched; /* the functions that have a `time` */
+    struct allocation_sites allocations;
+    struct map allocation_places; /* by the address in a process: a place in those, plus 1 */
 
     /* With KEEPS_CALLS. Every kept event has an entry in `calls`, which becomes the call if it is
      * folded. The calls that follow an event lie between its entry and the next event's. */
@@ -63,7 +67,6 @@ struct fold {
     VECTOR(uint32_t) entries; /* by event */
 
     /* For inlined calls. */
-    struct flow_thread_id thread;
     struct flow_inlined at_floor; /* those that the stack builder has open */
     struct map chains;
 
@@ -73,6 +76,11 @@ struct fold {
 /* Makes room for that many more kept events. It moves `fold->cursor`. */
 void fold_make_room(struct fold *fold, size_t count);
 void fold_keep_as_barrier(struct fold *fold, const struct flow_event *event);
+
+/* In fold_allocations.c. Counts the call that has just opened, if it is an allocation. `floor` is
+ * the barrier. */
+void fold_count_allocation(struct fold *fold, const struct flow_event *floor,
+                           const struct flow_event *call);
 
 /* The next two are in fold_inlined.c. */
 

@@ -12,6 +12,9 @@ struct folded_total {
     uint64_t time;
 };
 
+/* In place of a function: one allocation, whose site is among the stack builder's frames. */
+#define FOLDED_ALLOCATION UINT32_MAX
+
 /* In `events`, each run is FLOW_THREAD, some flow, and FLOW_END. */
 struct folded_span {
     struct span_flow flow;

@@ -3,6 +3,7 @@
 #include "base/memory.h"
 #include "image/go/go_image.h"
 #include "image/go/marking.h"
+#include "reconstruct/go/code/launchers.h"
 #include "reconstruct/go/code/sites.h"
 
 static const struct anchor {
@@ -56,6 +57,7 @@ static const struct anchor {
     {"runtime.stopTheWorldWithSema", ROLE_STOP_WORLD},
     {"runtime.startTheWorldWithSema", ROLE_START_WORLD},
     {"runtime.copystack", ROLE_COPY_STACK},
+    {"runtime/pprof.runtime_setProfLabel", ROLE_SET_LABELS},
     {"gogo", ROLE_GOGO},
     {"runtime.gosched_m", ROLE_GOSCHED_CALLER},
     {"runtime.goschedguarded_m", ROLE_GOSCHED_CALLER},
@@ -99,6 +101,7 @@ void anchors_declare(const struct image *image, struct watch_list *list)
         watch_list_add(list, WATCH_BRANCHES, marking->start, marking->end, SITE_STUB);
         watch_list_add(list, WATCH_ARRIVALS, marking->start, marking->end, 0);
     }
+    launchers_declare(image, list);
     sites_declare(image, marking, list);
     free(marking);
 }

@@ -54,6 +54,7 @@ enum role {
     ROLE_STOP_WORLD,
     ROLE_START_WORLD,
     ROLE_COPY_STACK,
+    ROLE_SET_LABELS,
 
     /* These are only recognised on the stack. */
     ROLE_GOGO,
@@ -87,6 +88,7 @@ enum site {
     SITE_REGAIN_PROC, /* after a system call, its old P has been another thread's meanwhile */
     SITE_COUNT_STOP,  /* the runtime raises the count that a marked binary spells */
     SITE_UNWIND,      /* a panic steps out by one frame, in search of deferred calls */
+    SITE_LAUNCH,      /* a launcher calls the function that it was given */
     /* The rest are steps of the run queues. */
     SITE_PUT_NEXT,
     SITE_PUT_RING,
