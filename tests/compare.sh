@@ -194,14 +194,6 @@ test_gaps_count_apart() {
     expect_json out.json ".matched + .only_software + .unseen == $(jq '.matched + .only_software' whole.json)"
 }
 
-# With gaps this close together, they hide the last resume of many goroutines.
-test_resume_in_a_gap_leaves_none_runnable_for_ever() {
-    workloads 1.26 amd64
-    expect_exit 0 backtrail record --source=emulate --emulate overflow=300 -- "$WORKLOADS" -trace run.trace many 300
-    backtrail report --json >report.json
-    expect_json report.json '[.goroutines[] | select(.slices == 0 and .runnable > 0 and .unseen > 0)] | length > 10'
-}
-
 # The runtime calls one function of its tracer for each event that it writes.
 test_tracer_cost() {
     recorded plain 1.26 tasks

@@ -70,6 +70,19 @@ END
         'G3 woken by G2' 'G3 on 4: chanrecv ping square'
 }
 
+# Goroutine 2 is never seen to run, but the gap may have hidden that.
+test_resume_in_a_gap_leaves_none_runnable_for_ever() {
+    local step
+    for step in gap work; do
+        play marked <<END
+1 0 boot go:1 go:2 run:1 call:main.generate
+2 500 $step
+1 900 work yield
+END
+        expect_played '^unseen' "$([ $step = work ] || echo 'unseen from 500: G2')"
+    done
+}
+
 # Goroutines 1 and 2 are alike, and wait in that order. 3 and 4 are too, and run on threads of those numbers.
 TWINS='1 0 boot go:1 go:2 go:3 go:4
 1 100 run:1 call:main.pool call:main.ping wait:WAY

@@ -424,9 +424,9 @@ test_newer_go_is_tried_with_a_warning() {
 
 test_note_of_another_version_is_not_trusted() {
     use_fixture system
-    LC_ALL=C sed 's/\(MARKbacktrail\x00\x00\x00\)\x02/\1\x04/' copy >later
+    LC_ALL=C sed 's/\(MARKbacktrail\x00\x00\x00\)\x02/\1\x05/' copy >later
     expect_exit 1 spelled-ids later range
-    expect_match stderr 'later: marked in format 4'
+    expect_match stderr 'later: marked in format 5'
     expect_refusal later 'already marked'
     LC_ALL=C sed 's/\(MARKbacktrail\x00\x00\x00\x02\x00\x00\x00\)\x08/\1\x40/' copy >damaged
     expect_exit 1 spelled-ids damaged range

@@ -1,7 +1,7 @@
 /* go-script PROGRAM <SCRIPT: plays a made-up schedule through the Go model, in a decoder's place,
- * and prints each wake and start. PROGRAM is a Go binary at a fixed address, marked or not; it only
- * lends its functions. The lines of SCRIPT are in their true order: THREAD TIMESTAMP STEP...
- * Thread 0 is not recorded.
+ * and prints each wake, start and loss of sight. PROGRAM is a Go binary at a fixed address, marked
+ * or not; it only lends its functions. The lines of SCRIPT are in their true order: THREAD
+ * TIMESTAMP STEP... Thread 0 is not recorded.
  *
  *   boot         the runtime starts; a script without it starts mid-run
  *   go:G         creates goroutine G
@@ -16,6 +16,7 @@
  *   yield        goes to the global queue
  *   panic:N      panics, and recovers N frames further out
  *   split        a span of the trace ends, and the next begins
+ *   gap          the trace unit overflows
  *   work         runs many instructions */
 #include "base/fatal.h"
 #include "base/memory.h"
@@ -270,6 +271,9 @@ static void take_step(char *step)
         panic_and_recover(id);
     } else if (!strcmp(verb, "split")) {
         split_span();
+    } else if (!strcmp(verb, "gap")) {
+        add((struct flow_event){.kind = FLOW_GAP});
+        add((struct flow_event){.kind = FLOW_ON, .to = here()});
     } else if (!strcmp(verb, "wait")) {
         call(*name == 's'   ? "runtime.chansend"
              : *name == 'r' ? "runtime.chanrecv"
@@ -377,6 +381,9 @@ static void print_events(struct timeline_sink *sink, const struct timeline_event
         if (event->kind == TIMELINE_GO_WAKE)
             printf("G%" PRIu64 " woken by G%" PRIu64 "\n", tracks[event->track].id,
                    tracks[event->other].id);
+        if (event->kind == TIMELINE_GO_UNSEEN)
+            printf("unseen from %" PRIu64 ": G%" PRIu64 "\n", event->time - START,
+                   tracks[event->track].id);
         if (event->kind != TIMELINE_GO_START)
             continue;
         printf("G%" PRIu64 " on %" PRIu64 "%s:", tracks[event->track].id, tracks[event->thread].id,

@@ -1,4 +1,5 @@
 // Handles orders under pprof labels, and writes Go's own goroutine and allocation profiles of that.
+// The second is written only if there is an argument.
 package main
 
 import (
@@ -99,6 +100,9 @@ func write(profile string, debug int) {
 }
 
 func main() {
+	if len(os.Args) > 1 {
+		runtime.MemProfileRate = 1
+	}
 	var workers group
 	pprof.Do(context.Background(), pprof.Labels("route", "/put"), func(context.Context) {
 		fill(300)
