@@ -53,7 +53,8 @@ settings_row() {
         def pad($width): " " * ($width - length) + .;
         def cell($target): if . == null then "- " else
             "\(. * 10 | floor / 10)\(if . < $target then "*" else " " end)" end | pad(8);
-        def worst(score): map((.paired[1] - .paired[0]) as $lost | score | 100 * .[0] / (.[1] + $lost)) | min;
+        def worst(score): map((.paired[1] - .paired[0]) as $lost | score |
+            select(.[1] + $lost > 0) | 100 * .[0] / (.[1] + $lost)) | min;
         def sum(score): map(score) | transpose | map(add) | if .[1] > 0 then 100 * .[0] / .[1] else null end;
         map(select(.lost == 0)) as $whole | map(select(.lost > 0)) as $gapped |
         ($gapped | if $timing == "cyc" and ($setting | test("virtual") | not) then . else [] end) as $timed |
