@@ -150,7 +150,13 @@ static void pair(struct resume *found, const struct resume *resume)
     found->true_previous = resume->true_previous;
 }
 
-/* Where trace is lost, a resume is paired with one of its thread's by time, which must be exact.
+static uint64_t distance(const struct resume *resume, const struct resume *found)
+{
+    return GREATER(resume->truth->time, found->found.time) -
+           LESSER(resume->truth->time, found->found.time);
+}
+
+/* Where trace is lost, a resume is paired with its thread's nearest in time, which must be exact.
  * The truth dates a resume by the first block that runs, so an interrupt as it lands makes that
  * late. */
 static void pair_by_time(struct judge *judge, struct score *paired)
@@ -164,7 +170,7 @@ static void pair_by_time(struct judge *judge, struct score *paired)
                    resumes[next]->truth->time + LONGEST_LANDING < found->found.time)
                 next++;
             while (next + 1 < thread->resumes.count &&
-                   resumes[next + 1]->truth->time <= found->found.time)
+                   distance(resumes[next + 1], found) < distance(resumes[next], found))
                 next++;
             /* The model can hold a thread back, so that its resume is later than the truth's. It
              * must not then take the one that belongs to its successor. */
