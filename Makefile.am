@@ -1,4 +1,4 @@
-AM_CPPFLAGS = -D_GNU_SOURCE -DPKGLIBDIR='"$(pkglibdir)"'
+AM_CPPFLAGS = -D_GNU_SOURCE -DPKGLIBDIR='"$(pkglibdir)"' -DPKGDATADIR='"$(pkgdatadir)"'
 AM_CFLAGS = -std=c11 -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wformat=2 \
 	$(WERROR)
 ARFLAGS = cr
@@ -14,7 +14,13 @@ CLEANFILES =
 completiondir = $(datadir)/bash-completion/completions
 dist_completion_DATA = completion/backtrail
 
+dist_pkgdata_DATA = docs/coresight.gdb
+
 include sources.am
+
+# The compiler does not list the files that base/embed.h takes in.
+EXTRA_DIST += capture/board/chips.ini
+capture/board/chip.$(OBJEXT): capture/board/chips.ini
 
 TEST_EXTENSIONS = .sh
 LOG_DRIVER = env AM_TAP_AWK='$(AWK)' $(SHELL) $(top_srcdir)/build-aux/tap-driver.sh

@@ -21,6 +21,11 @@ const struct option input_option_table[] = {
      "what raw Intel PT was limited to: 'filter START/SIZE,...'"},
     {"write-pointer", 0, OPTION_TEXT, AT(write_pointer), "OFFSET",
      "where the oldest byte of a wrapped dump is"},
+    {"protocol", 0, OPTION_TEXT, AT(protocol), "mtb|itm", "a raw dump that is MTB records, or ITM"},
+    {"fault", 0, OPTION_TEXT, AT(fault), "NAME=VALUE,...",
+     "a Cortex-M's CFSR, HFSR, MMFAR and BFAR"},
+    {"task-watch", 0, OPTION_TEXT, AT(task_watch), "N",
+     "the DWT comparator on the kernel's current-task pointer"},
     {"clock-hz", 0, OPTION_NUMBER, AT(clock_hz), "HZ", "turn ticks or cycles into time"},
     {0},
 };

@@ -320,3 +320,23 @@ uint32_t blocks_describe_gap(struct blocks *blocks, const struct block *block)
     }
     return placement->gap_description;
 }
+
+/* Whether a Thumb instruction may be one of the four that an IT makes conditional. */
+static bool may_follow_it(const struct blocks *blocks, uint64_t address)
+{
+    struct mapped_code mapped = blocks_code_at(blocks, address);
+    for (unsigned back = 2; back <= 14 && mapped.image && address - mapped.start >= back;
+         back += 2) {
+        struct cursor code = code_bytes_in(&mapped, address - back);
+        uint16_t halfword = cursor_u16(&code);
+        if (halfword >> 8 == 0xbf && halfword & 15)
+            return true;
+    }
+    return false;
+}
+
+bool blocks_can_fall_through(const struct blocks *blocks, const struct block *block)
+{
+    return block->flags & BLOCK_CONDITIONAL || block->target == block->last + block->size ||
+           (block->isa == ISA_THUMB && may_follow_it(blocks, block->last));
+}

@@ -96,6 +96,8 @@ static inline bool blocks_met_before(const struct blocks *blocks, struct block *
 /* Counts the block's instructions before `address`. Returns false unless one starts there. */
 bool blocks_count_until(const struct blocks *blocks, const struct block *block, uint64_t address,
                         uint32_t *count);
+/* Whether flow can go straight on from an Arm block that ends in a branch. */
+bool blocks_can_fall_through(const struct blocks *blocks, const struct block *block);
 /* Sets and returns `block->callee`. */
 uint32_t blocks_name_callee(struct blocks *blocks, struct block *block);
 /* The frame of a system call that ends at `end`. Flow ran there from the start of `block`, which is

@@ -51,7 +51,7 @@ struct protocol {
     void (*decoder_free)(void *decoder);
 };
 
-extern const struct protocol pt_protocol, coresight_protocol;
+extern const struct protocol pt_protocol, coresight_protocol, mtb_protocol;
 
 /* NULL for a source of anything but branches. */
 const struct protocol *trace_source_protocol(enum trace_source source);

@@ -2,6 +2,9 @@
 
 #include "base/memory.h"
 #include "decode/coresight.h"
+#include "decode/coresight/itm/packet.h"
+#include "decode/coresight/mtb.h"
+#include "decode/itm.h"
 #include "decode/pt/packet.h"
 
 #include <inttypes.h>
@@ -129,6 +132,42 @@ static bool pass_on(void *context, const struct coresight_packet *packet)
                                                                   packet->kind, packet->text});
 }
 
+static void pass_text(struct lister *lister, uint64_t offset, const char *kind)
+{
+    lister->is_stopped =
+        !lister->visit(lister->context, &(struct listed_packet){lister->source, offset, kind,
+                                                                buffer_string(&lister->text)});
+    lister->text.size = 0;
+}
+
+static void list_mtb(struct lister *lister, const struct mtb_trace *trace)
+{
+    static const char *const names[] = {"BRANCH", "EXCEPTION",  "LEAVE",
+                                        "RESUME", "TAIL_CHAIN", "HALT"};
+    for (size_t i = 0; i < trace->count && !lister->is_stopped; i++) {
+        struct mtb_record record = mtb_record_at(trace, i);
+        buffer_printf(&lister->text, "%s 0x%x 0x%x%s", names[record.kind], record.from, record.to,
+                      record.is_first ? " first" : "");
+        pass_text(lister, 8 * i, names[record.kind]);
+    }
+}
+
+static void list_itm(struct lister *lister, const struct itm_trace *trace)
+{
+    lister->source = trace->trace_id;
+    for (struct cursor bytes = trace->bytes; bytes.left && !lister->is_stopped;) {
+        uint64_t offset = trace->bytes.left - bytes.left;
+        struct itm_packet packet = itm_packet_read(&bytes);
+        buffer_text(&lister->text, itm_packet_name(packet.kind));
+        if (packet.kind == ITM_PACKET_SOFTWARE ||
+            (packet.kind >= ITM_PACKET_DATA_PC && packet.kind < ITM_PACKET_BAD))
+            buffer_printf(&lister->text, " %u", packet.source);
+        if (packet.kind >= ITM_PACKET_TIMESTAMP && packet.kind < ITM_PACKET_BAD)
+            buffer_printf(&lister->text, " 0x%x", packet.value);
+        pass_text(lister, offset, itm_packet_name(packet.kind));
+    }
+}
+
 bool packets_each(const struct recording *recording, bool want_text,
                   bool (*visit)(void *context, const struct listed_packet *packet), void *context,
                   struct error *error)
@@ -137,6 +176,10 @@ bool packets_each(const struct recording *recording, bool want_text,
         .want_text = want_text, .visit = visit, .context = context, .errata = recording->pt.errata};
     if (recording->source == SOURCE_CORESIGHT)
         return coresight_each_packet(recording, pass_on, &lister, error);
+    if (recording->mtb)
+        list_mtb(&lister, recording->mtb);
+    if (recording->itm)
+        list_itm(&lister, recording->itm);
     for (; recording->source == SOURCE_PT && lister.source < recording->streams.count;
          lister.source++)
         list_stream(&lister, &recording->streams.items[lister.source]);

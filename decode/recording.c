@@ -3,7 +3,10 @@
 #include "base/memory.h"
 #include "base/text_lines.h"
 #include "decode/coresight.h"
+#include "decode/coresight/mtb.h"
+#include "decode/fault.h"
 #include "decode/gotrace/reader.h"
+#include "decode/itm.h"
 #include "decode/pack/pack.h"
 #include "decode/perfdata/index.h"
 #include "decode/perfdata/jit_code.h"
@@ -16,10 +19,12 @@
 #include "decode/storage.h"
 
 #include <errno.h>
+#include <strings.h>
 #include <sys/stat.h>
 
 #define KINDS_OF_INPUT                                                                             \
-    "backtrail reads perf.data, packs, raw Intel PT, Arm snapshots and dumps, and Go traces"
+    "backtrail reads perf.data, packs, raw Intel PT, Arm snapshots and dumps, and Go traces; for " \
+    "MTB or ITM, pass --protocol"
 
 /* With no mappings to stand in for, an ELF lies at its link addresses. */
 static void place_images(struct recording *recording, bool has_mappings)
@@ -107,6 +112,21 @@ static void open_raw_pt(struct recording *recording, struct cursor bytes)
     vector_push(&recording->streams, stream);
 }
 
+static bool open_protocol(struct recording *recording, const struct input_options *options,
+                          const char *protocol, struct warnings *warnings, struct error *error)
+{
+    struct cursor bytes = recording_bytes(recording);
+    if (strcasecmp(protocol, "mtb") == 0) {
+        recording->storage->form = "raw MTB";
+        return mtb_open(recording, bytes, options, warnings, error);
+    }
+    recording->storage->form = "raw ITM";
+    if (strcasecmp(protocol, "itm") == 0)
+        return itm_open(recording, bytes, options, true, warnings, error);
+    error_format(error, "--protocol takes mtb or itm, not '%s'", protocol);
+    return error_hint(error, "for an ETM's trace, give --core or --etm in its place");
+}
+
 static bool open_bare_file(struct recording *recording, const struct input_options *options,
                            struct warnings *warnings, struct error *error)
 {
@@ -123,6 +143,10 @@ static bool open_bare_file(struct recording *recording, const struct input_optio
         error_format(error, "%s is a program, not a recording", recording->name);
         return error_hint(error, "record it with 'backtrail record', or pass it with --image");
     }
+    bool is_described = options->core || options->etm.count;
+    if (options->protocol || (options->wants_itm && !is_described))
+        return open_protocol(recording, options, options->protocol ? options->protocol : "itm",
+                             warnings, error);
     if (text_lines_is_text(bytes) && !coresight_is_text_dump(bytes)) {
         error_format(error, "%s is not a recording: it is text, and no hex dump", recording->name);
         return error_hint(error, KINDS_OF_INPUT);
@@ -132,6 +156,14 @@ static bool open_bare_file(struct recording *recording, const struct input_optio
         storage->form = "raw Intel PT";
         open_raw_pt(recording, bytes);
         return true;
+    }
+    if (!is_described && !text_lines_is_text(bytes)) {
+        storage->form = "raw ITM";
+        bool is_read = itm_open(recording, bytes, options, false, warnings, error);
+        if (!is_read || recording->itm)
+            return is_read;
+        coresight_close(recording->coresight);
+        recording->coresight = NULL;
     }
     if (coresight_is_dump(bytes, options)) {
         storage->form = "raw CoreSight";
@@ -161,6 +193,33 @@ static bool describe_pt(struct recording *recording, const struct input_options 
     return error_hint(error, "give up to four of 'filter START/SIZE', with commas between them");
 }
 
+/* What only a microcontroller's trace has. */
+static bool describe_board(struct recording *recording, const struct input_options *options,
+                           struct error *error)
+{
+    if (options->protocol && !recording->mtb && !recording->itm) {
+        error_format(error, "--protocol is for raw dumps");
+        return error_hint(error, "%s describes itself: leave it out", recording->name);
+    }
+    if (recording->source == SOURCE_CORESIGHT && !recording->perfdata)
+        itm_open_beside(recording);
+    recording->emulated |= options->is_emulated;
+    if (options->is_cut)
+        recording_add_caveat(
+            recording, "incomplete: the probe failed before it had read the end of the trace");
+    uint64_t comparator = 0;
+    if (options->task_watch &&
+        (!text_parse_number(options->task_watch, &comparator) || comparator > 3))
+        return error_set(error, "--task-watch takes a DWT comparator from 0 to 3, not '%s'",
+                         options->task_watch);
+    recording->task_watch = options->task_watch ? (int)comparator : -1;
+    struct fault_registers registers = {0};
+    if (options->fault && !fault_registers_parse(options->fault, &registers, error))
+        return false;
+    recording->fault = fault_describe(&registers);
+    return true;
+}
+
 static bool open_content(struct recording *recording, const struct input_options *options,
                          bool as_snapshot, struct warnings *warnings, struct error *error)
 {
@@ -170,7 +229,8 @@ static bool open_content(struct recording *recording, const struct input_options
     if (as_snapshot) {
         recording->storage->form = "Arm snapshot";
         place_images(recording, false);
-        return coresight_open_snapshot(recording, options->path, options, warnings, error);
+        return coresight_open_snapshot(recording, options->path, options, warnings, error) &&
+               describe_board(recording, options, error);
     }
     if (!recording_bytes(recording).left) {
         error_format(error, "%s is empty", recording->name);
@@ -179,7 +239,8 @@ static bool open_content(struct recording *recording, const struct input_options
     bool good = perfdata_has_magic(recording_bytes(recording))
                     ? open_perfdata(recording, options, warnings, error)
                     : open_bare_file(recording, options, warnings, error);
-    return good && describe_pt(recording, options, warnings, error);
+    return good && describe_pt(recording, options, warnings, error) &&
+           describe_board(recording, options, error);
 }
 
 static bool open_pack(struct recording *recording, const struct input_options *options,
@@ -260,8 +321,9 @@ static void apply_pt_frequency(struct recording *recording, uint64_t hertz)
 
 static void add_options(struct fingerprint *fingerprint, const struct input_options *options)
 {
-    const char *const texts[] = {options->path, options->symfs,         options->event,
-                                 options->core, options->write_pointer, options->address_filter};
+    const char *const texts[] = {options->path,     options->symfs,         options->event,
+                                 options->core,     options->write_pointer, options->address_filter,
+                                 options->protocol, options->task_watch};
     for (size_t i = 0; i < COUNT_OF(texts); i++)
         fingerprint_add_text(fingerprint, texts[i]);
     VECTOR_EACH (image, &options->images)
@@ -297,6 +359,9 @@ void recording_close(struct recording *recording)
     if (!recording)
         return;
     coresight_close(recording->coresight);
+    mtb_free(recording->mtb);
+    itm_free(recording->itm);
+    free(recording->fault);
     VECTOR_EACH (stream, &recording->streams)
         vector_free(&stream->chunks);
     vector_free(&recording->streams);

@@ -14,10 +14,14 @@ enum trace_source {
     SOURCE_CORESIGHT,
     SOURCE_SAMPLE,
     SOURCE_GO_TRACE,
+    SOURCE_MTB,
+    SOURCE_ITM,
 };
 
 /* As JSON spells it. */
 const char *trace_source_name(enum trace_source source);
+/* For people. */
+const char *trace_source_title(enum trace_source source);
 
 /* Most code needs to know only this of a source. */
 enum recording_content {
@@ -25,6 +29,7 @@ enum recording_content {
     CONTENT_BRANCHES,
     CONTENT_SAMPLES,
     CONTENT_GO_EVENTS,
+    CONTENT_ITM_EVENTS,
 };
 
 /* The last two count from the start of each span, and the spans are laid end to end. */
@@ -80,7 +85,11 @@ struct recording {
     VECTOR(struct trace_stream) streams;
     struct schedule *schedule; /* decode/schedule.h; NULL for a container other than perf.data */
     struct pt_settings pt;
-    struct coresight *coresight;   /* decode/coresight/ */
+    struct coresight *coresight; /* decode/coresight/ */
+    struct mtb_trace *mtb;       /* decode/coresight/mtb.h */
+    struct itm_trace *itm;       /* decode/itm.h; it can lie beside an ETM's trace */
+    int task_watch; /* the DWT comparator that watches the current task; -1 if not given */
+    char *fault;    /* what a Cortex-M's fault registers said, or NULL */
     struct perfdata *perfdata;     /* decode/perfdata/; NULL for other containers */
     struct processes *processes;   /* address spaces and names */
     struct input_storage *storage; /* what the pointers above point into */
@@ -94,6 +103,11 @@ struct input_options {
     VECTOR(const char *) etm;
     const char *core;
     const char *write_pointer;
+    const char *protocol; /* of a raw dump that is no ETM's: mtb or itm */
+    const char *fault;    /* a Cortex-M's fault registers: decode/fault.h */
+    const char *task_watch;
+    bool is_emulated, is_cut;   /* a pack says so; the second, if its trace lacks its end */
+    bool wants_itm;             /* a raw dump that the options do not describe is ITM */
     const char *address_filter; /* of Intel PT, in the kernel's syntax */
     uint64_t clock_hz;          /* turns ticks or cycles into nanoseconds; 0 if not given */
 };

@@ -2,16 +2,23 @@
 #include "decode/decoder.h"
 
 static const struct {
-    const char *name;
+    const char *name, *title;
     enum recording_content content;
     const struct protocol *protocol;
 } sources[] = {
-    [SOURCE_NONE] = {"none", CONTENT_NONE, NULL},
-    [SOURCE_PT] = {"pt", CONTENT_BRANCHES, &pt_protocol},
-    [SOURCE_CORESIGHT] = {"coresight", CONTENT_BRANCHES, &coresight_protocol},
-    [SOURCE_SAMPLE] = {"sample", CONTENT_SAMPLES, NULL},
-    [SOURCE_GO_TRACE] = {"gotrace", CONTENT_GO_EVENTS, NULL},
+    [SOURCE_NONE] = {"none", "no trace", CONTENT_NONE, NULL},
+    [SOURCE_PT] = {"pt", "Intel PT", CONTENT_BRANCHES, &pt_protocol},
+    [SOURCE_CORESIGHT] = {"coresight", "CoreSight", CONTENT_BRANCHES, &coresight_protocol},
+    [SOURCE_SAMPLE] = {"sample", "samples", CONTENT_SAMPLES, NULL},
+    [SOURCE_GO_TRACE] = {"gotrace", "Go trace", CONTENT_GO_EVENTS, NULL},
+    [SOURCE_MTB] = {"mtb", "MTB", CONTENT_BRANCHES, &mtb_protocol},
+    [SOURCE_ITM] = {"itm", "ITM", CONTENT_ITM_EVENTS, NULL},
 };
+
+const char *trace_source_title(enum trace_source source)
+{
+    return sources[source].title;
+}
 
 const char *trace_source_name(enum trace_source source)
 {

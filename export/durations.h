@@ -4,6 +4,7 @@
 
 #include "base/json.h"
 #include "base/text.h"
+#include "decode/itm.h"
 #include "reconstruct/store/histogram.h"
 #include "reconstruct/store/timeline.h"
 
@@ -21,7 +22,10 @@ struct durations {
 /* Samples show neither a call's entry nor its return. */
 static inline bool timeline_has_durations(const struct timeline *timeline)
 {
-    return recording_content(timeline->recording) != CONTENT_SAMPLES;
+    const struct recording *recording = timeline->recording;
+    if (recording_content(recording) == CONTENT_ITM_EVENTS)
+        return recording->itm->has_timestamps && !recording->itm->has_samples;
+    return recording_content(recording) != CONTENT_SAMPLES;
 }
 
 /* That of the known calls; 100 gives the longest. It is DURATION_UNKNOWN if the other calls could

@@ -4,7 +4,9 @@
 #include "base/memory.h"
 #include "base/string_table.h"
 #include "decode/coresight.h"
+#include "decode/coresight/mtb.h"
 #include "decode/gotrace/summary.h"
+#include "decode/itm.h"
 #include "decode/packets.h"
 #include "decode/perfdata/perfdata.h"
 #include "decode/processes.h"
@@ -20,6 +22,8 @@ static const char *const source_titles[] = {
     [SOURCE_CORESIGHT] = "Arm CoreSight",
     [SOURCE_SAMPLE] = "samples; no branch trace",
     [SOURCE_GO_TRACE] = "the Go runtime's own events",
+    [SOURCE_MTB] = "a Cortex-M's Micro Trace Buffer",
+    [SOURCE_ITM] = "a Cortex-M's ITM and DWT; no branch trace",
 };
 
 static const struct {
@@ -164,6 +168,7 @@ static void write_json(const struct recording *recording, const struct packet_co
     VECTOR_EACH (caveat, &recording->caveats)
         json_string(&json, NULL, *caveat);
     json_end_array(&json);
+    json_string(&json, "fault", recording->fault);
     json_string(&json, "machine", machine_name(recording->machine));
     if (recording->perfdata)
         json_perfdata(&json, recording);
@@ -247,6 +252,10 @@ static void text_streams(struct buffer *out, const struct recording *recording)
     }
     if (recording->coresight)
         coresight_describe(recording, out);
+    if (recording->mtb)
+        buffer_printf(out, "  MTB: %s\n", counted(recording->mtb->count, "record").text);
+    if (recording->itm)
+        buffer_printf(out, "  ITM: %s\n", text_size(recording->itm->bytes.left).text);
 }
 
 static void text_code_entry(struct buffer *out, const char *state, const char *path,
@@ -300,6 +309,7 @@ static void write_text(const struct recording *recording, const struct packet_co
         text_fact(out, "Note", *caveat);
     uint64_t date = date_of(recording, go_trace);
     text_fact(out, "Date", date ? text_date(date).text : NULL);
+    text_fact(out, "Fault", recording->fault);
     text_fact(out, "Clock", clock_name(recording->clock));
     text_fact(out, "Machine", recording->machine ? machine_name(recording->machine) : NULL);
     if (recording->perfdata)

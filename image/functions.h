@@ -19,6 +19,12 @@ struct function {
     unsigned flags;
 };
 
+/* Such as "[syscall]" or "[IRQ 8]". */
+static inline bool function_is_exception(const struct function *function)
+{
+    return function->flags & FUNCTION_SYNTHETIC && function->name[0] == '[';
+}
+
 /* Function 0 is "[unknown]". */
 struct functions *functions_new(void);
 void functions_free(struct functions *functions);

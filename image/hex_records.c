@@ -75,8 +75,8 @@ static void add_data(struct reader *reader, uint64_t address, struct cursor data
     if (last && last->address + last->size == address)
         last->size += data.left;
     else if (data.left)
-        vector_push(&reader->runs,
-                    (struct image_segment){address, reader->data.size, data.left, true});
+        vector_push(&reader->runs, (struct image_segment){address, reader->data.size, data.left,
+                                                          .executable = true});
     buffer_append(&reader->data, data.at, data.left);
 }
 
@@ -180,7 +180,8 @@ static bool join_runs(struct reader *reader, struct image *image, struct error *
     VECTOR_EACH (run, &reader->runs) {
         struct image_segment *last = size ? vector_last(&image->segments) : NULL;
         if (!last || run->address > last->address + last->size) {
-            vector_push(&image->segments, (struct image_segment){run->address, size, 0, true});
+            vector_push(&image->segments,
+                        (struct image_segment){run->address, size, .executable = true});
             last = vector_last(&image->segments);
         }
         const uint8_t *bytes = reader->data.bytes + run->offset;

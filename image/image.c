@@ -79,8 +79,10 @@ static void read_segments(struct image *image)
         if (header.p_type == PT_NOTE)
             read_build_id(image, cursor_take(&rest, size));
         else if (header.p_type == PT_LOAD && size)
-            vector_push(&image->segments, (struct image_segment){header.p_vaddr, header.p_offset,
-                                                                 size, header.p_flags & PF_X});
+            vector_push(&image->segments,
+                        (struct image_segment){header.p_vaddr, header.p_offset, size,
+                                               header.p_flags & PF_X, header.p_flags & PF_W,
+                                               header.p_paddr - header.p_vaddr});
     }
 }
 
@@ -117,7 +119,7 @@ static void cover_injected_code(struct image *image)
     image->segments.count = 0;
     vector_push(&image->segments,
                 (struct image_segment){text->header.sh_addr, text->header.sh_offset,
-                                       text->bytes.left, true});
+                                       text->bytes.left, .executable = true});
 }
 
 bool image_is_elf(struct cursor bytes)

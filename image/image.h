@@ -83,7 +83,8 @@ static inline bool image_has_section(const struct image *image, const char *name
 
 struct image_segment {
     uint64_t address, offset, size; /* `size` counts the bytes in the file */
-    bool executable;
+    bool executable, is_writable;
+    uint64_t load_shift; /* from `address` to where firmware stores it */
 };
 
 /* The loadable segments. */

@@ -2,6 +2,7 @@
 
 #include "base/memory.h"
 #include "base/text.h"
+#include "decode/itm.h"
 #include "image/jit/jit_file.h"
 #include "image/search/code_files.h"
 #include "reconstruct/stacks/call_stack.h"
@@ -44,7 +45,9 @@ static void warn_of_wrong_code(struct timeline *timeline, const struct totals *t
 {
     const struct recording *recording = timeline->recording;
     const char *hint =
-        recording->source == SOURCE_CORESIGHT
+        recording->mtb
+            ? "pass the very build that ran with --image, and the buffer's --write-pointer"
+        : recording->source == SOURCE_CORESIGHT
             ? "pass the very build that ran with --image, at its load address\n"
               "if the firmware is right, suspect the trace unit's registers (--etm, --core)"
             : "pass the very build that ran with --symfs DIR or --image FILE[@ADDRESS]";
@@ -102,6 +105,12 @@ void diagnose_recording(struct timeline *timeline)
     if (recording->clock == TRACE_CLOCK_INSTRUCTIONS)
         timeline_add_caveat(timeline, "synthetic clock: the trace has no time, so an instruction "
                                       "is shown as a nanosecond");
+    else if (recording->source == SOURCE_ITM && !recording->itm->has_timestamps)
+        timeline_add_caveat(timeline, recording->itm->has_samples
+                                          ? "synthetic clock: the trace has no timestamps, so a PC "
+                                            "sample is shown as a nanosecond"
+                                          : "synthetic clock: the trace has no timestamps, so an "
+                                            "event is shown as a nanosecond");
     else if (recording->clock != TRACE_CLOCK_NS)
         timeline_add_caveat(
             timeline, recording->clock == TRACE_CLOCK_TICKS

@@ -4,6 +4,8 @@
 #include "reconstruct/builder.h"
 #include "reconstruct/diagnose.h"
 #include "reconstruct/go/code/launchers.h"
+#include "reconstruct/itm/itm_alone.h"
+#include "reconstruct/itm/notes.h"
 #include "reconstruct/join/go_trace.h"
 #include "reconstruct/kernel_events.h"
 #include "reconstruct/samples/samples.h"
@@ -101,6 +103,7 @@ static bool from_branches(struct store *store, struct progress_listener progress
     bool succeeded =
         timeline_log_seal(timeline->logs.items[0], error) &&
         (!kernel_events_cover(timeline->recording) || kernel_events_add(timeline, error)) &&
+        (!timeline->recording->itm || itm_notes_add_beside(store, error)) &&
         (!store->options.go_trace || merge_go_trace(store, &unfolded, error));
     finish_durations(store, &folded, &unfolded);
     return succeeded;
@@ -125,13 +128,18 @@ static bool from_go_trace(struct store *store, struct progress_listener progress
     return succeeded;
 }
 
+static bool from_itm(struct store *store, struct progress_listener progress, struct error *error)
+{
+    (void)progress;
+    return itm_alone_log(store, error);
+}
+
 bool reconstruct(struct store *store, struct progress_listener progress, struct error *error)
 {
     static bool (*const producers[])(struct store *, struct progress_listener, struct error *) = {
         [CONTENT_NONE] = from_branches, /* which says that there are none */
-        [CONTENT_BRANCHES] = from_branches,
-        [CONTENT_SAMPLES] = from_samples,
-        [CONTENT_GO_EVENTS] = from_go_trace,
+        [CONTENT_BRANCHES] = from_branches,  [CONTENT_SAMPLES] = from_samples,
+        [CONTENT_GO_EVENTS] = from_go_trace, [CONTENT_ITM_EVENTS] = from_itm,
     };
     diagnose_recording(store->timeline);
     if (!producers[recording_content(store->timeline->recording)](store, progress, error))

@@ -3,6 +3,7 @@
 #include "capture/emulate/unit.h"
 
 #include "base/memory.h"
+#include "capture/emulate/formatter.h"
 #include "capture/emulate/random.h"
 
 enum {
@@ -194,47 +195,13 @@ static void put_sync(struct unit *unit)
     unit->sync_at = unit->packets.size + unit->variant.sync_period;
 }
 
-/* An even byte of a frame is an ID if its low bit is set. The last byte holds the low bits of even
- * data bytes; for an ID, that bit delays it by a byte. ID 0 pads the end. */
-static void put_frame(struct unit *unit, struct cursor *packets, bool names_source)
-{
-    enum {
-        FRAME_SIZE = 16,
-        LAST = FRAME_SIZE - 1,
-        NULL_ID = 0x01
-    };
-    uint8_t frame[FRAME_SIZE] = {0};
-    for (unsigned at = 0; at < LAST; at += 2) {
-        unsigned flag = 0;
-        if (at == 0 && names_source) {
-            frame[at] = (uint8_t)(unit->trace_id << 1 | 1);
-        } else if (!packets->left || (packets->left == 1 && at + 1 < LAST)) {
-            frame[at] = NULL_ID;
-            flag = (unsigned)packets->left;
-        } else {
-            uint8_t byte = cursor_u8(packets);
-            frame[at] = byte & 0xfe;
-            flag = byte & 1;
-        }
-        frame[LAST] |= (uint8_t)(flag << at / 2);
-        if (at + 1 < LAST && packets->left)
-            frame[at + 1] = cursor_u8(packets);
-    }
-    buffer_append(unit->out, frame, sizeof frame);
-}
-
 static void send_packets(struct unit *unit)
 {
-    enum {
-        FRAMES_PER_ID = 8
-    };
-    struct cursor packets = cursor_of(unit->packets.bytes, unit->packets.size);
-    if (unit->variant.sink == SINK_TRBE)
-        buffer_append(unit->out, packets.at, packets.left);
-    else
-        for (size_t frames = 0; packets.left; frames++)
-            put_frame(unit, &packets, frames % FRAMES_PER_ID == 0);
     unit->sync_at -= LESSER(unit->sync_at, unit->packets.size);
+    if (unit->variant.sink == SINK_TRBE)
+        buffer_append(unit->out, unit->packets.bytes, unit->packets.size);
+    else
+        formatter_put_all(unit->out, unit->trace_id, &unit->packets);
     unit->packets.size = 0;
 }
 
@@ -315,7 +282,7 @@ static void disable(struct unit *unit)
     send_packets(unit);
     /* perf drops what its decoder still holds when a fragment's last frame is consumed. */
     if (unit->variant.sink != SINK_TRBE)
-        put_frame(unit, &(struct cursor){0}, false);
+        formatter_put_frame(unit->out, 0, &(struct cursor){0});
     buffer_free(&unit->packets);
 }
 

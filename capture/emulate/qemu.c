@@ -15,8 +15,6 @@
 #include <time.h>
 #include <unistd.h>
 
-#define PLUGIN_NAME "backtrail-qemu.so"
-
 static bool find_command(struct qemu *qemu, const char *command, struct error *error)
 {
     qemu->command_file = path_search(command);
@@ -37,20 +35,21 @@ static bool find_command(struct qemu *qemu, const char *command, struct error *e
 }
 
 /* In a build tree the plugin lies beside the program. */
-static bool find_plugin(struct qemu *qemu, struct error *error)
+char *qemu_find_plugin(const char *name, struct error *error)
 {
     char *self = realpath("/proc/self/exe", NULL);
-    if (self)
-        qemu->plugin = xasprintf("%.*s" PLUGIN_NAME, (int)(file_base_name(self) - self), self);
+    char *path = self ? xasprintf("%.*s%s", (int)(file_base_name(self) - self), self, name) : NULL;
     free(self);
-    if (qemu->plugin && access(qemu->plugin, R_OK) == 0)
-        return true;
-    free(qemu->plugin);
-    qemu->plugin = xstrdup(PKGLIBDIR "/" PLUGIN_NAME);
-    if (access(qemu->plugin, R_OK) == 0)
-        return true;
-    error_format(error, "cannot open the QEMU plugin %s: %s", qemu->plugin, strerror(errno));
-    return error_hint(error, "install backtrail again");
+    if (path && access(path, R_OK) == 0)
+        return path;
+    free(path);
+    path = xasprintf(PKGLIBDIR "/%s", name);
+    if (access(path, R_OK) == 0)
+        return path;
+    error_format(error, "cannot open the QEMU plugin %s: %s", path, strerror(errno));
+    error_add_hint(error, "install backtrail again");
+    free(path);
+    return NULL;
 }
 
 /* Returns 0, or why QEMU did not start. */
@@ -139,7 +138,7 @@ bool qemu_find(struct qemu *qemu, const char *command, const char *chosen, struc
 {
     *qemu = (struct qemu){0};
     return find_command(qemu, command, error) && find_emulator(qemu, chosen, error) &&
-           find_plugin(qemu, error);
+           (qemu->plugin = qemu_find_plugin("backtrail-qemu.so", error));
 }
 
 void qemu_free(struct qemu *qemu)

@@ -16,6 +16,8 @@ struct qemu {
  * NULL. Free `qemu` even after a failure. */
 bool qemu_find(struct qemu *qemu, const char *command, const char *chosen, struct error *error);
 void qemu_free(struct qemu *qemu);
+/* The path of one of our plugins, which the caller frees; or NULL. */
+char *qemu_find_plugin(const char *name, struct error *error);
 
 struct qemu_run {
     char *const *arguments;

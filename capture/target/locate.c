@@ -45,6 +45,18 @@ bool code_place_at(struct code_place *place, const struct loaded_code *code, uin
     return false;
 }
 
+static bool find_places(struct location *location, const char *text, const char *purpose,
+                        struct error *error)
+{
+    struct error cause;
+    if (locate_is_line(text) ? locate_line(location, text, &cause)
+                             : locate_function(location, text, &cause))
+        return true;
+    error_format(error, "%s: %s", purpose, cause.message);
+    memcpy(error->hint, cause.hint, sizeof error->hint);
+    return false;
+}
+
 bool locate(struct location *location, int32_t pid, const char *text, const char *purpose,
             struct error *error)
 {
@@ -57,13 +69,22 @@ bool locate(struct location *location, int32_t pid, const char *text, const char
     procfs_each_mapping(pid, open_mapping, &search);
     search.in_program = false;
     procfs_each_mapping(pid, open_mapping, &search);
-    struct error cause;
-    if (locate_is_line(text) ? locate_line(location, text, &cause)
-                             : locate_function(location, text, &cause))
-        return true;
-    error_format(error, "%s: %s", purpose, cause.message);
-    memcpy(error->hint, cause.hint, sizeof error->hint);
-    return false;
+    return find_places(location, text, purpose, error);
+}
+
+bool locate_in_image(const struct image *image, const char *text, struct address_list *list,
+                     struct error *error)
+{
+    struct location location = {0};
+    vector_push(&location.code, (struct loaded_code){image, -1, xstrdup(image_path(image)),
+                                                     .size = UINT64_MAX, .is_program = true});
+    bool is_found = find_places(&location, text, "--trigger", error);
+    if (is_found && !locate_is_line(text))
+        locate_add_inlined(&location);
+    VECTOR_EACH (place, &location.places)
+        vector_push(&list->addresses, place->link_address);
+    location_free(&location);
+    return is_found;
 }
 
 void location_free(struct location *location)

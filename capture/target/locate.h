@@ -37,6 +37,14 @@ bool locate(struct location *location, int32_t pid, const char *text, const char
             struct error *error);
 void location_free(struct location *location);
 
+struct address_list {
+    VECTOR(uint64_t) addresses;
+};
+
+/* Adds the link addresses of --trigger in firmware, inlined copies included. */
+bool locate_in_image(const struct image *image, const char *text, struct address_list *list,
+                     struct error *error);
+
 /* Adds a place in each inlined copy of the functions that were found. Returns how many. */
 size_t locate_add_inlined(struct location *location);
 

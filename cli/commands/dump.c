@@ -5,7 +5,7 @@
 #include "reconstruct/diagnose.h"
 
 struct dump_arguments {
-    bool wanted[LISTING_KINDS];
+    bool wanted[LISTING_KINDS], json;
     struct analysis analysis;
 };
 
@@ -19,6 +19,8 @@ static const struct option option_table[] = {
      "each instruction, with its symbol and source line"},
     {"ips", 0, OPTION_FLAG, AT(wanted[LISTING_ADDRESSES]), NULL,
      "each instruction's address alone"},
+    {"itm", 0, OPTION_FLAG, AT(wanted[LISTING_ITM]), NULL, "a Cortex-M's ITM and DWT events"},
+    {"json", 0, OPTION_FLAG, AT(json), NULL, "with --itm: print JSON"},
     {0},
 };
 
@@ -69,12 +71,13 @@ static int place_window(struct analysis *analysis, enum listing_kind kind)
     return EXIT_DONE;
 }
 
-static int list(struct analysis *analysis, enum listing_kind kind)
+static int list(struct analysis *analysis, enum listing_kind kind, bool is_json)
 {
     struct warnings warnings = {0};
     struct error error;
     struct listing listing = {
         .kind = kind,
+        .is_json = is_json,
         .recording = analysis->recording,
         .view = &analysis->view,
         .output = output_open("-", 0, &error),
@@ -86,6 +89,7 @@ static int list(struct analysis *analysis, enum listing_kind kind)
         return message_error(&error);
     bool good = kind == LISTING_RECORDS   ? listing_records(&listing, &error)
                 : kind == LISTING_PACKETS ? listing_packets(&listing, &error)
+                : kind == LISTING_ITM     ? listing_itm(&listing, &error)
                                           : list_flow(analysis, &listing, &warnings, &error);
     message_warnings(&warnings);
     if (!good)
@@ -105,16 +109,24 @@ static int dump(const struct command *command, struct dump_arguments *arguments,
         }
     struct analysis *analysis = &arguments->analysis;
     if (chosen != 1)
-        return options_mistake(command,
-                               "give one of --records, --packets, --branches, --insns and --ips");
+        return options_mistake(
+            command, "give one of --records, --packets, --branches, --insns, --ips and --itm");
+    if (arguments->json && kind != LISTING_ITM)
+        return options_mistake(command, "--json goes only with --itm");
+    analysis->input.wants_itm = kind == LISTING_ITM;
     if (kind == LISTING_PACKETS && analysis->time)
         return options_mistake(command, "--time does not apply to --packets");
-    if (kind <= LISTING_PACKETS && analysis->strict)
+    if (kind <= LISTING_ITM && analysis->strict)
         return options_mistake(command, "--strict needs flow: --branches, --insns or --ips");
     int exit_code = analysis_open(analysis, command, operand);
+    if (!exit_code && kind == LISTING_ITM && analysis->time &&
+        analysis->recording->source != SOURCE_ITM)
+        return options_mistake(
+            command,
+            "beside an ETM the ITM has a clock of its own: for --time, pass --protocol itm");
     if (exit_code == EXIT_DONE)
         exit_code = place_window(analysis, kind);
-    return exit_code == EXIT_DONE ? list(analysis, kind) : exit_code;
+    return exit_code == EXIT_DONE ? list(analysis, kind, arguments->json) : exit_code;
 }
 
 static int run(const struct command *command, int argc, char **argv)
@@ -137,5 +149,5 @@ static int run(const struct command *command, int argc, char **argv)
     return analysis_close(&arguments.analysis, exit_code);
 }
 
-COMMAND("dump", "[INPUT] (--records | --packets | --branches | --insns | --ips) [OPTIONS]",
-        "List records, packets, branches or instructions", run);
+COMMAND("dump", "[INPUT] (--records | --packets | --branches | --insns | --ips | --itm) [OPTIONS]",
+        "List records, packets, branches, instructions or ITM events", run);

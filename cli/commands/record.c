@@ -7,6 +7,7 @@
 #include "cli/message.h"
 #include "cli/options.h"
 #include "cli/overflows.h"
+#include "cli/record_board.h"
 #include "cli/snapshot_reach.h"
 
 #include <stdio.h>
@@ -21,6 +22,8 @@ struct record_arguments {
     struct record_options options;
     const char *source, *timing, *call_graph, *qemu, *variants;
     bool is_emulated;
+    struct board_options board;
+    const char *probe, *swo;
 };
 
 #define AT(field) offsetof(struct record_arguments, field)
@@ -80,8 +83,24 @@ static const struct option source_options[] = {
     {"sink", 0, OPTION_TEXT, AT(options.sink), "NAME", "coresight: where the trace goes"},
     {"freq", 'F', OPTION_NUMBER, AT(options.frequency), "HZ", "sample: samples a second (3989)"},
     {"call-graph", 0, OPTION_TEXT, AT(call_graph), "METHOD", "sample: fp, dwarf[,BYTES] or lbr"},
-    {"qemu", 0, OPTION_TEXT, AT(qemu), "PATH", "emulate: the QEMU user-mode program"},
+    {"qemu", 0, OPTION_TEXT, AT(qemu), "PATH", "emulate: the QEMU to run"},
     {"emulate", 0, OPTION_TEXT, AT(variants), "NAME=VALUE,...", "emulate: vary the trace"},
+    {0},
+};
+
+static const struct option board_options[] = {
+    {"probe", 0, OPTION_TEXT, AT(probe), "HOST:PORT", "trace a board through this GDB server"},
+    {"swo", 0, OPTION_TEXT, AT(swo), "HOST:PORT", "save the SWO stream that a server has here"},
+    {"image", 0, OPTION_TEXT, AT(board.firmware), "FILE",
+     "with those: the ELF that the board runs"},
+    {"chip", 0, OPTION_TEXT, AT(board.chip), "NAME",
+     "probe: a chip that needs more than its ROM table"},
+    {"trace-buffer", 0, OPTION_TEXT, AT(board.buffer), "ADDRESS,SIZE",
+     "probe: RAM for an MTB or an ETR; or a variable"},
+    {"reset", 0, OPTION_FLAG, AT(board.resets), NULL, "probe: reset the board first"},
+    {"board", 0, OPTION_TEXT, AT(board.machine), "NAME",
+     "emulate: run firmware on a board, such as mps2-an385"},
+    {"protocol", 0, OPTION_TEXT, AT(board.protocol), "NAME", "with --board: etm, mtb or itm"},
     {0},
 };
 
@@ -220,6 +239,64 @@ static int settle_arguments(const struct command *command, struct record_argumen
     return EXIT_DONE;
 }
 
+/* The first option that is set, of a table, unless `allowed` lists it. */
+static const char *find_given(const struct option *table, const struct record_arguments *arguments,
+                              const char *allowed)
+{
+    for (const struct option *option = table; option->name; option++) {
+        char *word = xasprintf(" %s ", option->name);
+        bool is_allowed = strstr(allowed, word);
+        free(word);
+        const char *value = (const char *)arguments + option->offset;
+        uint64_t number = 0;
+        memcpy(&number, value, option->type == OPTION_FLAG ? sizeof(bool) : sizeof number);
+        if (!is_allowed && number &&
+            !(option->offset == AT(options.max_snapshots) && number == NOT_GIVEN))
+            return option->name;
+    }
+    return NULL;
+}
+
+static int record_firmware(const struct command *command, struct record_arguments *arguments,
+                           const struct option_group *groups)
+{
+    static const char *const names[] = {"--probe", "--swo", "--board"};
+    static const char *const allowed[] = {
+        " source output duration trigger probe image chip trace-buffer reset ",
+        " source output duration swo image ",
+        " source output duration trigger board protocol qemu emulate ",
+    };
+    const struct record_options *options = &arguments->options;
+    struct board_options *board = &arguments->board;
+    enum board_way way = arguments->probe ? BOARD_BY_PROBE
+                         : arguments->swo ? BOARD_BY_SWO
+                                          : BOARD_BY_EMULATION;
+    for (; groups->title; groups++) {
+        const char *misplaced = find_given(groups->options, arguments, allowed[way]);
+        if (misplaced)
+            return options_mistake(command, "--%s does not go with %s", misplaced, names[way]);
+    }
+    bool is_emulated = way == BOARD_BY_EMULATION;
+    if (strcmp(arguments->source, is_emulated ? "emulate" : "auto") != 0)
+        return options_mistake(command,
+                               is_emulated ? "%s needs --source=emulate" : "%s takes no --source",
+                               names[way]);
+    if (is_emulated ? !options->command || options->command[1] : options->command != NULL)
+        return options_mistake(command,
+                               is_emulated ? "%s takes one ELF file after --"
+                                           : "%s takes its firmware with --image, and no command",
+                               names[way]);
+    if (way == BOARD_BY_PROBE && !board->firmware)
+        return options_mistake(command, "--probe needs --image FIRMWARE");
+    board->server = arguments->probe ? arguments->probe : arguments->swo;
+    board->firmware = is_emulated ? options->command[0] : board->firmware;
+    board->trigger = options->trigger;
+    board->duration = options->duration;
+    board->qemu = arguments->qemu;
+    board->variants = arguments->variants;
+    return record_board(way, board, options->output);
+}
+
 static int exit_code_of(int wait_status)
 {
     return WIFSIGNALED(wait_status) ? 128 + WTERMSIG(wait_status) : WEXITSTATUS(wait_status);
@@ -324,6 +401,21 @@ static int record_natively(const struct record_options *options)
     return written ? exit_code_of(wait_status) : EXIT_FAILED;
 }
 
+static int record(const struct command *command, struct record_arguments *arguments,
+                  const struct option_group *groups)
+{
+    if (arguments->probe || arguments->swo || arguments->board.machine)
+        return record_firmware(command, arguments, groups);
+    const char *misplaced = find_given(board_options, arguments, "");
+    if (misplaced)
+        return options_mistake(command, "--%s needs --probe or --board", misplaced);
+    int exit_code = settle_arguments(command, arguments);
+    if (exit_code)
+        return exit_code;
+    return arguments->is_emulated ? record_emulated(arguments)
+                                  : record_natively(&arguments->options);
+}
+
 static int run(const struct command *command, int argc, char **argv)
 {
     /* Parsing moves the words of `argv`. */
@@ -343,6 +435,7 @@ static int run(const struct command *command, int argc, char **argv)
         {"Go programs", go_options, &arguments},
         {"The kernel", content_options, &arguments},
         {"Flight recorder", flight_options, &arguments},
+        {"Microcontrollers", board_options, &arguments},
         {"For one source", source_options, &arguments},
         {0},
     };
@@ -350,10 +443,7 @@ static int run(const struct command *command, int argc, char **argv)
     int exit_code;
     if (options_parse(command, argc, argv, groups, OPERANDS_COMMAND, &operands, &exit_code)) {
         options->command = operands.count ? operands.words : NULL;
-        exit_code = settle_arguments(command, &arguments);
-        if (exit_code == EXIT_DONE)
-            exit_code =
-                arguments.is_emulated ? record_emulated(&arguments) : record_natively(options);
+        exit_code = record(command, &arguments, groups);
     }
     vector_free(&options->pids);
     vector_free(&options->cpus);
@@ -362,5 +452,5 @@ static int run(const struct command *command, int argc, char **argv)
     return exit_code;
 }
 
-COMMAND("record", "[OPTIONS] (-- COMMAND... | -p PID | -C CPUS | -a)",
-        "Record a program's branches, or timer samples", run);
+COMMAND("record", "[OPTIONS] (-- COMMAND... | -p PID | -C CPUS | -a | --probe HOST:PORT)",
+        "Record the branches of a program or a board, or timer samples", run);

@@ -79,12 +79,16 @@ struct trial_decoder {
     struct trial trial;
     struct decoder_options options;
     struct etm_decoder *decoder;
+    struct trial_follower *follower; /* or NULL */
 };
 
 static void tally(struct flow_buffer *sink)
 {
     struct trial *trial = &((struct trial_decoder *)sink)->trial;
+    struct trial_follower *follower = ((struct trial_decoder *)sink)->follower;
     for (const struct flow_event *event = sink->start; event < sink->next; event++) {
+        if (follower)
+            follower->pass(follower, event);
         if (event->kind == FLOW_GAP)
             trial->gaps[event->detail]++;
         trial->instructions = event->instructions;
@@ -134,6 +138,26 @@ struct trial trial_decoder_run(struct trial_decoder *decoder, const struct piece
     tally(&decoder->sink);
     decoder->trial.needed_reference = decoder->decoder->needed_reference;
     return decoder->trial;
+}
+
+static void tell_follower(void *context, const uint8_t *at)
+{
+    struct trial_decoder *decoder = context;
+    const struct tracker *tracker = &decoder->decoder->tracker;
+    decoder->follower->reach(decoder->follower, at, tracker->walker.instructions + tracker->done);
+}
+
+/* The tuned loop reads ahead, so this takes the reference. */
+void trial_decoder_follow(struct trial_decoder *decoder, const struct piece *piece, uint64_t time,
+                          struct trial_follower *follower)
+{
+    struct piece_reader *reader = &decoder->decoder->reader;
+    decoder->follower = follower;
+    decoder->decoder->reference = true;
+    reader->before_frame = tell_follower;
+    reader->context = decoder;
+    decode_piece(decoder->decoder, piece, PART_LIVE, time, &decoder->sink);
+    tally(&decoder->sink);
 }
 
 /* OpenCSD decodes nonsense in silence, so an empty result has to be caught here. */

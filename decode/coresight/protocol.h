@@ -21,4 +21,15 @@ void trial_decoder_free(struct trial_decoder *decoder);
 struct trial trial_decoder_run(struct trial_decoder *decoder, const struct piece *piece,
                                uint64_t limit);
 
+struct trial_follower {
+    /* That many instructions have run by the frames before `at`. */
+    void (*reach)(struct trial_follower *follower, const uint8_t *at, uint64_t instructions);
+    /* Events come later, once they have their times. */
+    void (*pass)(struct trial_follower *follower, const struct flow_event *event);
+};
+
+/* Decodes a whole piece from `time`, a frame at a time. */
+void trial_decoder_follow(struct trial_decoder *decoder, const struct piece *piece, uint64_t time,
+                          struct trial_follower *follower);
+
 #endif

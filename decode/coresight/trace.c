@@ -114,7 +114,10 @@ static size_t read_more(struct piece_reader *reader)
 {
     struct buffer *window = &reader->window;
     size_t before = window->size;
-    struct cursor block = cursor_take(&reader->rest, LESSER(reader->rest.left, WINDOW_SIZE));
+    if (reader->before_frame)
+        reader->before_frame(reader->context, reader->rest.at);
+    size_t step = reader->before_frame ? FRAME_SIZE : WINDOW_SIZE;
+    struct cursor block = cursor_take(&reader->rest, LESSER(reader->rest.left, step));
     if (reader->is_framed) {
         struct buffer *sources[TRACE_IDS] = {0};
         sources[reader->wanted_id] = window;

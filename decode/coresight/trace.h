@@ -123,6 +123,9 @@ struct piece_reader {
     uint64_t skip, left;
     bool is_framed;
     uint8_t id, wanted_id;
+    /* Unless NULL, the window moves on by single frames, and this learns where each is. */
+    void (*before_frame)(void *context, const uint8_t *at);
+    void *context;
 };
 
 void piece_reader_start(struct piece_reader *reader, const struct coresight *trace,

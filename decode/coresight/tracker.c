@@ -239,24 +239,6 @@ void tracker_arrive(struct tracker *tracker, uint64_t address, enum isa isa)
         walker->block = blocks_at(walker->blocks, address, isa);
 }
 
-/* Whether a Thumb instruction may be one of the four that an IT makes conditional. */
-static bool may_follow_it(const struct tracker *tracker, uint64_t address)
-{
-    for (unsigned back = 2; back <= 14; back += 2) {
-        struct cursor code = tracker_code(tracker, address - back);
-        uint16_t halfword = cursor_u16(&code);
-        if (halfword >> 8 == 0xbf && halfword & 15)
-            return true;
-    }
-    return false;
-}
-
-static bool can_fall_through(const struct tracker *tracker, const struct block *block)
-{
-    return block->flags & BLOCK_CONDITIONAL || block->target == block->last + block->size ||
-           (block->isa == ISA_THUMB && may_follow_it(tracker, block->last));
-}
-
 static void finish_block(struct tracker *tracker, bool taken)
 {
     struct walker *walker = &tracker->walker;
@@ -267,7 +249,7 @@ static void finish_block(struct tracker *tracker, bool taken)
     tracker->done = tracker->wants_target ? block->count : 0;
     if (tracker->wants_target)
         return;
-    if (taken || !is_branch || can_fall_through(tracker, block)) {
+    if (taken || !is_branch || blocks_can_fall_through(walker->blocks, block)) {
         walker_step(walker, blocks_next(walker->blocks, block, taken), taken);
     } else {
         walker->instructions += block->count;

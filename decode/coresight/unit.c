@@ -231,3 +231,22 @@ bool unit_of_core(struct trace_unit *unit, const char *core, struct error *error
     }
     return true;
 }
+
+bool unit_read_ini(struct trace_unit *unit, const struct ini *ini, struct error *error)
+{
+    enum etm_protocol protocol = unit_protocol_named(ini_text(ini_section(ini, "device"), "type"));
+    if (protocol)
+        unit->protocol = protocol;
+    VECTOR_EACH (section, &ini->sections) {
+        VECTOR_EACH (entry, &section->entries) {
+            enum etm_register which = unit_register_named(entry->key);
+            uint64_t value = 0;
+            if (which == ETM_REGISTERS)
+                continue;
+            if (!ini_number(ini, entry, &value, error))
+                return false;
+            unit_set(unit, which, (uint32_t)value);
+        }
+    }
+    return true;
+}

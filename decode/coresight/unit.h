@@ -2,7 +2,7 @@
 #ifndef DECODE_CORESIGHT_UNIT_H
 #define DECODE_CORESIGHT_UNIT_H
 
-#include "base/error.h"
+#include "base/ini.h"
 
 #include <stddef.h>
 #include <stdint.h>
@@ -89,6 +89,9 @@ void unit_set(struct trace_unit *unit, enum etm_register which, uint32_t value);
 enum etm_protocol unit_protocol_named(const char *type);
 /* The profile of a core's name, such as "Cortex-M55" or "ARMv7-R". */
 enum core_profile unit_profile_named(const char *core);
+
+/* Takes the device's type and its registers, where the file has them. */
+bool unit_read_ini(struct trace_unit *unit, const struct ini *ini, struct error *error);
 
 /* Infers the protocol and the profile where they are unknown, and checks that the registers
  * suffice and ask for nothing that cannot be decoded. `origin` is for messages. */

@@ -33,6 +33,12 @@ void pack_remove_unpacked(struct unpacked *unpacked);
 /* Takes NULL. */
 void pack_free(struct pack *pack);
 
+/* The input options that a manifest keeps as text. The last has no key. */
+extern const struct pack_setting {
+    const char *key;
+    size_t offset; /* in struct input_options */
+} pack_settings[];
+
 /* Whether a member's name is a relative path that stays inside its folder. */
 bool pack_name_is_safe(const char *name);
 
@@ -44,5 +50,9 @@ struct pack_summary {
 bool pack_write(const struct recording *recording, const struct input_options *options,
                 struct output *output, struct pack_summary *summary, struct warnings *warnings,
                 struct error *error);
+/* The same for a raw dump that is only in memory. It need not decode: a board may not give another.
+ */
+bool pack_write_dump(struct cursor dump, const struct input_options *options, struct output *output,
+                     struct pack_summary *summary, struct warnings *warnings, struct error *error);
 
 #endif

@@ -16,6 +16,18 @@ enum {
     MAX_UNPACKED_FILES = 4096,
 };
 
+#define AT(field) offsetof(struct input_options, field)
+
+const struct pack_setting pack_settings[] = {
+    {"core", AT(core)},
+    {"address-filter", AT(address_filter)},
+    {"write-pointer", AT(write_pointer)},
+    {"protocol", AT(protocol)},
+    {"fault", AT(fault)},
+    {"task-watch", AT(task_watch)},
+    {0},
+};
+
 struct pack_reader {
     struct input_storage *storage;
     const char *name;
@@ -43,12 +55,15 @@ static int read_setting(void *context, const char *section, const char *key, con
         return text_parse_number(value, &reader->version);
     else if (strcmp(key, "clock-hz") == 0)
         return text_parse_number(value, &pack->clock_hz);
-    else if (strcmp(key, "core") == 0 && !options->core)
-        options->core = keep_text(pack, value);
-    else if (strcmp(key, "address-filter") == 0 && !options->address_filter)
-        options->address_filter = keep_text(pack, value);
-    else if (strcmp(key, "write-pointer") == 0 && !options->write_pointer)
-        options->write_pointer = keep_text(pack, value);
+    else if (strcmp(key, "emulated") == 0)
+        options->is_emulated = true;
+    else if (strcmp(key, "cut") == 0)
+        options->is_cut = true;
+    for (const struct pack_setting *setting = pack_settings; setting->key; setting++) {
+        const char **text = (const char **)((char *)options + setting->offset);
+        if (strcmp(key, setting->key) == 0 && !*text)
+            *text = keep_text(pack, value);
+    }
     return true;
 }
 

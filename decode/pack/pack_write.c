@@ -91,12 +91,15 @@ static void add_manifest(struct packer *packer, const struct input_options *opti
 {
     struct buffer text = {0};
     buffer_printf(&text, "[pack]\nversion = %d\n", PACK_VERSION);
-    if (options->core)
-        buffer_printf(&text, "core = %s\n", options->core);
-    if (options->address_filter)
-        buffer_printf(&text, "address-filter = %s\n", options->address_filter);
-    if (options->write_pointer)
-        buffer_printf(&text, "write-pointer = %s\n", options->write_pointer);
+    for (const struct pack_setting *setting = pack_settings; setting->key; setting++) {
+        const char *value = *(const char *const *)((const char *)options + setting->offset);
+        if (value)
+            buffer_printf(&text, "%s = %s\n", setting->key, value);
+    }
+    if (options->is_emulated)
+        buffer_text(&text, "emulated = yes\n");
+    if (options->is_cut)
+        buffer_text(&text, "cut = yes\n");
     if (options->clock_hz)
         buffer_printf(&text, "clock-hz = %" PRIu64 "\n", options->clock_hz);
     buffer_text(&text, "\n[addresses]\n");
@@ -239,5 +242,18 @@ bool pack_write(const struct recording *recording, const struct input_options *o
     packer.library.archive_write_free(packer.archive);
     ZSTD_freeCCtx(packer.compressor);
     string_table_free(&packer.names);
+    return good;
+}
+
+bool pack_write_dump(struct cursor dump, const struct input_options *options, struct output *output,
+                     struct pack_summary *summary, struct warnings *warnings, struct error *error)
+{
+    struct recording recording = {.name = (char *)"the trace", .storage = storage_new(NULL)};
+    storage_add_file(recording.storage, STORAGE_MAIN_FILE, dump);
+    bool good = true;
+    VECTOR_EACH (argument, &options->images)
+        good = good && storage_load_image(recording.storage, *argument, error);
+    good = good && pack_write(&recording, options, output, summary, warnings, error);
+    storage_free(recording.storage);
     return good;
 }

@@ -9,6 +9,7 @@
 enum listing_kind {
     LISTING_RECORDS,
     LISTING_PACKETS,
+    LISTING_ITM,
     LISTING_BRANCHES,
     LISTING_INSTRUCTIONS,
     LISTING_ADDRESSES,
@@ -20,6 +21,7 @@ struct listing {
     const struct recording *recording;
     const struct view *view; /* its window, processes, threads and CPUs */
     struct output *output;   /* a listing stops early if it fails */
+    bool is_json;            /* only for LISTING_ITM */
 
     /* For the listings of flow. */
     struct functions *functions;
@@ -30,6 +32,7 @@ struct listing {
 
 bool listing_records(const struct listing *listing, struct error *error);
 bool listing_packets(const struct listing *listing, struct error *error);
+bool listing_itm(const struct listing *listing, struct error *error);
 /* Adds the instructions and the gaps of the spans that it reads to `totals`. */
 bool listing_flow(const struct listing *listing, struct totals *totals, struct warnings *warnings,
                   struct error *error);

@@ -17,10 +17,10 @@ static void begin_source(struct packet_lister *lister, uint32_t source)
     const struct view *view = lister->listing->view;
     lister->source = source;
     lister->is_selected = true;
-    if (recording->source == SOURCE_CORESIGHT) {
+    if (recording->source == SOURCE_CORESIGHT)
         buffer_printf(&lister->out, "# trace ID 0x%x\n", source);
+    if (recording->source != SOURCE_PT)
         return;
-    }
     const struct trace_stream *stream = &recording->streams.items[source];
     lister->is_selected =
         id_list_selects(&view->cpus, (uint32_t)stream->cpu) &&
@@ -45,7 +45,7 @@ static bool list_packet(void *context, const struct listed_packet *packet)
 bool listing_packets(const struct listing *listing, struct error *error)
 {
     struct packet_lister lister = {.listing = listing, .source = -1};
-    bool good = protocol_of(listing->recording, error) &&
+    bool good = (listing->recording->itm || protocol_of(listing->recording, error)) &&
                 packets_each(listing->recording, true, list_packet, &lister, error);
     output_drain(listing->output, &lister.out);
     buffer_free(&lister.out);

@@ -91,6 +91,7 @@ void calls_json_write_last(struct page *page, const struct last_calls *last,
         event_name_append(&fault, timeline, &last->fault);
     json_string(&json, "fault", last->is_fault ? buffer_string(&fault) : NULL);
     buffer_free(&fault);
+    json_string(&json, "fault_cause", timeline->recording->fault);
     json_begin_array(&json, "calls");
     VECTOR_EACH (recent, &last->recent) {
         put_recent(&json, timeline, recent);

@@ -59,6 +59,8 @@ void last_calls_write(struct page *page, const struct last_calls *last,
     if (last->is_fault) {
         buffer_text(&page->text, ": ");
         event_name_append(&page->text, timeline, &last->fault);
+        if (timeline->recording->fault)
+            buffer_printf(&page->text, " %s", timeline->recording->fault);
     } else {
         buffer_text(&page->text,
                     ends_in_interrupt(last, timeline)

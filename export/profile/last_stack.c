@@ -33,15 +33,10 @@ static void put_frame(struct stack_writer *writer, const struct source_frame *fr
     page_end_line(page);
 }
 
-static bool is_exception(const struct function *function)
-{
-    return function->flags & FUNCTION_SYNTHETIC && function->name[0] == '[';
-}
-
 /* Whether the frame is an exception that no instruction asked for. */
 static bool preempts(const struct function *function)
 {
-    return is_exception(function) && strcmp(function->name, "[syscall]") != 0 &&
+    return function_is_exception(function) && strcmp(function->name, "[syscall]") != 0 &&
            strcmp(function->name, "[SVC]") != 0;
 }
 

@@ -67,6 +67,7 @@ void report_make(struct report *report, const struct query *query, struct report
     goroutine_times_finish(&report->goroutines);
     waits_finish(&report->waits);
     range_times_finish(&report->ranges);
+    firmware_times_make(&report->firmware, query);
 }
 
 void report_free(struct report *report)
@@ -75,7 +76,18 @@ void report_free(struct report *report)
     goroutine_times_free(&report->goroutines);
     waits_free(&report->waits);
     range_times_free(&report->ranges);
+    firmware_times_free(&report->firmware);
     allocations_free(&report->allocations);
     vector_free(&report->functions);
     vector_free(&report->gap_places);
+}
+
+size_t report_append_title(struct buffer *out, const char *title, size_t count, size_t limit)
+{
+    if (count > limit)
+        buffer_printf(out, "\n%s (%s of %s)\n", title, text_count(limit).text,
+                      text_count(count).text);
+    else if (count)
+        buffer_printf(out, "\n%s\n", title);
+    return LESSER(count, limit);
 }

@@ -4,6 +4,7 @@
 
 #include "export/names.h"
 #include "query/totals/allocations.h"
+#include "query/totals/firmware_times.h"
 #include "query/totals/goroutine_times.h"
 #include "query/totals/range_times.h"
 #include "query/totals/waits.h"
@@ -48,6 +49,7 @@ struct report {
     struct waits waits;
     struct range_times ranges;
     struct allocations allocations;
+    struct firmware_times firmware;
 };
 
 struct report_shape {
@@ -59,6 +61,8 @@ struct report_shape {
 /* The report must not move. */
 void report_make(struct report *report, const struct query *query, struct report_shape shape);
 void report_append_text(struct buffer *out, const struct report *report);
+/* The title of a table with `count` rows. Returns how many to show. */
+size_t report_append_title(struct buffer *out, const char *title, size_t count, size_t limit);
 void report_append_json(struct buffer *out, const struct report *report);
 void report_free(struct report *report);
 

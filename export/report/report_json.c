@@ -2,6 +2,7 @@
 #include "base/memory.h"
 #include "export/description.h"
 #include "export/durations.h"
+#include "export/report/firmware_report.h"
 #include "export/report/report.h"
 #include "export/stack_json.h"
 
@@ -88,8 +89,9 @@ static void put_identity(struct json *json, const struct track *track)
 }
 
 static void put_goroutines(struct json *json, const char *key, enum track_kind kind,
-                           const struct goroutine_times *times)
+                           const struct report *report)
 {
+    const struct goroutine_times *times = &report->goroutines;
     json_begin_array(json, key);
     VECTOR_EACH (goroutine, &times->goroutines) {
         if (goroutine->track->kind != kind)
@@ -97,6 +99,7 @@ static void put_goroutines(struct json *json, const char *key, enum track_kind k
         json_begin_object(json, NULL);
         put_identity(json, goroutine->track);
         put_times(json, goroutine);
+        firmware_report_write_task(json, report, goroutine);
         if (goroutine->track->work)
             json_string(
                 json, "launcher",
@@ -232,8 +235,9 @@ void report_append_json(struct buffer *out, const struct report *report)
     json_number(&json, "duration", report->query->plan.until - report->query->plan.from);
     put_totals(&json, report->totals);
     put_functions(&json, report);
-    put_goroutines(&json, "goroutines", TRACK_GOROUTINE, &report->goroutines);
-    put_goroutines(&json, "tasks", TRACK_TASK, &report->goroutines);
+    put_goroutines(&json, "goroutines", TRACK_GOROUTINE, report);
+    put_goroutines(&json, "tasks", TRACK_TASK, report);
+    firmware_report_write_json(&json, report);
     put_starts(&json, &report->goroutines);
     put_labels(&json, &report->goroutines);
     put_ranges(&json, &report->ranges);

@@ -1,6 +1,7 @@
 #include "base/memory.h"
 #include "export/description.h"
 #include "export/durations.h"
+#include "export/report/firmware_report.h"
 #include "export/report/report.h"
 
 enum {
@@ -17,12 +18,11 @@ static void put_total(struct buffer *out, const char *name, uint64_t count)
 
 static void put_heading(struct buffer *out, const struct report *report)
 {
-    static const char *const sources[] = {"no trace", "Intel PT", "CoreSight", "samples",
-                                          "Go trace"};
     const struct recording *recording = report->timeline->recording;
     name_append(out, recording->name, NAME_LIMIT);
     buffer_printf(
-        out, ": %s%s, %s", recording->emulated ? "emulated " : "", sources[recording->source],
+        out, ": %s%s, %s", recording->emulated ? "emulated " : "",
+        trace_source_title(recording->source),
         amount_text(report->timeline, report->query->plan.until - report->query->plan.from).text);
     if (recording->clock != TRACE_CLOCK_NS)
         buffer_printf(out, " %s (the unit of every time below)", clock_name(recording->clock));
@@ -53,20 +53,9 @@ static void put_totals(struct buffer *out, const struct report *report)
     buffer_u8(out, '\n');
 }
 
-/* Returns how many rows to show. */
-static size_t put_title(struct buffer *out, const char *title, size_t count, size_t limit)
-{
-    if (count > limit)
-        buffer_printf(out, "\n%s (%s of %s)\n", title, text_count(limit).text,
-                      text_count(count).text);
-    else if (count)
-        buffer_printf(out, "\n%s\n", title);
-    return LESSER(count, limit);
-}
-
 static void put_gap_places(struct buffer *out, const struct report *report)
 {
-    size_t count = put_title(out, "Gaps", report->gap_places.count, report->limit);
+    size_t count = report_append_title(out, "Gaps", report->gap_places.count, report->limit);
     for (size_t i = 0; i < count; i++) {
         buffer_printf(out, "%15s  ", text_count(report->gap_places.items[i].sort_key).text);
         name_append(out, report->gap_places.items[i].name, NAME_LIMIT);
@@ -90,7 +79,8 @@ static void put_idlers(struct buffer *out, const struct report *report, size_t p
 
 static void put_functions(struct buffer *out, const struct report *report)
 {
-    size_t count = put_title(out, "Functions", report->functions.count, report->limit), passed = 0;
+    size_t count = report_append_title(out, "Functions", report->functions.count, report->limit),
+           passed = 0;
     if (!count)
         return;
     for (size_t column = 0; column < FUNCTION_COLUMNS; column++)
@@ -154,14 +144,12 @@ static void put_start(struct buffer *out, const struct goroutine_time *sum)
 static void put_times(struct buffer *out, const struct timeline *timeline,
                       const struct goroutine_time *sums, size_t count, bool by_start)
 {
-    bool are_tasks = count && sums->track->kind == TRACK_TASK;
-    const enum activity columns[] = {ACTIVITY_RUNNING, ACTIVITY_RUNNABLE,
-                                     are_tasks ? ACTIVITY_INTERRUPTED : ACTIVITY_SYSCALL,
+    const enum activity columns[] = {ACTIVITY_RUNNING, ACTIVITY_RUNNABLE, ACTIVITY_SYSCALL,
                                      ACTIVITY_WAITING};
     int width = amount_width(timeline, false);
     if (count)
         buffer_printf(out, " %*s %*s %*s %*s %11s\n", width, "running", width, "runnable", width,
-                      are_tasks ? "handlers" : "syscall", width, "waiting", "slices");
+                      "syscall", width, "waiting", "slices");
     for (const struct goroutine_time *sum = sums; count--; sum++) {
         for (size_t i = 0; i < COUNT_OF(columns); i++)
             buffer_printf(out, " %*s", width, amount_text(timeline, sum->times[columns[i]]).text);
@@ -177,18 +165,15 @@ static void put_times(struct buffer *out, const struct timeline *timeline,
 static void put_goroutines(struct buffer *out, const struct report *report)
 {
     const struct goroutine_times *times = &report->goroutines;
-    bool are_tasks = times->goroutines.count && times->goroutines.items->track->kind == TRACK_TASK;
-    if (!are_tasks)
-        put_times(
-            out, report->timeline, times->starts.items,
-            put_title(out, "Goroutines by start function", times->starts.count, report->limit),
-            true);
-    put_times(
-        out, report->timeline, times->goroutines.items,
-        put_title(out, are_tasks ? "Tasks" : "Goroutines", times->goroutines.count, report->limit),
-        false);
+    put_times(out, report->timeline, times->starts.items,
+              report_append_title(out, "Goroutines by start function", times->starts.count,
+                                  report->limit),
+              true);
+    put_times(out, report->timeline, times->goroutines.items,
+              report_append_title(out, "Goroutines", times->goroutines.count, report->limit),
+              false);
     put_times(out, report->timeline, times->labels.items,
-              put_title(out, "Labels", times->labels.count, report->limit), true);
+              report_append_title(out, "Labels", times->labels.count, report->limit), true);
 }
 
 static void put_spread_heading(struct buffer *out, const struct timeline *timeline,
@@ -218,8 +203,9 @@ static void put_ranges(struct buffer *out, const struct report *report, bool are
         count += range_is_users(range->kind) == are_users;
         row += are_users && !range_is_users(range->kind);
     }
-    count = put_title(out, are_users ? "Tasks and regions" : "Garbage collection and pauses", count,
-                      report->limit);
+    count =
+        report_append_title(out, are_users ? "Tasks and regions" : "Garbage collection and pauses",
+                            count, report->limit);
     if (count)
         put_spread_heading(out, report->timeline, "what");
     for (; count--; row++) {
@@ -260,7 +246,8 @@ static void put_wait_sites(struct buffer *out, const struct report *report)
     size_t count = 0;
     VECTOR_EACH (site, &report->waits.sites)
         count += !site->is_idle || !report->hides_idle;
-    size_t shown = put_title(out, "Waits by site", count, report->limit - report->limit / 2);
+    size_t shown =
+        report_append_title(out, "Waits by site", count, report->limit - report->limit / 2);
     if (shown)
         put_spread_heading(out, timeline, "where");
     for (size_t i = 0; i < shown; i++) {
@@ -282,7 +269,8 @@ static void put_wait_sites(struct buffer *out, const struct report *report)
 static void put_allocations(struct buffer *out, const struct report *report)
 {
     const struct allocations *allocations = &report->allocations;
-    size_t count = put_title(out, "Allocations by type", allocations->types.count, report->limit);
+    size_t count =
+        report_append_title(out, "Allocations by type", allocations->types.count, report->limit);
     if (count)
         buffer_printf(out, " %11s %10s  type, and its busiest line\n", "count", "bytes");
     for (size_t i = 0; i < count; i++) {
@@ -336,13 +324,17 @@ void report_append_text(struct buffer *out, const struct report *report)
     put_totals(out, report);
     put_gap_places(out, report);
     put_functions(out, report);
+    if (report->firmware.tasks.count) {
+        firmware_report_append_text(out, report);
+        return;
+    }
     put_goroutines(out, report);
     put_ranges(out, report, false);
     put_ranges(out, report, true);
     put_allocations(out, report);
     put_wait_sites(out, report);
     size_t count = report->waits.longest.count;
-    put_title(out, "Longest waits", count, SIZE_MAX);
+    report_append_title(out, "Longest waits", count, SIZE_MAX);
     for (size_t i = 0; i < count; i++)
         put_wait(out, report->timeline, &report->waits.longest.items[i]);
 }

@@ -5,7 +5,9 @@
  * - Its duration is the part in the window. That adds to its function's total, unless the function
  *   is already open on the track.
  * - A frame has self time while it is innermost, a selected STRETCH covers the track, and no gap
- *   does. */
+ *   does.
+ *
+ * An ITM capture has no stretches, and is always counted here. */
 #include "query/totals/view_totals.h"
 
 #include "base/memory.h"
@@ -82,6 +84,9 @@ static void enter(struct recount *recount, const struct timeline_event *event)
     struct function_totals *totals = totals_of_function(recount->totals, event->function);
     bool is_call = !(event->flags & TIMELINE_UNSEEN_ENTRY) && event->time >= query->plan.from;
     totals->calls += is_call;
+    if (!recount->flow && is_call)
+        recount->totals->exceptions +=
+            function_is_exception(functions_get(query->timeline->functions, event->function));
     if (is_call && query->traits[event->function] & TRAIT_ALLOCATOR &&
         !(event->flags & TIMELINE_INLINED))
         count_allocation(recount, event);
@@ -149,7 +154,8 @@ const struct totals *view_totals(const struct query *asked, struct totals *scrat
     const struct store *store = asked->store;
     if (asked->drawn)
         return &asked->drawn_totals;
-    if (!store->spans || !view_is_filtered(&asked->view))
+    bool is_itm = recording_content(asked->timeline->recording) == CONTENT_ITM_EVENTS;
+    if (!is_itm && (!store->spans || !view_is_filtered(&asked->view)))
         return &store->totals;
     const struct view *filters = &asked->view;
     struct view view = {filters->from, filters->until,      filters->pids,   filters->tids,
@@ -162,13 +168,18 @@ const struct totals *view_totals(const struct query *asked, struct totals *scrat
                               &query,
                               scratch,
                               xcalloc(track_count, sizeof *recount.tracks),
-                              .flow = flow_counts_new(&query)};
-    folded_calls_begin_pass(query.folded, true);
+                              .flow = is_itm ? NULL : flow_counts_new(&query)};
+    for (size_t i = 0; is_itm && i < track_count; i++)
+        recount.tracks[i].stretch_end = UINT64_MAX;
+    if (!is_itm)
+        folded_calls_begin_pass(query.folded, true);
     label_cutter_play(query.timeline, &query.plan, query.calls,
                       (struct log_selection){LOG_EVERYTHING, query.plan.from, query.plan.until, 0},
                       &recount.sink);
-    folded_calls_end_pass(query.folded);
-    flow_counts_finish(recount.flow, scratch);
+    if (!is_itm) {
+        folded_calls_end_pass(query.folded);
+        flow_counts_finish(recount.flow, scratch);
+    }
     copy_gaps(scratch, &store->totals);
     for (size_t i = 0; i < track_count; i++)
         vector_free(&recount.tracks[i].frames);

@@ -42,13 +42,17 @@ void kernel_declare_watches(const struct image *image, struct watch_list *list)
     }
 }
 
-enum switch_style kernel_switch_of(const struct functions *functions, uint32_t function)
+enum switch_style kernel_switch_named(const char *name)
 {
-    const char *name = functions_get(functions, function)->name;
     for (size_t i = 0; i < COUNT_OF(switches); i++)
         if (strcmp(name, switches[i].name) == 0)
             return switches[i].style;
     return SWITCH_NONE;
+}
+
+enum switch_style kernel_switch_of(const struct functions *functions, uint32_t function)
+{
+    return kernel_switch_named(functions_get(functions, function)->name);
 }
 
 enum switch_style kernel_switch_entered(const struct functions *functions,

@@ -19,6 +19,7 @@ void kernel_declare_watches(const struct image *image, struct watch_list *list);
 enum switch_style kernel_switch_entered(const struct functions *functions,
                                         const struct flow_event *event);
 enum switch_style kernel_switch_of(const struct functions *functions, uint32_t function);
+enum switch_style kernel_switch_named(const char *name);
 /* Whether its job is to call a task's own function. Its branches are watched. */
 bool kernel_is_task_wrapper(const struct functions *functions, uint32_t function);
 

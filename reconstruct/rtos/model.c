@@ -19,6 +19,7 @@ struct rtos {
     VECTOR(struct core *) cores;
     struct map images; /* to 1 if it has no kernel, 2 if it has */
     uint64_t last_task_id;
+    struct task_writes writes;
 };
 
 /* The open exceptions of the top level. */
@@ -31,6 +32,7 @@ static void *create(struct ledger *ledger, struct threads *threads)
     struct rtos *rtos = xcalloc(1, sizeof *rtos);
     rtos->ledger = ledger;
     rtos->threads = threads;
+    rtos->writes = task_writes_read(ledger->timeline->recording, &ledger->store->spans->list);
     return rtos;
 }
 
@@ -41,7 +43,8 @@ static struct core *core_of(struct rtos *rtos, struct flow_thread *thread)
         core->tasks = (struct tasks){.ledger = rtos->ledger,
                                      .threads = rtos->threads,
                                      .core = thread,
-                                     .last_id = &rtos->last_task_id};
+                                     .last_id = &rtos->last_task_id,
+                                     .writes = &rtos->writes};
         vector_push(&rtos->cores, core);
     }
     return thread->model_state;
@@ -77,7 +80,7 @@ static void look_for_kernel(struct rtos *rtos, struct core *core, const struct f
         kernel_switch_entered(rtos->ledger->timeline->functions, event) == SWITCH_BY_SCHEDULER)
         return;
     call_stack_finish(rtos->ledger, &core->tasks.core->own);
-    tasks_start(&core->tasks, false);
+    tasks_start(&core->tasks, false, 0);
 }
 
 static void enter_exception(struct ledger *ledger, struct core *core,
@@ -251,6 +254,7 @@ static void finish(void *model, struct warnings *warnings)
     }
     vector_free(&rtos->cores);
     map_free(&rtos->images);
+    vector_free(&rtos->writes.list);
     free(rtos);
 }
 

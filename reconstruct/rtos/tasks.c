@@ -86,7 +86,7 @@ static void run(struct tasks *tasks, struct task *task, enum certainty certainty
     tasks->core->stack = &task->stack;
 }
 
-void tasks_start(struct tasks *tasks, bool is_new)
+void tasks_start(struct tasks *tasks, bool is_new, uint32_t address)
 {
     if (tasks->all.count == MAX_TASKS) {
         size_t oldest = 0;
@@ -97,15 +97,17 @@ void tasks_start(struct tasks *tasks, bool is_new)
         vector_remove(&tasks->all, oldest);
     }
     struct task *task = xcalloc(1, sizeof *task);
+    enum certainty certainty = address ? CERTAINTY_EXACT : CERTAINTY_CERTAIN;
+    task->address = address;
     task->stack.track =
         timeline_add_track(tasks->ledger->timeline, (struct track){.kind = TRACK_TASK,
                                                                    .id = ++*tasks->last_id,
-                                                                   .identity = CERTAINTY_CERTAIN,
+                                                                   .identity = certainty,
                                                                    .preexisting = !is_new});
     vector_push(&tasks->all, task);
     if (is_new)
         log_state(tasks->ledger, task, (struct timeline_event){.kind = TIMELINE_GO_CREATE});
-    run(tasks, task, CERTAINTY_CERTAIN);
+    run(tasks, task, certainty);
 }
 
 void tasks_suspend(struct tasks *tasks, uint64_t resume, bool was_preempted)
@@ -186,11 +188,22 @@ void tasks_resume(struct tasks *tasks, const struct flow_event *event)
     struct task *best = NULL;
     struct fit best_fit = {0};
     size_t fitting = 0;
+    uint32_t address =
+        task_writes_nearest(tasks->writes, tasks->core->run->span, event->instructions);
+    const struct task *named = NULL;
+    VECTOR_EACH (entry, &tasks->all)
+        named = address && (*entry)->address == address ? *entry : named;
+    /* A write that the flow contradicts belongs to another switch, or its task has been replaced.
+     */
+    if (named && (named->resume != event->to || fit_of(named, &returns).conflicts)) {
+        named = NULL;
+        address = 0;
+    }
     VECTOR_EACH (entry, &tasks->all) {
         struct task *task = *entry;
         struct fit fit =
             task->resume == event->to ? fit_of(task, &returns) : (struct fit){.conflicts = true};
-        if (fit.conflicts)
+        if (fit.conflicts || (address && task != named && (named || task->address)))
             continue;
         fitting++;
         /* Schedulers take equals in turn. */
@@ -201,15 +214,19 @@ void tasks_resume(struct tasks *tasks, const struct flow_event *event)
         }
     }
     if (best) {
-        if (track_of(tasks, best)->preexisting)
+        if (track_of(tasks, best)->preexisting && !named)
             timeline_add_caveat(ledger->timeline, UNSEEN_START_CAVEAT);
         if (!best->was_preempted)
             log_state(ledger, best, (struct timeline_event){.kind = TIMELINE_GO_WAKE});
         bool is_certain =
             fitting == 1 && ((best_fit.is_whole && !best_fit.is_shallow) || best->was_preempted);
-        run(tasks, best, is_certain ? CERTAINTY_CERTAIN : CERTAINTY_GUESSED);
+        best->address = address && is_certain ? address : best->address;
+        run(tasks, best,
+            named        ? CERTAINTY_EXACT
+            : is_certain ? CERTAINTY_CERTAIN
+                         : CERTAINTY_GUESSED);
     } else {
-        tasks_start(tasks, event->flags & FLOW_TO_ENTRY);
+        tasks_start(tasks, event->flags & FLOW_TO_ENTRY, address);
         if (event->flags & FLOW_TO_ENTRY &&
             !kernel_is_task_wrapper(ledger->timeline->functions, event->to_function))
             tasks_name(tasks, event->to_function);

@@ -3,6 +3,7 @@
 #ifndef RECONSTRUCT_RTOS_TASKS_H
 #define RECONSTRUCT_RTOS_TASKS_H
 
+#include "reconstruct/rtos/task_watch.h"
 #include "reconstruct/stacks/model.h"
 
 struct task {
@@ -12,6 +13,7 @@ struct task {
     bool is_interrupted; /* it is the running task, but a handler has the core */
     uint64_t left_at;    /* counts the core's switches */
     uint64_t state_position, state_start;
+    uint32_t address;  /* by which its kernel knows it, if a watch has said */
     uint32_t function; /* that names it */
     bool is_named;     /* that function was seen to start it */
 };
@@ -21,13 +23,15 @@ struct tasks {
     struct threads *threads;
     struct flow_thread *core;
     uint64_t *last_id; /* shared by all cores */
+    const struct task_writes *writes;
     VECTOR(struct task *) all;
     struct task *running; /* NULL while the core's own stack is in use */
     uint64_t switches;
 };
 
-/* Runs a task that has not been seen before. `is_new` if it starts at its entry. */
-void tasks_start(struct tasks *tasks, bool is_new);
+/* Runs a task that has not been seen before. `is_new` if it starts at its entry. `address` is 0
+ * unless a watch gave it. */
+void tasks_start(struct tasks *tasks, bool is_new, uint32_t address);
 /* Puts the running task aside, with all its frames, and turns to the core's own stack. */
 void tasks_suspend(struct tasks *tasks, uint64_t resume, bool was_preempted);
 /* Runs the task that `event`, the present one, returns into. */

@@ -7,6 +7,7 @@
  * K (task) or R (runtime), its id, and perhaps @PID. In a value, + is a space and %XX a byte. */
 #include "base/fatal.h"
 #include "base/memory.h"
+#include "decode/processes.h"
 #include "export/exporter.h"
 #include "export/names.h"
 
@@ -181,7 +182,9 @@ static bool export_to(const char *path, const struct script *script,
 
 int main(int argc, char **argv)
 {
-    struct recording recording = {.source = SOURCE_PT};
+    struct recording recording = {.source = SOURCE_PT, .processes = processes_new()};
+    processes_seal_placed(recording.processes);
+    processes_seal(recording.processes);
     struct script script = {.timeline = timeline_new(&recording, NULL)};
     struct warnings warnings = {0};
     struct view_plan plan = {0};
@@ -225,5 +228,6 @@ int main(int argc, char **argv)
     vector_free(&script.events);
     map_free(&script.tracks);
     timeline_free(script.timeline);
+    processes_free(recording.processes);
     return !exported;
 }

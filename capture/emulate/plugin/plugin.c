@@ -5,9 +5,9 @@
 #include "capture/emulate/plugin/program.h"
 #include "capture/emulate/plugin/qemu_api.h"
 #include "capture/emulate/plugin/signals.h"
+#include "capture/emulate/plugin/version.h"
 #include "capture/emulate/qemu_exec.h"
 
-#include <dlfcn.h>
 #include <elf.h>
 #include <fcntl.h>
 #include <pthread.h>
@@ -23,21 +23,12 @@ struct block {
     enum go_probe probe;
 };
 
-PLUGIN_EXPORT int qemu_plugin_version = 1;
-
 static struct qemu_tools tools;
 static const char *program_file; /* as it was named to exec */
 static int program_descriptor;   /* open until the first block */
 static _Atomic uint32_t last_creator;
 static bool has_begun, has_registers;
 static _Thread_local uint64_t syscall_arguments[5];
-
-/* Each QEMU accepts a range of versions, which has started at 2 since this function appeared. */
-__attribute__((constructor)) static void choose_version(void)
-{
-    if (dlsym(RTLD_DEFAULT, "qemu_plugin_num_vcpus"))
-        qemu_plugin_version = 2;
-}
 
 /* The first interface gives no registers, and later ones give them slowly. But translated code
  * keeps the address of the CPU state in one host register, so this passes that on. */

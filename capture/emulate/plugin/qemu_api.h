@@ -34,6 +34,12 @@ void qemu_plugin_register_vcpu_syscall_cb(uint64_t id,
 void qemu_plugin_register_vcpu_syscall_ret_cb(uint64_t id,
                                               void (*returned)(uint64_t id, unsigned vcpu,
                                                                int64_t number, int64_t result));
+void qemu_plugin_register_vcpu_insn_exec_cb(struct qemu_instruction *instruction,
+                                            void (*began)(unsigned vcpu, void *context), int flags,
+                                            void *context);
+void qemu_plugin_register_atexit_cb(uint64_t id, void (*exits)(uint64_t id, void *context),
+                                    void *context);
+void qemu_plugin_outs(const char *text);
 size_t qemu_plugin_tb_n_insns(const struct qemu_block *block);
 struct qemu_instruction *qemu_plugin_tb_get_insn(const struct qemu_block *block, size_t index);
 uint64_t qemu_plugin_insn_vaddr(const struct qemu_instruction *instruction);

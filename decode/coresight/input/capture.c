@@ -1,6 +1,7 @@
 #include "decode/coresight/input/capture.h"
 
 #include "base/memory.h"
+#include "base/text.h"
 #include "decode/coresight/frames.h"
 
 #define HALF_SYNC 0x7fff
@@ -19,6 +20,19 @@ bool capture_unwrap(struct coresight *trace, struct cursor *bytes, size_t offset
     struct spool *spool = trace_new_spool(trace);
     return spool_append(spool, bytes->at + offset, bytes->left - offset, error) &&
            spool_append(spool, bytes->at, offset, error) && spool_finish(spool, bytes, error);
+}
+
+bool capture_unwrap_at(struct recording *recording, struct cursor *bytes, const char *write_pointer,
+                       struct error *error)
+{
+    uint64_t offset = 0;
+    if (write_pointer && (!text_parse_number(write_pointer, &offset) || offset > bytes->left)) {
+        error_format(error, "--write-pointer %s is not an offset in the %zu bytes of %s",
+                     write_pointer, bytes->left, recording->name);
+        error_add_hint(error, "for an ETR, subtract the buffer's address from RWP");
+        return error_hint(error, "an ETB's RWP counts words: multiply it by 4");
+    }
+    return capture_unwrap(recording->coresight, bytes, offset, error);
 }
 
 bool capture_strip_probe(struct coresight *trace, struct cursor *bytes, struct error *error)

@@ -12,6 +12,9 @@ bool capture_read_text(struct coresight *trace, struct cursor *bytes, const char
 /* Puts a ring's oldest byte, the one at `offset`, first. */
 bool capture_unwrap(struct coresight *trace, struct cursor *bytes, size_t offset,
                     struct error *error);
+/* The same at what --write-pointer gave, which may be NULL. */
+bool capture_unwrap_at(struct recording *recording, struct cursor *bytes, const char *write_pointer,
+                       struct error *error);
 /* Drops the 8 bytes that a DSTREAM probe adds to every 504. */
 bool capture_strip_probe(struct coresight *trace, struct cursor *bytes, struct error *error);
 /* Whether it holds the syncs that a trace port puts between frames. */

@@ -1,10 +1,11 @@
 /* Opens a raw dump of a trace buffer or a trace port. */
+#include "base/ini.h"
 #include "base/memory.h"
 #include "base/text.h"
 #include "decode/coresight.h"
 #include "decode/coresight/input/capture.h"
 #include "decode/coresight/input/fit.h"
-#include "decode/coresight/input/ini.h"
+#include "decode/itm.h"
 #include "image/hex_records.h"
 
 #include <stdio.h>
@@ -64,7 +65,7 @@ static bool read_unit_file(struct coresight *trace, const char *path, struct tra
                            struct error *error)
 {
     struct ini ini;
-    bool good = ini_read(&ini, path, error) && ini_read_unit(&ini, unit, error);
+    bool good = ini_read(&ini, path, error) && unit_read_ini(unit, &ini, error);
     ini_free(&ini);
     vector_push(&trace->files, xstrdup(path));
     if (good && !unit->given) {
@@ -122,19 +123,6 @@ static bool describe_units(struct coresight *trace, const struct input_options *
     }
 }
 
-static bool unwrap(struct recording *recording, struct cursor *bytes, const char *write_pointer,
-                   struct error *error)
-{
-    uint64_t offset = 0;
-    if (write_pointer && (!text_parse_number(write_pointer, &offset) || offset > bytes->left)) {
-        error_format(error, "--write-pointer %s is not an offset in the %zu bytes of %s",
-                     write_pointer, bytes->left, recording->name);
-        error_add_hint(error, "for an ETR, subtract the buffer's address from RWP");
-        return error_hint(error, "an ETB's RWP counts words: multiply it by 4");
-    }
-    return capture_unwrap(recording->coresight, bytes, offset, error);
-}
-
 static bool refuse_unsynchronised(const struct recording *recording, const struct trace_unit *unit,
                                   struct error *error)
 {
@@ -186,7 +174,7 @@ static bool read_dump(struct recording *recording, struct cursor bytes,
 {
     struct coresight *trace = recording->coresight;
     if (!capture_read_text(trace, &bytes, recording->name, warnings, error) ||
-        !unwrap(recording, &bytes, options->write_pointer, error))
+        !capture_unwrap_at(recording, &bytes, options->write_pointer, error))
         return false;
     bool is_port = capture_has_port_syncs(bytes);
     struct fit_request request = {bytes, false, units->list.items, units->list.count,
@@ -201,7 +189,8 @@ static bool read_dump(struct recording *recording, struct cursor bytes,
     /* Trace with no frames can hold any bytes. */
     size_t slips = trace->units.count ? 0 : fit_dump(recording, &request);
     if (!trace->units.count)
-        return refuse_unsynchronised(recording, units->list.items, error);
+        return itm_open(recording, recording_bytes(recording), options, false, warnings, error) &&
+               (recording->itm || refuse_unsynchronised(recording, units->list.items, error));
     if (slips)
         warnings_add(warnings, "if it is an SWO capture, check the baud rate, or lower it",
                      "%s lacks bytes in %s place%s: the frames go on at another alignment",

@@ -2,6 +2,7 @@
 
 #include "base/memory.h"
 #include "decode/coresight/input/alignment.h"
+#include "decode/coresight/itm/packet.h"
 #include "decode/coresight/opencsd.h"
 #include "decode/coresight/protocol.h"
 
@@ -23,6 +24,7 @@ struct guess {
     struct trace_unit unit;
     double score;
     bool ran_code;
+    bool is_itm; /* its bytes parse as that */
 };
 
 struct fitter {
@@ -119,7 +121,7 @@ static void try_unit(struct fitter *fitter, const struct trace_unit *unit, struc
     double size = (double)piece.end / SAMPLE_SIZE;
     double score = ((double)trial.instructions + size) / (double)(breaks + 1);
     if (score > best->score)
-        *best = (struct guess){*unit, score, trial.instructions > 0};
+        *best = (struct guess){*unit, score, .ran_code = trial.instructions > 0};
 }
 
 /* Timing packets announce themselves, so the bits that ask for them need no trial. */
@@ -178,6 +180,9 @@ static uint8_t guess_sources(struct fitter *fitter, const struct cursor *stretch
     for (uint8_t id = 0; id < TRACE_IDS; id++) {
         guesses[id] =
             samples.has_sync[id] ? guess_source(fitter, &samples.of_id[id], id) : (struct guess){0};
+        guesses[id].is_itm =
+            samples.has_sync[id] && guesses[id].unit.profile == PROFILE_M &&
+            itm_packet_score(cursor_of(samples.of_id[id].bytes, samples.of_id[id].size)) > 0;
         best = guesses[id].score > guesses[best].score ? id : best;
     }
     free_samples(&samples);
@@ -285,7 +290,8 @@ size_t fit_dump(struct recording *recording, const struct fit_request *request)
     struct coresight *trace = recording->coresight;
     for (uint8_t id = 0; id < TRACE_IDS; id++) {
         bool is_named = id && unit_for(request, id)->trace_id == id;
-        if (guesses[id].score > 0 && (guesses[id].ran_code || is_named || !any_ran_code)) {
+        if (guesses[id].score > 0 &&
+            (guesses[id].ran_code || is_named || (!any_ran_code && !guesses[id].is_itm))) {
             guesses[id].unit.core = (int32_t)trace->units.count;
             vector_push(&trace->units, guesses[id].unit);
         }

@@ -1,11 +1,11 @@
 /* Opens a folder in Arm's Debug and Trace Snapshot format. */
+#include "base/ini.h"
 #include "base/map.h"
 #include "base/memory.h"
 #include "base/text.h"
 #include "base/text_lines.h"
 #include "decode/coresight.h"
 #include "decode/coresight/input/capture.h"
-#include "decode/coresight/input/ini.h"
 #include "decode/processes.h"
 #include "image/hex_records.h"
 
@@ -263,7 +263,7 @@ static bool read_unit(struct snapshot *snapshot, const struct ini *device, struc
         return true;
     struct trace_unit unit = {.sink = UINT32_MAX};
     find_core(snapshot, name, &unit);
-    if (!ini_read_unit(device, &unit, error) || !unit_complete(&unit, device->path, error))
+    if (!unit_read_ini(&unit, device, error) || !unit_complete(&unit, device->path, error))
         return false;
     vector_push(&snapshot->recording->coresight->units, unit);
     vector_push(&snapshot->unit_names, name);

@@ -1,4 +1,4 @@
-#include "decode/coresight/input/ini.h"
+#include "base/ini.h"
 
 #include "base/files/file.h"
 #include "base/memory.h"
@@ -86,19 +86,25 @@ static int add_entry(void *context, const char *section, const char *key, const 
 
 bool ini_read(struct ini *ini, const char *path, struct error *error)
 {
-    *ini = (struct ini){.path = xstrdup(path)};
+    *ini = (struct ini){0};
     struct mapped_file file;
     if (!file_map(&file, path, error))
         return false;
-    if (file.size > INI_SIZE_LIMIT) {
-        file_unmap(&file);
+    bool is_read = ini_read_bytes(ini, path, cursor_of(file.bytes, file.size), error);
+    file_unmap(&file);
+    return is_read;
+}
+
+bool ini_read_bytes(struct ini *ini, const char *path, struct cursor bytes, struct error *error)
+{
+    *ini = (struct ini){.path = xstrdup(path)};
+    if (bytes.left > INI_SIZE_LIMIT) {
         error_format(error, "%s is larger than 1 MiB, the limit for an INI file", path);
         return error_hint(error, "check that the right file is named");
     }
-    struct reading reading = {.ini = ini, .lines = text_lines_of(cursor_of(file.bytes, file.size))};
+    struct reading reading = {.ini = ini, .lines = text_lines_of(bytes)};
     int bad_line = ini_parse_stream(next_line, &reading, add_entry, &reading);
     text_lines_free(&reading.lines);
-    file_unmap(&file);
     if (reading.overlong_line) {
         error_format(error, "%s:%u: the line is longer than %d bytes", path, reading.overlong_line,
                      reading.line_limit);
@@ -157,23 +163,4 @@ bool ini_number(const struct ini *ini, const struct ini_entry *entry, uint64_t *
     error_format(error, "%s:%u: %s is '%s', which is not a number", ini->path, entry->line,
                  entry->key, entry->value);
     return error_hint(error, "write it in decimal, or in hex after 0x");
-}
-
-bool ini_read_unit(const struct ini *ini, struct trace_unit *unit, struct error *error)
-{
-    enum etm_protocol protocol = unit_protocol_named(ini_text(ini_section(ini, "device"), "type"));
-    if (protocol)
-        unit->protocol = protocol;
-    VECTOR_EACH (section, &ini->sections) {
-        VECTOR_EACH (entry, &section->entries) {
-            enum etm_register which = unit_register_named(entry->key);
-            uint64_t value = 0;
-            if (which == ETM_REGISTERS)
-                continue;
-            if (!ini_number(ini, entry, &value, error))
-                return false;
-            unit_set(unit, which, (uint32_t)value);
-        }
-    }
-    return true;
 }

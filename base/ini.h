@@ -1,11 +1,11 @@
-/* The INI files of Arm's snapshot format, as tools and people save them. Names match in any letter
- * case. */
-#ifndef DECODE_CORESIGHT_INPUT_INI_H
-#define DECODE_CORESIGHT_INPUT_INI_H
+/* INI files, such as those of Arm's snapshots, as tools and people save them. Names match in any
+ * letter case. */
+#ifndef BASE_INI_H
+#define BASE_INI_H
 
 #include "base/cursor.h"
+#include "base/error.h"
 #include "base/vector.h"
-#include "decode/coresight/unit.h"
 
 struct ini_entry {
     char *key, *value; /* the key lacks any remark in brackets, as in ETMCR(id:0x0) */
@@ -24,6 +24,8 @@ struct ini {
 
 /* Free `ini` even if it fails. */
 bool ini_read(struct ini *ini, const char *path, struct error *error);
+/* The same for bytes in memory. `path` is for messages. */
+bool ini_read_bytes(struct ini *ini, const char *path, struct cursor bytes, struct error *error);
 void ini_free(struct ini *ini);
 
 /* The first section of that name; an empty one if there is none. */
@@ -35,8 +37,5 @@ const char *ini_text(const struct ini_section *section, const char *key);
 /* Leaves `value` alone if `entry` is NULL. */
 bool ini_number(const struct ini *ini, const struct ini_entry *entry, uint64_t *value,
                 struct error *error);
-
-/* Takes the device's type and its registers, where the file has them. */
-bool ini_read_unit(const struct ini *ini, struct trace_unit *unit, struct error *error);
 
 #endif
