@@ -193,3 +193,18 @@ bool options_parse(const struct command *command, int argc, char **argv,
     *exit_code = EXIT_DONE;
     return true;
 }
+
+bool option_is_among(const struct option *option, const char *names)
+{
+    char *word = xasprintf(" %s ", option->name);
+    bool is_among = strstr(names, word);
+    free(word);
+    return is_among;
+}
+
+void options_copy(struct option *copy, const struct option *table, const char *names)
+{
+    for (; table->name; table++)
+        if (option_is_among(table, names))
+            *copy++ = *table;
+}

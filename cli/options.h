@@ -50,6 +50,11 @@ bool options_parse(const struct command *command, int argc, char **argv,
                    const struct option_group *groups, int max_operands, struct operands *operands,
                    int *exit_code);
 
+/* Whether `names`, which has a space before and after each, has the option's. */
+bool option_is_among(const struct option *option, const char *names);
+/* Copies those options of a table. `copy` is zeroed, and has room for them and the end. */
+void options_copy(struct option *copy, const struct option *table, const char *names);
+
 /* Prints a mistake in the command line. Returns EXIT_USAGE. */
 int options_mistake(const struct command *command, const char *format, ...) PRINTF_LIKE(2);
 

@@ -1,5 +1,5 @@
 # Traces an Arm core into an on-chip buffer, and saves it for backtrail. See bare-metal.md.
-# It has not been run on a board.
+# It has met a model of a chip behind OpenOCD, and no board.
 #
 # Set these before or after sourcing it:
 #   $etm      the address of the trace unit (default: a Cortex-M's)
@@ -8,12 +8,12 @@
 #   $etr_buffer, $etr_size   for an ETR: RAM that the firmware does not use
 #   $timestamps   1 to ask for them; the chip's timestamp generator must be running
 
-init-if-undefined $etm = 0xe0041000
-init-if-undefined $sink = 0
-init-if-undefined $funnel = 0
-init-if-undefined $etr_buffer = 0
-init-if-undefined $etr_size = 0
-init-if-undefined $timestamps = 0
+with language c -- init-if-undefined $etm = 0xe0041000
+with language c -- init-if-undefined $sink = 0
+with language c -- init-if-undefined $funnel = 0
+with language c -- init-if-undefined $etr_buffer = 0
+with language c -- init-if-undefined $etr_size = 0
+with language c -- init-if-undefined $timestamps = 0
 
 # Reads the register at an address and an offset into $value.
 define coresight-get
@@ -55,7 +55,9 @@ define coresight-start-sink
   end
   if $etr_size
     coresight-put $sink 0x004 $etr_size/4
+    coresight-put $sink 0x110 0x302
     coresight-put $sink 0x118 $etr_buffer
+    coresight-put $sink 0x11c 0
     coresight-put $sink 0x018 $etr_buffer
   end
   # Frames on.
@@ -65,6 +67,7 @@ end
 
 define coresight-start-etm4
   coresight-put $etm 0x300 0
+  coresight-put $etm 0x310 8
   coresight-put $etm 0x004 0
   coresight-wait $etm 0x00c 1
   coresight-put $etm 0x010 1|$timestamps<<11
@@ -94,7 +97,7 @@ define coresight-start-etm3
   coresight-put $etm 0x000 0x800|$timestamps<<28
 end
 
-define trace-arm
+define coresight-arm
   if !$sink
     echo Set $sink to the address of the trace buffer's registers first.\n
   else
@@ -116,6 +119,11 @@ define trace-arm
       coresight-start-etm3
     end
   end
+end
+
+# The expressions here are C, whatever the firmware is written in.
+define trace-arm
+  with language c -- coresight-arm
 end
 document trace-arm
 Starts tracing. A Cortex-M will halt on any fault; on other cores, break on the fault handlers.
@@ -149,19 +157,18 @@ end
 
 # Reads so many words through the sink's data register. A TMC marks its end with all ones.
 define coresight-save-words
-  set $left = $arg0
-  coresight-get $sink 0x010
-  dump binary value trace.bin $value
-  while --$left > 0
+  set $left = $arg0 > 0x100000 ? 0 : (int)$arg0
+  while $left-- > 0
     coresight-get $sink 0x010
     if !$is_etb && $value == 0xffffffff
       loop_break
     end
     append binary value trace.bin $value
+    set $saved = $saved + 4
   end
 end
 
-define trace-save
+define coresight-save
   coresight-identify
   coresight-stop-etm
   # Flush, then stop.
@@ -175,10 +182,15 @@ define trace-save
   coresight-get $sink 0x018
   set $written = $value
   set $pointer = 0
+  set $saved = 0
+  shell : >trace.bin
   if $etr_size
     set $pointer = $wrapped ? $written - $etr_buffer : 0
     set $end = $wrapped ? $etr_buffer + $etr_size : $written
-    dump binary memory trace.bin $etr_buffer $end
+    if $end > $etr_buffer && $end <= $etr_buffer + $etr_size
+      dump binary memory trace.bin $etr_buffer $end
+      set $saved = $end - $etr_buffer
+    end
   else
     if $is_etb
       set $pointer = $wrapped ? $written * 4 : 0
@@ -191,7 +203,15 @@ define trace-save
   end
   coresight-put $sink 0x020 0
   eval "shell echo %u >write-pointer.txt", (unsigned int)$pointer
-  printf "backtrail export trace.bin --etm etm.ini --write-pointer %u --image FIRMWARE.elf -o crash.json\n", (unsigned int)$pointer
+  if $saved
+    printf "backtrail export trace.bin --etm etm.ini --write-pointer %u --image FIRMWARE.elf -o crash.json\n", (unsigned int)$pointer
+  else
+    echo The trace buffer is empty. Check $sink, $funnel and the chip's trace clock.\n
+  end
+end
+
+define trace-save
+  with language c -- coresight-save
 end
 document trace-save
 Stops tracing, and writes trace.bin, etm.ini and write-pointer.txt. The core must be halted.

@@ -108,7 +108,8 @@ void name_append_activity(struct buffer *out, const struct timeline *timeline,
 {
     static const char *const names[ACTIVITIES] = {"exited",  "running", "system call", "runnable",
                                                   "waiting", "unseen",  "interrupted"};
-    buffer_text(out, names[activity]);
+    bool is_firmware = timeline->recording->coresight && !timeline->recording->perfdata;
+    buffer_text(out, is_firmware && activity == ACTIVITY_RUNNABLE ? "ready" : names[activity]);
     if (reason) {
         buffer_text(out, ": ");
         append_string(out, timeline, reason);

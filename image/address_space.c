@@ -402,3 +402,17 @@ uint64_t address_space_next_patch(const struct address_space *space, uint64_t ad
     return patches && passed < patches->edges.sorted.count ? patches->edges.sorted.items[passed]
                                                            : UINT64_MAX;
 }
+
+void address_space_each(const struct address_space *space,
+                        void (*visit)(void *context, const struct mapping *mapping), void *context)
+{
+    VECTOR(const struct address_space *) line = {0};
+    for (const struct address_space *each = space; each; each = each->parent)
+        vector_push(&line, each);
+    if (space->cover)
+        vector_push(&line, space->cover);
+    while (line.count--)
+        VECTOR_EACH (mapping, &line.items[line.count]->mappings)
+            visit(context, mapping);
+    vector_free(&line);
+}

@@ -14,6 +14,11 @@ struct mapping;
 const struct mapping *address_space_find(const struct address_space *space, uint64_t address,
                                          uint64_t time);
 
+/* Visits the mappings of a process, the oldest first: what the user placed, what it inherited, and
+ * its own. It leaves out the kernel and JIT code. */
+void address_space_each(const struct address_space *space,
+                        void (*visit)(void *context, const struct mapping *mapping), void *context);
+
 /* A stretch of time in which no address that held code came to hold other code. */
 struct address_epoch {
     uint64_t id;    /* never 0; unique among all spaces */

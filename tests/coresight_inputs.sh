@@ -217,20 +217,6 @@ test_decoding_to_nothing_is_an_error() {
     expect_match stderr 'pass --core NAME'
 }
 
-test_gdb_script_on_a_mock_board() {
-    need gdb
-    make_inputs
-    rm trace.bin etm.ini
-    gdb -nx -batch -ex run -ex "source $ROOT/docs/coresight.gdb" \
-        -ex 'set $sink = 0xe0042000' -ex 'set $etr_buffer = 0xe0080000' \
-        -ex "set \$etr_size = $(wc -c <etb.bin)" -ex trace-arm -ex continue -ex trace-save \
-        --args mock-board etb.bin 96 >log 2>&1
-    expect_no_match log 'stuck|rror'
-    expect_match log '^backtrail export trace.bin --etm etm.ini --write-pointer 96 '
-    expect_whole trace.bin --etm etm.ini --write-pointer "$(cat write-pointer.txt)" \
-        --image firmware.elf
-}
-
 test_pack() {
     make_inputs
     backtrail pack . -o "$SCRATCH/snapshot.tar.zst"

@@ -24,17 +24,6 @@ static const struct option option_table[] = {
     {0},
 };
 
-/* Of the shared tables, a listing takes those options that do not need goroutines. */
-static void copy_options(struct option *copy, const struct option *table)
-{
-    static const char *const taken[] = {"decoder", "jobs", "strict", "no-index", "time",
-                                        "pid",     "tid",  "cpu",    0};
-    for (; table->name; table++)
-        for (const char *const *name = taken; *name; name++)
-            if (strcmp(table->name, *name) == 0)
-                *copy++ = *table;
-}
-
 static bool list_flow(struct analysis *analysis, struct listing *listing, struct warnings *warnings,
                       struct error *error)
 {
@@ -133,8 +122,9 @@ static int run(const struct command *command, int argc, char **argv)
 {
     struct dump_arguments arguments = {0};
     struct option decoding[8] = {0}, filters[8] = {0};
-    copy_options(decoding, decoding_option_table);
-    copy_options(filters, filter_option_table);
+    /* A listing takes the options that do not need goroutines. */
+    options_copy(decoding, decoding_option_table, " decoder jobs strict no-index ");
+    options_copy(filters, filter_option_table, " time pid tid cpu ");
     const struct option_group groups[] = {
         {"Options", option_table, &arguments},
         {"Input", input_option_table, &arguments.analysis.input},

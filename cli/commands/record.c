@@ -244,13 +244,10 @@ static const char *find_given(const struct option *table, const struct record_ar
                               const char *allowed)
 {
     for (const struct option *option = table; option->name; option++) {
-        char *word = xasprintf(" %s ", option->name);
-        bool is_allowed = strstr(allowed, word);
-        free(word);
         const char *value = (const char *)arguments + option->offset;
         uint64_t number = 0;
         memcpy(&number, value, option->type == OPTION_FLAG ? sizeof(bool) : sizeof number);
-        if (!is_allowed && number &&
+        if (!option_is_among(option, allowed) && number &&
             !(option->offset == AT(options.max_snapshots) && number == NOT_GIVEN))
             return option->name;
     }

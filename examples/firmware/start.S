@@ -13,6 +13,7 @@
     .macro end name
     .cfi_endproc
     .size \name, . - \name
+    nop /* the debug information of some assemblers runs a byte past the end */
     .endm
 
     .section .vectors, "a"

@@ -39,7 +39,7 @@ struct cfi_table {
     Dwarf_CFI *eh_frame;
     struct dwarf_file debug_frame;
     bool has_tried_debug_frame;
-    struct map rules; /* by address */
+    struct map rules; /* by address, and 1 for those of cfi_layout_at */
     VECTOR(void *) allocations;
 };
 
@@ -59,7 +59,7 @@ struct cfi_table *cfi_table_new(const struct image *image)
     struct cfi_table *table = xcalloc(1, sizeof *table);
     table->image = image;
     table->abi = image->elf ? cfi_abi_of(image->machine) : NULL;
-    if (table->abi) {
+    if (image->elf) {
         table->elf = elf_memory((char *)image->file.at, image->file.left);
         table->eh_frame = dwarf_getcfi_elf(table->elf);
     }
@@ -343,4 +343,37 @@ bool cfi_step(const struct cfi_rule *rule, struct cfi_stack *stack, struct cfi_f
         return cfi_stack_read(stack, cfa + (uint64_t)rule->pc_offset, &frame->pc);
     frame->pc = frame->registers[rule->return_address];
     return cfi_frame_has(frame, rule->return_address);
+}
+
+bool cfi_layout_at(struct cfi_table *table, uint64_t address, struct cfi_layout *layout)
+{
+    const struct cfi_rule *rule = map_get_pointer(&table->rules, address, 1);
+    if (!rule && table->elf) {
+        rule = rule_from(table, table->eh_frame, address);
+        rule = rule ? rule : rule_from(table, debug_frame_of(table), address);
+        map_set_pointer(&table->rules, address, 1, rule ? rule : &no_rule);
+    }
+    if (!rule || rule == &no_rule)
+        return false;
+    struct cfi_layout found = {(unsigned)rule->cfa_register, .cfa_offset = rule->cfa_offset};
+    /* That of a PLT only adds to the stack pointer, by where in a stub it is. */
+    if (rule->cfa_expression.count && table->abi) {
+        struct cfi_frame frame = {0};
+        cfi_frame_set(&frame, found.cfa_register = table->abi->stack_pointer, 0);
+        cfi_frame_set(&frame, table->abi->return_address, address);
+        if (!cfi_expression_evaluate(rule->cfa_expression, &frame, 0,
+                                     &(struct cfi_stack){.abi = table->abi}, &found.cfa_offset))
+            return false;
+    } else if (rule->cfa_expression.count || rule->cfa_register >= CFI_REGISTERS) {
+        return false;
+    }
+    *layout = found;
+    for (const struct saved_register *saved = rule->saved; saved < rule->saved + rule->saved_count;
+         saved++) {
+        if (saved->is_value || saved->expression.count)
+            continue;
+        layout->saved |= UINT32_C(1) << saved->number;
+        layout->offsets[saved->number] = saved->offset;
+    }
+    return true;
 }

@@ -67,4 +67,16 @@ uint64_t cfi_rule_frame_size(const struct cfi_table *table, const struct cfi_rul
 /* Turns `frame` into its caller's. Returns false if the rule needs something that is not known. */
 bool cfi_step(const struct cfi_rule *rule, struct cfi_stack *stack, struct cfi_frame *frame);
 
+/* A rule as a debugger reads it from the file, with none of our corrections. */
+struct cfi_layout {
+    unsigned cfa_register;
+    uint64_t cfa_offset;
+    uint32_t saved;                 /* a bit for each register that is in the frame */
+    int32_t offsets[CFI_REGISTERS]; /* of those, from the canonical frame address */
+};
+
+/* Returns false if the file has no rule there, or one that reads memory. It knows 32-bit Arm
+ * too. */
+bool cfi_layout_at(struct cfi_table *table, uint64_t address, struct cfi_layout *layout);
+
 #endif

@@ -47,6 +47,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
 {
     if (!gotrace_has_magic(cursor_of(bytes, size)))
         return -1;
-    read_recording(bytes, size);
+    read_recording(bytes, size, (struct input_options){0});
     return 0;
 }

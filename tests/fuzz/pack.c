@@ -27,7 +27,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
     for (size_t at = 0; at + BLOCK_SIZE <= size; at += BLOCK_SIZE)
         if (memcmp(bytes + at + MAGIC_AT, "ustar", 5) == 0)
             mend_checksum(copy.bytes + at);
-    read_recording(copy.bytes, copy.size);
+    read_recording(copy.bytes, copy.size, (struct input_options){0});
     buffer_free(&copy);
     return 0;
 }

@@ -6,6 +6,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size);
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
 {
-    read_recording(bytes, size);
+    read_recording(bytes, size, (struct input_options){0});
     return 0;
 }

@@ -8,7 +8,6 @@
 #include "export/inventory.h"
 #include "export/report/report.h"
 #include "query/request.h"
-#include "query/totals/view_totals.h"
 #include "reconstruct/reconstruct.h"
 #include "tests/fuzz/library_leaks.h"
 
@@ -79,18 +78,12 @@ static inline void write_report(const struct store *store, const struct view *vi
     struct query query;
     if (!query_open(&query, store, view, &error))
         abort();
-    struct totals scratch = {0};
-    struct goroutine_times times;
-    goroutine_times_make(&times, &query, 3);
-    struct report report = {query.timeline, &query.plan, view_totals(&query, &scratch), &times,
-                            .limit = 3};
-    report_make_rows(&report);
+    struct report report;
+    report_make(&report, &query, (struct report_shape){.limit = 3, .wait_limit = 3});
     struct buffer text = {0};
     (choice % 2 ? report_append_json : report_append_text)(&text, &report);
     buffer_free(&text);
     report_free(&report);
-    goroutine_times_free(&times);
-    totals_free(&scratch);
     query_close(&query);
 }
 
@@ -123,18 +116,19 @@ static inline void list_contents(const struct recording *recording, size_t choic
     buffer_free(&text);
     struct listing listing = {
         .recording = recording, .view = &(struct view){0}, .output = open_nowhere()};
-    listing_records(&listing, &error);
+    listing.is_json = choice % 2;
+    (recording->itm ? listing_itm : listing_records)(&listing, &error);
     output_discard(listing.output);
 }
 
-static inline void read_recording(const uint8_t *bytes, size_t size)
+static inline void read_recording(const uint8_t *bytes, size_t size, struct input_options options)
 {
     unsetenv("DEBUGINFOD_URLS");
     struct memory_file file = memory_file_of(bytes, size);
     struct warnings warnings = {0};
     struct error error = {0};
-    struct recording *recording =
-        recording_open(&(struct input_options){.path = file.path}, &warnings, &error);
+    options.path = file.path;
+    struct recording *recording = recording_open(&options, &warnings, &error);
     if (!recording && !error.message[0])
         abort();
     size_t choice = 0; /* not the size, which few inputs can change and still be read */

@@ -143,7 +143,7 @@ void board_itm_add(struct board_unit *unit, const struct move *move)
     if (unit->watches_only)
         return;
     put_itm_flow(unit, move);
-    if (out->size == before || move->count == unit->last_time)
+    if (out->size == before)
         return;
     buffer_u8(out, ITM_TIMESTAMP);
     buffer_varint(out, move->count - unit->last_time);
