@@ -359,6 +359,44 @@ EOF
         '[["T1 sensor",2],["T2 logger",1]]'
 }
 
+# Both wait at one place, so the first resume is a guess, and it is wrong.
+test_a_wrong_guess_makes_no_new_task() {
+    firmware <<'EOF'
+function _tx_thread_schedule
+        nop
+at_waiting:
+        b at_waiting
+function job
+        cbz r0, at_other
+        bl spin
+at_first:
+        b at_first
+at_other:
+        bl spin
+at_second:
+        b at_second
+function spin
+        nop
+at_early:
+        nop
+at_late:
+        bx lr
+function PendSV_Handler
+        nop
+        bx lr
+EOF
+    switch() { exception PendSV "$1" PendSV_Handler && exception_return "$2"; }
+    {
+        sync_at _tx_thread_schedule
+        switch at_waiting job && not_taken && taken
+        switch at_early job && taken && taken
+        switch at_early at_early
+        switch at_late at_early && jump_to at_first && taken
+    } >trace.bin
+    report
+    expect_equal "$(jq -c '[.tasks[] | .identity]' report.json)" '["guessed","guessed"]'
+}
+
 test_zephyr_switch_by_return() {
     firmware <<'EOF'
 function sensor

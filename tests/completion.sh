@@ -14,7 +14,7 @@ offers() {
 }
 
 test_commands() {
-    expect_equal "$(offers re)" 'record report'
+    expect_equal "$(offers re)" 'record replay report'
     expect_equal "$(offers --v)" --version
     expect_exit 0 backtrail --version
 }

@@ -63,7 +63,7 @@ static struct constants arguments_at(struct type_reader *reader, const struct im
                                      uint64_t return_address, const struct function *callee)
 {
     struct constants constants = {0};
-    struct listing *listing = &reader->listing;
+    struct go_listing *listing = &reader->listing;
     const struct go_function *caller = go_image_function_at(image_go(image), return_address - 1);
     if (!caller)
         return constants;

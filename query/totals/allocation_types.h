@@ -11,7 +11,7 @@
 
 /* Zeroed memory is ready. It is quickest for sites that come by function. */
 struct type_reader {
-    struct listing listing;
+    struct go_listing listing;
     struct buffer name;
 };
 

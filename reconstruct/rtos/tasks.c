@@ -79,6 +79,7 @@ static void run(struct tasks *tasks, struct task *task, enum certainty certainty
     track->identity = GREATER(track->identity, certainty);
     log_state(tasks->ledger, task,
               (struct timeline_event){.kind = TIMELINE_GO_START, .certainty = certainty});
+    tasks->has_guessed |= certainty == CERTAINTY_GUESSED;
     if (certainty == CERTAINTY_GUESSED)
         call_stack_note_guess(tasks->ledger, &task->stack);
     task->resume = 0;
@@ -185,7 +186,7 @@ void tasks_resume(struct tasks *tasks, const struct flow_event *event)
     struct ledger *ledger = tasks->ledger;
     call_stack_finish(ledger, &tasks->core->own);
     struct coming_returns returns = look_ahead(tasks);
-    struct task *best = NULL;
+    struct task *best = NULL, *doubted = NULL;
     struct fit best_fit = {0};
     size_t fitting = 0;
     uint32_t address =
@@ -203,6 +204,8 @@ void tasks_resume(struct tasks *tasks, const struct flow_event *event)
         struct task *task = *entry;
         struct fit fit =
             task->resume == event->to ? fit_of(task, &returns) : (struct fit){.conflicts = true};
+        if (task->resume == event->to && !address && tasks->has_guessed)
+            doubted = task;
         if (fit.conflicts || (address && task != named && (named || task->address)))
             continue;
         fitting++;
@@ -212,6 +215,12 @@ void tasks_resume(struct tasks *tasks, const struct flow_event *event)
             best = task;
             best_fit = fit;
         }
+    }
+    /* A task whose frames do not fit after a guess has been given another's. It is no new task. */
+    if (!best && doubted) {
+        call_stack_note_guess(ledger, &doubted->stack);
+        call_stack_finish(ledger, &doubted->stack);
+        best = doubted;
     }
     if (best) {
         if (track_of(tasks, best)->preexisting && !named)

@@ -27,6 +27,7 @@ struct tasks {
     VECTOR(struct task *) all;
     struct task *running; /* NULL while the core's own stack is in use */
     uint64_t switches;
+    bool has_guessed;
 };
 
 /* Runs a task that has not been seen before. `is_new` if it starts at its entry. `address` is 0

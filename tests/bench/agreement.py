@@ -113,8 +113,9 @@ def read_frame(line):
 def read_perf(data):
     """Returns a count of each stack, outermost frame first, and the period."""
     script = subprocess.run(
-        ["perf", "--buildid-dir", os.environ["PERF_BUILDID_DIR"], "script", "-i", data, "--no-inline", "--no-demangle", "--max-stack=8192",
-         "-F", "tid,period,ip,sym,symoff,dso"], stdout=subprocess.PIPE, text=True, errors="replace", check=True)
+        ["perf", "--buildid-dir", os.environ["PERF_BUILDID_DIR"], "script", "-i", data, "--no-inline",
+         "--no-demangle", "--max-stack=8192", "-F", "tid,period,ip,sym,symoff,dso"],
+        stdout=subprocess.PIPE, text=True, errors="replace", check=True)
     stacks, periods = collections.Counter(), set()
     for sample in filter(str.strip, script.stdout.split("\n\n")):
         heading, *lines = sample.strip("\n").split("\n")
@@ -189,7 +190,8 @@ def main():
     stacks, period = read_perf(sys.argv[1])
     tree = read_folded(sys.argv[2], period)
     names = readable_names({frame for stack in stacks for frame in stack})
-    theirs = stacks - collections.Counter({stack: take(tree, stack, names, stacks[stack]) for stack in stacks})
+    shared = {stack: take(tree, stack, names, stacks[stack]) for stack in stacks}
+    theirs = stacks - collections.Counter(shared)
     same = stacks.total() - theirs.total()
     ours = collections.Counter(dict(stacks_left(tree)))
     for stack in sorted(theirs, key=len, reverse=True):

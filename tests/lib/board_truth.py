@@ -69,12 +69,15 @@ class CheckSteps(gdb.Command):
 class CheckStacks(gdb.Command):
     def invoke(self, argument, from_tty):
         states = read_truth()
-        counts = sorted(states)[:-1]
+        # An MTB shows nothing before the first branch.
+        length = int(re.search(r"of ([\d,]+)", monitor("time"))[1].replace(",", ""))
+        unseen = max(states) - length
+        counts = [count for count in sorted(states)[:-1] if count >= unseen]
         counts = counts[:: max(len(counts) // int(argument), 1)]
         wrong, wrong_tasks, guessed, owners = 0, 0, 0, {}
         for count in counts:
             task, pc, callers = states[count]
-            name = re.search(r", on (.*)", monitor(f"goto {count}"))[1]
+            name = re.search(r", on (.*)", monitor(f"goto {count - unseen}"))[1]
             found = [int(each, 16) for each in re.findall(r"  (0x\w+)", monitor("stack"))][::-1]
             if "guessed" in name:
                 guessed += 1

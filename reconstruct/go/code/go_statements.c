@@ -9,7 +9,7 @@ enum {
 };
 
 /* The address that amd64's LEA forms, or arm64's ADRP with the ADD after it; or 0. */
-static uint64_t formed_address(const struct listing *listing, const struct listed *listed)
+static uint64_t formed_address(const struct go_listing *listing, const struct listed *listed)
 {
     struct cursor bytes = image_bytes_at(listing->image, listed->address);
     if (!listing->is_arm) {
@@ -32,7 +32,7 @@ static const struct go_function *function_starting_at(const struct image *image,
 }
 
 /* A closure is built from the code's address; a plain function has a constant one. */
-static const struct go_function *formed_function(const struct listing *listing,
+static const struct go_function *formed_function(const struct go_listing *listing,
                                                  const struct listed *listed)
 {
     uint64_t formed = formed_address(listing, listed);
@@ -64,7 +64,7 @@ static bool copies_memory(const struct go_function *callee)
 
 /* Walks back from the call along every path, to the last instruction that names a function. They
  * must all name the same one, on the statement's own line: otherwise it is chosen at run time. */
-static const struct go_function *find_target(const struct listing *listing, uint32_t call)
+static const struct go_function *find_target(const struct go_listing *listing, uint32_t call)
 {
     const struct listed *code = listing->code.items;
     uint32_t line = line_at(listing->image, code[call].address);
@@ -103,7 +103,7 @@ const struct go_function *go_statement_target(const struct image *image, uint64_
     const struct go_function *caller = go_image_function_at(image_go(image), address - 1);
     if (!caller)
         return NULL;
-    struct listing listing = listing_of(image, caller);
+    struct go_listing listing = listing_of(image, caller);
     uint32_t call = listing_find(&listing, address - 1);
     const struct go_function *target = call == LISTING_NONE ? NULL : find_target(&listing, call);
     listing_free(&listing);
@@ -120,7 +120,7 @@ const char *go_statement_wrapped_name(const struct image *image, const struct go
 {
     if (!function->is_wrapper)
         return function->name;
-    struct listing listing = listing_of(image, function);
+    struct go_listing listing = listing_of(image, function);
     const char *name = NULL;
     for (size_t i = 0; !name && i < listing.code.count; i++) {
         const struct listed *listed = &listing.code.items[i];

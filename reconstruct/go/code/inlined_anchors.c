@@ -19,7 +19,7 @@ struct copy {
 };
 
 struct search {
-    const struct listing *listing;
+    const struct go_listing *listing;
     struct watch_list *list;
     struct copy copy;
     bool *is_seen;
@@ -128,7 +128,7 @@ static int deepest_first(const void *left, const void *right)
     return a->depth != b->depth ? COMPARE(b->depth, a->depth) : COMPARE(a->index, b->index);
 }
 
-void inlined_anchors_declare(const struct listing *listing,
+void inlined_anchors_declare(const struct go_listing *listing,
                              enum site (*site_of_call)(void *context, const char *callee,
                                                        const char *caller),
                              void *context, struct watch_list *list)

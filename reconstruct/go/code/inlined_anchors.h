@@ -9,7 +9,7 @@
 /* Watches where each inlined anchor of the function begins, and where it ends if that matters. So
  * it does with each inlined call that is a site. It leaves alone the instructions that `list`
  * watches already. */
-void inlined_anchors_declare(const struct listing *listing,
+void inlined_anchors_declare(const struct go_listing *listing,
                              enum site (*site_of_call)(void *context, const char *callee,
                                                        const char *caller),
                              void *context, struct watch_list *list);

@@ -33,7 +33,7 @@ void launchers_declare(const struct image *image, struct watch_list *list)
     for (const struct go_function *function = functions; function < functions + count; function++) {
         if (!is_launcher(function->name))
             continue;
-        struct listing listing = listing_of(image, function);
+        struct go_listing listing = listing_of(image, function);
         VECTOR_EACH (listed, &listing.code)
             if (listed->instruction.branch == BRANCH_CALL && listed->instruction.indirect)
                 watch_list_add(list, WATCH_BRANCHES, listed->address,

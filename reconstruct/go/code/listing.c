@@ -17,7 +17,7 @@ static bool never_returns(const struct go_function *callee)
     return false;
 }
 
-static void connect(struct listing *listing, uint32_t index)
+static void connect(struct go_listing *listing, uint32_t index)
 {
     struct listed *listed = &listing->code.items[index];
     const struct instruction *instruction = &listed->instruction;
@@ -38,9 +38,9 @@ static void connect(struct listing *listing, uint32_t index)
     }
 }
 
-struct listing listing_of(const struct image *image, const struct go_function *function)
+struct go_listing listing_of(const struct image *image, const struct go_function *function)
 {
-    struct listing listing = {image, function, .is_arm = image_machine(image) == MACHINE_ARM64};
+    struct go_listing listing = {image, function, .is_arm = image_machine(image) == MACHINE_ARM64};
     struct listed listed = {.address = function->start,
                             .target = LISTING_NONE,
                             .first_source = LISTING_NONE,
@@ -57,7 +57,7 @@ struct listing listing_of(const struct image *image, const struct go_function *f
     return listing;
 }
 
-void listing_free(struct listing *listing)
+void listing_free(struct go_listing *listing)
 {
     vector_free(&listing->code);
 }
@@ -69,7 +69,7 @@ static int compare_address(const void *key, const void *item)
     return address < listed->address ? -1 : address - listed->address >= listed->instruction.size;
 }
 
-uint32_t listing_find(const struct listing *listing, uint64_t address)
+uint32_t listing_find(const struct go_listing *listing, uint64_t address)
 {
     const struct listed *found = listing->code.count
                                      ? bsearch(&address, listing->code.items, listing->code.count,
@@ -78,13 +78,14 @@ uint32_t listing_find(const struct listing *listing, uint64_t address)
     return found ? (uint32_t)(found - listing->code.items) : LISTING_NONE;
 }
 
-struct cursor listing_bytes(const struct listing *listing, const struct listed *listed)
+struct cursor listing_bytes(const struct go_listing *listing, const struct listed *listed)
 {
     return cursor_slice(image_bytes_at(listing->image, listed->address), 0,
                         listed->instruction.size);
 }
 
-const struct go_function *listing_callee(const struct listing *listing, const struct listed *listed)
+const struct go_function *listing_callee(const struct go_listing *listing,
+                                         const struct listed *listed)
 {
     return listed->instruction.branch == BRANCH_CALL && !listed->instruction.indirect
                ? go_image_function_at(image_go(listing->image), listed->instruction.target)

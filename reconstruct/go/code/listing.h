@@ -17,7 +17,7 @@ struct listed {
 
 #define LISTING_NONE UINT32_MAX
 
-struct listing {
+struct go_listing {
     const struct image *image;
     const struct go_function *function;
     bool is_arm;
@@ -25,14 +25,14 @@ struct listing {
 };
 
 /* Reads up to the function's end, or to the first bytes that are no instruction. */
-struct listing listing_of(const struct image *image, const struct go_function *function);
-void listing_free(struct listing *listing);
+struct go_listing listing_of(const struct image *image, const struct go_function *function);
+void listing_free(struct go_listing *listing);
 
 /* The index of the instruction that holds `address`, or LISTING_NONE. */
-uint32_t listing_find(const struct listing *listing, uint64_t address);
-struct cursor listing_bytes(const struct listing *listing, const struct listed *listed);
+uint32_t listing_find(const struct go_listing *listing, uint64_t address);
+struct cursor listing_bytes(const struct go_listing *listing, const struct listed *listed);
 /* What a direct call calls, or NULL. */
-const struct go_function *listing_callee(const struct listing *listing,
+const struct go_function *listing_callee(const struct go_listing *listing,
                                          const struct listed *listed);
 
 #endif

@@ -150,7 +150,7 @@ static enum site site_of_call(void *declaration, const char *callee, const char 
     return site_within(declaration, caller, operation_of_call(callee));
 }
 
-static enum site site_of(struct declaration *declaration, const struct listing *listing,
+static enum site site_of(struct declaration *declaration, const struct go_listing *listing,
                          const struct listed *listed)
 {
     const struct go_function *callee = listing_callee(listing, listed);
@@ -173,7 +173,7 @@ static enum site site_of(struct declaration *declaration, const struct listing *
 
 static void declare_in(struct declaration *declaration, const struct go_function *function)
 {
-    struct listing listing = listing_of(declaration->image, function);
+    struct go_listing listing = listing_of(declaration->image, function);
     VECTOR_EACH (listed, &listing.code) {
         enum site site = site_of(declaration, &listing, listed);
         if (site)
@@ -231,7 +231,7 @@ bool sites_is_unreachable(const struct image *image, uint64_t address)
     const struct go_function *function = go_image_function_at(image_go(image), address);
     if (!function)
         return false;
-    struct listing listing = listing_of(image, function);
+    struct go_listing listing = listing_of(image, function);
     size_t at = listing_find(&listing, address);
     while (at < listing.code.count && listing.code.items[at].instruction.branch == BRANCH_NONE)
         at++;
