@@ -19,7 +19,8 @@ dist_pkgdata_DATA = docs/coresight.gdb
 include sources.am
 
 # The compiler does not list the files that base/embed.h takes in.
-EXTRA_DIST += capture/board/chips.ini
+EXTRA_DIST += capture/board/chips.ini $(page_files)
+serve/viewer/page_files.$(OBJEXT): $(page_files)
 capture/board/chip.$(OBJEXT): capture/board/chips.ini
 
 TEST_EXTENSIONS = .sh

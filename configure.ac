@@ -39,6 +39,7 @@ NEED([libiberty/demangle.h], [iberty], [cplus_demangle], [libiberty-dev])
 # These are loaded when first used (base/library.h), to keep start-up quick.
 NEED_HEADER([capstone/capstone.h], [libcapstone-dev])
 NEED_HEADER([archive.h], [libarchive-dev])
+NEED_HEADER([microhttpd.h], [libmicrohttpd-dev])
 
 AC_ARG_WITH([libipt],
   [AS_HELP_STRING([--without-libipt], [leave out the reference decoder for Intel PT])])

@@ -98,10 +98,10 @@ static bool load_store(struct analysis *analysis, struct warnings *warnings, str
         analysis->view.shows_runtime && (analysis->options.has_inlined ||
                                          recording_content(analysis->recording) == CONTENT_SAMPLES);
     struct progress progress = progress_begin("decoding");
-    struct index_request request = {analysis->recording,
-                                    analysis->options,
-                                    analysis->workers,
-                                    {progress_update, &progress},
+    struct index_request request = {analysis->recording, analysis->options, analysis->workers,
+                                    analysis->listener.update
+                                        ? analysis->listener
+                                        : (struct progress_listener){progress_update, &progress},
                                     !analysis->no_index};
     bool succeeded = index_open_store(&request, &analysis->store, error);
     progress_end(&progress);

@@ -6,6 +6,7 @@
 #include "cli/input.h"
 #include "cli/time_range.h"
 #include "query/query.h"
+#include "reconstruct/survey/survey.h"
 
 /* Start zeroed. */
 struct analysis {
@@ -14,9 +15,10 @@ struct analysis {
     uint64_t jobs;
     bool strict, no_index;
     struct view view;
-    struct time_range window;     /* until the store has put it in the view */
-    struct store_options options; /* the command says whether it needs inlined calls */
-    bool keeps_go_trace_apart;    /* it is opened, but not merged */
+    struct time_range window;          /* until the store has put it in the view */
+    struct store_options options;      /* the command says whether it needs inlined calls */
+    bool keeps_go_trace_apart;         /* it is opened, but not merged */
+    struct progress_listener listener; /* in place of the terminal's bar, if it is set */
 
     struct workers *workers;
     struct recording *recording, *go_recording;

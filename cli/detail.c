@@ -206,13 +206,3 @@ int detail_find_path(struct detail *detail, const struct analysis *analysis,
     path->title = title_of(detail, analysis);
     return exit_code;
 }
-
-char *detail_thinning_caveat(const struct query *query, const char *noun)
-{
-    enum trace_clock clock = query->timeline->recording->clock;
-    return xasprintf("thinned to fit %s: calls shorter than %s%s%s are folded into their callers",
-                     counted(query->view.max_slices, noun).text,
-                     amount_text(query->timeline, query->plan.min_duration).text,
-                     clock == TRACE_CLOCK_NS ? "" : " ",
-                     clock == TRACE_CLOCK_NS ? "" : clock_name(clock));
-}

@@ -3,12 +3,8 @@
 #define CLI_DETAIL_H
 
 #include "cli/analysis.h"
+#include "query/budget.h"
 #include "query/path/cast.h"
-
-enum {
-    /* A browser tab has about 2 GB, and a viewer needs up to 300 bytes for each slice. */
-    DEFAULT_MAX_SLICES = 2000000
-};
 
 /* Start with `max_slices` set. */
 struct detail {
@@ -45,8 +41,5 @@ void detail_zoom(struct view *view, const struct call *call);
 /* Makes the tree of a view. The caller frees the tree and closes the query, even if this fails. */
 int detail_make_tree(const struct analysis *analysis, struct view view,
                      struct call_tree_options options, struct query *query, struct call_tree *tree);
-
-/* The caveat for a query that was thinned to its budget of `noun`s; the caller frees it. */
-char *detail_thinning_caveat(const struct query *query, const char *noun);
 
 #endif

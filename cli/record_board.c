@@ -38,6 +38,8 @@ static bool write_pack(const struct board_options *options, struct board_capture
     char *fault = fault_registers_format(&capture->fault);
     struct input_options input = {.protocol = capture->protocol,
                                   .fault = capture->ending == BOARD_FAULTED ? fault : NULL,
+                                  .trigger =
+                                      capture->ending == BOARD_TRIGGERED ? options->trigger : NULL,
                                   .task_watch = capture->has_task_watch ? "0" : NULL,
                                   .is_emulated = options->machine,
                                   .is_cut = capture->is_cut};

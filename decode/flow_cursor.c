@@ -1,5 +1,6 @@
 #include "decode/flow_cursor.h"
 
+#include "base/cancel.h"
 #include "base/map.h"
 #include "base/memory.h"
 
@@ -151,6 +152,8 @@ static void add_runs(struct flow_cursor *cursor, struct span_flow *flow, size_t 
 
 bool flow_cursor_advance(struct flow_cursor *cursor)
 {
+    if (cancel_is_requested())
+        cursor->count = cursor->queued;
     while (cursor->queued < cursor->count && !work_queue_is_full(cursor->queue))
         work_queue_add(cursor->queue, &cursor->chosen.items[cursor->queued++]);
     const struct chosen_span *chosen = work_queue_take(cursor->queue);

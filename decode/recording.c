@@ -52,6 +52,24 @@ static void use_archive_beside(struct recording *recording, const char *path,
     free(archive);
 }
 
+/* Our recorder keeps its own command line, as perf does. */
+static void read_trigger(struct recording *recording)
+{
+    struct cursor words = recording->perfdata->features[PERF_FEATURE_CMDLINE];
+    const char *last = "";
+    for (uint32_t count = cursor_u32(&words);
+         count-- && !words.overrun && strcmp(last, "--") != 0;) {
+        const char *word = perf_feature_read_string(&words);
+        const char *value = strcmp(last, "--trigger") == 0         ? word
+                            : text_starts_with(word, "--trigger=") ? strchr(word, '=') + 1
+                                                                   : NULL;
+        if (value && !recording->trigger)
+            recording->trigger = xstrdup(value);
+        recording->is_slow_trigger |= text_starts_with(word, "--slower-than");
+        last = word;
+    }
+}
+
 static bool open_perfdata(struct recording *recording, const struct input_options *options,
                           struct warnings *warnings, struct error *error)
 {
@@ -68,6 +86,7 @@ static bool open_perfdata(struct recording *recording, const struct input_option
     storage->form = recording->perfdata->is_pipe ? "perf.data (pipe)"
                     : storage->files.count > 1   ? "perf.data (directory)"
                                                  : "perf.data";
+    read_trigger(recording);
     struct cursor folder_version = recording->perfdata->features[PERF_FEATURE_DIR_FORMAT];
     if (cursor_u64(&folder_version) && storage->files.count == 1)
         warnings_add(warnings, "name the folder, and keep all its files",
@@ -204,6 +223,8 @@ static bool describe_board(struct recording *recording, const struct input_optio
     if (recording->source == SOURCE_CORESIGHT && !recording->perfdata)
         itm_open_beside(recording);
     recording->emulated |= options->is_emulated;
+    if (options->trigger && !recording->trigger)
+        recording->trigger = xstrdup(options->trigger);
     if (options->is_cut)
         recording_add_caveat(
             recording, "incomplete: the probe failed before it had read the end of the trace");
@@ -362,6 +383,7 @@ void recording_close(struct recording *recording)
     mtb_free(recording->mtb);
     itm_free(recording->itm);
     free(recording->fault);
+    free(recording->trigger);
     VECTOR_EACH (stream, &recording->streams)
         vector_free(&stream->chunks);
     vector_free(&recording->streams);

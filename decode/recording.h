@@ -88,8 +88,10 @@ struct recording {
     struct coresight *coresight; /* decode/coresight/ */
     struct mtb_trace *mtb;       /* decode/coresight/mtb.h */
     struct itm_trace *itm;       /* decode/itm.h; it can lie beside an ETM's trace */
-    int task_watch; /* the DWT comparator that watches the current task; -1 if not given */
-    char *fault;    /* what a Cortex-M's fault registers said, or NULL */
+    int task_watch;       /* the DWT comparator that watches the current task; -1 if not given */
+    char *trigger;        /* the --trigger that it was recorded with, or NULL */
+    bool is_slow_trigger; /* and --slower-than */
+    char *fault;          /* what a Cortex-M's fault registers said, or NULL */
     struct perfdata *perfdata;     /* decode/perfdata/; NULL for other containers */
     struct processes *processes;   /* address spaces and names */
     struct input_storage *storage; /* what the pointers above point into */
@@ -106,6 +108,7 @@ struct input_options {
     const char *protocol; /* of a raw dump that is no ETM's: mtb or itm */
     const char *fault;    /* a Cortex-M's fault registers: decode/fault.h */
     const char *task_watch;
+    const char *trigger;        /* a pack says what ended the recording */
     bool is_emulated, is_cut;   /* a pack says so; the second, if its trace lacks its end */
     bool wants_itm;             /* a raw dump that the options do not describe is ITM */
     const char *address_filter; /* of Intel PT, in the kernel's syntax */

@@ -1,5 +1,6 @@
 #include "export/description.h"
 
+#include "base/memory.h"
 #include "export/names.h"
 
 enum {
@@ -36,4 +37,21 @@ void description_json_track(struct json *json, const struct track *track)
     json_number(json, track_kind_name(track->kind), track->id);
     if (track_is_scheduled(track))
         json_string(json, "identity", certainty_name(track->identity));
+}
+
+char *description_of_thinning(const struct query *query, const char *noun)
+{
+    enum trace_clock clock = query->timeline->recording->clock;
+    return xasprintf("thinned to fit %s: calls shorter than %s%s%s are folded into their callers",
+                     counted(query->view.max_slices, noun).text,
+                     amount_text(query->timeline, query->plan.min_duration).text,
+                     clock == TRACE_CLOCK_NS ? "" : " ",
+                     clock == TRACE_CLOCK_NS ? "" : clock_name(clock));
+}
+
+char *description_of_crowding(const struct row_budget *rows)
+{
+    return xasprintf("only the %s goroutines that ran longest have rows; %s more are shown only on "
+                     "their threads",
+                     text_count(rows->kept).text, text_count(rows->left_out).text);
 }

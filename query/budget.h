@@ -4,6 +4,11 @@
 
 #include "query/query.h"
 
+enum {
+    /* A browser tab has about 2 GB, and a viewer needs up to 300 bytes for each slice. */
+    DEFAULT_MAX_SLICES = 2000000
+};
+
 /* Raises the plan's least duration until its calls fit, and counts them. query_open calls it. */
 void budget_fit_calls(struct query *query);
 

@@ -355,7 +355,7 @@ void query_play_to_all(const struct query *query, struct timeline_sink *const *s
     player->sink_count = count;
 
     struct log_selection selection = {classes[view->calls], query->plan.from, query->plan.until,
-                                      query->plan.min_duration};
+                                      query->plan.min_duration, query->plan.min_state};
     for (size_t i = 1; i < timeline->logs.count; i++)
         vector_push(&player->others, (struct log_head){.reader = log_reader_new(
                                                            timeline->logs.items[i], selection)});

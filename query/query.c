@@ -151,6 +151,24 @@ void query_close(struct query *query)
     *query = (struct query){0};
 }
 
+void query_open_part(struct query *part, const struct query *whole, const struct store *store,
+                     const struct view *view)
+{
+    *part = *whole;
+    part->store = store;
+    part->view = *view;
+    part->view.shows_runtime = whole->view.shows_runtime;
+    part->plan.from = GREATER(view->from, whole->plan.from);
+    part->plan.until = view->until ? LESSER(view->until, whole->plan.until) : whole->plan.until;
+    part->plan.min_duration = view->min_duration;
+    part->folded = store->spans && view->calls == VIEW_ALL_CALLS ? folded_calls_new(part) : NULL;
+}
+
+void query_close_part(struct query *part)
+{
+    folded_calls_free(part->folded);
+}
+
 void query_play_states_to_all(const struct query *query, struct timeline_sink *const *sinks,
                               size_t count)
 {

@@ -26,6 +26,13 @@ bool query_open(struct query *query, const struct store *store, const struct vie
 /* Takes a zeroed query too, and leaves it so. */
 void query_close(struct query *query);
 
+/* A view of part of an open query, which is quicker to make than a query of its own. It keeps the
+ * whole's choice of tracks and functions, and has no budget. `store` is the whole's, or a copy of
+ * it with other spans. */
+void query_open_part(struct query *part, const struct query *whole, const struct store *store,
+                     const struct view *view);
+void query_close_part(struct query *part);
+
 /* Whether any goroutine of the store ever had all these labels. */
 bool query_finds_labels(const struct store *store, const struct label_list *labels);
 

@@ -58,7 +58,7 @@ void window_stretches_read(struct window_stretches *window, const struct store *
         .has_span = xcalloc(store->spans->list.spans.count + 1, sizeof(bool))};
     vector_reserve(&window->sorted, 1);
     label_cutter_play(store->timeline, plan, store->timeline->logs.items[0],
-                      (struct log_selection){LOG_FLOW, plan->from, plan->until, 0},
+                      (struct log_selection){LOG_FLOW, plan->from, .until = plan->until},
                       &(struct gathering){{gather}, store, window, plan->until}.sink);
     stretches_sort(window->sorted.items, window->sorted.count);
 }

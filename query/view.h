@@ -109,6 +109,7 @@ struct view_plan {
     bool cuts_at_labels;
     const struct cast *cast; /* the view's */
     uint64_t min_duration;   /* raised above the view's if the budget needed it */
+    uint64_t min_state;      /* shorter states, ranges, gaps and notes are not even read */
     bool thinned;            /* it was */
     /* Only with a budget. */
     uint64_t slices;       /* frames */

@@ -94,6 +94,14 @@ struct output *output_open(const char *path, mode_t mode, struct error *error)
     return output;
 }
 
+struct output *output_of_descriptor(int descriptor, const char *name)
+{
+    struct output *output = xcalloc(1, sizeof *output);
+    output->path = xstrdup(name);
+    output->descriptor = fcntl(descriptor, F_DUPFD_CLOEXEC, 3);
+    return output;
+}
+
 void output_write(struct output *output, const void *bytes, size_t size)
 {
     if (!output->failure && !file_write_all(output->descriptor, bytes, size))

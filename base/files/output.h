@@ -13,6 +13,9 @@ struct output;
  * replaces another keeps that one's permissions. */
 struct output *output_open(const char *path, mode_t mode, struct error *error);
 
+/* Writes to a copy of a descriptor. `name` is for messages. */
+struct output *output_of_descriptor(int descriptor, const char *name);
+
 /* Unbuffered. The first failure sticks, and output_commit reports it. */
 void output_write(struct output *output, const void *bytes, size_t size);
 /* Writes and empties `buffer`. */

@@ -79,7 +79,7 @@ static int show_tree(struct analysis *analysis, const struct calls_options *opti
     struct call_tree tree;
     int exit_code = detail_make_tree(analysis, analysis->view, shape, &query, &tree);
     if (!exit_code && query.plan.thinned) {
-        char *caveat = detail_thinning_caveat(&query, "slice");
+        char *caveat = description_of_thinning(&query, "slice");
         timeline_add_caveat(analysis->timeline, caveat);
         free(caveat);
     }

@@ -2,6 +2,7 @@
 #include "cli/detail.h"
 #include "cli/message.h"
 #include "export/compare/comparison_output.h"
+#include "export/description.h"
 #include "export/exporter.h"
 #include "export/viewer/rehearsal.h"
 #include "query/budget.h"
@@ -113,7 +114,7 @@ static bool write_timelines(struct compare_job *job, struct warnings *warnings, 
         return false;
     struct row_budget rows = budget_fit_rows(query);
     budget_fit_slices(query, &rows, rehearsal_count_slices);
-    char *thinning = query->plan.thinned ? detail_thinning_caveat(query, "slice") : NULL;
+    char *thinning = query->plan.thinned ? description_of_thinning(query, "slice") : NULL;
     struct export_settings settings = {
         .timeline = query->timeline,
         .plan = &query->plan,

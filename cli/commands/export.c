@@ -3,6 +3,7 @@
 #include "cli/detail.h"
 #include "cli/message.h"
 #include "cli/zoom.h"
+#include "export/description.h"
 #include "export/exporter.h"
 #include "export/names.h"
 #include "export/source_loader.h"
@@ -113,7 +114,7 @@ static char *note_thinning(struct export_job *job, const struct query *query, en
     if (!query->plan.thinned)
         return NULL;
     bool has_slices = need == EXPORT_NEEDS_SLICES;
-    char *caveat = detail_thinning_caveat(query, has_slices ? "slice" : "region");
+    char *caveat = description_of_thinning(query, has_slices ? "slice" : "region");
     char *hint = has_slices ? zoom_hint(query, job->arguments)
                             : xstrdup("narrow --regions or --time, or raise --max-regions");
     warnings_add(&job->warnings, hint, "%s", caveat);
@@ -126,9 +127,7 @@ static char *note_crowding(struct export_job *job, const struct row_budget *rows
 {
     if (!rows->left_out)
         return NULL;
-    char *caveat = xasprintf("only the %s goroutines that ran longest have rows; %s more are shown "
-                             "only on their threads",
-                             text_count(rows->kept).text, text_count(rows->left_out).text);
+    char *caveat = description_of_crowding(rows);
     warnings_add(&job->warnings, "--goroutine picks others, and --max-slices 0 shows all", "%s",
                  caveat);
     return caveat;

@@ -24,6 +24,7 @@ const struct pack_setting pack_settings[] = {
     {"write-pointer", AT(write_pointer)},
     {"protocol", AT(protocol)},
     {"fault", AT(fault)},
+    {"trigger", AT(trigger)},
     {"task-watch", AT(task_watch)},
     {0},
 };

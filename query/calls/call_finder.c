@@ -2,6 +2,7 @@
  * the spread, and say when the slowest call and the median one began. */
 #include "query/calls/call_finder.h"
 
+#include "base/cancel.h"
 #include "base/memory.h"
 #include "base/sorted.h"
 
@@ -198,6 +199,49 @@ bool call_finder_median(struct call_finder *finder, struct call *call, struct er
     histogram_free(&found.spread.durations);
     *call = found.call;
     return succeeded;
+}
+
+struct first_search {
+    struct timeline_sink sink;
+    uint64_t least, most;
+    struct pattern *pattern;
+    struct call call; /* with no track until it is found */
+};
+
+static void take_first(struct timeline_sink *sink, const struct timeline_event *events,
+                       size_t count)
+{
+    struct first_search *search = (struct first_search *)sink;
+    for (const struct timeline_event *event = events; event < events + count && !search->call.track;
+         event++)
+        if (event->kind == TIMELINE_ENTER && event->certainty != CERTAINTY_GUESSED &&
+            event->duration >= search->least && event->duration <= search->most &&
+            pattern_matches(search->pattern, event->function))
+            search->call = call_of(event, 0);
+}
+
+static bool has_first(void *search)
+{
+    return ((struct first_search *)search)->call.track;
+}
+
+bool call_finder_between(struct call_finder *finder, uint64_t least, uint64_t most,
+                         struct call *call, struct error *error)
+{
+    if (finder->has_call && finder->call.duration >= least && finder->call.duration <= most) {
+        *call = finder->call;
+        return true;
+    }
+    struct first_search search = {{take_first}, least, most, .pattern = &finder->pattern};
+    struct view view = finder->view;
+    view.min_duration = least;
+    struct cancel_scope scope;
+    cancel_begin(&scope, has_first, &search);
+    bool is_played = play_view(finder, &view, &search.sink, error);
+    cancel_end(&scope);
+    *call = search.call;
+    return is_played &&
+           (call->track || error_set(error, "no call of %s took that long", finder->pattern.text));
 }
 
 bool call_finder_nth(struct call_finder *finder, uint64_t nth, struct call *call,

@@ -44,6 +44,10 @@ bool call_finder_run(struct call_finder *finder, const struct store *store, cons
                      const char *function, uint64_t nth, struct error *error);
 /* Finds the call whose duration is nearest to the median. Some call must have a known duration. */
 bool call_finder_median(struct call_finder *finder, struct call *call, struct error *error);
+/* Finds an early call whose duration is known, and from `least` to `most`. It decodes no further.
+ */
+bool call_finder_between(struct call_finder *finder, uint64_t least, uint64_t most,
+                         struct call *call, struct error *error);
 /* Finds one more call by its number. There must be that many. */
 bool call_finder_nth(struct call_finder *finder, uint64_t nth, struct call *call,
                      struct error *error);

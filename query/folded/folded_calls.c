@@ -184,7 +184,7 @@ void folded_calls_begin_pass(struct folded_calls *folded, bool decodes_ahead)
     folded->needed.count = folded->next_needed = 0;
     if (decodes_ahead)
         log_play(query->calls,
-                 (struct log_selection){LOG_FLOW, query->plan.from, query->plan.until, 0},
+                 (struct log_selection){LOG_FLOW, query->plan.from, .until = query->plan.until},
                  &(struct span_search){{list_spans}, folded}.sink);
     fill_queue(folded);
 }

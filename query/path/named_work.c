@@ -58,7 +58,7 @@ uint64_t named_work_find(const struct query *query, const char *name, uint64_t n
     struct search search = {.sink = {take_events}, .query = query, .name = name};
     if (!text_parse_number(name, &search.task))
         search.task = 0;
-    struct log_selection window = {LOG_STATES, query->plan.from, query->plan.until, 0};
+    struct log_selection window = {LOG_STATES, query->plan.from, .until = query->plan.until};
     VECTOR_EACH (log, &timeline->logs)
         log_play(*log, window, &search.sink);
     for (uint32_t id = 1, count = search.found.count ? 0 : (uint32_t)timeline->tracks.count;

@@ -164,9 +164,9 @@ const struct stretch_slice *stretch_index_read(struct stretch_index *index, size
     const struct slice_summary *summary = &index->slices.items[number];
     index->sink.events = fill;
     log_play(index->store->timeline->logs.items[0],
-             (struct log_selection){
-                 LOG_FLOW, summary->from,
-                 number + 1 < index->slices.count ? summary[1].from - 1 : UINT64_MAX, 0},
+             (struct log_selection){LOG_FLOW, summary->from,
+                                    .until = number + 1 < index->slices.count ? summary[1].from - 1
+                                                                              : UINT64_MAX},
              &index->sink);
     map_free(&index->counts);
     vector_sort(&slice->stretches, compare_placed);

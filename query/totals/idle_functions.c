@@ -95,7 +95,8 @@ uint64_t *idle_functions_find(const struct query *query, const struct totals *to
         {find_sleeps}, query, .least = (plan->until - plan->from) / 2 + 1};
     VECTOR_EACH (track, &query->timeline->tracks)
         map_add(&search.threads, (uint32_t)track->pid, 0, track->kind == TRACK_THREAD && track->id);
-    log_play(query->calls, (struct log_selection){LOG_CALLS, plan->from, plan->until, search.least},
+    log_play(query->calls,
+             (struct log_selection){LOG_CALLS, plan->from, plan->until, .min_call = search.least},
              &search.sink);
 
     uint64_t *times = xcalloc(totals->functions.count + 1, sizeof *times);

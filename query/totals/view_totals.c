@@ -173,9 +173,10 @@ const struct totals *view_totals(const struct query *asked, struct totals *scrat
         recount.tracks[i].stretch_end = UINT64_MAX;
     if (!is_itm)
         folded_calls_begin_pass(query.folded, true);
-    label_cutter_play(query.timeline, &query.plan, query.calls,
-                      (struct log_selection){LOG_EVERYTHING, query.plan.from, query.plan.until, 0},
-                      &recount.sink);
+    label_cutter_play(
+        query.timeline, &query.plan, query.calls,
+        (struct log_selection){LOG_EVERYTHING, query.plan.from, .until = query.plan.until},
+        &recount.sink);
     if (!is_itm) {
         folded_calls_end_pass(query.folded);
         flow_counts_finish(recount.flow, scratch);

@@ -1,5 +1,6 @@
 #include "reconstruct/index/index.h"
 
+#include "base/cancel.h"
 #include "reconstruct/index/cache.h"
 #include "reconstruct/index/format.h"
 
@@ -61,6 +62,8 @@ bool index_open_store(const struct index_request *request, struct store **store,
     if (!succeeded) {
         *store = new_store(request);
         succeeded = reconstruct(*store, request->progress, error);
+        if (cancel_is_requested())
+            succeeded = error_set(error, "reading %s was cancelled", request->recording->name);
         if (succeeded && is_indexed)
             save(*store, &cache, key);
     }

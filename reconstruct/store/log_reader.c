@@ -1,5 +1,6 @@
 #include "reconstruct/store/log_reader.h"
 
+#include "base/cancel.h"
 #include "base/heap.h"
 #include "base/memory.h"
 
@@ -24,7 +25,9 @@ struct log_reader {
 
 static uint64_t min_duration_in(const struct log_selection *selection, const struct log_page *page)
 {
-    return page->class == LOG_CALLS ? selection->min_call : 0;
+    return page->class == LOG_CALLS    ? selection->min_call
+           : page->class == LOG_STATES ? selection->min_state
+                                       : 0;
 }
 
 static void skip_unselected_pages(struct log_reader *reader)
@@ -78,7 +81,7 @@ size_t log_reader_next(struct log_reader *reader, const struct timeline_event **
 {
     const struct timeline_log *log = reader->log;
     size_t count = 0;
-    while (count < BATCH_EVENTS) {
+    for (bool goes_on = !cancel_is_requested(); goes_on && count < BATCH_EVENTS;) {
         struct open_page *first = (struct open_page *)heap_first(&reader->open);
         uint64_t end = reader->next_page < log->pages.count
                            ? log->pages.items[reader->next_page].first_key

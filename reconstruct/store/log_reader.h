@@ -10,6 +10,7 @@ struct log_selection {
     unsigned classes;     /* enum log_class */
     uint64_t from, until; /* inclusive */
     uint64_t min_call;    /* the least duration in LOG_CALLS */
+    uint64_t min_state;   /* and in LOG_STATES */
 };
 
 struct log_reader *log_reader_new(const struct timeline_log *log, struct log_selection selection);
@@ -24,7 +25,7 @@ void log_play(const struct timeline_log *log, struct log_selection selection,
 /* Events of these classes, at any time. */
 static inline struct log_selection log_all(unsigned classes)
 {
-    return (struct log_selection){classes, 0, UINT64_MAX, 0};
+    return (struct log_selection){classes, .until = UINT64_MAX};
 }
 
 #endif

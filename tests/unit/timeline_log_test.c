@@ -149,9 +149,10 @@ static void any_part_reads_back_in_order(void **state)
         expect_reading(&model, log_all(LOG_EVERYTHING));
         for (int i = 0; i < 10; i++) {
             uint64_t from = model.time - (uint64_t)lrand48() % 3000000;
-            expect_reading(&model, (struct log_selection){(unsigned)lrand48() % 32, from,
-                                                          from + (uint64_t)lrand48() % 100000,
-                                                          (uint64_t)lrand48() % 3 * 500});
+            expect_reading(&model,
+                           (struct log_selection){(unsigned)lrand48() % 32, from,
+                                                  from + (uint64_t)lrand48() % 100000,
+                                                  .min_call = (uint64_t)lrand48() % 3 * 500});
         }
         model_free(&model);
     }
