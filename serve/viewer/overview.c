@@ -103,6 +103,11 @@ bool answer_recording(struct question *question)
     json_begin_array(json, "warnings");
     VECTOR_EACH (warning, &store->warnings.list)
         json_string(json, NULL, warning->message);
+    bool has_guesses = false;
+    VECTOR_EACH (function, &store->totals.functions)
+        has_guesses |= function->guessed > 0;
+    if (has_guesses)
+        json_string(json, NULL, durations_guessed_caveat);
     if (question->subject->outline.lacks_instants)
         json_string(json, NULL,
                     "there are over a million notes, gaps and values: some that crowd each other "

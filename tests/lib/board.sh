@@ -39,12 +39,3 @@ reported_interrupts() {
     backtrail report --json "$@" | jq -r '.interrupts[] | "\({HardFault: 3, SVC: 11, PendSV: 14, SysTick: 15}[.name]
         // (.name[4:] | tonumber + 16)) \(.count)"' | sort -n
 }
-
-# wait_for_line FILE PATTERN
-wait_for_line() {
-    for _ in {1..600}; do
-        ! grep -Eqs -- "$2" "$1" || return 0
-        sleep 0.05
-    done
-    fail "$1 never had /$2/: $(cat "$1")"
-}

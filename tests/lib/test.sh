@@ -101,6 +101,15 @@ expect_json() {
     [ "$(jq "$2" "$1")" = true ] || fail "$1: not true: $2 $(head -c 1000 "$1")"
 }
 
+# wait_for_line FILE PATTERN
+wait_for_line() {
+    for _ in {1..600}; do
+        ! grep -Eqs -- "$2" "$1" || return 0
+        sleep 0.05
+    done
+    fail "$1 never had /$2/: $(cat "$1")"
+}
+
 # Files that several tests of a script use go in $FIXTURES, which lasts as long as the script.
 run_tests() {
     local name number=0 status failed=0

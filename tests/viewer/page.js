@@ -12,20 +12,25 @@ export const LANE = 16;
 export const backtrail = (...words) => JSON.parse(execFileSync('backtrail', [...words, '--json'], {maxBuffer: 1 << 28, stdio: ['ignore', 'pipe', 'ignore']}));
 
 export class Viewer {
-  static async open(url, options = {}) {
+  static async start(options = {}) {
     const viewer = new Viewer();
     viewer.browser = await chromium.launch({
       executablePath: execFileSync('which', ['chromium'], {encoding: 'utf8'}).trim(),
       args: ['--disable-gpu', '--disable-quic', '--no-first-run', '--disable-background-networking', '--disable-component-update', '--disable-sync'],
     });
     viewer.page = await viewer.browser.newPage({viewport: {width: 1366, height: 768}, ...options});
-    viewer.page.setDefaultTimeout(120000);
+    viewer.page.setDefaultTimeout(60000);
     viewer.faults = [];
     viewer.page.on('pageerror', (error) => viewer.faults.push(error.stack));
     viewer.page.on('console', (message) => /Content Security Policy/.test(message.text()) && viewer.faults.push(message.text()));
-    viewer.page.on('request', (request) => /^(blob|data):/.test(request.url()) || request.url().startsWith(new URL(url).origin) || viewer.faults.push(request.url()));
-    await viewer.page.goto(url);
     return viewer;
+  }
+
+  /** The page may ask nothing of any other site. */
+  async visit(url) {
+    const isOurs = (other) => /^(blob|data):/.test(other) || other.startsWith(new URL(url).origin);
+    this.page.on('request', (request) => isOurs(request.url()) || this.faults.push(request.url()));
+    await this.page.goto(url);
   }
 
   async close() {
@@ -43,6 +48,7 @@ export class Viewer {
   /** The numbers in the address. */
   async place() {
     await this.settle();
+    await this.page.waitForSelector('html:not([data-unsaved])');
     const values = new URLSearchParams(new URL(this.page.url()).hash.slice(1));
     return Object.fromEntries([...values].map(([name, text]) => [name, /^\d+$/.test(text) ? Number(text) : text]));
   }

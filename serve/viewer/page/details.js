@@ -1,7 +1,7 @@
 // The panel for a call or a wait.
 import {ask} from './api.js';
 import {around, go, move, place} from './place.js';
-import {gather, reveal, tracks} from './rows.js';
+import {gather, keepInSight, reveal, tracks} from './rows.js';
 import {byId, durationText, element, entry, showError, timeText} from './text.js';
 import {draw, overlay} from './timeline.js';
 
@@ -123,8 +123,7 @@ export async function showCall(call, recording, signal) {
   byId('panel-body').replaceChildren(column('stack', 'Stack', element('ol', {}, ...lines)), source, path);
   const first = Math.max(stack.findIndex(({line}) => line), 0);
   lines[first].firstElementChild?.classList.add('chosen');
-  const row = reveal(call.track, stack.length);
-  if (row.top > place.top + byId('scroller').clientHeight / 2 - 60) move({top: row.top});
+  keepInSight(call.track, stack.length);
   await Promise.all([showSource(source, stack[first], signal), hasPath && showPath(path, call, signal)]);
 }
 
@@ -142,3 +141,11 @@ export async function showWait({track, start, duration}, signal) {
   const cause = waker ? `woken by ${tracks[waker.track].name} (${waker.link} link)` : woken ? 'woken by a timer, the network or the scheduler' : 'no wake was seen';
   const half = (place.until - place.from) / 2;
   const toWaker = () => go({...reveal(waker.track), ...around({start: end - half / 50, duration: half / 25})});
+  setHeading(`${tracks[track].name} waited ${durationText(duration)}`, cause, waker ? {'Go to the waker': toWaker} : {});
+  byId('panel-body').replaceChildren(column('stack', 'It waited in', stackList(stack)), ...(waker ? [column('waker', 'Its waker was in', stackList(waker.stack))] : []));
+  if (!waker) return;
+  const guessed = waker.link === 'guessed';
+  overlay.path = [{track, start, duration, guessed, place: ''}, {track: waker.track, start: end, duration: 0, guessed, place: ''}];
+  gather([track, waker.track]);
+  move({open: new Set(place.open).add(waker.track), ...(end > place.until && {from: end - half, until: end + half})});
+}

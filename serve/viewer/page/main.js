@@ -112,7 +112,7 @@ async function start() {
   startGestures();
   startSearch();
   startTheme();
-  filter.oninput = () => move({filter: filter.value, top: 0});
+  filter.oninput = () => move({filter: filter.value, row: 0, top: 0});
   byId('whole').onclick = showWhole;
   byId('close').onclick = () => go({selection: null});
   onMove(() => {

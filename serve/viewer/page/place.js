@@ -13,6 +13,8 @@ export const place = {
   /** @type {Selection | null} */
   selection: null,
   filter: '',
+  // The list is scrolled to so many pixels below the top of this track's row, whatever the rows above do.
+  row: 0,
   top: 0,
   /** @type {Set<number>} */
   pinned: new Set(),
@@ -24,7 +26,7 @@ export const place = {
 
 const SELECTION_KEYS = {call: ['track', 'start', 'duration', 'function'], wait: ['track', 'start', 'duration'], range: ['start', 'duration']};
 const LEAST_WINDOW = 10;
-const SAVE_DELAY = 150;
+const SAVE_DELAY = 120;
 
 /** @type {(() => void)[]} */
 const listeners = [];
@@ -44,8 +46,8 @@ function address() {
   } else if (selection) {
     values.set(selection.kind, SELECTION_KEYS[selection.kind].map((key) => Reflect.get(selection, key)).join('-'));
   }
-  const {filter, top, pinned, open, near} = place;
-  const rest = {filter, top, pinned: [...pinned].join('-'), open: [...open].join('-'), near: near.join('-')};
+  const {filter, row, top, pinned, open, near} = place;
+  const rest = {filter, row, top, pinned: [...pinned].join('-'), open: [...open].join('-'), near: near.join('-')};
   for (const [name, value] of Object.entries(rest)) {
     if (value) values.set(name, String(value));
   }
@@ -55,6 +57,7 @@ function address() {
 function save() {
   clearTimeout(saveTimer);
   saveTimer = 0;
+  delete document.documentElement.dataset.unsaved;
   history.replaceState(null, '', address());
 }
 
@@ -73,7 +76,9 @@ function apply(change) {
  */
 export function move(change) {
   apply(change);
+  // Browsers limit how often the address may change.
   saveTimer ||= setTimeout(save, SAVE_DELAY);
+  document.documentElement.dataset.unsaved = '';
 }
 
 /**
@@ -108,13 +113,12 @@ function readAddress() {
     if (given.length !== keys.length) continue;
     selection = /** @type {Selection} */ ({kind, ...Object.fromEntries(keys.map((key, i) => [key, given[i]]))});
   }
-  clearTimeout(saveTimer);
-  saveTimer = 0;
-  apply({
+  move({
     from: Number(values.get('from')),
     until: Number(values.get('until')),
     selection,
     filter: values.get('filter') ?? '',
+    row: Number(values.get('row')) || 0,
     top: Number(values.get('top')) || 0,
     pinned: new Set(numbers('pinned')),
     open: new Set(numbers('open')),

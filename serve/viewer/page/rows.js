@@ -16,7 +16,6 @@ export const COUNTER_LANE = 28;
 // Below the deepest call that has room for its name, lanes are thin, so that other rows stay in sight.
 export const THIN_LANE = 3;
 const NAMED_PIXELS = 30;
-const LEAST_NAMED = 4;
 const MAX_NEAR = 12;
 // A thread of a Go program does little of its own, so goroutines come before threads.
 const KIND_ORDER = ['runtime', 'core', 'task', 'goroutine', 'thread'];
@@ -62,6 +61,7 @@ function list() {
  * @param {boolean} mayShrink
  */
 export function fitRows(picture, mayShrink) {
+  const room = Math.ceil(innerHeight / 2 / LANE / place.open.size);
   for (const [id, row] of picture.rows) {
     const shape = (!mayShrink && shapes.get(id)) || {ranges: 0, counters: [], calls: 0, named: 0};
     const lane = Number(picture.isRough && tracks[id].kind !== 'runtime' && /[^0]/.test(row.busy));
@@ -76,7 +76,7 @@ export function fitRows(picture, mayShrink) {
       if (kind === MARK.counter && !shape.counters.includes(text)) shape.counters.push(text);
     }
     shape.calls = Math.max(shape.calls, lane);
-    shape.named = Math.max(shape.named, Math.min(shape.calls, LEAST_NAMED));
+    shape.named = Math.max(shape.named, Math.min(shape.calls, room));
     if (place.open.has(id)) shapes.set(id, shape);
   }
 }
@@ -97,12 +97,35 @@ function offsetOf(index) {
   return offset;
 }
 
+/** How far the list is scrolled, in pixels. */
+export function scrolled() {
+  list();
+  return Math.max(offsetOf(places.get(place.row) ?? 0) + place.top, 0);
+}
+
+/** @param {number} offset */
+function indexAt(offset) {
+  let first = 0;
+  for (let end = listed.length; end - first > 1;) {
+    const middle = (first + end) >> 1;
+    if (offsetOf(middle) <= offset) first = middle;
+    else end = middle;
+  }
+  return first;
+}
+
+/** @param {number} offset */
+export function scrollTo(offset) {
+  const index = indexAt(offset);
+  move({row: listed[index]?.id ?? 0, top: Math.round(offset - offsetOf(index))});
+}
+
 /**
  * @param {number} height of the canvas
  * @returns {{rows: Row[], length: number, pinnedEnd: number}} the pinned rows come last, to be drawn on top
  */
 export function layOut(height) {
-  list();
+  const top = scrolled();
   /** @type {(track: Track, y: number, most: number) => Row} */
   const rowOf = (track, y, most) => ({
     track, y, height: Math.min(HEAD + extraHeight(track.id), most), isPinned: place.pinned.has(track.id),
@@ -114,14 +137,9 @@ export function layOut(height) {
     pinnedEnd += row.height;
     return row;
   });
-  let first = 0;
-  for (let end = listed.length; end - first > 1;) {
-    const middle = (first + end) >> 1;
-    if (offsetOf(middle) <= place.top) first = middle;
-    else end = middle;
-  }
+  const first = indexAt(top);
   const rows = [];
-  for (let i = first, y = pinnedEnd + offsetOf(first) - place.top; i < listed.length && y < height; i++) {
+  for (let i = first, y = pinnedEnd + offsetOf(first) - top; i < listed.length && y < height; i++) {
     rows.push(rowOf(listed[i], y, Infinity));
     y += rows[rows.length - 1].height;
   }
@@ -136,9 +154,18 @@ export function layOut(height) {
 export function reveal(id, depth = 0) {
   place.filter = place.pinned.has(id) || places.has(id) ? place.filter : '';
   list();
-  const index = places.get(id);
   const below = Math.max((depth + 4) * LANE - byId('scroller').clientHeight / 2, -HEAD);
-  return {open: new Set(place.open).add(id), top: index === undefined ? place.top : Math.max(offsetOf(index) + below, 0)};
+  return {open: new Set(place.open).add(id), ...(places.has(id) && {row: id, top: Math.round(below)})};
+}
+
+/**
+ * Scrolls to a call that the panel has come to hide.
+ * @param {number} id
+ * @param {number} depth
+ */
+export function keepInSight(id, depth) {
+  const bottom = offsetOf(places.get(id) ?? 0) + AXIS + HEAD + depth * LANE;
+  if (places.has(id) && bottom > scrolled() + byId('scroller').clientHeight) move(reveal(id, depth));
 }
 
 /**
@@ -148,10 +175,8 @@ export function reveal(id, depth = 0) {
 export function gather(ids) {
   const near = [...new Set(ids)].slice(0, MAX_NEAR);
   if (near.length < 2 || String(near) === String(place.near)) return;
-  const before = offsetOf(places.get(near[0]) ?? 0);
-  Object.assign(place, {near, filter: ''});
-  list();
-  move({top: Math.max(place.top + offsetOf(places.get(near[0]) ?? 0) - before, 0)});
+  const anchor = places.get(near[0]);
+  move({near, filter: '', ...(anchor !== undefined && {row: near[0], top: scrolled() - offsetOf(anchor)})});
 }
 
 /**

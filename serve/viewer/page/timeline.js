@@ -2,8 +2,8 @@
 // stretched meanwhile. When the view rests, the server is given longer to decode the detail.
 import {ACTIVITY, FLAG, MARK, SLICE, askForPicture} from './api.js';
 import {Painter, laneOf} from './paint.js';
-import {move, onMove, place} from './place.js';
-import {AXIS, GUTTER, HEAD, MARGIN, fitRows, layOut, showLabels} from './rows.js';
+import {onMove, place} from './place.js';
+import {AXIS, GUTTER, HEAD, MARGIN, fitRows, layOut, scrollTo, scrolled, showLabels} from './rows.js';
 import {byId, counted, countText, durationText, showError} from './text.js';
 
 const REST_MILLISECONDS = 200;
@@ -29,7 +29,9 @@ let rows = [];
 let pictureKey = '';
 let isAsking = false;
 let isDrawDue = false;
+let isFinal = false;
 let restTimer = 0;
+let scrollTop = 0; // as the page last set it
 let refinement = new AbortController();
 let hasDurations = true;
 
@@ -38,8 +40,8 @@ function wantedView() {
   return {from: place.from, until: place.until, width: Math.max(Math.min(painter.width - GUTTER - MARGIN, MAX_WIDTH), 1), rows: ids.join()};
 }
 
-/** @param {'asking' | 'quick' | 'final'} state */
-function showState(state) {
+function showState() {
+  const state = isDrawDue || isAsking || !isPictureCurrent() ? 'asking' : isFinal ? 'final' : 'quick';
   canvas.dataset.picture = state;
   const rough = state === 'final' ? 'Grey stands for calls too short to draw. Zoom in to see them.' : 'Decoding…';
   const hasCalls = rows.some(({shape}) => shape?.calls);
@@ -51,8 +53,8 @@ async function rest() {
     const view = JSON.parse(pictureKey);
     if (picture?.canRefine && view.rows.includes('c')) picture = await askForPicture(view, true, refinement.signal);
     if (picture) fitRows(picture, true);
+    isFinal = true;
     paint();
-    showState(isPictureCurrent() ? 'final' : 'asking');
     update();
   } catch (error) {
     showError(error);
@@ -74,7 +76,7 @@ async function update() {
   refinement.abort();
   refinement = new AbortController();
   isAsking = true;
-  showState('asking');
+  isFinal = false;
   try {
     picture = await askForPicture(view, false);
     fitRows(picture, false);
@@ -84,10 +86,7 @@ async function update() {
   pictureKey = JSON.stringify(view);
   isAsking = false;
   paint();
-  if (isPictureCurrent()) {
-    showState('quick');
-    restTimer = setTimeout(rest, REST_MILLISECONDS);
-  }
+  restTimer = setTimeout(rest, REST_MILLISECONDS);
   update();
 }
 
@@ -111,19 +110,21 @@ function paint() {
   rows = layout.rows;
   byId('spacer').style.height = `${layout.length + scroller.clientHeight / 2}px`;
   byId('labels').style.height = `${scroller.clientHeight - AXIS}px`;
-  if (Math.abs(scroller.scrollTop - place.top) >= 1) scroller.scrollTop = place.top;
+  if (Math.abs(scroller.scrollTop - scrolled()) >= 1) scroller.scrollTop = scrolled();
+  scrollTop = scroller.scrollTop;
   showLabels(rows);
   painter.begin(scroller.clientWidth, scroller.clientHeight);
   for (const row of rows) painter.row(row, picture);
   painter.path(rows, overlay.path);
   painter.axis();
   paintSelection();
+  showState();
 }
 
 export function draw() {
   if (isDrawDue) return;
   isDrawDue = true;
-  if (!isPictureCurrent()) canvas.dataset.picture = 'asking';
+  showState();
   requestAnimationFrame(() => {
     isDrawDue = false;
     paint();
@@ -181,8 +182,6 @@ export function startTimeline(recording) {
   onMove(draw);
   new ResizeObserver(draw).observe(scroller);
   scroller.addEventListener('scroll', () => {
-    const isAtEnd = scroller.scrollTop + scroller.clientHeight >= scroller.scrollHeight - 1;
-    // A row that is still to grow can keep the list shorter than the place asks for.
-    if (!isAtEnd || scroller.scrollTop > place.top) move({top: Math.round(scroller.scrollTop)});
+    if (scroller.scrollTop !== scrollTop) scrollTo(scroller.scrollTop);
   });
 }
