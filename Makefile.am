@@ -1,11 +1,11 @@
 AM_CPPFLAGS = -D_GNU_SOURCE -DPKGLIBDIR='"$(pkglibdir)"' -DPKGDATADIR='"$(pkgdatadir)"'
 AM_CFLAGS = -std=c11 -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wformat=2 \
-	$(WERROR)
+	-fPIC -fvisibility=hidden $(WERROR)
 ARFLAGS = cr
 
 bin_PROGRAMS = backtrail
-backtrail_LDADD = libbacktrail.a
-noinst_LIBRARIES = libbacktrail.a
+backtrail_LDADD = libcore.a
+noinst_LIBRARIES = libcore.a
 check_PROGRAMS =
 TESTS =
 EXTRA_DIST = LICENSE NEWS README.md docs examples go.mod scripts

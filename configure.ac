@@ -1,4 +1,4 @@
-AC_INIT([backtrail], [0.1.0])
+AC_INIT([backtrail], [0.2.0])
 AC_CONFIG_AUX_DIR([build-aux])
 AC_CONFIG_HEADERS([config.h])
 m4_syscmd([scripts/list-sources >sources.am])
@@ -10,6 +10,7 @@ AC_PROG_CC
 AC_PROG_AWK
 AM_PROG_AR
 AC_PROG_RANLIB
+AC_CHECK_TOOL([OBJCOPY], [objcopy])
 AC_CANONICAL_HOST
 AC_C_BIGENDIAN([AC_MSG_ERROR([backtrail runs on little-endian machines only])])
 
@@ -58,5 +59,5 @@ AS_IF([test -z "$QEMU"], [AC_MSG_WARN([to record under emulation, install qemu-u
 AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat warnings as errors])])
 AS_IF([test "$enable_werror" = yes], [AC_SUBST([WERROR], [-Werror])])
 
-AC_CONFIG_FILES([Makefile])
+AC_CONFIG_FILES([Makefile library/backtrail.pc])
 AC_OUTPUT

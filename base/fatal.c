@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 static void (*fatal_handler)(const struct error *error);
+_Thread_local struct fatal_handler *fatal_handler_of_thread;
 
 void fatal_set_handler(void (*handler)(const struct error *error))
 {
@@ -13,6 +14,8 @@ void fatal_set_handler(void (*handler)(const struct error *error))
 
 static _Noreturn void die(const struct error *error)
 {
+    if (fatal_handler_of_thread)
+        fatal_handler_of_thread->handle(fatal_handler_of_thread, error);
     if (fatal_handler)
         fatal_handler(error);
     abort();

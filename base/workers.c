@@ -1,9 +1,11 @@
 #include "base/workers.h"
 
+#include "base/fatal.h"
 #include "base/memory.h"
 #include "base/thread.h"
 #include "base/vector.h"
 
+#include <sched.h>
 #include <stdint.h>
 
 struct queued_job {
@@ -32,16 +34,25 @@ struct workers {
     pthread_cond_t job_added, job_done;
     VECTOR(struct work_queue *) queues;
     uint64_t tickets;
+    struct fatal_handler *fatal_handler;
     bool is_stopping;
     unsigned count, started;
     struct worker each[];
 };
+
+unsigned workers_for_all_cores(void)
+{
+    cpu_set_t cores;
+    int count = sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : 1;
+    return (unsigned)LESSER(count, WORKERS_MAX);
+}
 
 struct workers *workers_new(unsigned count)
 {
     struct workers *workers = xcalloc(1, sizeof *workers + count * sizeof *workers->each);
     workers->count = count;
     workers->started = 1;
+    workers->fatal_handler = fatal_handler_of_thread;
     pthread_mutex_init(&workers->lock, NULL);
     pthread_cond_init(&workers->job_added, NULL);
     pthread_cond_init(&workers->job_done, NULL);
@@ -125,6 +136,7 @@ static void *serve(void *argument)
 {
     struct worker *worker = argument;
     struct workers *workers = worker->all;
+    fatal_handler_of_thread = workers->fatal_handler;
     pthread_mutex_lock(&workers->lock);
     while (!workers->is_stopping) {
         struct work_queue *queue = most_urgent(workers);

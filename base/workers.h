@@ -1,12 +1,18 @@
 /* The threads that share a command's work, and the queues that hand it to them. The thread that
- * made the workers is worker 0. Only that thread may use a queue. */
+ * uses the queues is worker 0, and only one may at a time. */
 #ifndef BASE_WORKERS_H
 #define BASE_WORKERS_H
 
 #include <stdbool.h>
 #include <stddef.h>
 
+enum {
+    WORKERS_MAX = 256
+};
+
 struct workers;
+
+unsigned workers_for_all_cores(void);
 
 /* `count` includes the caller. The other threads start when there is work for them. */
 struct workers *workers_new(unsigned count);

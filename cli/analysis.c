@@ -10,13 +10,8 @@
 #include "reconstruct/reconstruct.h"
 
 #include <inttypes.h>
-#include <sched.h>
 
 #define AT(field) offsetof(struct analysis, field)
-
-enum {
-    MAX_JOBS = 256
-};
 
 const struct option decoding_option_table[] = {
     {"decoder", 0, OPTION_TEXT, AT(decoder), "auto|reference",
@@ -43,12 +38,6 @@ const struct option filter_option_table[] = {
     {0},
 };
 
-static unsigned core_count(void)
-{
-    cpu_set_t cores;
-    return sched_getaffinity(0, sizeof cores, &cores) == 0 ? (unsigned)CPU_COUNT(&cores) : 1;
-}
-
 static bool is_go_trace(const struct analysis *analysis)
 {
     return recording_content(analysis->recording) == CONTENT_GO_EVENTS;
@@ -66,10 +55,10 @@ int analysis_open(struct analysis *analysis, const struct command *command, cons
     VECTOR_EACH (label, &analysis->view.labels.texts)
         if (!strchr(*label, '='))
             return options_mistake(command, "--label takes KEY=VALUE, not '%s'", *label);
-    if (analysis->jobs > MAX_JOBS)
-        return options_mistake(command, "-j takes at most %d", MAX_JOBS);
+    if (analysis->jobs > WORKERS_MAX)
+        return options_mistake(command, "-j takes at most %d", WORKERS_MAX);
     analysis->workers =
-        workers_new(analysis->jobs ? (unsigned)analysis->jobs : LESSER(core_count(), MAX_JOBS));
+        workers_new(analysis->jobs ? (unsigned)analysis->jobs : workers_for_all_cores());
 
     analysis->recording = input_open(&analysis->input, operand);
     if (!analysis->recording)

@@ -40,10 +40,13 @@ static int open_temporary(struct output *output, mode_t mode)
     }
     int folder_length = (int)(file_base_name(output->path) - output->path);
     output->temporary = xasprintf("%.*s.backtrail-XXXXXX", folder_length, output->path);
-    mode_t mask = umask(0);
-    umask(mask);
-    output->most = mode;
-    output->mode = mode & ~mask;
+    output->most = output->mode = mode;
+    /* Reading the mask changes it for a moment, which the library must not do to its program. */
+    if (mode & (S_IRWXG | S_IRWXO)) {
+        mode_t mask = umask(0);
+        umask(mask);
+        output->mode &= ~mask;
+    }
     return temporary_file(output->temporary);
 }
 

@@ -1,17 +1,12 @@
 /* Workers decode spans with every block watched, and the caller's thread writes the lines. */
-#include "base/files/spool.h"
 #include "base/memory.h"
 #include "base/text.h"
-#include "decode/flow_cursor.h"
+#include "decode/spooled_span.h"
 #include "export/dump/code.h"
 #include "export/dump/listing.h"
 #include "query/stretches.h"
 
 #include <inttypes.h>
-
-enum {
-    BATCH_EVENTS = 1024
-};
 
 struct place {
     int32_t pid, cpu;
@@ -20,12 +15,7 @@ struct place {
 
 /* A decoded span, and how far it has been listed. */
 struct decoded_span {
-    struct span_flow flow;
-    struct spool spool; /* a long span has millions of events */
-    VECTOR(uint32_t) run_ends;
-    bool has_failed;
-    struct error failure;
-
+    struct spooled_span spooled;
     const struct span *span;
     struct stretch_finder finder;
     struct place place;
@@ -52,45 +42,12 @@ struct flow_lister {
     struct decoded_span *now;
 };
 
-struct spooler {
-    struct flow_buffer buffer;
-    struct decoded_span *span;
-    uint32_t count;
-    struct flow_event batch[BATCH_EVENTS];
-};
-
-/* A thread can only move to another CPU where its flow breaks off, so runs end there. */
-static void spool_events(struct flow_buffer *buffer)
-{
-    struct spooler *spooler = (struct spooler *)buffer;
-    struct decoded_span *span = spooler->span;
-    for (const struct flow_event *event = buffer->start; event < buffer->next;
-         event++, spooler->count++) {
-        if (spooler->count && (event->kind == FLOW_THREAD || event->kind == FLOW_ON))
-            vector_push(&span->run_ends, spooler->count);
-        span->flow.end_time = event->time;
-    }
-    size_t size = (size_t)(buffer->next - buffer->start) * sizeof *buffer->start;
-    span->has_failed =
-        span->has_failed || !spool_append(&span->spool, buffer->start, size, &span->failure);
-    buffer->next = buffer->start;
-}
-
 static struct span_flow *decode_span(void *context, unsigned worker, size_t index)
 {
     struct flow_lister *lister = context;
     struct decoded_span *span = xcalloc(1, sizeof *span);
-    struct spooler spooler = {.span = span};
-    spooler.buffer = (struct flow_buffer){spooler.batch, spooler.batch,
-                                          spooler.batch + BATCH_EVENTS, spool_events};
-    spans_decode(lister->spans, worker, index, &spooler.buffer);
-    vector_push(&span->run_ends, spooler.count);
-    struct cursor bytes = {0};
-    span->has_failed = span->has_failed || !spool_finish(&span->spool, &bytes, &span->failure);
-    span->flow.events = (const struct flow_event *)bytes.at;
-    span->flow.run_ends = span->run_ends.items;
-    span->flow.run_count = span->has_failed ? 0 : span->run_ends.count;
-    return &span->flow;
+    spooled_span_decode(&span->spooled, lister->spans, worker, index);
+    return &span->spooled.flow;
 }
 
 static void place_span(void *context, struct span_flow *flow, size_t index)
@@ -100,17 +57,9 @@ static void place_span(void *context, struct span_flow *flow, size_t index)
     span->span = &lister->spans->list.spans.items[index];
     if (lister->listing->store)
         span->finder = window_stretches_in(&lister->window, (uint32_t)index);
-    if (span->has_failed)
-        *lister->error = span->failure;
-    lister->has_failed |= span->has_failed;
-}
-
-static void free_span(struct span_flow *flow)
-{
-    struct decoded_span *span = (struct decoded_span *)flow;
-    spool_free(&span->spool);
-    vector_free(&span->run_ends);
-    free(span);
+    if (span->spooled.has_failed)
+        *lister->error = span->spooled.failure;
+    lister->has_failed |= span->spooled.has_failed;
 }
 
 static void choose_code(struct flow_lister *lister, uint64_t time)
@@ -348,7 +297,7 @@ static void list_event(struct flow_lister *lister, const struct flow_event *even
 static void list_run(struct flow_lister *lister, const struct flow_run *run)
 {
     struct decoded_span *now = lister->now = (struct decoded_span *)run->flow;
-    if (run->first == now->flow.events)
+    if (run->first == now->spooled.flow.events)
         now->continued = map_get(&lister->open_threads, now->span->stream, now->span->trace_id);
     for (const struct flow_event *event = run->first; event < run->end; event++) {
         list_event(lister, event);
@@ -369,7 +318,7 @@ static void list_spans(struct flow_lister *lister)
             &lister->window, listing->store,
             &(struct view_plan){.from = listing->view->from,
                                 .until = listing->view->until ? listing->view->until : UINT64_MAX});
-    struct span_reducer reducer = {decode_span, place_span, free_span, lister};
+    struct span_reducer reducer = {decode_span, place_span, spooled_span_free, lister};
     struct flow_cursor *cursor = flow_cursor_new(lister->spans, reducer, lister->window.has_span);
     for (struct flow_run *run; !lister->has_failed && !output_has_failed(listing->output) &&
                                (run = flow_cursor_next(cursor));) {

@@ -70,10 +70,8 @@ static void add_slice(const struct painter *painter, struct picture_row *row,
 
 static void take_state(const struct painter *painter, const struct timeline_event *event)
 {
-    static const enum activity thread_activities[] = {
-        ACTIVITY_RUNNING, ACTIVITY_WAITING, ACTIVITY_RUNNABLE, ACTIVITY_RUNNABLE, ACTIVITY_NONE};
     enum activity activity =
-        is_goroutine_state(event) ? activity_after(event) : thread_activities[event->detail];
+        is_goroutine_state(event) ? activity_after(event) : thread_activity(event->detail);
     bool has_reason = event->kind == TIMELINE_GO_BLOCK || event->kind == TIMELINE_GO_STOP;
     /* With no records of the kernel's, a thread only counts as running. */
     if (activity && (is_goroutine_state(event) || activity != ACTIVITY_RUNNING))

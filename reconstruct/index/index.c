@@ -4,17 +4,29 @@
 #include "reconstruct/index/cache.h"
 #include "reconstruct/index/format.h"
 
+#include <dlfcn.h>
+#include <link.h>
+
+/* The program or the shared library that this code is in, as it was when it was loaded. */
+static struct stat own_file;
+
+__attribute__((constructor)) static void find_own_file(void)
+{
+    Dl_info symbol;
+    struct link_map *object = NULL;
+    dladdr1(&own_file, &symbol, (void **)&object, RTLD_DL_LINKMAP);
+    stat(object && *object->l_name ? object->l_name : "/proc/self/exe", &own_file);
+}
+
 /* Returns false if nothing could tell these inputs from others. */
 static bool make_key(const struct index_request *request, uint64_t *key)
 {
     const struct store_options *options = &request->options;
     const struct recording *go_trace = options->go_trace;
     struct fingerprint all = request->recording->fingerprint;
-    struct stat program;
-    if (all.is_unknown || (go_trace && go_trace->fingerprint.is_unknown) ||
-        stat("/proc/self/exe", &program) != 0)
+    if (all.is_unknown || (go_trace && go_trace->fingerprint.is_unknown) || !own_file.st_ino)
         return false;
-    fingerprint_add_file(&all, &program);
+    fingerprint_add_file(&all, &own_file);
     fingerprint_add_number(&all, go_trace ? go_trace->fingerprint.hash : 0);
     const bool flags[] = {options->has_inlined, options->has_wrappers, options->reference,
                           options->is_unfolded};

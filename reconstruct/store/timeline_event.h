@@ -180,4 +180,12 @@ static inline bool activity_has_thread(enum activity activity)
 
 enum activity activity_after(const struct timeline_event *event);
 
+static inline enum activity thread_activity(enum thread_state state)
+{
+    return state == THREAD_RUNNING    ? ACTIVITY_RUNNING
+           : state == THREAD_SLEEPING ? ACTIVITY_WAITING
+           : state == THREAD_EXITED   ? ACTIVITY_NONE
+                                      : ACTIVITY_RUNNABLE;
+}
+
 #endif

@@ -4,6 +4,7 @@
 #include "export/names.h"
 #include "export/path/path_names.h"
 #include "export/stack_json.h"
+#include "query/calls/open_frames.h"
 #include "serve/viewer/answers.h"
 
 #include <errno.h>
@@ -19,54 +20,21 @@ enum {
     MAX_LINE = 400,
 };
 
-struct stack_search {
-    struct timeline_sink sink;
-    const struct call *call;
-    VECTOR(struct timeline_event) frames; /* it and its callers, once it is found */
-    bool is_found;
-};
-
-static void follow_frames(struct timeline_sink *sink, const struct timeline_event *events,
-                          size_t count)
-{
-    struct stack_search *search = (struct stack_search *)sink;
-    for (const struct timeline_event *event = events; event < events + count && !search->is_found;
-         event++) {
-        if (event->kind == TIMELINE_ENTER) {
-            vector_push(&search->frames, *event);
-            search->is_found = call_is(search->call, event);
-        } else if (event->kind == TIMELINE_LEAVE && search->frames.count) {
-            search->frames.count--;
-        }
-    }
-}
-
 /* A caller stands at the line of its call, and the innermost frame at its own first line. */
-static void put_frame(struct question *question, const struct timeline_event *frame,
-                      const struct timeline_event *callee)
+static void put_frame(struct question *question, const struct open_frames *open, size_t index)
 {
-    const struct timeline *timeline = question->subject->timeline;
-    const struct function *function = functions_get(timeline->functions, frame->function);
+    const struct timeline_event *frame = &open->frames.items[index];
+    const struct function *function = functions_get(open->timeline->functions, frame->function);
     struct json *json = &question->json;
-    uint64_t address = callee && !(callee->flags & TIMELINE_INLINED)
-                           ? timeline_link_address(timeline, frame->track, callee->time,
-                                                   frame->function, callee->return_address)
-                           : 0;
-    bool is_exact =
-        !address || function_is_exception(functions_get(timeline->functions, callee->function));
-    struct source_frame places[WATCH_MAX_INLINED];
-    size_t count =
-        address ? source_frames_at(function->image, address - !is_exact, places, COUNT_OF(places))
-                : 0;
-    struct source_frame place = count ? places[count - 1] : function_source(function);
+    struct call_site site = open_frames_call_site(open, index);
+    uint64_t offset = site.address - function->address;
+    bool has_site = site.address && offset <= UINT32_MAX && !(frame->flags & TIMELINE_INLINED);
+    struct source_frame place = has_site ? site.place : function_source(function);
     json_begin_object(json, NULL);
     json_string(json, "name", function->name);
     json_string(json, "file", place.file);
     json_number(json, "line", place.line);
-    json_number(json, "offset",
-                count && address - !is_exact - function->address <= UINT32_MAX
-                    ? address - !is_exact - function->address
-                    : 0);
+    json_number(json, "offset", has_site ? offset : 0);
     json_bool(json, "guessed", frame->certainty == CERTAINTY_GUESSED);
     json_bool(json, "unseen", frame->flags & TIMELINE_UNSEEN_ENTRY);
     answer_with_call(
@@ -80,21 +48,14 @@ bool answer_call(struct question *question)
     struct call call;
     if (!question_call(question, &call))
         return false;
-    struct view view = {call.time - (call.time > 0), call.time + 1, .only_track = call.track,
-                        .has_positions = true, .is_uncut = true};
-    struct stack_search search = {{follow_frames}, .call = &call};
-    struct query part;
-    query_open_part(&part, &question->subject->whole, question->store, &view);
-    query_play(&part, &search.sink);
-    query_close_part(&part);
+    struct open_frames open;
+    bool is_found = open_frames_of(&open, &question->subject->whole, question->store, &call);
     json_begin_array(&question->json, "stack");
-    for (size_t count = search.is_found ? search.frames.count : 0, i = count;
-         i-- && count - i <= MAX_FRAMES;)
-        put_frame(question, &search.frames.items[i],
-                  i + 1 < count ? &search.frames.items[i + 1] : NULL);
+    for (size_t i = open.frames.count; i-- && open.frames.count - i <= MAX_FRAMES;)
+        put_frame(question, &open, i);
     json_end_array(&question->json);
-    vector_free(&search.frames);
-    return search.is_found || error_set(&question->error, "the recording has no such call");
+    vector_free(&open.frames);
+    return is_found || error_set(&question->error, "the recording has no such call");
 }
 
 static FILE *open_source(const char *path, struct error *error)
