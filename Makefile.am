@@ -8,7 +8,8 @@ backtrail_LDADD = libcore.a
 noinst_LIBRARIES = libcore.a
 check_PROGRAMS =
 TESTS =
-EXTRA_DIST = LICENSE NEWS README.md docs examples go.mod scripts
+EXTRA_DIST = LICENSE NEWS README.md docs eslint.config.js examples go.mod package.json \
+	package-lock.json scripts tsconfig.json
 CLEANFILES =
 
 completiondir = $(datadir)/bash-completion/completions

@@ -37,13 +37,13 @@ expect_close_match() {
 
 # ids_of FUNCTION: the goroutines that start in it, by Go's reader.
 ids_of() {
-    go_trace_parse 1.26 run.trace | grep -A2 'NotExist->Runnable' | grep -B2 -F "$1" |
+    go_trace_parse recent run.trace | grep -A2 'NotExist->Runnable' | grep -B2 -F "$1" |
         sed -n 's/.*GoID=\([0-9]*\).*/\1/p'
 }
 
 test_workloads_match() {
     local run
-    for run in 'marked 1.26 pool' 'plain 1.26 tasks' 'plain 1.22 pipeline'; do
+    for run in 'marked recent pool' 'plain recent tasks' 'plain early pipeline'; do
         # shellcheck disable=SC2086
         recorded $run
         compared run.data run.trace out.json
@@ -54,12 +54,12 @@ test_workloads_match() {
         expect_json out.json '.reasons | .compared > 100 and .agreed == .compared'
         expect_json out.json '.stacks | .compared > 200 and .agreed >= .compared * 0.9'
         # Every one of the runtime's blocks is accounted for.
-        expect_json out.json ".kinds.block | .matched + .only_software == $(go_trace_parse 1.26 run.trace | grep -c 'Running->Waiting')"
+        expect_json out.json ".kinds.block | .matched + .only_software == $(go_trace_parse recent run.trace | grep -c 'Running->Waiting')"
     done
 }
 
 test_text_and_verdict() {
-    recorded marked 1.26 pool
+    recorded marked recent pool
     expect_exit 0 backtrail compare run.data run.trace
     local pattern
     for pattern in 'note: emulated' '^  wake +[0-9,]+ ' 'goroutines +100.00%' 'timestamps +apart by' \
@@ -69,8 +69,8 @@ test_text_and_verdict() {
 }
 
 test_another_run_is_refused() {
-    recorded marked 1.26 pool
-    workloads 1.26 amd64
+    recorded marked recent pool
+    workloads recent amd64
     expect_exit 0 timeout 300 backtrail record --source=emulate --no-mark -o again.data -- "$WORKLOADS" -trace again.trace pool
     expect_exit 1 backtrail compare run.data again.trace
     expect_match stderr 'run.data and again.trace are not of the same run'
@@ -80,7 +80,7 @@ test_another_run_is_refused() {
 
 # expect_one_more DIFFERENCE KIND: edited.trace adds that one difference to those of run.trace.
 expect_one_more() {
-    go_trace_parse 1.26 edited.trace >/dev/null
+    go_trace_parse recent edited.trace >/dev/null
     compared run.data run.trace before.json
     expect_exit 3 backtrail compare run.data edited.trace --json --limit 0 --tolerance 0
     expect_json stdout ".differences == $(jq .differences before.json) + 1"
@@ -88,7 +88,7 @@ expect_one_more() {
 }
 
 test_dropped_event() {
-    recorded marked 1.26 pool
+    recorded marked recent pool
     local id
     id=$(ids_of main. | sed -n 2p)
     go-edit run.trace "drop=$id" >edited.trace
@@ -99,14 +99,14 @@ test_dropped_event() {
 }
 
 test_changed_reason() {
-    recorded marked 1.26 pool
+    recorded marked recent pool
     go-edit run.trace reason=100 >edited.trace
     expect_one_more reason block
     expect_json stdout 'any(.first_differences[]; .difference == "reason" and .hardware.reason != .software.reason)'
 }
 
 test_swapped_goroutines() {
-    recorded marked 1.26 pool
+    recorded marked recent pool
     local ids
     mapfile -t ids < <(ids_of main.)
     go-edit run.trace "swap=${ids[0]}" "with=${ids[1]}" >edited.trace
@@ -117,7 +117,7 @@ test_swapped_goroutines() {
 }
 
 test_goroutine_on_one_side() {
-    recorded marked 1.26 pool
+    recorded marked recent pool
     local id
     id=$(ids_of main. | sed -n 2p)
     go-edit run.trace "swap=$id" with=9999 >edited.trace
@@ -131,7 +131,7 @@ test_goroutine_on_one_side() {
 }
 
 test_other_start_function() {
-    recorded marked 1.26 pool
+    recorded marked recent pool
     go-edit run.trace "swap=$(ids_of main. | sed -n 2p)" "with=$(ids_of runtime.traceStartReadCPU)" >edited.trace
     compared run.data edited.trace out.json
     expect_json out.json '.goroutines | .other_start == 2 and .only_hardware == 0'
@@ -143,7 +143,7 @@ test_other_start_function() {
 # Under another name, the model misses where os/signal.loop enters its system call. That is one event,
 # and 300 ms.
 test_time_in_the_wrong_state() {
-    workloads 1.26 amd64
+    workloads recent amd64
     LC_ALL=C sed 's/runtime\.entersyscallblock/runtime.entersyscallblack/g' "$WORKLOADS" >blind
     chmod +x blind
     # It keeps its build ID, so the script's cache of code would give back the true names.
@@ -161,14 +161,14 @@ test_time_in_the_wrong_state() {
 }
 
 test_merge_takes_start_functions() {
-    recorded plain 1.26 tasks
+    recorded plain recent tasks
     LC_ALL=C sed 's/main\.lookUp/main.lookIn/g' run.trace >renamed.trace
     expect_exit 0 backtrail report run.data --go-trace renamed.trace --json --limit 0
     expect_json stdout '[.goroutines[].start] | any(. == "main.lookIn") and all(. != "main.lookUp") and any(. == "runtime.main")'
 }
 
 test_other_clock_and_thread_ids() {
-    recorded plain 1.22 pipeline
+    recorded plain early pipeline
     go-edit run.trace shift=12345 drift=200 tids=0x15555 >moved.trace
     local recording
     for recording in run late coarse; do
@@ -179,14 +179,14 @@ test_other_clock_and_thread_ids() {
 }
 
 test_rough_time() {
-    recorded marked 1.26 pool
+    recorded marked recent pool
     compared coarse.data run.trace out.json
     expect_close_match out.json 2000
     expect_json out.json '.identity.agreed >= .identity.compared * 0.995'
 }
 
 test_gaps_count_apart() {
-    recorded marked 1.26 pool
+    recorded marked recent pool
     compared run.data run.trace whole.json
     compared gaps.data run.trace out.json
     expect_json out.json '.goroutines.percent_different == 0 and .state_times.percent_different < 5'
@@ -196,7 +196,7 @@ test_gaps_count_apart() {
 
 # The runtime calls one function of its tracer for each event that it writes.
 test_tracer_cost() {
-    recorded plain 1.26 tasks
+    recorded plain recent tasks
     compared run.data run.trace out.json
     expect_json out.json '.tracer_cost.kinds.GoEnd.calls == (.kinds.exit | .matched + .only_software)'
     expect_json out.json '.tracer_cost.kinds | .UserLog.calls == 100 and .UserRegion.calls == 600'
@@ -207,12 +207,12 @@ test_tracer_cost() {
 # kinds_in RECORDING: our changes of state, each with its reason, as Go's reader names them.
 kinds_in() {
     backtrail export "$1" -o ours.trace 2>/dev/null
-    go_trace_parse 1.26 ours.trace | sed -n 's/.* GoID=[0-9]* \(.*->.*\)/\1/p'
+    go_trace_parse recent ours.trace | sed -n 's/.* GoID=[0-9]* \(.*->.*\)/\1/p'
 }
 
 test_same_events_with_the_tracer_off() {
-    recorded plain 1.22 pipeline
-    workloads 1.22 amd64
+    recorded plain early pipeline
+    workloads early amd64
     expect_exit 0 timeout 300 backtrail record --source=emulate --no-mark -o off.data -- "$WORKLOADS" pipeline
     expect_exit 0 backtrail report off.data --json --limit 0
     expect_json stdout 'all(.functions[]; .name | startswith("runtime.traceLocker.Go") | not)'
@@ -231,7 +231,7 @@ test_same_events_with_the_tracer_off() {
 }
 
 test_side_by_side() {
-    recorded marked 1.26 pool
+    recorded marked recent pool
     go-edit run.trace reason=100 >edited.trace
     compared run.data edited.trace out.json -o both.pftrace
     perfetto_sql both.pftrace "select count(*) from process where name like 'Go%software tracer'" \
@@ -243,7 +243,7 @@ test_side_by_side() {
 
 # Flow alone can only guess which of these goroutines runs.
 test_the_index_changes_no_answer() {
-    recorded plain 1.26 tasks
+    recorded plain recent tasks
     export BACKTRAIL_INDEX_FROM=0 BACKTRAIL_INDEX_DIR=$PWD/index
     local question run
     for question in compare report 'report --task request'; do
@@ -257,11 +257,11 @@ test_the_index_changes_no_answer() {
 }
 
 test_merge_takes_real_ids() {
-    recorded plain 1.26 tasks
+    recorded plain recent tasks
     expect_exit 0 backtrail export run.data --go-trace run.trace -o merged.trace -o merged.json
     local file
     for file in run merged; do
-        go_trace_parse 1.26 $file.trace >$file.txt
+        go_trace_parse recent $file.trace >$file.txt
         grep -E ' (Region|Task)(Begin|End) | Log .*Category="id"' $file.txt | cut -d' ' -f3,4,6- | sort >$file.notes
         grep -F 'Running->Waiting Reason="chan receive"' $file.txt | cut -d' ' -f3 | sort >$file.blocks
     done
@@ -275,7 +275,7 @@ test_merge_takes_real_ids() {
 }
 
 test_merge_selects_one_request() {
-    recorded plain 1.26 tasks
+    recorded plain recent tasks
     expect_exit 0 backtrail calls run.data --go-trace run.trace --task 7
     expect_equal "$(grep -c ' main.lookUp$' stdout)" 1
     expect_exit 0 backtrail export run.data --go-trace run.trace --task 7 --region lookup -o out.json
@@ -288,20 +288,20 @@ test_merge_selects_one_request() {
 
 # With a marked binary, the builder can narrow its own totals.
 test_merged_report_counts_only_the_chosen_goroutines() {
-    recorded marked 1.26 pool
+    recorded marked recent pool
     local id rows='[.functions[] | select(.name | test("^main\\.|chanrecv$")) |
         select(.name | contains("wrap") | not) | [.name, .calls, .total]] | sort'
     id=$(ids_of main. | sed -n 2p)
     backtrail report run.data --goroutine "$id" --json | jq "$rows" >wanted
     expect_json wanted 'length > 1'
     backtrail report run.data --goroutine "$id" --go-trace run.trace --json | jq "$rows" | diff - wanted
-    recorded plain 1.26 tasks
+    recorded plain recent tasks
     expect_exit 0 backtrail report run.data --go-trace run.trace --task 7 --json
     expect_json stdout '.functions[] | select(.name == "main.lookUp") | .calls == 1 and .self < .total'
 }
 
 test_wrong_usage() {
-    recorded plain 1.26 tasks
+    recorded plain recent tasks
     expect_exit 2 backtrail compare
     expect_exit 2 backtrail compare run.data run.trace --tolerance much
     expect_exit 2 backtrail compare run.data run.trace -o out.pprof

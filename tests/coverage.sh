@@ -109,7 +109,7 @@ test_clang_weighs_branches_by_our_profile() {
 }
 
 test_go_inlines_the_hot_call_and_covers_its_lines() {
-    go_build 1.26 tests/programs/hot hot -gcflags=-m 2>plain
+    go_build recent tests/programs/hot hot -gcflags=-m 2>plain
     expect_no_match plain 'inlining call to often'
     backtrail record --source=emulate -- ./hot 2>/dev/null
     expect_exit 0 backtrail export -o out.pgo -o out.lcov
@@ -119,7 +119,7 @@ test_go_inlines_the_hot_call_and_covers_its_lines() {
     expect_match ours '^DA:25,0$'
     # With -pgo, all of the standard library would be built again. This is what it does for one package.
     "$GO" tool preprofile -i out.pgo -o edges
-    go_build 1.26 tests/programs/hot guided "-gcflags=-m -pgoprofile=$PWD/edges" 2>guided.log
+    go_build recent tests/programs/hot guided "-gcflags=-m -pgoprofile=$PWD/edges" 2>guided.log
     expect_match guided.log 'inlining call to often'
     expect_no_match guided.log 'inlining call to seldom'
 }

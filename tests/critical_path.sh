@@ -9,7 +9,7 @@ export GOMAXPROCS=4
 delays() {
     need jq
     if [ ! -d "$FIXTURES/run" ]; then
-        go_build 1.26 tests/programs/delays "$FIXTURES/delays"
+        go_build recent tests/programs/delays "$FIXTURES/delays"
         mkdir run
         (cd run && expect_exit 0 backtrail record --source=emulate -- "$FIXTURES/delays" run.trace)
         mv run "$FIXTURES"
@@ -84,7 +84,7 @@ test_picture_holds_only_those_that_took_part() {
     rows_of out.json >rows
     expect_equal "$(sed -n 1,3p rows | paste -sd ,)" 'caveats,critical path,state 1: runtime.main [exact]'
     expect_equal "$(sed -n 's/^work .: \([^ ]*\) .exact.$/\1/p' rows | sort -u | xargs)" 'main.back main.front main.middle runtime.main'
-    go_trace_parse 1.26 out.trace >/dev/null
+    go_trace_parse recent out.trace >/dev/null
     perfetto_sql out.pftrace "select name from stats where severity in ('error', 'data_loss') and value > 0" \
         "select count(*) from slice join thread_track on track_id = thread_track.id" \
         "select sum(dur * (depth = 0)) = sum(dur * (depth = 2)), sum(dur * (s.name like '%nanosleep in main.plantedCall')) > 799e6
@@ -143,14 +143,14 @@ test_go_trace_gives_profiles() {
     awk '/^main.back;main.plantedCall;/ { call += $NF } /^main.middle;\[running\] / { work += $NF }
          /^main.main;main.request;time.Sleep;\[waiting: sleep\] / { sleep += $NF }
          END { exit !(call >= 799e6 && work >= 100e6 && sleep >= 199e6) }' out.folded || fail "$(cat out.folded)"
-    need_go 1.26
+    need_go recent
     "$GO" tool pprof -top -lines -sample_index=waiting out.pprof >top 2>/dev/null
     expect_match top "main.ask .*main.go:$(grep -n -m 1 -F '<-done' "$ROOT/tests/programs/delays/main.go" | cut -d: -f1)$"
 }
 
 test_guessed_links_are_labelled() {
     need jq
-    go_build 1.26 tests/programs/workloads workloads
+    go_build recent tests/programs/workloads workloads
     backtrail record --source=emulate --no-mark -- ./workloads sleepers >/dev/null 2>&1
     path --around main.sleepers --call 1
     expect_json stdout 'any(.segments[]; .link == "guessed")'
@@ -160,7 +160,7 @@ test_guessed_links_are_labelled() {
 
 test_assists_and_pauses_are_gc() {
     need jq
-    go_build 1.26 tests/programs/workloads workloads
+    go_build recent tests/programs/workloads workloads
     backtrail record --source=emulate -- ./workloads gc >/dev/null 2>&1
     path --around main.main
     expect_time 1 '.state == "gc" and (.reason | test("GC"))'

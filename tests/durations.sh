@@ -7,7 +7,7 @@
 record_requests() {
     need qemu-x86_64 jq
     local folder=$FIXTURES/run$*
-    [ -x "$FIXTURES/requests" ] || go_build 1.26 tests/programs/requests "$FIXTURES/requests"
+    [ -x "$FIXTURES/requests" ] || go_build recent tests/programs/requests "$FIXTURES/requests"
     [ -d "$folder" ] || (
         mkdir "$folder"
         cd "$folder"
@@ -101,7 +101,7 @@ test_names_as_people_type_them() {
     expect_match stderr 'hint: +main\.\(\*TLSConn\)\.Read'
     expect_exit 1 backtrail calls --around 'main.(*Conn).Read' --call 3
     backtrail export -o regions.trace --regions 'main.(*Conn).Read'
-    go_trace_parse 1.26 regions.trace >events
+    go_trace_parse recent regions.trace >events
     expect_equal "$(grep -c 'RegionBegin.*Read' events)" 2 regions
 }
 

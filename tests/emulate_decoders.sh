@@ -107,7 +107,7 @@ test_layouts_give_the_same_stacks() {
 
 test_two_go_processes() {
     need qemu-x86_64
-    workloads 1.26 amd64
+    workloads recent amd64
     backtrail mark "$WORKLOADS" -o marked
     # shellcheck disable=SC2016 # for the inner shell
     emulate also=thread,layout=thread sh -c '"$0" pipeline 10 & "$0" fault 5; wait' ./marked

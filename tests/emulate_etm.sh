@@ -59,7 +59,7 @@ test_mid_run_overflow_and_loss() {
 
 test_go_program() {
     need qemu-aarch64 perf
-    workloads 1.26 arm64
+    workloads recent arm64
     emulate '' "$WORKLOADS" fault 10
     true_branches_seen_by_perf >wanted
     expect_perf_decodes perf.data

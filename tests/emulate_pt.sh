@@ -138,7 +138,7 @@ test_overflows_and_lost_data() {
 
 test_go_program() {
     need qemu-x86_64 perf
-    workloads 1.26 amd64
+    workloads recent amd64
     emulate also=compressed,retcomp=1,layout=thread "$WORKLOADS" fault 10
     true_branches >wanted
     expect_perf_decodes perf.data compressed

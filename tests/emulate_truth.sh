@@ -27,26 +27,26 @@ check_pingpong() {
 
 test_old_and_new_releases_stripped() {
     local version
-    for version in 1.18 1.22 1.24 1.26; do
+    for version in $(go_releases 1.18 1.22 1.24 recent); do
         workloads $version amd64 -ldflags=-s
         check_pingpong "$WORKLOADS"
     done
 }
 
 test_pie_marked_and_arm64() {
-    workloads 1.26 amd64 -buildmode=pie
+    workloads recent amd64 -buildmode=pie
     backtrail mark "$WORKLOADS" -o marked
     check_pingpong ./marked
     expect_no_match events ' resume 0 '
-    workloads 1.26 arm64
+    workloads recent arm64
     check_pingpong "$WORKLOADS"
 }
 
 # Between the first and last event of the runtime's trace, both must list the same changes.
 test_wakes_and_creations_match_the_runtime() {
-    workloads 1.26 amd64
+    workloads recent amd64
     observe "$WORKLOADS" -trace go.trace pool 100
-    go_trace_parse 1.26 go.trace | awk '
+    go_trace_parse recent go.trace | awk '
         / StateTransition .*GoID=.* (Waiting->Runnable|NotExist->Runnable)/ {
             actor = substr($3, 3); match($0, /GoID=[0-9]+/)
             print (/NotExist/ ? "create" : "wake"), (actor < 0 ? 0 : actor), substr($0, RSTART + 5, RLENGTH - 5)
@@ -60,7 +60,7 @@ test_wakes_and_creations_match_the_runtime() {
 test_a_preempted_leaf_keeps_its_caller() {
     local arch
     for arch in amd64 arm64; do
-        workloads 1.26 $arch
+        workloads recent $arch
         observe "$WORKLOADS" preempt 10
         expect_sound_events
         expect_match events 'runtime.asyncPreempt main.spin'
@@ -69,7 +69,7 @@ test_a_preempted_leaf_keeps_its_caller() {
 }
 
 test_two_processes() {
-    workloads 1.26 amd64
+    workloads recent amd64
     need qemu-x86_64
     # shellcheck disable=SC2016 # for the inner shell
     emulate branches=0 sh -c '"$0" pingpong 20 & "$0" pingpong 20; wait' "$WORKLOADS"

@@ -32,7 +32,7 @@ test_counts_are_exact_whatever_the_budget() {
         "$(jq '.functions[] | select(.name == "fib").self' report.json)" "fib's own time"
     expect_no_match out.folded thinned
 
-    need_go 1.26
+    need_go recent
     "$GO" tool pprof -top -nodefraction=0 -sample_index=calls out.pprof |
         awk -v own="$own_functions" '$NF ~ own { print $NF, $1 }' | sort | diff - counts
     "$GO" tool pprof -top -sample_index=instructions out.pprof >top
@@ -144,10 +144,10 @@ test_c_program_gives_a_go_trace_with_regions() {
     record_counted
     expect_exit 0 backtrail export --regions 'ha*' -o all.trace
     expect_match stderr 'each thread shown as one'
-    go_trace_parse 1.22 all.trace >events
+    go_trace_parse early all.trace >events
     expect_equal "$(grep -c 'RegionBegin.*"handle"' events)" 2000
     expect_exit 0 backtrail export --regions '*' --max-regions 100 -o few.trace
-    go_trace_parse 1.26 few.trace >events
+    go_trace_parse recent few.trace >events
     expect_match events 'thinned to fit 100 regions'
     expect_match events 'RegionEnd.*"audit"'
     (($(grep -c RegionBegin events) <= 100)) || fail "too many regions"
@@ -156,10 +156,10 @@ test_c_program_gives_a_go_trace_with_regions() {
 test_real_traces_give_valid_go_traces() {
     need_corpus
     backtrail export "$CORPUS/pt/laptop-echo/perf.data" -o gaps.trace
-    go_trace_parse 1.22 gaps.trace >events
+    go_trace_parse early gaps.trace >events
     expect_match events 'backtrail.gap.*no.code'
     backtrail export "$CORPUS/coresight/a15-ptm-return-stack" --regions '*' -o core.trace
-    go_trace_parse 1.26 core.trace >events
+    go_trace_parse recent core.trace >events
     expect_match events RegionBegin
 }
 

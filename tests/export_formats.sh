@@ -99,7 +99,7 @@ slices="from slice s join thread_track k on s.track_id = k.id join thread t usin
 test_go_trace_has_the_story() {
     story | export_script -r 'main.a*' out.trace
     local version
-    for version in 1.22 1.26; do
+    for version in early recent; do
         go_trace_parse $version out.trace >events
         expect_match events 'G=1 .*GoID=2 NotExist->Runnable'
         expect_match events 'Time=1400 .*GoID=1 Running->Waiting Reason="chan receive"|Time=1400 .*Reason="chan receive" GoID=1 Running->Waiting'
@@ -125,7 +125,7 @@ test_go_trace_is_valid_for_any_history() {
     local seed version
     for seed in 1 2 3 4; do
         random_history $seed 4000 | export_script -r '*' -g $((seed * seed * seed * 40)) out.trace
-        for version in 1.22 1.26; do
+        for version in early recent; do
             go_trace_parse $version out.trace >events
         done
         [ "$(grep -c ' Sync ' events)" -gt 3 ] || fail "too few generations"
@@ -134,7 +134,7 @@ test_go_trace_is_valid_for_any_history() {
 
 test_go_trace_declares_a_late_goroutine_in_the_first_generation() {
     { story && echo '4000 start G77 on=T101'; } | export_script -g 10 out.trace
-    go_trace_parse 1.22 out.trace >events
+    go_trace_parse early out.trace >events
     expect_match events 'GoID=77 Undetermined->Waiting'
     expect_match events 'Time=400. .*GoID=77 Runnable->Running'
 }
@@ -143,14 +143,14 @@ test_go_trace_keeps_colliding_goroutines_apart() {
     printf '%s\n' '10 start G1@100 on=T100@100' '10 start G1@200 on=T200@200' >script
     expect_exit 0 export_script out.trace <script
     expect_match stderr 'renumbered'
-    go_trace_parse 1.26 out.trace >events
+    go_trace_parse recent out.trace >events
     expect_match events 'M=100 .*GoID=1 Runnable->Running'
     expect_match events 'M=200 .*G=2 .*backtrail.track.*G1 of process 200'
 }
 
 test_go_trace_of_nothing_is_valid() {
     export_script out.trace </dev/null
-    go_trace_parse 1.22 out.trace >events
+    go_trace_parse early out.trace >events
     expect_match events 'made from a script'
 }
 
@@ -221,7 +221,7 @@ test_any_name_stays_harmless() {
     grep -qFx -- "${shown/;/\\x3b} 3" out.folded || fail "$(head -c 300 out.folded)"
     iconv -f UTF-8 -t UTF-8 out.json out.folded >text
     expect_no_match text $'\033'
-    go_trace_parse 1.22 out.trace >events
+    go_trace_parse early out.trace >events
     "$GO" tool pprof -raw out.pprof >profile
     expect_no_match profile $'\033'
     expect_equal "$(perfetto_sql out.pftrace "$problems" "select name from slice where ts = 2")" "$shown"
@@ -233,7 +233,7 @@ test_profiles_keep_waiting_apart_from_running() {
     expect_match out.folded '^main.main;main.ask 200$'
     expect_match out.folded '^main.main;\[gap: overflow\] 200$'
     expect_match out.folded '^\[backtrail: made from a script\] 0$'
-    need_go 1.26
+    need_go recent
     "$GO" tool pprof -raw out.pprof >profile
     expect_match profile '^ +1 +20 +200 +900: '
     expect_match profile 'goroutine:\[2\] identity:\[certain\]'

@@ -9,7 +9,7 @@
 record_orders() {
     need qemu-x86_64 jq
     [ -f "$FIXTURES/marked" ] || {
-        go_build 1.22 examples/orders "$FIXTURES/orders"
+        go_build early examples/orders "$FIXTURES/orders"
         backtrail mark "$FIXTURES/orders" -o "$FIXTURES/marked"
     }
     [ -f "$FIXTURES/$1" ] || GOMAXPROCS=4 backtrail record --source=emulate ${2:+--emulate "$2"} \
@@ -21,8 +21,8 @@ test_go_trace_agrees_with_the_report() {
     record_orders whole.data
     backtrail export -o out.trace
     backtrail report --json >report.json
-    go_trace_parse 1.26 out.trace >events
-    go_trace_parse 1.22 out.trace >events
+    go_trace_parse recent out.trace >events
+    go_trace_parse early out.trace >events
     expect_match events 'Reason="sleep".* Running->Waiting'
     expect_match events 'main.checkStock @'
     expect_json report.json '[.goroutines[] | select(.start == "main.clerk" and .identity == "exact")] | length == 3'
@@ -42,8 +42,8 @@ test_parts_of_a_run_give_valid_go_traces() {
         set -f
         # shellcheck disable=SC2086 # several words
         backtrail export $options -o out.trace
-        go_trace_parse 1.22 out.trace >events
-        go_trace_parse 1.26 out.trace >events
+        go_trace_parse early out.trace >events
+        go_trace_parse recent out.trace >events
         expect_match events 'backtrail.caveat.*emulated'
     done
 }
@@ -99,7 +99,7 @@ test_budget_counts_states_and_arrows() {
 record_workload() {
     need qemu-x86_64
     [ -f "$FIXTURES/workloads" ] || {
-        go_build 1.22 tests/programs/workloads unmarked -tags nohttp
+        go_build early tests/programs/workloads unmarked -tags nohttp
         backtrail mark unmarked -o "$FIXTURES/workloads"
     }
     GOMAXPROCS=2 backtrail record --source=emulate -- "$FIXTURES/workloads" "$@"
@@ -137,13 +137,14 @@ test_follow_goes_on_into_the_goroutines_that_a_call_started() {
 
 # top_of_profile TRACE: the function that blocked most often, and how often.
 top_of_profile() {
-    "$TOOLCHAINS/go-1.26/bin/go" tool trace -pprof=sync "$1" >sync.pprof
+    need_go recent
+    "$GO" tool trace -pprof=sync "$1" >sync.pprof
     go tool pprof -top -sample_index=contentions sync.pprof | awk 'found { print $1, $6; exit } /flat%/ { found = 1 }'
 }
 
 test_blocking_profile_equals_the_runtimes() {
     need go
-    go_build 1.26 tests/programs/workloads workloads
+    go_build recent tests/programs/workloads workloads
     GOMAXPROCS=4 backtrail record --source=emulate -- ./workloads -trace own.trace cond >/dev/null
     backtrail export -o ours.trace
     top_of_profile own.trace >wanted

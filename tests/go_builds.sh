@@ -34,13 +34,13 @@ hot_scheduler() {
 
 # RELEASE and GOARCH choose another build.
 test_an_inlined_scheduler_is_followed() {
-    need_go "${RELEASE:-1.26}"
+    need_go "${RELEASE:-recent}"
     # Go's build cache knows the profile by its path.
     local profile
     profile=$("$GO" env GOCACHE)/hot-scheduler-$(hot_scheduler | cksum | tr -d ' ')
     mkdir -p "${profile%/*}"
     hot_scheduler >"$profile"
-    go_build "${RELEASE:-1.26}" tests/programs/switching program \
+    go_build "${RELEASE:-recent}" tests/programs/switching program \
         -gcflags="runtime=-pgoprofile=$profile -d=pgoinlinecdfthreshold=100,pgoinlinebudget=4000"
     go-tables program functions >symbols
     expect_no_match symbols $'\truntime\\.(send|recv|copystack|semacquire1)\t'
@@ -70,8 +70,8 @@ plugin_run() {
 }
 
 test_plugins_are_followed() {
-    CGO_ENABLED=1 go_build 1.26 tests/programs/plugins/host host
-    CGO_ENABLED=1 go_build 1.26 tests/programs/plugins/guest guest.so -buildmode=plugin
+    CGO_ENABLED=1 go_build recent tests/programs/plugins/host host
+    CGO_ENABLED=1 go_build recent tests/programs/plugins/guest guest.so -buildmode=plugin
     plugin_run host guest.so
     backtrail mark host -o marked 2>/dev/null
     plugin_run marked guest.so

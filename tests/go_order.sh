@@ -7,7 +7,7 @@
 
 # play plain|marked|uncounted <SCRIPT: leaves the wakes and starts in the file played, with short names.
 play() {
-    workloads 1.26 amd64
+    workloads recent amd64
     [ "$1" != marked ] || mark_workloads
     [ "$1" != uncounted ] || mark_workloads_without_counts
     timeout 60 go-script "$WORKLOADS" | sed -E 's/ runtime\.(gopark|goexit)//g; s/(runtime|main)\.//g' >played

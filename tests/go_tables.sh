@@ -4,8 +4,8 @@
 # shellcheck source=tests/lib/test.sh
 . "$(dirname "$0")/lib/test.sh"
 
-RELEASES=(1.18 system 1.22 1.23 1.24 1.25 1.26)
-SOME_RELEASES=(system 1.26)
+mapfile -t RELEASES < <(go_releases 1.18 system 1.22 1.23 1.24 1.25 recent)
+SOME_RELEASES=(system recent)
 [ -z "${BACKTRAIL_TEST_ALL:-}" ] || SOME_RELEASES=("${RELEASES[@]}")
 
 # The frames that Go's tracebacks would show at the addresses in a file.
@@ -120,7 +120,7 @@ test_frame_sizes() {
 
 # The compiler's listing marks the sequences that a preempted goroutine runs again from their start.
 test_restart_addresses() {
-    GOARCH=arm64 go_build 1.26 tests/programs/introspect program -gcflags=-S 2>listing
+    GOARCH=arm64 go_build recent tests/programs/introspect program -gcflags=-S 2>listing
     go-tables program functions >listed
     local name offset mark start restarts=0
     while read -r name offset mark; do

@@ -13,7 +13,7 @@ trace() {
 
 # Prints Go's account of a trace as go-events would: an event on each line, with its time first.
 events_by_go() {
-    go_trace_parse 1.26 "$1" | awk '
+    go_trace_parse recent "$1" | awk '
         function flush() { if (line != "") print line; line = "" }
         /^M=/ {
             flush()
@@ -70,14 +70,15 @@ test_agrees_with_go_1_25() { agrees_with_go 1.25; }
 test_agrees_with_go_1_26() { agrees_with_go 1.26; }
 
 test_allocation_experiment() {
-    MORE_DEBUG=,traceallocfree=1 trace 1.26 in.trace tasks 5
+    MORE_DEBUG=,traceallocfree=1 trace recent in.trace tasks 5
     expect_same_events in.trace
     expect_match all Experimental
 }
 
 test_flight_recorder() {
     local version
-    for version in 1.25 1.26; do
+    need_go 1.25
+    for version in 1.25 recent; do
         go_build $version tests/programs/flightrecorder flightrecorder
         ./flightrecorder >in.trace
         expect_same_events in.trace
@@ -85,15 +86,15 @@ test_flight_recorder() {
         expect_exit 0 backtrail export in.trace -o out.json -o out.trace
         expect_match out.json outlasting
         expect_match out.json 'begun before the trace'
-        go_trace_parse 1.26 out.trace >/dev/null
+        go_trace_parse recent out.trace >/dev/null
     done
 }
 
 test_info_report_and_export() {
     need jq
-    trace 1.26 in.trace tasks 10
+    trace recent in.trace tasks 10
     expect_exit 0 backtrail info in.trace --json
-    expect_json stdout '.complete and (.go_trace | [.format, .tasks, .regions, .logs] == ["1.26", 20, 60, 20])'
+    expect_json stdout '.complete and (.go_trace | [.format, .tasks, .regions, .logs] == ["'"${GO_RELEASE/1.24/1.23}"'", 20, 60, 20])'
     expect_exit 0 backtrail report - --json <in.trace
     expect_json stdout '[.goroutines[] | select(.start == "main.lookUp" and .identity == "exact")] | length == 20'
     expect_exit 0 backtrail export in.trace -o out.trace -o out.pftrace
@@ -106,7 +107,7 @@ test_info_report_and_export() {
 }
 
 test_one_request() {
-    trace 1.26 in.trace tasks 10
+    trace recent in.trace tasks 10
     expect_exit 0 backtrail export in.trace --task 7 -o task.json
     expect_equal "$(grep -c '"ph":"B","name":"lookup"' task.json)" 1
     expect_exit 0 backtrail export in.trace --region render -o region.json
@@ -119,7 +120,7 @@ test_one_request() {
 # Whatever the cut, the events are those of the generations before it.
 test_cut_files() {
     local version size cut warned
-    for version in 1.22 1.26; do
+    for version in early recent; do
         trace $version in.trace sleepers 100
         go-events in.trace >whole
         size=$(stat -c %s in.trace) warned=0
@@ -149,7 +150,7 @@ test_other_formats() {
 }
 
 test_damaged_file() {
-    trace 1.26 in.trace tasks 2
+    trace recent in.trace tasks 2
     printf '\377' | dd of=in.trace bs=1 seek=16 conv=notrunc status=none
     expect_exit 1 backtrail export in.trace -o out.json
     expect_match stderr 'in.trace is damaged near byte 16'
@@ -157,7 +158,7 @@ test_damaged_file() {
 }
 
 test_damage_keeps_the_generations_before_it() {
-    trace 1.26 in.trace tasks 2
+    trace recent in.trace tasks 2
     go-events in.trace >whole
     printf '\377' >>in.trace
     expect_exit 0 backtrail export in.trace -o out.json

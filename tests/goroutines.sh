@@ -9,7 +9,7 @@
 . "$ROOT/tests/lib/goroutines.sh"
 
 test_stacks_follow_goroutines_across_threads() {
-    workloads 1.26 amd64
+    workloads recent amd64
     local name
     for name in pingpong pipeline pool http1; do
         run_program '' "$WORKLOADS" $name
@@ -22,7 +22,7 @@ test_stacks_follow_goroutines_across_threads() {
 }
 
 test_marked_ids_and_wakers_are_exact() {
-    workloads 1.26 amd64
+    workloads recent amd64
     mark_workloads
     local name
     for name in http1 locked goexit mutex; do
@@ -38,7 +38,7 @@ test_marked_ids_and_wakers_are_exact() {
 
 # The program writes ids of up to 64 bits into its own goroutines, and prints them.
 test_large_ids_are_exact() {
-    go_build 1.26 tests/programs/introspect original
+    go_build recent tests/programs/introspect original
     backtrail mark original -o copy 2>/dev/null
     run_program '' ./copy ids "$(go-tables original g.goid)"
     mv stdout ids
@@ -51,14 +51,14 @@ test_large_ids_are_exact() {
 }
 
 test_rough_time_is_repaired_by_cause() {
-    workloads 1.26 amd64
+    workloads recent amd64
     run_program also=coarse.data,coarse=1000 "$WORKLOADS" pipeline
     expect_scores coarse.data stacks=95
     expect_valid_go_trace coarse.data
 }
 
 test_marked_is_exact_in_rough_time() {
-    workloads 1.26 amd64
+    workloads recent amd64
     mark_workloads
     local name
     for name in panic mutex pool; do
@@ -70,7 +70,7 @@ test_marked_is_exact_in_rough_time() {
 
 # Switches whose ids fall in a gap are inferred, among others that are spelled.
 test_marked_survives_dense_gaps() {
-    workloads 1.26 amd64
+    workloads recent amd64
     mark_workloads
     run_program overflow=300,timing=tsc,also=other.data,overflow=1000 "$WORKLOADS" http4
     expect_valid_go_trace perf.data
@@ -80,7 +80,7 @@ test_marked_survives_dense_gaps() {
 test_marking_of_format_1_is_still_read() {
     local architecture
     for architecture in amd64 arm64; do
-        workloads 1.26 $architecture
+        workloads recent $architecture
         mark_workloads_without_counts
         run_program '' "$WORKLOADS" pool 50
         expect_scores perf.data ids=100 stacks=99.9 wakers=99.9
@@ -88,7 +88,7 @@ test_marking_of_format_1_is_still_read() {
 }
 
 test_panics_faults_and_coroutines() {
-    workloads 1.26 amd64
+    workloads recent amd64
     mark_workloads
     local name
     for name in fault pull2; do
@@ -104,7 +104,7 @@ test_panics_faults_and_coroutines() {
 
 # The workload yields up to 220 calls deep.
 test_a_go_trace_keeps_the_innermost_128_frames() {
-    workloads 1.26 amd64
+    workloads recent amd64
     run_program '' "$WORKLOADS" recursion 10
     expect_valid_go_trace perf.data
     expect_equal "$(awk '/ @ 0x/ { if (++depth > most) most = depth } /^[A-Z]|^$/ { depth = 0 } END { print most }' parsed)" 128
@@ -112,7 +112,7 @@ test_a_go_trace_keeps_the_innermost_128_frames() {
 }
 
 test_gc_has_cycles_and_pauses() {
-    workloads 1.26 amd64
+    workloads recent amd64
     mark_workloads
     GODEBUG=gctrace=1 run_program '' "$WORKLOADS" gc 10
     local cycles
@@ -129,7 +129,7 @@ test_gc_has_cycles_and_pauses() {
 # RELEASES='1.18 system 1.22 1.23 1.24 1.25 1.26' tries them all.
 on_both_machines() {
     local release architecture
-    for release in ${RELEASES:-1.26}; do
+    for release in ${RELEASES:-recent}; do
         for architecture in amd64 arm64; do
             echo "Go $release on $architecture"
             workloads "$release" $architecture
@@ -177,7 +177,7 @@ test_stack_growth_has_its_own_row() {
 
 test_every_release() {
     local release
-    for release in 1.18 system 1.22 1.23 1.24 1.25; do
+    for release in $(go_releases 1.18 system 1.22 1.23 1.24 1.25); do
         workloads $release amd64
         run_program '' "$WORKLOADS" pipeline 50
         expect_scores perf.data stacks=99 labelled_certain=95
@@ -187,7 +187,7 @@ test_every_release() {
 # A missing one would only show as worse guesses.
 test_every_release_has_every_site() {
     local release architecture site
-    for release in 1.18 system 1.22 1.23 1.24 1.25 1.26; do
+    for release in $(go_releases 1.18 system 1.22 1.23 1.24 1.25 recent); do
         for architecture in amd64 arm64; do
             GOARCH=$architecture go_build $release tests/programs/introspect program
             go-sites program >sites
@@ -204,7 +204,7 @@ test_every_release_has_every_site() {
 }
 
 test_cgo_in_a_stripped_pie() {
-    CGO_ENABLED=1 go_build 1.26 tests/programs/cgocalls program -buildmode=pie -ldflags='-s -w'
+    CGO_ENABLED=1 go_build recent tests/programs/cgocalls program -buildmode=pie -ldflags='-s -w'
     run_program '' ./program all 40
     expect_scores perf.data stacks=99
     expect_valid_go_trace perf.data
@@ -213,7 +213,7 @@ test_cgo_in_a_stripped_pie() {
 }
 
 test_arm64() {
-    workloads 1.26 arm64
+    workloads recent arm64
     run_program '' "$WORKLOADS" pipeline 50
     expect_scores perf.data stacks=99 labelled_certain=95
     mark_workloads
@@ -231,7 +231,7 @@ test_arm64_before_go_1_25() {
 }
 
 test_holes_still_give_a_valid_trace() {
-    workloads 1.26 amd64
+    workloads recent amd64
     local settings=overflow=20000,also=lost.data,lose=100000 program
     for program in "$WORKLOADS" "$(mark_workloads && echo "$WORKLOADS")"; do
         run_program $settings "$program" pool
@@ -243,7 +243,7 @@ test_holes_still_give_a_valid_trace() {
 }
 
 test_guesses_are_labelled_and_marking_is_suggested() {
-    workloads 1.26 amd64
+    workloads recent amd64
     run_program '' "$WORKLOADS" sleepers
     expect_exit 0 backtrail report --json perf.data
     expect_json stdout 'any(.goroutines[]; .identity == "guessed") and all(.goroutines[]; .identity != "exact")'
@@ -251,7 +251,7 @@ test_guesses_are_labelled_and_marking_is_suggested() {
 }
 
 test_scheduler_frames_are_hidden_unless_asked_for() {
-    workloads 1.26 amd64
+    workloads recent amd64
     run_program '' "$WORKLOADS" pingpong 20
     backtrail export perf.data -o hidden.json 2>/dev/null
     backtrail export perf.data --show-runtime -o shown.json 2>/dev/null
@@ -262,7 +262,7 @@ test_scheduler_frames_are_hidden_unless_asked_for() {
 }
 
 test_output_does_not_follow_the_thread_count() {
-    workloads 1.26 amd64
+    workloads recent amd64
     run_program coarse=1000 "$WORKLOADS" http4 20
     local jobs
     for jobs in 1 2 5; do
@@ -274,7 +274,7 @@ test_output_does_not_follow_the_thread_count() {
 
 # These change a name and a version in the binary's own tables; the program runs as before.
 test_unknown_runtime_falls_back_to_threads() {
-    go_build 1.26 examples/orders orders -ldflags=-s
+    go_build recent examples/orders orders -ldflags=-s
     LC_ALL=C sed 's/runtime\.park_m/runtime.perk_m/' orders >changed
     chmod +x changed
     expect_exit 0 backtrail record --source=emulate --no-mark -- ./changed

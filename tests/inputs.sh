@@ -151,7 +151,7 @@ test_raw_trace_has_ticks_only_with_timestamps() {
 }
 
 test_go_trace_is_described() {
-    need_go 1.22
+    need_go early
     printf '%s\n' 'package main' 'import ("os"; "runtime/trace")' \
         'func main() { trace.Start(os.Stdout); trace.Stop() }' >main.go
     "$GO" run main.go >run.trace

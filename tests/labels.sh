@@ -31,7 +31,7 @@ expect_labels_of_go() {
 }
 
 test_labels_in_a_slice() {
-    expect_labels_of_go 1.26 amd64 16
+    expect_labels_of_go recent amd64 16
     expect_labels_of_go 1.24 arm64 16
 }
 
@@ -41,7 +41,7 @@ test_labels_in_a_map() {
 }
 
 test_marked_copy_runs_natively() {
-    go_build 1.26 tests/programs/orders orders
+    go_build recent tests/programs/orders orders
     expect_exit 0 backtrail mark orders -o marked
     LC_ALL=C grep -qaP 'backtrail\0{3}\x04' marked || fail 'the copy is not in format 4'
     ./orders
@@ -55,7 +55,7 @@ calls_of() {
 }
 
 test_filter_selects_what_ran_under_a_label() {
-    orders 1.26 amd64
+    orders recent amd64
     expect_equal "$(calls_of main.place) $(calls_of main.place --label route=/put) $(calls_of main.place --label route=/get)" '321 300 20'
     expect_equal "$(calls_of main.park --label route=/put) $(calls_of main.park --label route=/put --label user=7)" '2 1'
     expect_exit 0 backtrail report --json --label route=/get
@@ -74,12 +74,12 @@ test_filter_selects_what_ran_under_a_label() {
 }
 
 test_labels_are_in_every_output() {
-    orders 1.26 amd64
+    orders recent amd64
     backtrail export -o out.pprof -o out.json -o out.trace 2>/dev/null
     pprof -top -sample_index=calls -tagfocus route=/get out.pprof >top
     expect_match top '^ +20 .* main.place$'
     expect_json out.json 'any(.traceEvents[]; .ph == "B" and .name == "route=/put, user=7")'
-    go_trace_parse 1.26 out.trace >events
+    go_trace_parse recent out.trace >events
     expect_match events 'Category="backtrail.labels" Message="route=/put, user=7"'
     expect_exit 0 backtrail calls --around main.fill --call 2 --max-depth 1
     expect_match stdout '\[labels: route=/get\]'
@@ -90,26 +90,26 @@ test_labels_are_in_every_output() {
 
 # Cutting frames at each change must not add or lose anything.
 test_profile_adds_up_to_the_report() {
-    orders 1.26 amd64
+    orders recent amd64
     backtrail export -o out.pprof 2>/dev/null
     pprof -top -sample_index=calls out.pprof | awk '$6 ~ /^main\./ && $1 { print $6, $1 }' | sort >ours
     backtrail report --json | jq -r '.functions[] | select(.name | test("^main\\.")) | "\(.name) \(.calls)"' | sort | diff ours -
 }
 
 test_goroutines_go_by_the_function_that_they_were_given() {
-    orders 1.26 amd64
+    orders recent amd64
     expect_exit 0 backtrail report --json
     expect_json stdout '[.goroutines[] | select(.launcher == "main.(*group).Go.func1").start] | sort ==
         ["main.hasMany", "main.hasOddText", "main.inherits", "main.isCleared", "main.isLong", "main.overrides"]'
 }
 
 test_unknown_label_is_an_error() {
-    orders 1.26 amd64
+    orders recent amd64
     expect_exit 1 backtrail report --label route=/post
     expect_match stderr 'nothing in perf.data ran under route=/post'
     expect_exit 2 backtrail report --label route
     rm goroutine.profile
-    backtrail record --source=emulate --no-mark -o plain.data -- "$FIXTURES/orders-1.26-amd64.program" 2>/dev/null
+    backtrail record --source=emulate --no-mark -o plain.data -- "$FIXTURES/orders-recent-amd64.program" 2>/dev/null
     expect_exit 1 backtrail report plain.data --label route=/put
     expect_match stderr 'shows no pprof labels'
 }

@@ -19,7 +19,7 @@ tour() {
 shop() {
     need qemu-x86_64 jq
     if [ ! -f "$FIXTURES/shop.data" ]; then
-        go_build 1.26 examples/orders "$FIXTURES/shop"
+        go_build recent examples/orders "$FIXTURES/shop"
         GOMAXPROCS=4 expect_exit 0 backtrail record --source=emulate -o "$FIXTURES/shop.data" -- "$FIXTURES/shop"
     fi
     ln -s "$FIXTURES/shop.data" perf.data

@@ -4,12 +4,12 @@
 # shellcheck source=tests/lib/test.sh
 . "$(dirname "$0")/lib/test.sh"
 
-RELEASES=(1.18 system 1.22 1.23 1.24 1.25 1.26)
+mapfile -t RELEASES < <(go_releases 1.18 system 1.22 1.23 1.24 1.25 recent)
 # One from each side of Go 1.24, which changed how a creation is marked.
-SOME_RELEASES=(system 1.26)
-FEW_RELEASES=(1.26)
-GUIDED_RELEASES=(1.26)
-[ -z "${BACKTRAIL_TEST_ALL:-}" ] || GUIDED_RELEASES=(1.23 1.26)
+SOME_RELEASES=(system recent)
+FEW_RELEASES=(recent)
+GUIDED_RELEASES=(recent)
+[ -z "${BACKTRAIL_TEST_ALL:-}" ] || GUIDED_RELEASES=(1.23 recent)
 [ -z "${BACKTRAIL_TEST_ALL:-}" ] || SOME_RELEASES=("${RELEASES[@]}") FEW_RELEASES=("${RELEASES[@]}")
 
 # build_both RELEASE PROGRAM [FLAG...]: makes ./original and ./copy.
@@ -104,9 +104,9 @@ test_ids_of_every_length_in_every_release() {
 
 test_spells_what_the_runtime_traces() {
     local name
-    use_fixture 1.26
+    use_fixture recent
     for name in pool http4 gc syscall pull2; do
-        expect_tracer_agrees qemu-x86_64 1.26 "$name"
+        expect_tracer_agrees qemu-x86_64 recent "$name"
     done
 }
 
@@ -196,9 +196,9 @@ test_other_linkers() {
     export CGO_ENABLED=1
     for flags in -fuse-ld=bfd -fuse-ld=gold -fuse-ld=lld -static; do
         if [ $flags = -static ]; then
-            build_both 1.26 cgocalls -ldflags=-extldflags=$flags
+            build_both recent cgocalls -ldflags=-extldflags=$flags
         else
-            build_both 1.26 cgocalls -buildmode=pie -ldflags=-extldflags=$flags
+            build_both recent cgocalls -buildmode=pie -ldflags=-extldflags=$flags
         fi
         expect_same all 20
         strip copy
@@ -226,8 +226,8 @@ test_arm64() {
         GOARCH=arm64 build_both "$release" introspect
         expect_ids_of_every_length qemu-aarch64
     done
-    GOARCH=arm64 build_both 1.26 workloads
-    expect_tracer_agrees qemu-aarch64 1.26 http4
+    GOARCH=arm64 build_both recent workloads
+    expect_tracer_agrees qemu-aarch64 recent http4
     expect_same_under_signals
 }
 
@@ -253,10 +253,10 @@ test_arm64_with_a_large_bss() {
     need readelf
     export GOARCH=arm64
     # -R sets the alignment of segments, and so the gap after the text.
-    build_both 1.26 introspect -tags ballast -ldflags='-R=0x100000 -T=0x101000'
+    build_both recent introspect -tags ballast -ldflags='-R=0x100000 -T=0x101000'
     expect_equal "$(readelf -lW copy | grep -c LOAD)" "$(readelf -lW original | grep -c LOAD)"
     expect_ids_of_every_length qemu-aarch64
-    go_build 1.26 tests/programs/introspect original -tags ballast -ldflags=-R=0x1000
+    go_build recent tests/programs/introspect original -tags ballast -ldflags=-R=0x1000
     expect_refusal original 'no room'
 }
 
@@ -268,7 +268,7 @@ build_ids() {
 test_copy_has_its_own_build_ids() {
     need readelf go
     local release
-    for release in system 1.26; do
+    for release in system recent; do
         use_fixture $release
         expect_equal "$(build_ids copy | grep -c .)" 2 'GNU and Go build IDs'
         expect_equal "$({ build_ids original && build_ids copy; } | sort | uniq -d)" '' 'shared IDs'
@@ -397,7 +397,7 @@ test_the_compiler_of_go() {
 # Packagers run patchelf, which writes new program headers over the first section header.
 test_rewritten_section_headers() {
     need readelf
-    go_build 1.26 tests/programs/introspect original -buildmode=pie
+    go_build recent tests/programs/introspect original -buildmode=pie
     local id_offset
     id_offset=$(go-tables original g.goid)
     printf '\1\0\0\0\2\0\0\0%56s' '' | dd of=original bs=1 conv=notrunc status=none \
@@ -415,7 +415,7 @@ test_rewritten_section_headers() {
 }
 
 test_newer_go_is_tried_with_a_warning() {
-    use_fixture 1.26
+    use_fixture recent
     LC_ALL=C sed 's/go1\.26/go1.31/g' original >newer
     expect_exit 0 backtrail mark newer -o copy
     expect_match stderr 'warning: newer is from Go 1.31'

@@ -8,7 +8,7 @@
 selves() {
     need qemu-x86_64 jq
     local built=$FIXTURES/selves-${1:-amd64}
-    [ -x "$built" ] || GOARCH=${1:-amd64} go_build 1.26 tests/programs/selves "$built" "${@:2}"
+    [ -x "$built" ] || GOARCH=${1:-amd64} go_build recent tests/programs/selves "$built" "${@:2}"
     cp "$built" selves
 }
 

@@ -6,7 +6,7 @@
 # prepare PROGRAM [RELEASE [FLAG...]]: builds it as ./PROGRAM.
 prepare() {
     local built=$FIXTURES/$1${2:-}${3:-}
-    [ -x "$built" ] || go_build "${2:-1.26}" "tests/programs/$1" "$built" "${@:3}"
+    [ -x "$built" ] || go_build "${2:-recent}" "tests/programs/$1" "$built" "${@:3}"
     cp "$built" "$1"
     need_stand_in
     pt_machine skylake
@@ -101,7 +101,7 @@ expect_real_trace_decodes() {
 
 test_a_command_is_marked_and_sees_itself() {
     local build
-    for build in 1.26 'system -buildmode=pie'; do
+    for build in recent 'system -buildmode=pie'; do
         # shellcheck disable=SC2086 # a release and a flag
         prepare selves $build
         ln -sf selves alias

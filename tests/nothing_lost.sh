@@ -15,7 +15,7 @@ writers=('pack' 'mark program' 'compare perf.data run.trace')
 # Copies in a Go program, its perf.data and its own run.trace.
 record_go() {
     need qemu-x86_64
-    workloads 1.26 amd64
+    workloads recent amd64
     [ -f "$FIXTURES/perf.data" ] || (
         cd "$FIXTURES"
         backtrail record -N --source=emulate --no-mark -- "$WORKLOADS" -trace run.trace pool

@@ -33,7 +33,7 @@ expect_allocations_of_go() {
 }
 
 test_allocations_as_in_go() {
-    expect_allocations_of_go 1.26 amd64
+    expect_allocations_of_go recent amd64
 }
 
 test_allocations_as_in_old_go_on_arm64() {
@@ -42,7 +42,7 @@ test_allocations_as_in_old_go_on_arm64() {
 
 # The store counts them as it folds, and a filter counts them again from frames.
 test_allocations_are_the_same_by_any_way() {
-    orders 1.26 amd64
+    orders recent amd64
     backtrail report --json | jq .allocations >whole
     local option
     for option in --time=0ns, --inline -j3; do
@@ -51,7 +51,7 @@ test_allocations_are_the_same_by_any_way() {
 }
 
 test_calls_are_at_their_lines() {
-    orders 1.26 amd64
+    orders recent amd64
     local option
     for option in -j1 --inline; do
         backtrail export $option -o out.pprof 2>/dev/null
@@ -82,7 +82,7 @@ END
 
 test_opentelemetry_reads_the_same_profile() {
     [ -x "$TOOLCHAINS/otel/bin/python" ] || skip "OpenTelemetry's schema is not installed"
-    orders 1.26 amd64
+    orders recent amd64
     expect_exit 0 backtrail export -o out.otlp
     "$TOOLCHAINS/otel/bin/python" "$ROOT/tests/lib/read_otlp.py" out.otlp >samples.json
     expect_json samples.json '[.[].type] == ["time", "calls", "instructions", "waiting", "alloc_objects", "alloc_space"]'

@@ -5,7 +5,7 @@
 
 test_a_native_go_run_decodes_to_every_address() {
     local status=0 steps=60000 vdso signals decoder
-    go_build 1.26 tests/programs/stepped stepped
+    go_build recent tests/programs/stepped stepped
     timeout 600 step-pt $steps ./stepped >summary || status=$?
     [ $status != 77 ] || skip "no libipt, or no x86-64 machine"
     expect_equal $status 0 "the status of step-pt"

@@ -153,7 +153,7 @@ test_inlined_calls_are_rows_of_the_report() {
 
 test_inlining_leaves_goroutines_alone() {
     need qemu-x86_64
-    workloads 1.26 amd64
+    workloads recent amd64
     emulate branches=0 "$WORKLOADS" pingpong 50
     backtrail export -o plain.trace
     backtrail export --inline -o inlined.trace -o inlined.folded

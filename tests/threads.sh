@@ -46,7 +46,7 @@ test_c_threads_with_debug_information() {
 
 test_go_server() {
     need qemu-x86_64
-    go_build 1.26 tests/programs/workloads workloads
+    go_build recent tests/programs/workloads workloads
     GOMAXPROCS=4 backtrail record --source=emulate --no-mark -- ./workloads http4 15 >/dev/null
     expect_same export "$PWD/perf.data" --max-slices 30000 -o a.pftrace -o a.trace -o a.pprof
     expect_same report --json "$PWD/perf.data"

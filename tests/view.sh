@@ -25,7 +25,7 @@ in_browser() {
 # shop [OPTION...]: the example, as perf.data.
 shop() {
     need qemu-x86_64
-    [ -x "$FIXTURES/shop" ] || go_build 1.26 examples/orders "$FIXTURES/shop"
+    [ -x "$FIXTURES/shop" ] || go_build recent examples/orders "$FIXTURES/shop"
     GOMAXPROCS=4 expect_exit 0 backtrail record --source=emulate "$@" -- "$FIXTURES/shop"
 }
 
@@ -43,7 +43,7 @@ test_gaps_and_guesses_are_shown() {
 
 test_thousands_of_rows_scroll() {
     need qemu-x86_64
-    go_build 1.26 tests/programs/workloads workloads
+    go_build recent tests/programs/workloads workloads
     expect_exit 0 backtrail record --source=emulate -- ./workloads many 2000
     in_browser perf.data manyRows
 }

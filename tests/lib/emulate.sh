@@ -19,9 +19,9 @@ remap_libraries() {
 }
 
 # workloads VERSION ARCH [FLAG...]: builds the Go workloads once, and sets WORKLOADS to them.
-# net/http takes most of the time to build, so only the plain build of Go 1.26 has it.
+# net/http takes most of the time to build, so only the plain build of a recent Go has it.
 workloads() {
-    [[ $1 = 1.26 && $# = 2 ]] || set -- "$@" -tags nohttp
+    [[ $1 = recent && $# = 2 ]] || set -- "$@" -tags nohttp
     WORKLOADS=$FIXTURES/workloads-$(echo "$*" | tr -c 'a-z0-9.\n' _)
     [ -x "$WORKLOADS" ] || GOARCH=$2 go_build "$1" tests/programs/workloads "$WORKLOADS" "${@:3}"
 }

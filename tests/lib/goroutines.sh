@@ -19,8 +19,8 @@ expect_scores() {
 
 expect_valid_go_trace() {
     expect_exit 0 backtrail export "$@" -o out.trace
-    go_trace_parse 1.22 out.trace >parsed
-    go_trace_parse 1.26 out.trace >parsed
+    go_trace_parse early out.trace >parsed
+    go_trace_parse recent out.trace >parsed
 }
 
 # expect_starts FUNCTION=COUNT...: of the goroutines in the JSON report in stdout. All have a name.

@@ -24,6 +24,6 @@ line_of() {
 }
 
 pprof() {
-    need_go 1.26
+    need_go recent
     "$GO" tool pprof -symbolize=none -nodefraction=0 "$@" 2>/dev/null
 }

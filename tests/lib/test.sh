@@ -41,14 +41,39 @@ need_corpus() {
     [ -f "$CORPUS/expected.json" ] || skip "no corpus of real recordings"
 }
 
-# need_go VERSION: sets GO to that release's go command. "system" is the one on PATH.
-need_go() {
-    GO=$TOOLCHAINS/go-$1/bin/go
-    [ "$1" != system ] || GO=$(command -v go) || true
-    [ -x "$GO" ] || skip "Go $1 is not installed"
+# go_command RELEASE: prints the go command of that release, if it is at hand.
+go_command() {
+    if [ -x "$TOOLCHAINS/go-$1/bin/go" ]; then
+        echo "$TOOLCHAINS/go-$1/bin/go"
+    elif [[ $1 = system || $(go env GOVERSION 2>/dev/null). = go$1.* ]]; then
+        command -v go
+    else
+        return 1
+    fi
 }
 
-# go_build VERSION PACKAGE OUTPUT [FLAG...]: PACKAGE is a folder of this project.
+# need_go RELEASE: sets GO to its go command, and GO_RELEASE. Where the release does not matter,
+# "recent" is the newest at hand, and "early" the oldest that reads our traces. "system" is on PATH.
+need_go() {
+    local releases=("$1")
+    [ "$1" != recent ] || releases=(1.26 1.25 1.24)
+    [ "$1" != early ] || releases=(1.22 1.23 1.24 1.25 1.26)
+    for GO_RELEASE in "${releases[@]}"; do
+        ! GO=$(go_command "$GO_RELEASE") || return 0
+        [ -z "${CI:-}" ] || break
+    done
+    skip "Go ${releases[0]} is not installed"
+}
+
+# go_releases RELEASE...: prints those that are at hand; in CI, all.
+go_releases() {
+    local release
+    for release; do
+        [[ -z ${CI:-} && $release = 1.* ]] && ! go_command "$release" >/dev/null || echo "$release"
+    done
+}
+
+# go_build RELEASE PACKAGE OUTPUT [FLAG...]: PACKAGE is a folder of this project.
 go_build() {
     need_go "$1"
     local package=$2 output
@@ -58,11 +83,11 @@ go_build() {
     (cd "$ROOT/$package" && GOGC=off GOMEMLIMIT=1GiB CC=gcc CGO_ENABLED=${CGO_ENABLED:-0} "$GO" build -o "$output" "$@" .)
 }
 
-# go_trace_parse VERSION FILE: prints the events as that release's reader sees them.
+# go_trace_parse RELEASE FILE: prints the events as that release's reader sees them.
 go_trace_parse() {
     need_go "$1"
     local flag=-d=parsed
-    [ "$1" != 1.22 ] || flag=-d=1
+    [ "$GO_RELEASE" != 1.22 ] || flag=-d=1
     "$GO" tool trace "$flag" "$2"
 }
 
