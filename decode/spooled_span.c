@@ -10,6 +10,7 @@ struct spooler {
     struct flow_buffer buffer;
     struct spooled_span *span;
     uint32_t count;
+    bool overlaps; /* other spans, in time */
     struct flow_event batch[BATCH_EVENTS];
 };
 
@@ -20,7 +21,8 @@ static void spool_events(struct flow_buffer *buffer)
     struct spooled_span *span = spooler->span;
     for (const struct flow_event *event = buffer->start; event < buffer->next;
          event++, spooler->count++) {
-        if (spooler->count && (event->kind == FLOW_THREAD || event->kind == FLOW_ON))
+        if (spooler->count &&
+            (event->kind == FLOW_THREAD || (event->kind == FLOW_ON && spooler->overlaps)))
             vector_push(&span->run_ends, spooler->count);
         span->flow.end_time = event->time;
     }
@@ -33,7 +35,7 @@ static void spool_events(struct flow_buffer *buffer)
 void spooled_span_decode(struct spooled_span *span, struct spans *spans, unsigned worker,
                          size_t index)
 {
-    struct spooler spooler = {.span = span};
+    struct spooler spooler = {.span = span, .overlaps = !spans->list.is_counted};
     spooler.buffer = (struct flow_buffer){spooler.batch, spooler.batch,
                                           spooler.batch + BATCH_EVENTS, spool_events};
     spans_decode(spans, worker, index, &spooler.buffer);

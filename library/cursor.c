@@ -64,7 +64,8 @@ static enum bt_status refill(struct bt_cursor *cursor)
     return cursor->count ? BT_OK : BT_END;
 }
 
-enum bt_status cursor_next(struct bt_cursor *cursor, const struct cursor_kind *kind, void *event)
+enum bt_status cursor_next_slowly(struct bt_cursor *cursor, const struct cursor_kind *kind,
+                                  void *event)
 {
     struct bt_trace *trace = cursor->trace;
     if (trace->crew.is_broken)

@@ -5,7 +5,7 @@
 #include "library/trace.h"
 
 enum {
-    CURSOR_BATCH = 4096
+    CURSOR_BATCH = 16384
 };
 
 struct cursor_kind {
@@ -28,7 +28,19 @@ struct bt_cursor {
 
 enum bt_status cursor_open(struct bt_trace *trace, const struct cursor_kind *kind,
                            uint32_t argument, struct bt_cursor **cursor);
-enum bt_status cursor_next(struct bt_cursor *cursor, const struct cursor_kind *kind, void *event);
+enum bt_status cursor_next_slowly(struct bt_cursor *cursor, const struct cursor_kind *kind,
+                                  void *event);
+
+/* Inline, so that the usual copy has a fixed size. Each event of a batch has its size set. */
+static inline enum bt_status cursor_next(struct bt_cursor *cursor, const struct cursor_kind *kind,
+                                         void *event)
+{
+    if (cursor->trace->crew.is_broken || cursor->taken >= cursor->count || cursor->kind != kind ||
+        *(const size_t *)event != kind->event_size)
+        return cursor_next_slowly(cursor, kind, event);
+    memcpy(event, cursor->batch + cursor->taken++ * kind->event_size, kind->event_size);
+    return BT_OK;
+}
 
 /* For the task: room for one more event. */
 static inline void *cursor_add(struct bt_cursor *cursor)

@@ -65,6 +65,7 @@ static void add_event(struct bt_cursor *cursor, struct read_span *span,
         return;
     struct bt_flow_event *out = cursor_add(cursor);
     *out = (struct bt_flow_event){
+        .size = sizeof *out,
         .time = time,
         .instructions = instructions,
         .kind = kind,

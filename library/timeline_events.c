@@ -83,7 +83,8 @@ static void take_events(struct timeline_sink *sink, const struct timeline_event 
 {
     struct bt_cursor *cursor = ((struct producer *)sink)->cursor;
     for (const struct timeline_event *event = events; event < events + count; event++) {
-        struct bt_event out = {.time = event->time,
+        struct bt_event out = {.size = sizeof out,
+                               .time = event->time,
                                .duration = event->duration,
                                .name = "",
                                .text = "",

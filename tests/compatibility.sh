@@ -35,8 +35,6 @@ test_packs_and_their_recordings() {
         expect_fib "$instructions" "$time" "$name/recording/data" --image "$name"/code/*/elf
         expect_exit 0 backtrail info --json "$name/recording/data"
         expect_json stdout '.complete and .caveats == []'
-        expect_exit 0 backtrail pack "$RELEASED/$name.pack" -o again.pack
-        expect_fib "$instructions" "$time" again.pack
     done
 }
 

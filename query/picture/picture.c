@@ -204,6 +204,7 @@ void picture_make(struct picture *picture, const struct query *whole, const stru
                               xcalloc(track_count, sizeof *painter.places),
                               (double)request->width / (double)length,
                               GREATER(SLICE_PIXELS * length / request->width, 1)};
+    bool has_calls = false;
     struct cast cast = {.has = xcalloc(track_count, sizeof *cast.has)};
     for (size_t i = 0; i < request->tracks.count; i++) {
         uint32_t track = request->tracks.items[i];
@@ -212,11 +213,13 @@ void picture_make(struct picture *picture, const struct query *whole, const stru
         vector_push(&picture->rows, (struct picture_row){.track = track});
         painter.places[track] = (uint32_t)picture->rows.count;
         cast.has[track] = request->shows_calls.items[i];
+        has_calls |= cast.has[track];
         add_busy(&painter, vector_last(&picture->rows), &outline->tracks[track]);
         add_marks(&painter, vector_last(&picture->rows), &outline->tracks[track]);
     }
     struct view view = {request->from,
                         GREATER(request->until, 1),
+                        .calls = has_calls ? VIEW_ALL_CALLS : VIEW_NO_CALLS,
                         .cast = &cast,
                         .is_uncut = true,
                         .folding = picture->is_rough ? FOLDED_AS_THEY_ARE : FOLDED_AS_FRAMES,

@@ -1,4 +1,5 @@
-/* An event is packed as its difference from a forecast, which the thread's last event gives:
+/* An event is packed as its difference from a forecast, which the thread's last event gives. An
+ * ENTER is forecast from what came after the same call before, and a LEAVE from its ENTER:
  *
  * 1. Four bytes: its kind, how far its key is from the last one, whether rare fields follow, and
  *    the size of each of eight common fields. Those sizes come first so that no load has to wait
@@ -76,6 +77,42 @@ static inline void learn(struct event_forecast *forecast, const struct timeline_
     forecast->flow_index ^= (forecast->flow_index ^ event->flow_index) & (uint32_t)folded;
 }
 
+static inline struct call_forecast *innermost_call(struct page_coder *coder)
+{
+    return &coder->calls[coder->depth % COUNT_OF(coder->calls)];
+}
+
+/* Every event is written above the innermost call, but only an ENTER stays there. */
+static inline void follow_calls(struct page_coder *coder, struct callee_forecast *callee,
+                                const struct timeline_event *event)
+{
+    uint32_t enters = (uint32_t)mask_if(event->kind == TIMELINE_ENTER);
+    callee->return_address ^= (callee->return_address ^ (uint32_t)event->return_address) & enters;
+    callee->function ^= (callee->function ^ event->name) & enters;
+    coder->calls[(coder->depth + 1) % COUNT_OF(coder->calls)] =
+        (struct call_forecast){event->time, event->duration, event->name};
+    coder->depth += (uint32_t)(event->kind == TIMELINE_ENTER) - (event->kind == TIMELINE_LEAVE);
+}
+
+static inline struct callee_forecast *next_callee(struct page_coder *coder,
+                                                  const struct event_forecast *forecast)
+{
+    return &coder->callees[(uint32_t)forecast->return_address * 0x9e3779b1u >> 24];
+}
+
+static inline uint64_t forecast_address(const struct event_forecast *forecast,
+                                        const struct callee_forecast *callee)
+{
+    return callee->return_address ? (forecast->return_address >> 32 << 32) | callee->return_address
+                                  : forecast->return_address;
+}
+
+static inline uint64_t forecast_time(const struct event_forecast *forecast,
+                                     const struct call_forecast *call, uint64_t leaves)
+{
+    return forecast->time ^ ((forecast->time ^ (call->time + call->duration)) & leaves);
+}
+
 static uint8_t *put_varint(uint8_t *at, uint64_t value)
 {
     for (; value > 0x7f; value >>= 7)
@@ -97,15 +134,19 @@ static inline void pack_event(struct page_packer *packer, const struct timeline_
     struct event_forecast *forecast = forecast_for(coder, event->thread);
     uint64_t folded = mask_if(event->kind == TIMELINE_FOLDED);
     uint64_t enters = mask_if(event->kind == TIMELINE_ENTER);
+    uint64_t leaves = mask_if(event->kind == TIMELINE_LEAVE);
+    const struct call_forecast *call = innermost_call(coder);
+    struct callee_forecast *callee = next_callee(coder, forecast);
     const uint64_t fields[FIELDS] = {
         [FIELD_THREAD] = event->thread ^ coder->thread,
         [FIELD_TRACK] = event->track ^ forecast->track,
-        [FIELD_TIME] = zigzag(event->time - forecast->time),
-        [FIELD_DURATION] = event->duration,
+        [FIELD_TIME] = zigzag(event->time - forecast_time(forecast, call, leaves)),
+        [FIELD_DURATION] = event->duration ^ (call->duration & leaves),
         [FIELD_VALUE] = zigzag(event->instructions - forecast->instructions),
-        [FIELD_NAME] = event->name ^ (forecast->span & folded),
-        [FIELD_ADDRESS] = event->return_address ^ (forecast->return_address & enters),
-        [FIELD_STACK] = event->stack ^ (forecast->flow_index & folded),
+        [FIELD_NAME] = event->name ^ (forecast->span & folded) ^ (call->function & leaves) ^
+                       (callee->function & enters),
+        [FIELD_ADDRESS] = event->return_address ^ (forecast_address(forecast, callee) & enters),
+        [FIELD_STACK] = (uint32_t)(event->stack - (forecast->flow_index & folded)),
     };
     uint8_t *start = buffer_room(&packer->bytes, MAX_PACKED_EVENT), *at = start + 4;
     uint64_t step = key - coder->key;
@@ -137,6 +178,7 @@ static inline void pack_event(struct page_packer *packer, const struct timeline_
     coder->key = key;
     coder->thread = event->thread;
     learn(forecast, event);
+    follow_calls(coder, callee, event);
 
     struct log_page *page = &packer->page;
     uint64_t from = event->time - (event->duration & mask_if(timeline_event_looks_back(event)));
@@ -225,7 +267,8 @@ static inline uint64_t key_at(const uint8_t *at, uint64_t key)
 void page_unpacker_start(struct page_unpacker *unpacker, const struct log_page *page,
                          const uint8_t *bytes)
 {
-    *unpacker = (struct page_unpacker){bytes + page->offset, page->count, page->first_key, {0}};
+    *unpacker =
+        (struct page_unpacker){bytes + page->offset, page->count, page->first_key, {.depth = 0}};
 }
 
 static inline const uint8_t *unpack_event(struct page_coder *coder, const uint8_t *at,
@@ -247,6 +290,9 @@ static inline const uint8_t *unpack_event(struct page_coder *coder, const uint8_
     }
     coder->thread ^= (uint32_t)fields[FIELD_THREAD];
     struct event_forecast *forecast = forecast_for(coder, coder->thread);
+    uint64_t leaves = mask_if((header & KIND_MASK) == TIMELINE_LEAVE);
+    const struct call_forecast *call = innermost_call(coder);
+    struct callee_forecast *callee = next_callee(coder, forecast);
     if (header & HAS_RARE_FIELDS) {
         forecast->marks = (uint32_t)take_varint(&at);
         forecast->other = (uint32_t)take_varint(&at);
@@ -254,19 +300,21 @@ static inline const uint8_t *unpack_event(struct page_coder *coder, const uint8_
     event->kind = header & KIND_MASK;
     uint64_t folded = mask_if(event->kind == TIMELINE_FOLDED);
     uint64_t enters = mask_if(event->kind == TIMELINE_ENTER);
-    event->time = forecast->time + unzigzag(fields[FIELD_TIME]);
-    event->duration = fields[FIELD_DURATION];
+    event->time = forecast_time(forecast, call, leaves) + unzigzag(fields[FIELD_TIME]);
+    event->duration = fields[FIELD_DURATION] ^ (call->duration & leaves);
     event->instructions = forecast->instructions + unzigzag(fields[FIELD_VALUE]);
-    event->return_address = fields[FIELD_ADDRESS] ^ (forecast->return_address & enters);
+    event->return_address = fields[FIELD_ADDRESS] ^ (forecast_address(forecast, callee) & enters);
     event->track = (uint32_t)fields[FIELD_TRACK] ^ forecast->track;
     event->thread = coder->thread;
     event->other = forecast->other;
-    event->name = (uint32_t)(fields[FIELD_NAME] ^ (forecast->span & folded));
-    event->stack = (uint32_t)(fields[FIELD_STACK] ^ (forecast->flow_index & folded));
+    event->name = (uint32_t)(fields[FIELD_NAME] ^ (forecast->span & folded) ^
+                             (call->function & leaves) ^ (callee->function & enters));
+    event->stack = (uint32_t)(fields[FIELD_STACK] + (forecast->flow_index & folded));
     event->flags = (uint8_t)forecast->marks;
     event->certainty = (uint8_t)(forecast->marks >> 8);
     event->detail = (uint8_t)(forecast->marks >> 16);
     learn(forecast, event);
+    follow_calls(coder, callee, event);
     return at;
 }
 

@@ -55,7 +55,19 @@ struct event_forecast {
     uint32_t track, other, marks, span, flow_index;
 };
 
+struct call_forecast {
+    uint64_t time, duration;
+    uint32_t function;
+};
+
+struct callee_forecast {
+    uint32_t return_address, function; /* the low half of the first */
+};
+
 struct page_coder {
+    struct callee_forecast callees[256]; /* by the last ENTER: the one that followed it before */
+    struct call_forecast calls[16];      /* a ring */
+    uint32_t depth;
     uint64_t key;
     uint32_t thread;
     struct event_forecast forecasts[32]; /* by the low bits of a thread's track */

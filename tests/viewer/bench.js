@@ -62,6 +62,17 @@ for (let i = 0; i < MOVES; i++) {
   peak.page = Math.max(peak.page, ...renderers.map(anonymousMemory));
 }
 times.sort((a, b) => a - b);
-console.log(JSON.stringify({calls, first, p50: times[MOVES / 2], p95: times[MOVES * 0.95 - 1], ...peak}));
+
+/** The 95th percentile of the milliseconds between frames, while each scrolls by so many pixels. */
+const frameTime = (pixels) => page.evaluate(async (step) => {
+  const stamps = [];
+  for (let i = 0; i <= 200; i++) {
+    stamps.push(await new Promise(requestAnimationFrame));
+    document.getElementById('scroller').scrollTop += step;
+  }
+  return stamps.slice(1).map((stamp, i) => stamp - stamps[i]).sort((a, b) => a - b)[189];
+}, pixels);
+const frames = job === 'scroll' && {still: await frameTime(0), scrolling: await frameTime(-40)};
+console.log(JSON.stringify({calls, first, p50: times[MOVES / 2], p95: times[MOVES * 0.95 - 1], ...peak, ...frames}));
 await viewer.close();
 server.kill();

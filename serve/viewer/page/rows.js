@@ -17,6 +17,7 @@ export const COUNTER_LANE = 28;
 export const THIN_LANE = 3;
 const NAMED_PIXELS = 30;
 const MAX_NEAR = 12;
+const NEARBY_ROWS = 60;
 // A thread of a Go program does little of its own, so goroutines come before threads.
 const KIND_ORDER = ['runtime', 'core', 'task', 'goroutine', 'thread'];
 
@@ -112,6 +113,12 @@ function indexAt(offset) {
     else end = middle;
   }
   return first;
+}
+
+/** The folded rows a little above and below those in sight. Their pictures make scrolling smooth. */
+export function foldedNearby() {
+  const first = indexAt(scrolled());
+  return listed.slice(Math.max(first - NEARBY_ROWS, 0), first + 2 * NEARBY_ROWS).map(({id}) => id).filter((id) => !place.open.has(id));
 }
 
 /** @param {number} offset */

@@ -3,7 +3,7 @@
 import {ACTIVITY, FLAG, MARK, SLICE, askForPicture} from './api.js';
 import {Painter, laneOf} from './paint.js';
 import {onMove, place} from './place.js';
-import {AXIS, GUTTER, HEAD, MARGIN, fitRows, layOut, scrollTo, scrolled, showLabels} from './rows.js';
+import {AXIS, GUTTER, HEAD, MARGIN, fitRows, foldedNearby, layOut, scrollTo, scrolled, showLabels} from './rows.js';
 import {byId, counted, countText, durationText, showError} from './text.js';
 
 const REST_MILLISECONDS = 200;
@@ -72,6 +72,10 @@ function isPictureCurrent() {
 async function update() {
   if (isAsking || isPictureCurrent()) return;
   const view = wantedView();
+  // Only the rows have changed, so the user is scrolling.
+  if (picture?.from === view.from && picture.until === view.until) {
+    view.rows = [...new Set([...view.rows.split(','), ...foldedNearby().map(String)])].filter(Boolean).slice(0, MAX_ROWS).join();
+  }
   clearTimeout(restTimer);
   refinement.abort();
   refinement = new AbortController();
