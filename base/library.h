@@ -1,5 +1,5 @@
 /* Loads a shared library when it is first needed. Linking the large ones that few runs use would
- * more than double the time that every run takes to start.
+ * more than double the time that every run takes to start (docs/speed.md).
  *
  *     #define FUNCTIONS(F) F(cs_open) F(cs_close)
  *     struct { FUNCTIONS(LIBRARY_POINTER) } capstone;

@@ -4,7 +4,8 @@
 #include "base/text.h"
 #include "export/names.h"
 
-const struct export_format export_formats[] = {
+/* Ends with a format that has no name. */
+static const struct export_format export_formats[] = {
     {.name = "gotrace",
      .title = "Go trace",
      .suffixes = {".trace", ".out"},

@@ -57,9 +57,6 @@ struct export_format {
     counts_writer *write_counts;
 };
 
-/* Ends with a format that has no name. */
-extern const struct export_format export_formats[];
-
 /* These return NULL if there is none. */
 const struct export_format *export_format_named(const char *name);
 const struct export_format *export_format_of_path(const char *path);

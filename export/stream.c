@@ -10,6 +10,7 @@
 enum {
     CHUNKS_FOR_EACH_WORKER = 4,
     COMPRESSION_LEVEL = 1,
+    FLUSH_SIZE = 16,
     GZIP_FRAMING = 20, /* the header, the final block and the trailer */
     TRACE_PACKET = 1,
     PACKET_COMPRESSED_PACKETS = 50,
@@ -31,79 +32,71 @@ struct stream_queue {
 };
 
 struct encoder {
-    struct libdeflate_compressor *compressor;
+    z_stream gzip;
+    struct libdeflate_compressor *packets;
     struct buffer scratch;
 };
 
-static struct encoder *encoder_new(void)
+static struct encoder *encoder_new(enum stream_encoding encoding)
 {
     struct encoder *encoder = xcalloc(1, sizeof *encoder);
-    encoder->compressor = libdeflate_alloc_compressor(COMPRESSION_LEVEL);
-    if (!encoder->compressor)
+    if (encoding != STREAM_GZIP)
+        encoder->packets = libdeflate_alloc_compressor(COMPRESSION_LEVEL);
+    if (encoding == STREAM_GZIP
+            ? deflateInit2(&encoder->gzip, COMPRESSION_LEVEL, Z_DEFLATED, -MAX_WBITS,
+                           MAX_MEM_LEVEL - 1, Z_DEFAULT_STRATEGY) != Z_OK
+            : !encoder->packets)
         fatal_out_of_memory();
     return encoder;
 }
 
 static void encoder_free(struct encoder *encoder)
 {
-    libdeflate_free_compressor(encoder->compressor);
+    deflateEnd(&encoder->gzip);
+    libdeflate_free_compressor(encoder->packets);
     buffer_free(&encoder->scratch);
     free(encoder);
 }
 
 /* Browsers read only the first member of a gzip file, so the chunks must make one deflate stream.
- * libdeflate marks its last block final, and only inflating finds that block. This clears the
- * mark, and pads to a byte with an empty stored block. */
-static void leave_stream_open(struct buffer *deflated, struct buffer *scratch, size_t plain_size)
+ * zlib can end a chunk without ending the stream, and the quicker libdeflate cannot. */
+static void encode_gzip(z_stream *gzip, struct slot *slot)
 {
-    z_stream inflater = {.next_in = deflated->bytes,
-                         .avail_in = (uInt)deflated->size,
-                         .next_out = buffer_room(scratch, plain_size + 1),
-                         .avail_out = (uInt)plain_size + 1};
-    if (inflateInit2(&inflater, -MAX_WBITS) != Z_OK)
-        fatal_out_of_memory();
-    size_t block = 0, end = 0; /* in bits */
-    do {
-        block = end;
-        if (inflate(&inflater, Z_BLOCK) != Z_OK)
-            BUG("cannot inflate what was just deflated");
-        end = inflater.total_in * 8 - (size_t)(inflater.data_type & 63);
-    } while (!(deflated->bytes[block / 8] >> block % 8 & 1));
-    inflateEnd(&inflater);
+    deflateReset(gzip);
+    size_t bound = deflateBound(gzip, slot->chunk.size) + FLUSH_SIZE;
+    gzip->next_in = slot->chunk.bytes;
+    gzip->avail_in = (uInt)slot->chunk.size;
+    gzip->next_out = buffer_room(&slot->encoded, bound);
+    gzip->avail_out = (uInt)bound;
+    deflate(gzip, Z_SYNC_FLUSH);
+    slot->encoded.size = gzip->total_out;
+    slot->checksum = libdeflate_crc32(0, slot->chunk.bytes, slot->chunk.size);
+}
 
-    deflated->bytes[block / 8] &= (uint8_t) ~(1u << block % 8);
-    if (end % 8) {
-        deflated->bytes[end / 8] &= (uint8_t)((1u << end % 8) - 1);
-        buffer_zeros(deflated, (end + 3 + 7) / 8 - deflated->size);
-        buffer_u32(deflated, 0xffff0000);
-    }
+static void encode_packets(struct encoder *encoder, struct slot *slot)
+{
+    size_t bound = libdeflate_zlib_compress_bound(encoder->packets, slot->chunk.size);
+    uint8_t *deflated = buffer_room(&encoder->scratch, bound);
+    size_t size = libdeflate_zlib_compress(encoder->packets, slot->chunk.bytes, slot->chunk.size,
+                                           deflated, bound);
+    size_t packet = protobuf_begin(&slot->encoded, TRACE_PACKET);
+    protobuf_bytes(&slot->encoded, PACKET_COMPRESSED_PACKETS, deflated, size);
+    protobuf_end(&slot->encoded, packet);
 }
 
 static void encode(void *context, unsigned worker, void *job)
 {
     struct stream_queue *queue = context;
     struct slot *slot = job;
-    enum stream_encoding encoding = queue->encoding;
-    if (encoding == STREAM_PLAIN)
+    if (queue->encoding == STREAM_PLAIN)
         return;
     if (!queue->encoders[worker])
-        queue->encoders[worker] = encoder_new();
-    struct encoder *encoder = queue->encoders[worker];
-    const struct buffer *chunk = &slot->chunk;
-    struct buffer *deflated = encoding == STREAM_GZIP ? &slot->encoded : &encoder->scratch;
-    size_t bound = libdeflate_zlib_compress_bound(encoder->compressor, chunk->size);
-    slot->encoded.size = encoder->scratch.size = 0;
-    deflated->size =
-        (encoding == STREAM_GZIP ? libdeflate_deflate_compress : libdeflate_zlib_compress)(
-            encoder->compressor, chunk->bytes, chunk->size, buffer_room(deflated, bound), bound);
-    if (encoding == STREAM_GZIP) {
-        leave_stream_open(deflated, &encoder->scratch, chunk->size);
-        slot->checksum = libdeflate_crc32(0, chunk->bytes, chunk->size);
-    } else {
-        size_t packet = protobuf_begin(&slot->encoded, TRACE_PACKET);
-        protobuf_bytes(&slot->encoded, PACKET_COMPRESSED_PACKETS, deflated->bytes, deflated->size);
-        protobuf_end(&slot->encoded, packet);
-    }
+        queue->encoders[worker] = encoder_new(queue->encoding);
+    slot->encoded.size = 0;
+    if (queue->encoding == STREAM_GZIP)
+        encode_gzip(&queue->encoders[worker]->gzip, slot);
+    else
+        encode_packets(queue->encoders[worker], slot);
 }
 
 static void write_slot(void *context, void *job)

@@ -123,4 +123,19 @@ test_the_code_that_ran_is_kept() {
     done
 }
 
+# The marked code has a build ID of its own, and the debug file has the original's.
+test_debug_file_of_a_stripped_program_is_found() {
+    need gcc objcopy jq qemu-x86_64
+    CGO_ENABLED=1 go_build recent tests/programs/cgocalls program -ldflags='-extldflags=-Wl,--build-id'
+    objcopy --only-keep-debug program program.debug
+    strip program
+    expect_exit 0 backtrail record --source=emulate -- ./program calls 5
+    local id
+    id=$(readelf -n program | sed -n 's/^ *Build ID: //p' | grep -E '^[0-9a-f]+$')
+    install -D program.debug "root/usr/lib/debug/.build-id/${id:0:2}/${id:2}.debug"
+    expect_exit 0 backtrail pack --symfs root -o run.pack
+    expect_exit 0 backtrail report --json --limit 0 run.pack
+    expect_json stdout '(.goroutines | all(.identity == "exact")) and any(.functions[]; .name == "sum_of_squares" and .calls == 5)'
+}
+
 run_tests

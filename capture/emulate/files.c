@@ -120,16 +120,6 @@ bool run_files_have_go(const struct run_files *files)
     return code_store_saw_go(files->store);
 }
 
-const struct image *run_files_open(struct run_files *files, const char *path)
-{
-    for (uint32_t number = 1; number <= files->list.count; number++) {
-        const char *key = string_table_text(&files->keys, number);
-        if (files->list.items[number - 1].image && strcmp(strchr(key, '/'), path) == 0)
-            return files->list.items[number - 1].image;
-    }
-    return NULL;
-}
-
 void run_files_free(struct run_files *files)
 {
     VECTOR_EACH (file, &files->list) {

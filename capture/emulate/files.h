@@ -37,8 +37,6 @@ const struct run_file *run_files_at(const struct run_files *files, uint32_t numb
 const struct run_file *run_files_of(struct run_files *files, const struct note_map *map);
 /* Whether any of them has Go code. */
 bool run_files_have_go(const struct run_files *files);
-/* Returns NULL unless `path` names a kept ELF file. */
-const struct image *run_files_open(struct run_files *files, const char *path);
 void run_files_free(struct run_files *files);
 
 #endif

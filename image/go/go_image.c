@@ -373,7 +373,9 @@ static bool is_named(void *wanted, const char *name)
     return strcmp(wanted, name) == 0;
 }
 
-const struct go_function *go_image_inliner_of(const struct go_image *go, const char *name)
+/* The first function into which the one with this name was inlined, or NULL. It reads every
+ * function's tables. */
+static const struct go_function *go_image_inliner_of(const struct go_image *go, const char *name)
 {
     for (size_t i = 0; i < go->module.function_count; i++)
         if (go_image_inlines(go, &go->functions[i], is_named, (void *)name))

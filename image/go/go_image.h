@@ -53,9 +53,6 @@ bool go_image_inlines(const struct go_image *go, const struct go_function *funct
 bool go_image_frame_size_at(const struct go_image *go, uint64_t address, uint64_t *size);
 /* Where code that a signal preempts at `address` goes on. Some sequences start again. */
 uint64_t go_image_restart_address(const struct go_image *go, uint64_t address);
-/* The first function into which the one with this name was inlined, or NULL. It reads every
- * function's tables. */
-const struct go_function *go_image_inliner_of(const struct go_image *go, const char *name);
 /* Whether it names the scheduler's functions that following goroutines needs. Takes NULL. */
 bool go_image_has_scheduler(const struct go_image *go);
 /* Finds the offset of a field of runtime.g, such as "goid", in the binary's own type data. */

@@ -132,14 +132,6 @@ struct marking *marking_open(const struct image *image, struct error *problem)
     return NULL;
 }
 
-uint64_t marking_original_target(const struct marking *marking, uint64_t address)
-{
-    for (size_t i = 0; i < MARKING_EVENTS; i++)
-        if (marking->stubs[i].entry == address)
-            return marking->stubs[i].target;
-    return 0;
-}
-
 bool marking_byte_at(const struct marking *marking, uint64_t target, struct marking_byte *byte)
 {
     for (enum marking_event event = 0; event < MARKING_EVENTS; event++) {

@@ -76,9 +76,6 @@ void marking_append_original_id(const struct build_id *id, struct buffer *note);
 /* That build ID, or else the image's own. */
 struct build_id marking_original_id(const struct image *image);
 
-/* The function that a branch to `address` stands for, if that is a stub's entry; otherwise 0. */
-uint64_t marking_original_target(const struct marking *marking, uint64_t address);
-
 /* The lowest byte of an id comes first, and leading zero bytes are left out. */
 struct marking_byte {
     enum marking_event event;

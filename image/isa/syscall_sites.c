@@ -73,7 +73,9 @@ static bool read_thumb(struct cursor code, uint32_t *number)
             (load & ~0x70ffu) == movw_r7);
 }
 
-bool syscall_site_read(enum isa isa, struct cursor code, enum machine *abi, uint32_t *number)
+/* `code` ran from its first byte to its last, and ends with the call. Returns false unless it says
+ * for certain which one that is, by Linux's conventions. */
+static bool syscall_site_read(enum isa isa, struct cursor code, enum machine *abi, uint32_t *number)
 {
     *abi = isa == ISA_A64 ? MACHINE_ARM64 : MACHINE_ARM;
     switch (isa) {
@@ -91,7 +93,8 @@ bool syscall_site_read(enum isa isa, struct cursor code, enum machine *abi, uint
     }
 }
 
-uint32_t syscall_function(struct functions *functions, const char *name)
+/* The function of a system call's frame: "[syscall] read", or "[syscall]" if `name` is NULL. */
+static uint32_t syscall_function(struct functions *functions, const char *name)
 {
     char *text = xasprintf("[syscall]%s%s", name ? " " : "", name ? name : "");
     uint32_t function = functions_of_name(functions, text);

@@ -1,6 +1,8 @@
-/* Finds the separate file that holds a stripped image's symbols and DWARF, as gdb does. */
+/* Finds the separate file that holds a stripped image's symbols and DWARF, as gdb does. A marked
+ * copy has its original's. */
 #include "base/memory.h"
 #include "image/dwarf/dwarf_file.h"
+#include "image/go/marking.h"
 #include "image/image_private.h"
 #include "image/search/code_cache.h"
 #include "image/search/code_search.h"
@@ -29,16 +31,18 @@ struct build_id_text debug_file_key(const struct image *image)
 {
     char checksum[16];
     snprintf(checksum, sizeof checksum, "%08x", debug_link_of(image).checksum);
-    return archive_key(&image->build_id, checksum);
+    struct build_id id = marking_original_id(image);
+    return archive_key(&id, checksum);
 }
 
 /* Returns `candidate` if it belongs to `image`, and otherwise closes it. */
 static struct image *checked(const struct image *image, struct image *candidate)
 {
+    struct build_id id = marking_original_id(image);
     if (candidate && image_section_named(candidate, ".symtab") &&
-        (image->build_id.size ? build_id_equal(&image->build_id, &candidate->build_id)
-                              : crc32_z(0, candidate->file.at, candidate->file.left) ==
-                                    debug_link_of(image).checksum))
+        (id.size ? build_id_equal(&id, &candidate->build_id)
+                 : crc32_z(0, candidate->file.at, candidate->file.left) ==
+                       debug_link_of(image).checksum))
         return candidate;
     image_close(candidate);
     return NULL;
@@ -56,13 +60,14 @@ static void try_path(const struct image *image, char *path, struct image **found
 static void try_build_id(const struct code_files *files, const struct image *image,
                          struct image **found)
 {
+    struct build_id id = marking_original_id(image);
     char *in_symfs = xasprintf("%s%s", files->symfs, system_folder);
-    try_path(image, code_cache_entry(in_symfs, &image->build_id, ".debug"), found);
+    try_path(image, code_cache_entry(in_symfs, &id, ".debug"), found);
     free(in_symfs);
     if (*files->symfs)
-        try_path(image, code_cache_entry(system_folder, &image->build_id, ".debug"), found);
+        try_path(image, code_cache_entry(system_folder, &id, ".debug"), found);
     VECTOR_EACH (cache, &files->caches)
-        try_path(image, code_cache_entry(*cache, &image->build_id, "/debug"), found);
+        try_path(image, code_cache_entry(*cache, &id, "/debug"), found);
 }
 
 static void try_link(const struct code_files *files, const struct image *image, const char *name,
@@ -81,16 +86,17 @@ struct image *search_debug_file(void *context, const struct image *image)
 {
     const struct code_files *files = context;
     const char *link = debug_link_of(image).name;
-    if (dwarf_file_has(image, "info") || image->kallsyms.left || (!image->build_id.size && !*link))
+    struct build_id id = marking_original_id(image);
+    if (dwarf_file_has(image, "info") || image->kallsyms.left || (!id.size && !*link))
         return NULL;
     struct error error;
     struct cursor archived = archived_piece(files, debug_file_key(image).text, "debug");
     struct image *found = checked(image, image_from_elf(image->path, archived, &error));
-    if (image->build_id.size)
+    if (id.size)
         try_build_id(files, image, &found);
     if (*link)
         try_link(files, image, link, &found);
     if (!found)
-        try_path(image, debuginfod_fetch(&image->build_id, DEBUGINFOD_DEBUG_FILE), &found);
+        try_path(image, debuginfod_fetch(&id, DEBUGINFOD_DEBUG_FILE), &found);
     return found;
 }

@@ -8,7 +8,10 @@ enum {
     MAX_INLINED = 32
 };
 
-const struct caller *callers_at(struct go_process *process, uint32_t function, uint64_t address)
+/* The functions that hold the instruction at `address` of `function`, innermost first. An address
+ * of 0 gives that function alone. The list lives as long as the scheduler. */
+static const struct caller *callers_at(struct go_process *process, uint32_t function,
+                                       uint64_t address)
 {
     struct scheduler *scheduler = process->scheduler;
     const struct loaded_module *module = address ? modules_of_function(process, function) : NULL;

@@ -9,9 +9,6 @@ struct caller {
     enum role role;
 };
 
-/* The functions that hold the instruction at `address` of `function`, innermost first. An address
- * of 0 gives that function alone. The list lives as long as the scheduler. */
-const struct caller *callers_at(struct go_process *process, uint32_t function, uint64_t address);
 /* The role of the function that calls the anchor, or the inlined copy of one, that the event
  * enters. */
 enum role callers_role_of_caller(struct go_process *process, const struct flow_event *event,

@@ -30,15 +30,13 @@ static bool jump(struct marking_speller *speller, enum marking_event event, uint
     return marking_spell(speller, byte);
 }
 
-static void only_slots_spell_and_only_entries_stand_for_a_function(void **state)
+static void only_slots_spell(void **state)
 {
     (void)state;
     struct marking_byte byte;
     assert_false(marking_byte_at(&marking, 0x12000 - SLOT, &byte));
     assert_false(marking_byte_at(&marking, 0x12001, &byte));
     assert_false(marking_byte_at(&marking, 0x18000 + MARKING_TABLES * TABLE, &byte));
-    assert_int_equal(marking_original_target(&marking, 0x10100), 0x3000);
-    assert_int_equal(marking_original_target(&marking, 0x10101), 0);
 }
 
 static void an_id_whose_start_was_lost_is_dropped(void **state)
@@ -93,7 +91,7 @@ static void a_stop_count_comes_before_all_eight_bytes(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(only_slots_spell_and_only_entries_stand_for_a_function),
+        cmocka_unit_test(only_slots_spell),
         cmocka_unit_test(an_id_whose_start_was_lost_is_dropped),
         cmocka_unit_test(an_id_whose_end_was_lost_does_not_spoil_the_next),
         cmocka_unit_test(nine_bytes_are_no_id),
