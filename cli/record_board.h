@@ -11,6 +11,6 @@ enum board_way {
 };
 
 /* Records, writes a pack, and says what happened. Returns the exit code. */
-int record_board(enum board_way way, struct board_options *options, const char *output);
+int record_board(enum board_way way, struct board_options *options, const char *path);
 
 #endif

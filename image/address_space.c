@@ -409,7 +409,7 @@ void address_space_each(const struct address_space *space,
     VECTOR(const struct address_space *) line = {0};
     for (const struct address_space *each = space; each; each = each->parent)
         vector_push(&line, each);
-    if (space->cover)
+    if (space && space->cover)
         vector_push(&line, space->cover);
     while (line.count--)
         VECTOR_EACH (mapping, &line.items[line.count]->mappings)

@@ -185,8 +185,8 @@ bool query_finds_labels(const struct store *store, const struct label_list *labe
     if (!store->timeline->has_labels)
         return false;
     query_open(&query, store, &(struct view){.labels = *labels, .calls = VIEW_NO_CALLS}, &never);
-    bool is_found =
-        memchr(query.plan.wanted_labels, true, store->timeline->strings.texts.count + 1);
+    bool is_found = query.plan.wanted_labels && memchr(query.plan.wanted_labels, true,
+                                                       store->timeline->strings.texts.count + 1);
     query_close(&query);
     return is_found;
 }

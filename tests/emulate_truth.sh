@@ -28,7 +28,7 @@ check_pingpong() {
 test_old_and_new_releases_stripped() {
     local version
     for version in $(go_releases 1.18 1.22 1.24 recent); do
-        workloads $version amd64 -ldflags=-s
+        workloads "$version" amd64 -ldflags=-s
         check_pingpong "$WORKLOADS"
     done
 }

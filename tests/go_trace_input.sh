@@ -92,6 +92,7 @@ test_flight_recorder() {
 
 test_info_report_and_export() {
     need jq
+    need_go recent
     trace recent in.trace tasks 10
     expect_exit 0 backtrail info in.trace --json
     expect_json stdout '.complete and (.go_trace | [.format, .tasks, .regions, .logs] == ["'"${GO_RELEASE/1.24/1.23}"'", 20, 60, 20])'

@@ -178,7 +178,7 @@ test_stack_growth_has_its_own_row() {
 test_every_release() {
     local release
     for release in $(go_releases 1.18 system 1.22 1.23 1.24 1.25); do
-        workloads $release amd64
+        workloads "$release" amd64
         run_program '' "$WORKLOADS" pipeline 50
         expect_scores perf.data stacks=99 labelled_certain=95
     done
@@ -189,7 +189,7 @@ test_every_release_has_every_site() {
     local release architecture site
     for release in $(go_releases 1.18 system 1.22 1.23 1.24 1.25 recent); do
         for architecture in amd64 arm64; do
-            GOARCH=$architecture go_build $release tests/programs/introspect program
+            GOARCH=$architecture go_build "$release" tests/programs/introspect program
             go-sites program >sites
             for site in gogo {put,get}-{next,ring,global,assist} steal-{next,ring,copy} \
                 wake-to-{run,batch} batch-to-global put-batch; do

@@ -59,7 +59,7 @@ test_a_go_program() {
 }
 
 test_firmware() {
-    example_firmware
+    example_firmware ''
     record_board crash.pack
     expect_same_totals crash.pack
     expect_same_branches crash.pack

@@ -45,7 +45,7 @@ test_allocations_are_the_same_by_any_way() {
     orders recent amd64
     backtrail report --json | jq .allocations >whole
     local option
-    for option in --time=0ns, --inline -j3; do
+    for option in "--time=0ns," --inline -j3; do
         backtrail report --json $option | jq .allocations | diff whole -
     done
 }

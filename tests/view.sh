@@ -22,11 +22,11 @@ in_browser() {
     stop_viewer
 }
 
-# shop [OPTION...]: the example, as perf.data.
+# The example, as perf.data.
 shop() {
     need qemu-x86_64
     [ -x "$FIXTURES/shop" ] || go_build recent examples/orders "$FIXTURES/shop"
-    GOMAXPROCS=4 expect_exit 0 backtrail record --source=emulate "$@" -- "$FIXTURES/shop"
+    GOMAXPROCS=4 expect_exit 0 backtrail record --source=emulate -- "$FIXTURES/shop"
 }
 
 test_jobs_on_a_go_program() {
@@ -36,26 +36,34 @@ test_jobs_on_a_go_program() {
     expect_equal "$(tail -n 1 rows)" 1 "audits in the saved range"
 }
 
-test_gaps_and_guesses_are_shown() {
-    shop --no-mark --emulate overflow=20000
-    in_browser perf.data gaps
+test_gaps_are_shown() {
+    markup --emulate overflow=3000
+    in_browser '<i>.data' gaps
+}
+
+# In a recording that starts mid-run, a goroutine that was never seen could always fit.
+test_guesses_are_shown() {
+    need qemu-x86_64
+    go_build recent tests/programs/workloads workloads -tags nohttp
+    GOMAXPROCS=4 expect_exit 0 backtrail record --source=emulate --no-mark --emulate start=60 -- ./workloads pool 200
+    in_browser perf.data guesses
 }
 
 test_thousands_of_rows_scroll() {
     need qemu-x86_64
-    go_build recent tests/programs/workloads workloads
+    go_build recent tests/programs/workloads workloads -tags nohttp
     expect_exit 0 backtrail record --source=emulate -- ./workloads many 2000
     in_browser perf.data manyRows
 }
 
 test_firmware_opens_on_its_fault() {
-    example_firmware
+    example_firmware ''
     record_board crash.pack
     in_browser crash.pack fault
 }
 
 test_firmware_opens_on_its_trigger() {
-    example_firmware
+    example_firmware ''
     record_board trigger.pack --trigger Calibration_Handler
     in_browser trigger.pack trigger
 }
@@ -70,7 +78,7 @@ test_samples() {
 markup() {
     need gcc qemu-x86_64
     gcc -O2 -g -static -o '<b>program' "$ROOT/tests/programs/names/markup.c"
-    expect_exit 0 backtrail record --source=emulate -o '<i>.data' -- './<b>program'
+    expect_exit 0 backtrail record --source=emulate -o '<i>.data' "$@" -- './<b>program'
 }
 
 test_names_stay_text_and_a_stopped_server_is_named() {

@@ -197,9 +197,8 @@ struct row *canvas_add_track_row(struct canvas *canvas, uint32_t track, enum row
     const struct track *owner = &timeline->tracks.items[track];
     uint32_t tid = tid_of(canvas, track, role);
     begin_name_in_cast(canvas, track, role);
-    if (role == ROW_STATE && canvas->plan->cast) {
-        name_append_track(&canvas->text, timeline, track);
-    } else if (role != ROW_CALLS || owner->kind == TRACK_RUNTIME) {
+    if ((role != ROW_CALLS || owner->kind == TRACK_RUNTIME) &&
+        !(role == ROW_STATE && canvas->plan->cast)) {
         name_append_track_id(&canvas->text, timeline, track);
         buffer_printf(&canvas->text, " %s", role_name(owner, role));
         /* It may be the goroutine's only row. */

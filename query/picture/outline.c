@@ -83,7 +83,10 @@ static void take_events(struct timeline_sink *sink, const struct timeline_event 
 {
     struct outline *outline = (struct outline *)sink;
     for (const struct timeline_event *event = events; event < events + count; event++) {
-        if (event->kind == TIMELINE_STRETCH)
+        bool is_work = outline->has_flow ? event->kind == TIMELINE_STRETCH
+                                         : event->kind == TIMELINE_ENTER ||
+                                               activity_after(event) == ACTIVITY_RUNNING;
+        if (is_work && !(event->flags & TIMELINE_FAULT))
             add_work(outline, event, event->duration);
         else if (event->kind == TIMELINE_SAMPLE)
             add_work(outline, event, outline->sample_interval);
@@ -93,9 +96,6 @@ static void take_events(struct timeline_sink *sink, const struct timeline_event 
                  event->kind == TIMELINE_COUNTER ||
                  (event->kind == TIMELINE_ENTER && event->flags & TIMELINE_FAULT))
             add_instant(outline, event);
-        else if (!outline->has_flow &&
-                 (event->kind == TIMELINE_ENTER || activity_after(event) == ACTIVITY_RUNNING))
-            add_work(outline, event, event->duration);
     }
 }
 

@@ -21,9 +21,9 @@ enum sizing {
 static const struct rule {
     const char *callee;
     const char *text; /* the name, or with a `type` what comes before that */
-    uint8_t type;
+    unsigned type;
     enum sizing sizing;
-    uint8_t length;
+    unsigned length;
 } rules[] = {
     {"newobject", "", 1, SIZE_OF_TYPE, 0},
     {"mallocgc", "", 2, SIZE_VARIES, 0},

@@ -19,12 +19,12 @@
 #include <sys/random.h>
 #include <unistd.h>
 
-#define HTTP_FUNCTIONS(F)                                                                          \
-    F(MHD_start_daemon)                                                                            \
-    F(MHD_stop_daemon)                                                                             \
-    F(MHD_lookup_connection_value) F(MHD_get_connection_info) F(MHD_create_response_from_buffer)   \
-        F(MHD_create_response_from_fd) F(MHD_add_response_header) F(MHD_queue_response)            \
-            F(MHD_destroy_response)
+// clang-format off
+#define HTTP_FUNCTIONS(F) \
+    F(MHD_start_daemon) F(MHD_stop_daemon) F(MHD_lookup_connection_value) \
+    F(MHD_get_connection_info) F(MHD_create_response_from_buffer) F(MHD_create_response_from_fd) \
+    F(MHD_add_response_header) F(MHD_queue_response) F(MHD_destroy_response)
+// clang-format on
 
 static struct {
     HTTP_FUNCTIONS(LIBRARY_POINTER)

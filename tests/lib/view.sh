@@ -1,4 +1,5 @@
 # shellcheck shell=bash
+# shellcheck disable=SC2034 # the tests use URL
 # For tests and benchmarks of `backtrail view`. Source it after test.sh.
 
 # start_viewer ARGUMENT...: sets URL and SERVER, its process.

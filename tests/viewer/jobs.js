@@ -178,13 +178,17 @@ const jobs = {
   async gaps() {
     assert.ok(report.gaps.overflow > 5);
     assert.match(await viewer.text('#summary'), new RegExp(`${Object.values(report.gaps).reduce((a, b) => a + b)} gaps`));
-    const caveats = (await viewer.text('#caveats')).toLowerCase();
-    for (const caveat of [...report.caveats, 'overflowed']) assert.ok(caveats.includes(caveat.toLowerCase()), caveat);
+    assert.match(await viewer.text('#caveats'), /overflowed/);
     const painted = await page.locator('canvas').evaluate((canvas) => {
       const pixels = new Uint32Array(canvas.getContext('2d').getImageData(0, 0, canvas.width, canvas.height).data.buffer);
       return pixels.filter((pixel) => pixel === 0xff004ec4).length;
     });
     assert.ok(painted > HEAD, 'gaps are drawn');
+  },
+
+  async guesses() {
+    const caveats = (await viewer.text('#caveats')).toLowerCase();
+    for (const caveat of report.caveats) assert.ok(caveats.includes(caveat.toLowerCase()), caveat);
     await filterRows('[guessed]');
     const guessed = report.goroutines.filter(({identity}) => identity === 'guessed').map(({id}) => `G${id}`);
     assert.ok(guessed.length);

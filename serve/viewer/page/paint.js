@@ -183,7 +183,7 @@ export class Painter {
   /** @type {(row: Row, x: number, width: number) => void} */
   gap(row, x, width) {
     const {pen} = this;
-    this.fill(this.colors.gap, x, row.y, Math.max(width, 1.5), row.height, width > 4 ? 0.15 : 1);
+    this.fill(this.colors.gap, x, row.y, Math.max(width, 2), row.height, width > 4 ? 0.15 : 1);
     if (width <= 4) return;
     pen.save();
     pen.beginPath();
