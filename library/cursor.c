@@ -44,6 +44,14 @@ static bool stop(struct bt_cursor *cursor)
     return true;
 }
 
+/* Drops what is left of the batch. */
+static enum bt_status give_up(struct bt_cursor *cursor, enum bt_status status)
+{
+    bool is_whole = stop(cursor);
+    cursor->trace->status = cursor->ending = status;
+    return trace_outcome(cursor->trace, is_whole);
+}
+
 static enum bt_status refill(struct bt_cursor *cursor)
 {
     struct bt_trace *trace = cursor->trace;
@@ -55,12 +63,8 @@ static enum bt_status refill(struct bt_cursor *cursor)
         return trace_outcome(trace, false);
     cursor->taken = 0;
     /* A query that is given up ends its open frames early, so its last batch is not to be seen. */
-    if (trace->is_cancelled || cursor->ending < BT_OK) {
-        trace->status = trace->is_cancelled ? BT_CANCELLED : cursor->ending;
-        bool is_whole = stop(cursor);
-        cursor->ending = trace->status;
-        return trace_outcome(trace, is_whole);
-    }
+    if (trace->is_cancelled || cursor->ending < BT_OK)
+        return give_up(cursor, trace->is_cancelled ? BT_CANCELLED : cursor->ending);
     return cursor->count ? BT_OK : BT_END;
 }
 
@@ -72,6 +76,8 @@ enum bt_status cursor_next_slowly(struct bt_cursor *cursor, const struct cursor_
         return trace_outcome(trace, false);
     if (kind != cursor->kind)
         return trace_fail(trace, BT_BAD_ARGUMENT, "this cursor gives the other kind of event");
+    if (trace->is_cancelled)
+        return give_up(cursor, BT_CANCELLED);
     enum bt_status status = cursor->taken < cursor->count ? BT_OK : refill(cursor);
     if (!status)
         status = trace_give(trace, event, cursor->batch + cursor->taken * kind->event_size,

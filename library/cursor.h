@@ -35,7 +35,8 @@ enum bt_status cursor_next_slowly(struct bt_cursor *cursor, const struct cursor_
 static inline enum bt_status cursor_next(struct bt_cursor *cursor, const struct cursor_kind *kind,
                                          void *event)
 {
-    if (cursor->trace->crew.is_broken || cursor->taken >= cursor->count || cursor->kind != kind ||
+    if (cursor->trace->crew.is_broken || cursor->trace->is_cancelled ||
+        cursor->taken >= cursor->count || cursor->kind != kind ||
         *(const size_t *)event != kind->event_size)
         return cursor_next_slowly(cursor, kind, event);
     memcpy(event, cursor->batch + cursor->taken++ * kind->event_size, kind->event_size);

@@ -28,7 +28,7 @@ size_t stretch_index_slice_at(const struct stretch_index *index, uint64_t time);
 /* The first slice with a stretch that lasts into this one. */
 size_t stretch_index_reach(const struct stretch_index *index, size_t slice);
 /* The result lasts until the next call of this or of stretch_index_find. */
-const struct stretch_slice *stretch_index_read(struct stretch_index *index, size_t slice);
+const struct stretch_slice *stretch_index_read(struct stretch_index *index, size_t number);
 
 /* When the track first ran; UINT64_MAX if it never did, or is of another process. */
 uint64_t stretch_index_first_time(const struct stretch_index *index, uint32_t track);

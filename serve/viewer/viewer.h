@@ -15,7 +15,7 @@ const char *viewer_url(const struct viewer *viewer);
 const char *viewer_launch_url(const struct viewer *viewer);
 
 /* For a struct progress_listener. */
-void viewer_show_progress(void *viewer, uint64_t done, uint64_t total);
+void viewer_show_progress(void *context, uint64_t done, uint64_t total);
 /* From now on it answers questions, on other threads. The store and its workers are theirs. */
 bool viewer_show(struct viewer *viewer, const struct store *store, bool shows_runtime,
                  struct error *error);

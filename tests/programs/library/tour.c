@@ -199,8 +199,7 @@ static void cancel(struct bt_trace *trace)
     check(trace, bt_cursor_seek(cursor, 0));
     assert(bt_timeline_next(cursor, &event) == BT_OK);
     bt_trace_cancel(trace);
-    while ((status = bt_timeline_next(cursor, &event)) == BT_OK)
-        continue;
+    status = bt_timeline_next(cursor, &event);
     assert(status == BT_CANCELLED && bt_timeline_next(cursor, &event) == BT_CANCELLED);
     bt_cursor_free(cursor);
     walk(trace);
