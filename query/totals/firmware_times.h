@@ -30,7 +30,7 @@ struct firmware_times {
 };
 
 /* Leaves it empty if the recording is not of firmware. */
-void firmware_times_make(struct firmware_times *times, const struct query *query);
+void firmware_times_make(struct firmware_times *times, const struct query *asked);
 void firmware_times_free(struct firmware_times *times);
 
 #endif
