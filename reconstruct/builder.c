@@ -77,7 +77,8 @@ static void count_allocation(struct ledger *ledger, const struct call_stack *sta
     allocation_sites_add(&ledger->totals->allocations, site);
 }
 
-/* Books the time since the thread's last event to the frame on top, and to the folded calls. */
+/* Adds the time since the thread's last event to the totals of its top frame and its folded calls.
+ */
 static void count_time(struct ledger *ledger, struct flow_thread *thread,
                        const struct flow_event *event, uint64_t time)
 {

@@ -9,7 +9,8 @@
 
 enum {
     MAX_DESCRIBED = 12,
-    /* The right code breaks only where it was patched; the wrong code, every few branches. */
+    /* The right code mismatches only where it was patched. The wrong code does so every few
+     * branches. */
     WRONG_CODE_MIN_BREAKS = 3,
     WRONG_CODE_INSTRUCTIONS_PER_BREAK = 5000,
 };

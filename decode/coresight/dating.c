@@ -40,7 +40,8 @@ static bool find_stamps(struct coresight *trace)
             unit_has |= piece->start_time != 0;
         }
         if (piece == vector_last(&trace->pieces) || piece[1].unit != piece->unit) {
-            /* A unit that wrote next to nothing does not cost the others their clock. */
+            /* A unit that wrote too little to hold a timestamp must not make the others' timestamps
+             * go unused. */
             all_have &= unit_has || (unit_has_timestamps(unit) && unit->size < 4096);
             unit_has = false;
         }

@@ -91,7 +91,8 @@ static void look_for_cut(struct indexer *indexer, struct scan *scan, const struc
     size_t size;
     const uint8_t *sync = unit_sync(unit, &size), *block = scan->bytes.bytes + scan->kept;
     const uint8_t *at = block, *end = scan->bytes.bytes + scan->bytes.size;
-    /* A few tries for each block keep a flood of syncs cheap. */
+    /* Only a few syncs in each block are tried, so that trace which is full of them stays quick to
+     * index. */
     for (unsigned tries = 0; tries < 4; tries++, at += size) {
         at = memmem(at, (size_t)(end - at), sync, size);
         if (!at || end - at < OVERLAP)

@@ -27,7 +27,7 @@ void interpolator_confirm(struct interpolator *interpolator)
     interpolator->provisional.count = 0;
 }
 
-/* With no stamp in sight, the last one has to serve. */
+/* No later timestamp has come in time, so the last one is used. */
 static void release_undated(struct flow_buffer *held)
 {
     struct interpolator *interpolator = (struct interpolator *)held;

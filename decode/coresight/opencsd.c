@@ -287,7 +287,8 @@ static void close_session(struct session *session)
 static void feed(struct session *session, struct cursor bytes)
 {
     while (bytes.left && !session->stopped) {
-        /* Small steps, since a monitor cannot stop the library. */
+        /* The bytes are passed in small pieces, because the packet callback cannot stop the
+         * library. */
         uint32_t size = (uint32_t)LESSER(bytes.left, 256), used = 0;
         ocsd_datapath_resp_t response = ocsd_dt_process_data(
             session->tree, OCSD_OP_DATA, (ocsd_trc_index_t)session->fed, size, bytes.at, &used);

@@ -52,7 +52,7 @@ static size_t find_overlap(const struct trace_chunk *old, const struct trace_chu
          tries < MAX_OVERLAP_TRIES && (at = memmem(at, (size_t)(end - at), psb, sizeof psb));
          at += 2) {
         size_t size = (size_t)(end - at), probe = LESSER(size, OVERLAP_PROBE);
-        /* A PSB alone, with nothing after it, would match any other. */
+        /* Every PSB has the same bytes, so an overlap must be longer than one. */
         if (size > room || size < OVERLAP_PROBE || memcmp(at, sync, probe) != 0 ||
             memcmp(end - probe, sync + size - probe, probe) != 0)
             continue;

@@ -51,7 +51,8 @@ static void visit_switch(struct sideband_reader *reader, struct sideband_event e
     event.kind = hit->exited ? SIDEBAND_THREAD_EXIT : SIDEBAND_SWITCH_OUT;
     event.preempted = hit->preempted;
     reader->visit(reader->context, &event);
-    /* Of a thread that is not recorded, this is the only sign: its leaving will not be seen. */
+    /* This is the only record of a thread that is not being recorded; there will be none when it
+     * leaves the CPU. */
     if (!recording_has_thread(reader->recording, hit->other_tid))
         return;
     event.kind = SIDEBAND_SWITCH_IN;

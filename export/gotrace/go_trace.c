@@ -46,7 +46,8 @@ static void create(struct id_map *ids, struct track_goroutine *g,
     id_map_create(ids, g, thread, event->time, event->stack);
 }
 
-/* Only a running goroutine can give a reason and a stack, so one that is not runs for no time. */
+/* The format lets only a running goroutine give a reason and a stack, so any other is made to run
+ * for an instant. */
 static void leave(struct id_map *ids, struct track_goroutine *g, const struct timeline_event *event,
                   enum go_event kind, uint64_t reason)
 {
@@ -187,7 +188,7 @@ static void put_frame(struct go_trace *trace, struct track_goroutine *g,
     trace->region_count++;
 }
 
-/* Who does something that concerns no one goroutine. May be NULL. */
+/* The goroutine in whose name to write an event that belongs to none. May be NULL. */
 static struct track_goroutine *agent(const struct id_map *ids, uint32_t track, uint32_t thread)
 {
     struct track_goroutine *g = id_map_goroutine(ids, track);
@@ -200,7 +201,8 @@ static void put_gc_cycle(struct go_trace *trace, const struct timeline_event *ev
     bool begins = event->kind == TIMELINE_RANGE_BEGIN;
     if (begins ? trace->open_cycles++ > 0 : !trace->open_cycles || --trace->open_cycles > 0)
         return;
-    /* The reader takes the first GC event that it meets on trust, so time must order them. */
+    /* Go's reader accepts any sequence number on the first GC event that it meets, so these must be
+     * in time order. */
     struct track_goroutine *g = id_map_narrate(
         ids, agent(ids, event->other, event->thread), GREATER(event->time, trace->gc_time),
         (struct go_record){begins ? GO_EVENT_GC_BEGIN : GO_EVENT_GC_END,

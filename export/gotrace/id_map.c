@@ -115,7 +115,8 @@ uint64_t id_map_own_stack(struct id_map *ids, const struct track_goroutine *g)
 void id_map_create(struct id_map *ids, struct track_goroutine *g, struct go_thread *thread,
                    uint64_t time, uint32_t stack)
 {
-    /* Nothing would order an id's second life after its first. */
+    /* An id is not used twice, because the format could not order the second goroutine after the
+     * first. */
     if (g->has_run) {
         g->goroutine = (struct go_goroutine){.id = ids->next_id++};
         g->has_run = g->assists = g->stops_world = false;

@@ -41,7 +41,8 @@ static struct piece end_piece(struct chrome *chrome, size_t start)
     return (struct piece){start, chrome->pieces.size - start};
 }
 
-/* Whole steps are faster than an exact copy, and both sides have room for them. */
+/* Copying in fixed-size steps is faster than an exact copy, and both buffers have room for the
+ * excess. */
 static inline uint8_t *put_piece(uint8_t *at, const struct chrome *chrome, struct piece piece)
 {
     for (size_t done = 0; done < piece.size; done += COPY_STEP)

@@ -50,7 +50,7 @@ enum label_kind {
     LABEL_PPROF_LABELS,
 };
 
-/* With none, only the count of slices matters, and any label will do. */
+/* If nothing is being painted, only the count of slices matters, and any label will do. */
 static bool has_ink(const struct drawing *drawing)
 {
     return drawing->canvas.painter->strokes;

@@ -35,7 +35,8 @@ static void skip_count(struct painter *painter, const struct row *row, uint32_t 
     (void)painter, (void)row, (void)label, (void)value;
 }
 
-/* Draws with no ink, and books each slice to the duration that earned it a place. */
+/* Draws without painting, and counts each slice under the duration that decides whether it is kept.
+ */
 struct rehearsal {
     struct timeline_sink sink;
     struct drawing *drawing;

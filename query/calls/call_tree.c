@@ -97,7 +97,7 @@ static inline uint32_t payer(const struct track_walk *walk)
     return !walk->root || is_lent ? 0 : walk->away ? walk->away : innermost(walk);
 }
 
-/* Books the time since the track's last event. */
+/* Adds the time since the track's last event to its present node. */
 static inline void pass_time(struct call_tree *tree, struct track_walk *walk, uint64_t time)
 {
     if (time <= walk->time || tree->weighs_samples)

@@ -41,7 +41,7 @@ struct call_node {
     bool spans_guess;      /* one of its calls spans a guessed resume */
     uint64_t count;
     uint64_t self, instructions;
-    uint64_t total; /* with what is under it, but for what it woke */
+    uint64_t total; /* including the nodes under it, except those of goroutines that it woke */
     struct node_position position;
 };
 

@@ -193,7 +193,8 @@ bool marked_ids_look_up(struct go_thread *thread, const struct flow_event *landi
     } else if (!fits) {
         goroutine_lose_at_first_gap(goroutine);
     }
-    /* With nothing unseen, a misfit is two slices in the wrong order, and the outer frames hold. */
+    /* With no gap, a stack that does not fit means that two slices are in the wrong order, so its
+     * outer frames are still right. */
     *resumption = (struct resumption){
         .goroutine = goroutine,
         .token = token,

@@ -87,7 +87,8 @@ static void switch_coroutine(struct go_thread *thread)
     thread->partner = thread->goroutine ? thread->goroutine->partner : 0;
 }
 
-/* A signal handler has made the interrupted code seem to call this function. */
+/* A signal handler has changed the interrupted code's registers, so that it seems to call this
+ * function. */
 static void inject_call(struct go_thread *thread, const struct flow_event *event, enum role role)
 {
     struct go_process *process = thread->process;
@@ -296,7 +297,8 @@ static enum model_verdict follow_branch(struct go_thread *thread, const struct f
         return follow_return(thread, event);
     enum site site = site_passed(event);
     if (site == SITE_GOGO && event->flags & FLOW_INDIRECT) {
-        /* The old coroutine is only known to live on once gdestroy has not been called. */
+        /* Only here is it known that gdestroy was not called, and so that the old coroutine lives
+         * on. */
         if (thread->queues.choice == CHOICE_COROUTINE)
             switches_stop(thread, ROLE_SWITCH_COROUTINE, ROLE_NONE);
         return switches_land(thread, event);

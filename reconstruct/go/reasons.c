@@ -71,7 +71,7 @@ static const struct reason *parker_reason(const struct goroutine *goroutine)
     return reason;
 }
 
-/* Who owns the semaphore that the top of the stack uses. */
+/* The kind of lock whose semaphore the top of the stack is using. */
 static enum wait_kind semaphore_kind(struct caller_walk walk)
 {
     enum wait_kind kind = WAIT_SEMAPHORE;

@@ -219,7 +219,8 @@ static bool rebuild_top(struct go_thread *thread, const struct evidence *evidenc
     return true;
 }
 
-/* The goroutine never stopped: its stack grew, it recovered, or it changed its mind. */
+/* The goroutine never stopped: its stack grew, it recovered from a panic, or its park was called
+ * off. */
 static void carry_on(struct go_thread *thread, const struct flow_event *landing)
 {
     struct ledger *ledger = ledger_of(thread);
@@ -314,7 +315,7 @@ enum model_verdict switches_land(struct go_thread *thread, const struct flow_eve
     if (thread->goroutine) {
         carry_on(thread, event);
     } else if (ends_thread(thread)) {
-        /* A goroutine has exited while locked to its thread, which goes to end. */
+        /* A goroutine has exited while locked to its thread, so the thread will exit too. */
         leave_own_stack(thread);
     } else if ((thread->spelled.is_ready ? marked_ids_look_up : identity_infer)(thread, event,
                                                                                 &resumption)) {
@@ -339,7 +340,8 @@ void switches_find_bearings(struct go_thread *thread, const struct flow_event *a
     struct evidence evidence =
         runs_goroutine ? evidence_gather(thread, NULL) : (struct evidence){0};
     struct goroutine *goroutine = thread->goroutine;
-    /* Flow that returns into the old stack, or stays in one of its functions, is the same one's. */
+    /* If flow returns into the old stack, or stays in one of its functions, it is the same
+     * goroutine's. */
     bool goes_on = goroutine && runs_goroutine &&
                    (evidence_reaches(scheduler, &evidence, &goroutine->stack) ||
                     (!evidence.count && call_stack_holds(&goroutine->stack, arrival->to_function)));

@@ -15,7 +15,7 @@ enum {
     WORTH_NEARNESS = 24,
     WORTH_AGREEMENT = 2,
     WORTH_ID_IN_ROUGH_TIME = 28, /* where nearness says less than an exact id does */
-    MOST_ROOM = 50000,           /* nanoseconds: a lonely step is no nearer for it */
+    MOST_ROOM = 50000, /* nanoseconds: the widest spacing that nearness is judged against */
 };
 
 struct stretch {

@@ -45,7 +45,8 @@ static struct points silences_of(const struct steps *side)
     return silences;
 }
 
-/* The longest silences of the shorter trace each vote for the other's of about their length. */
+/* Each long silence of the shorter trace votes for the offsets that would align it with a silence
+ * of about its length in the other. */
 static struct points gather_votes(const struct join *join)
 {
     const struct steps *hardware = &join->hardware, *software = &join->software;

@@ -1,5 +1,6 @@
-/* Finds how two clocks differ. Events repeat, but the lengths of the silences between them on a
- * thread are a run's fingerprint, and even a rough clock is read afresh after a sleep. */
+/* Finds the offset between two clocks. A silence is the time between two events of a thread. Events
+ * repeat, but the lengths of long silences identify a run, and they are accurate even on a rough
+ * clock, which is read again after each sleep. */
 #ifndef RECONSTRUCT_JOIN_CLOCK_SEARCH_H
 #define RECONSTRUCT_JOIN_CLOCK_SEARCH_H
 

@@ -19,7 +19,8 @@ enum {
  * that are tried. The last is too lax to tell two runs apart, so it has no part in that. */
 static const uint64_t blurs[] = {0, 4000, 32000, 256000};
 
-/* What makes two traces one run. A search tries many offsets, so it must show more. */
+/* The shares of events that must match for two traces to be of one run. A search tries many offsets
+ * and so can match by chance, which is why it needs more. */
 enum {
     SHARED_CLOCK_PERCENT = 50,
     FITTED_CLOCK_PERCENT = 85,
@@ -87,7 +88,8 @@ static struct score try_blur(struct join *join, uint64_t blur)
     return score;
 }
 
-/* Matches with the least of the first `count` blurs that leaves fewest steps alone. */
+/* Tries the first `count` blurs, and matches with the smallest that leaves the fewest steps
+ * unmatched. */
 static struct score try_clock(struct join *join, struct clock_fit clock, size_t count)
 {
     join->clock = clock;

@@ -69,7 +69,8 @@ static void steal_proc(struct translation *translation, uint64_t proc, uint64_t 
     release_proc(translation, thread);
 }
 
-/* A thief reads the clock after the theft, by when its victim may have gone on for long. */
+/* A thread that takes a P reads the clock afterwards, and the thread that lost it may have later
+ * events by then. */
 static void backdate_theft(struct translation *translation, struct traced_thread *thread)
 {
     if (!thread || !thread->stolen.position)
@@ -149,7 +150,8 @@ static void take_status(struct translation *translation, const struct gotrace_ev
     };
     if (map_get(&translation->goroutines, event->args[0], 0))
         return;
-    /* It has been so from the start: the runtime may only say it as the generation ends. */
+    /* This state has held since the start, though the runtime may not declare it until the
+     * generation ends. */
     if (event->args[2] != GO_STATUS_RUNNING)
         translation->now = translation->timeline->start;
     struct traced_goroutine *goroutine = add_goroutine(translation, event->args[0], true);

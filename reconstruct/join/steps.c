@@ -140,8 +140,8 @@ static void bound_strand(struct step *items, uint32_t first)
     }
 }
 
-/* A gap can swallow what marks an event and leave the runtime's timestamp outside, so it reaches to
- * the changes of state around it. */
+/* A gap can hide an event whose timestamp in the Go trace lies just outside the gap. So the gap is
+ * widened to the changes of state on either side. */
 static void widen_gaps(const struct step *items, struct step_thread *thread)
 {
     uint32_t at = thread->strands[STRAND_RUNNING].first;

@@ -52,7 +52,8 @@ static struct core *core_of(struct rtos *rtos, struct flow_thread *thread)
 
 static struct nesting nesting_of(const struct call_stack *stack)
 {
-    /* No real stack is deeper, and searching one that has drifted would be quadratic. */
+    /* No real stack is deeper. Without a bound, searching a stack that errors have deepened would
+     * take quadratic time. */
     enum {
         MAX_SEARCH = 1024
     };

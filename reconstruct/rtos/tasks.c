@@ -9,7 +9,8 @@
     "tasks began before the trace: any that run the same function are shown as one"
 
 enum {
-    MAX_TASKS = 256, /* that can be resumed; the wrong firmware would make them without end */
+    MAX_TASKS =
+        256, /* that can be resumed; with the wrong firmware, there would be no end of new ones */
     MAX_RETURNS = 32,
 };
 

@@ -11,7 +11,7 @@
 #define BLOCK_SIZE ((size_t)16 * 1024)
 /* A layout is the offset of the first whole frame, or this. */
 #define NO_FRAMES FRAME_SIZE
-/* Instructions between breaks of flow that no wrong guess reaches. */
+/* A guess that decodes this many instructions between breaks of flow is taken to be right. */
 #define CONVINCING_SCORE 2000
 
 /* The first bytes of each source, from its first sync on. */
@@ -243,7 +243,8 @@ static unsigned choose_layout(struct fitter *fitter, struct alignment_clues *clu
     double best = 0;
     for (unsigned layout = 0; layout <= NO_FRAMES && best < CONVINCING_SCORE; layout++) {
         struct alignment_clues found = {.judge = judge_frames, .context = fitter};
-        /* Memory buffers are aligned, and the wrong firmware must not make them seem otherwise. */
+        /* A dump of a memory buffer starts at a frame. Prefer that, since with the wrong firmware
+         * every guess decodes badly. */
         double score = try_layout(fitter, area, layout, &found) * (layout ? 1 : 2);
         if (score > best) {
             best = score;

@@ -6,7 +6,7 @@
 
 /* For the statement whose call of newproc returns to `address`. NULL if the function is data. */
 const struct go_function *go_statement_target(const struct image *image, uint64_t address);
-/* What a wrapper stands for, or its own name if that is data. */
+/* The function that a wrapper calls; or the wrapper's own name, if it calls through a pointer. */
 const char *go_statement_wrapped_name(const struct image *image,
                                       const struct go_function *function);
 

@@ -15,7 +15,7 @@ bool candidates_include(const struct inquiry *inquiry, const struct group *group
     return false;
 }
 
-/* The first waiter in line, among those that were waiting at the wake. */
+/* The goroutine that has waited longest, among those that were already waiting at the wake. */
 static struct goroutine *first_in_line(const struct group *group, const struct token *token)
 {
     struct link *first = token->reason.is_newest_first ? group->waiting.last : group->waiting.first;
@@ -112,8 +112,8 @@ void candidates_find_loot(struct go_thread *thief)
 
 static struct token *stolen_token(const struct inquiry *inquiry)
 {
-    /* A victim may have missed its token before the thief got to run it. With rough time, the wake
-     * that made the loot may be yet to come. */
+    /* The robbed thread may have found its queue short before the thief ran the stolen goroutine.
+     * With rough time, the wake of that goroutine may not have been seen yet. */
     struct token *loose = first_fitting(inquiry, &inquiry->process->loose);
     bool is_wary = inquiry->process->has_rough_time && !order_is_last_chance(inquiry->thread);
     struct token *loot = thefts_find_loot(inquiry->thread, (struct loot_filter){loot_fits, inquiry},

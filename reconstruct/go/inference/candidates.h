@@ -29,8 +29,8 @@ struct goroutine *candidates_goroutine_of(const struct inquiry *inquiry, struct 
 /* The fitting goroutine that stopped first, for a resume whose wake was not seen; or NULL. */
 struct goroutine *candidates_oldest(const struct inquiry *inquiry);
 
-/* The thread has just tried to steal. If it succeeds and one victim stands out, that is robbed now,
- * before another thread can take the same token. */
+/* The thread has just tried to steal work. If it succeeds and only one queue is likely, the tokens
+ * move now, before another thread can take the same one. */
 void candidates_find_loot(struct go_thread *thief);
 
 #endif

@@ -6,11 +6,11 @@
 
 /* For a goroutine among the scheduler's `fits`. */
 bool certainty_is_only_fit(const struct goroutine *goroutine);
-/* Counts a first start at `entry`. It is only sure to belong to its creation if no twin was created
- * beside it. */
+/* Counts a goroutine's first start at `entry`. Which creation it belongs to is certain only if no
+ * other goroutine with that entry was waiting to start. */
 bool certainty_starts_alone(struct go_process *process, uint64_t entry);
-/* Two that a guess has swapped are swapped back when a slice returns to where their stacks part.
- * That link is as wrong as the guess, although only one goroutine fits. */
+/* If a guess has swapped two goroutines, they are swapped back when one returns to the frame where
+ * their stacks differ. That link counts as guessed too, although only one goroutine fits. */
 void certainty_update_doubt(struct goroutine *goroutine, const struct evidence *evidence);
 
 #endif

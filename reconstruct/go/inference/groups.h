@@ -11,8 +11,9 @@ struct group {
     enum wait_kind kind;
     struct list waiting; /* in the order in which they would be woken */
     struct list claimed; /* those that a token stands for */
-    uint64_t guesses; /* each may have taken the wrong member, and left this one's in its place */
-    size_t doubt;     /* where its stack parts from that of a rival in such a guess */
+    uint64_t guesses;    /* each such guess may have resumed the wrong member of the group */
+    size_t
+        doubt; /* the depth at which its stack differs from another candidate's in such a guess */
 };
 
 /* `is_urgent` puts it ahead of the other waiters. */

@@ -8,7 +8,7 @@
 #include "reconstruct/go/inference/queues.h"
 #include "reconstruct/go/order.h"
 
-/* One that a gap took out of sight, and whose stack the evidence returns into; or else a new one.
+/* A goroutine that a gap hid, and whose stack the evidence returns into; or else a new goroutine.
  */
 static struct goroutine *unseen_goroutine(const struct inquiry *inquiry,
                                           const struct evidence *evidence)
@@ -22,7 +22,7 @@ static struct goroutine *unseen_goroutine(const struct inquiry *inquiry,
     return goroutine;
 }
 
-/* Where the thread's own history says who is next. */
+/* For the cases in which the thread's own last steps decide which goroutine it resumes. */
 static struct goroutine *known_goroutine(const struct inquiry *inquiry)
 {
     const struct go_thread *thread = inquiry->thread;
@@ -63,7 +63,7 @@ static bool resume_known(const struct inquiry *inquiry, struct goroutine *gorout
         order_await_cause(thread);
         return false;
     }
-    /* A guess may have given the thread's own to another meanwhile. */
+    /* Meanwhile, a guess may have put this thread's goroutine on another thread. */
     bool is_sure = thread->queues.choice == CHOICE_COROUTINE
                        ? inquiry->process->is_complete && certainty_is_only_fit(goroutine)
                        : goroutine->stopped_at == thread->previous_stop;
@@ -99,8 +99,8 @@ bool identity_infer(struct go_thread *thread, const struct flow_event *landing,
         fit = groups_find_fits(process, &evidence);
     }
     bool is_last_chance = order_is_last_chance(thread);
-    /* With no goroutine unseen, a misfit is one whose slices are out of order, or else one that was
-     * mistaken for its twin before. */
+    /* No gap hides any goroutine, so evidence that fits no stack means that two slices are out of
+     * order, or that an earlier guess took one goroutine for another. */
     bool is_misfit = fit == FIT_NONE && is_last_chance && process->is_complete && !inquiry.is_new;
     if (is_misfit)
         find_junctions(process, &evidence);

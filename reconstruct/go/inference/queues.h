@@ -33,7 +33,7 @@ struct token *queues_offer_wake(struct go_thread *thread, uint64_t address);
 void queues_drop(struct go_process *process, struct token *token);
 
 void queues_bind(struct token *token, struct goroutine *goroutine);
-/* Makes a wake's token stand for nobody again. */
+/* Undoes the choice of the goroutine that a wake's token stands for. */
 void queues_unbind(struct go_process *process, struct token *token);
 
 void queues_pass_site(struct go_thread *thread, enum site site, uint64_t address);

@@ -5,17 +5,20 @@
 
 enum {
     MAX_FUTURES = 48,
-    NO_RING = RING_MOVES_MAX_THREADS, /* as a victim: the loot was in no known queue */
+    NO_RING = RING_MOVES_MAX_THREADS, /* in place of a victim: the stolen goroutine was in no queue
+                                         that is known */
     VICTIMS,
 };
 
 /* How likely the flow is to show each of these, although it contradicts the replayed lengths. */
 static const float GREW_MEANWHILE = 0.1f, MISORDERED = 0.01f;
-/* Against a victim whose length fits, if there is a token whose queue is unknown. */
+/* The odds that a token whose queue is unknown was stolen, against those of a queue whose length
+ * fits. */
 static const float LOOSE_LOOT = 0.3f;
 static const float NEGLIGIBLE = 1e-4f;
 
-/* The lengths that the rings may come to have, and its odds for each victim of the first theft. */
+/* One possible future: the lengths of the run queues, and its odds for each possible victim of the
+ * first steal. */
 struct future {
     uint16_t lengths[RING_MOVES_MAX_THREADS];
     float odds[VICTIMS];
@@ -126,7 +129,8 @@ static void add_sequels(struct futures *futures, struct future future, struct ri
     add_future(futures, &future, factor);
 }
 
-/* Keeps the odds near 1, and drops the futures that no longer count. */
+/* Rescales the odds so that they do not underflow, and drops the futures that have become too
+ * unlikely. */
 static void advance(const struct futures *before, struct ring_move move, struct futures *after)
 {
     float best = 0;

@@ -1,11 +1,11 @@
-/* Whom a thief robbed. The runtime picks its victim at random, but each thread's later flow shows
- * how much was left in its queue. */
+/* Works out which thread's queue a thread stole from. The runtime picks that victim at random, but
+ * each thread's later flow shows how much was left in its queue. */
 #ifndef RECONSTRUCT_GO_INFERENCE_THEFTS_H
 #define RECONSTRUCT_GO_INFERENCE_THEFTS_H
 
 #include "reconstruct/go/inference/queues.h"
 
-/* Rules out loot that the thief cannot be running. */
+/* Rules out the tokens that do not fit what the thief is running. */
 struct loot_filter {
     bool (*fits)(const void *context, const struct token *token);
     const void *context;
