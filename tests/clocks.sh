@@ -50,7 +50,7 @@ test_outputs_give_the_date() {
 
 test_a_go_trace_gives_its_date() {
     local before after
-    go_build recent tests/programs/requests requests
+    go_build 1.26 tests/programs/requests requests # before 1.25, a trace has no date
     before=$(nanoseconds)
     ./requests >/dev/null
     after=$(nanoseconds)

@@ -30,9 +30,7 @@ expect_lines_of_gcov() {
     expect_exit 0 backtrail export -o out.lcov
     section out.lcov counted.c >ours
     gcov_lines >theirs
-    # gcov counts a function at its name, and DWARF at its brace.
-    sed -n 's/^FN:\([0-9]*\),.*/DA:\1,/p' ours >names
-    grep -vFf names theirs | sort >wanted
+    sort theirs >wanted
     [ "$(wc -l <wanted)" -ge 24 ] || fail "gcov gave too little: $(cat wanted)"
     expect_equal "$(grep '^DA' ours | sort | comm -13 - wanted)" '' 'lines that gcov counts otherwise'
     expect_equal "$(sed -n 's/^FNDA:\([0-9]*\),\(.*\)/\2 \1/p' ours | grep -v '^main\|^store' | sort)" "$(./judge 41)"

@@ -21,6 +21,7 @@ events_by_go() {
             time = substr($5, 6); $5 = ""
             if ($4 == "Experimental") $0 = $1 " " $2 " " $3 " " $4
             gsub(/Value\{Uint64\(|\)\}| (Scope|Resource)=[^ ]*| StateTransition|Attributes=\[|\]$/, "")
+            if (sub(/Value=Uint64\(/, "Value=")) sub(/\)$/, "") # as Go 1.24 prints it
             if ($4 == "TaskEnd") sub(/ Parent=.*/, "")
             if ($4 == "RangeEnd") sub(/stop-the-world [^"]*/, "stop-the-world")
             split($5, state, "->")
@@ -159,7 +160,7 @@ test_damaged_file() {
 }
 
 test_damage_keeps_the_generations_before_it() {
-    trace recent in.trace tasks 2
+    trace 1.26 in.trace tasks 2 # the first to mark the end of a generation
     go-events in.trace >whole
     printf '\377' >>in.trace
     expect_exit 0 backtrail export in.trace -o out.json

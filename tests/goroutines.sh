@@ -282,7 +282,7 @@ test_unknown_runtime_falls_back_to_threads() {
     expect_match stderr 'lacks the scheduler functions'
     expect_json stdout '.goroutines == [] and any(.functions[]; .name == "main.takeOrders")'
 
-    LC_ALL=C sed 's/go1\.26/go1.99/g' orders >changed
+    LC_ALL=C sed "s/go$GO_RELEASE/go1.99/g" orders >changed
     expect_exit 0 backtrail record --source=emulate --no-mark -- ./changed
     expect_exit 0 backtrail report --json
     expect_match stderr 'built with Go 1.99'

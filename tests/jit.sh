@@ -191,7 +191,9 @@ test_node_has_its_functions_as_frames() {
     env -u NODE_EXTRA_CA_CERTS backtrail record --source=emulate -- \
         node --no-concurrent-recompilation --perf-prof --interpreted-frames-native-stack "$ROOT/tests/programs/jit/fib.js"
     rm jit-*.dump
-    expect_exit 0 backtrail report --json --strict
+    expect_exit 0 backtrail report --json
+    # Node 18 runs a little code that it leaves out of its dump.
+    expect_json stdout "(.gaps | add) == .gaps.no_code and .gaps.no_code <= $([[ $(node --version) = v18.* ]] && echo 9 || echo 0)"
     # One call enters twice: the interpreter's fib compiles the optimised one, and jumps to it.
     expect_json stdout '[.functions[] | select(.name | test("^\\w+:.fib ")).calls] | add == 250830 + 1 and length > 1'
     backtrail calls --around '*:?outer *' --max-depth 2 >tree

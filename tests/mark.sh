@@ -49,6 +49,8 @@ spell() {
     local emulator=$1
     shift
     need "$emulator"
+    # A later QEMU moves a position-independent program, and its log then has other addresses.
+    [ ! -x "${XDG_CACHE_HOME:-$HOME/.cache}/backtrail/qemu/$emulator" ] || emulator=${XDG_CACHE_HOME:-$HOME/.cache}/backtrail/qemu/$emulator
     timeout 120 "$emulator" -d exec,nochain -dfilter "$(spelled-ids copy range)" -D log \
         ./copy "$@" >stdout
     spelled-ids copy ids <log >spelled
@@ -416,7 +418,8 @@ test_rewritten_section_headers() {
 
 test_newer_go_is_tried_with_a_warning() {
     use_fixture recent
-    LC_ALL=C sed 's/go1\.26/go1.31/g' original >newer
+    need_go recent
+    LC_ALL=C sed "s/go$GO_RELEASE/go1.31/g" original >newer
     expect_exit 0 backtrail mark newer -o copy
     expect_match stderr 'warning: newer is from Go 1.31'
     expect_same pingpong

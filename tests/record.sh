@@ -251,7 +251,7 @@ test_container_exports_with_symbols_after_it_is_gone() {
 }
 
 test_container_with_go_and_no_build_id() {
-    go_build early tests/programs/slowcalls slowcalls -ldflags '-s -w'
+    go_build early tests/programs/slowcalls slowcalls -ldflags '-s -w -buildid='
     need_perf_events
     need_namespaces
     need readelf

@@ -42,7 +42,7 @@ test_dwarf_call_graphs_of_a_running_process_with_no_build_id() {
     ./frameless 1000000 &
     local program=$!
     await test -e ready
-    start_recorder --call-graph dwarf,1001 -p $program
+    start_recorder --call-graph dwarf,3001 -p $program
     let_run $program
     kill $program
     wait "$RECORDER"

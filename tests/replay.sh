@@ -5,6 +5,8 @@
 # shellcheck source=tests/lib/board.sh
 . "$ROOT/tests/lib/board.sh"
 
+END_OF_HISTORY='^(No more reverse-execution history|Reached end of recorded history)'
+
 # The functions and lines that GDB stopped at or listed, in order.
 places() {
     sed -nE 's/^(.* )?([A-Za-z_][^ ]*) \(.*\) at [^ ]*:([0-9]+)$/\2:\3/p; s/^#[0-9]+ +<signal handler called>/interrupt/p' gdb.log | xargs
@@ -71,8 +73,8 @@ test_x86_64() {
     [[ $(places) = "$(at main '= 1;') $(at compare 'return *') $(at compare 'return *') "*"$(at main qsort) "* ]] || fail "$(places)"
     [[ $(places) = *"$(at triangle 'if (!n)') $recursion $(at main 'triangle(3)') $recursion "* ]] || fail "$(places)"
     expect_no_match gdb.log 'Value returned'
-    expect_match gdb.log '^No more reverse-execution history'
-    expect_match gdb.log '^0x[0-9a-f]+ in _start'
+    expect_match gdb.log "$END_OF_HISTORY"
+    expect_match gdb.log '^0x[0-9a-f]+ in (_start|\?\?) \(\) from .*/ld-linux'
 }
 
 # The same commands on the live program are the judge.

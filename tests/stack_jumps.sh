@@ -104,6 +104,7 @@ keep_fiber_frames() {
 
 test_boost_context() {
     need g++
+    [ -f /usr/include/boost/context/fiber.hpp ] || skip "Boost.Context is not installed"
     gcc -O2 -g -D_GNU_SOURCE -c "$SOURCES/mark.c"
     g++ -O2 -g -o program "$SOURCES/fibers.cc" mark.o -lboost_context
     record ''

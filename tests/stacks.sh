@@ -118,7 +118,7 @@ overflows_in() {
 
 test_gaps_and_a_late_start() {
     build gcc -O2
-    local seed judged=0 settings=also=late.data,start=50,also=many.data,overflow=2000
+    local seed judged=0 settings=also=late.data,start=50,also=many.data,overflow=1000
     for seed in {1..12}; do
         settings+=,also=$seed.data,layout=thread,overflow=1500000,seed=$seed
     done

@@ -183,7 +183,9 @@ void record_file_add_trace(struct record_file *file, const struct cpu_ring *ring
                            struct perf_auxtrace *trace)
 {
     trace->reference = source_reference();
-    trace->index = ring->index;
+    /* perf 6.12 finds a CoreSight queue by its CPU, and crashes if the ring's index differs. */
+    trace->index =
+        file->setup->source.kind == RECORD_CORESIGHT && ring->cpu >= 0 ? ring->cpu : ring->index;
     trace->cpu = ring->cpu;
     trace->tid = file->setup->events.settings.threads->ids.items[0];
     perf_writer_auxtrace(file->writer, trace);

@@ -16,6 +16,11 @@ enum {
 
 /* Where the caller's value of a register is. Most are an offset from the canonical frame address
  * (CFA), and have no expression. */
+enum {
+    ARM64_SIGNAL_REGISTERS = 312, /* their offset in struct rt_sigframe */
+    ARM64_SIGNAL_FRAME_SIZE = 4688,
+};
+
 struct saved_register {
     struct cfi_expression expression;
     int32_t offset;
@@ -196,9 +201,9 @@ static const struct cfi_rule *signal_rule(struct cfi_table *table, uint64_t addr
     if (image->machine == MACHINE_ARM64 &&
         lies_in_code(image, address, "\x68\x11\x80\xd2\x01\x00\x00\xd4", 8)) {
         for (int i = 0; i < CFI_REGISTERS; i++)
-            saved[rule.saved_count++] =
-                (struct saved_register){.offset = 312 + 8 * i, .number = (uint8_t)i};
-        rule.pc_offset = 312 + 8 * CFI_REGISTERS;
+            saved[rule.saved_count++] = (struct saved_register){
+                .offset = ARM64_SIGNAL_REGISTERS + 8 * i, .number = (uint8_t)i};
+        rule.pc_offset = ARM64_SIGNAL_REGISTERS + 8 * CFI_REGISTERS;
     } else if (image->machine == MACHINE_X86_64 &&
                lies_in_code(image, address, "\x48\xc7\xc0\x0f\x00\x00\x00\x0f\x05", 9)) {
         for (int i = 0; i < (int)COUNT_OF(x86_64_order); i++)
@@ -294,6 +299,19 @@ bool cfi_stack_read(struct cfi_stack *stack, uint64_t address, uint64_t *value)
     return !word.overrun;
 }
 
+/* arm64's kernel puts a frame record right above its rt_sigframe, and both hold the interrupted
+ * frame pointer. They differ if large vector registers have made the first longer. */
+static bool find_signal_frame(struct cfi_stack *stack, const struct cfi_frame *frame, uint64_t *cfa)
+{
+    unsigned pointer = stack->abi->frame_pointer;
+    uint64_t recorded, saved;
+    *cfa = frame->registers[pointer] - ARM64_SIGNAL_FRAME_SIZE;
+    return cfi_frame_has(frame, pointer) &&
+           cfi_stack_read(stack, frame->registers[pointer], &recorded) &&
+           cfi_stack_read(stack, *cfa + ARM64_SIGNAL_REGISTERS + 8 * (uint64_t)pointer, &saved) &&
+           recorded == saved;
+}
+
 static bool find_cfa(const struct cfi_rule *rule, struct cfi_stack *stack,
                      const struct cfi_frame *frame, uint64_t *cfa)
 {
@@ -306,6 +324,8 @@ static bool find_cfa(const struct cfi_rule *rule, struct cfi_stack *stack,
     /* A step by frame pointers loses arm64's stack pointer. But the frame pointer is the address at
      * which its own last value was saved. */
     unsigned pointer = stack->abi->frame_pointer;
+    if (rule->pc_offset)
+        return find_signal_frame(stack, frame, cfa);
     for (const struct saved_register *saved = rule->saved; saved < rule->saved + rule->saved_count;
          saved++)
         if (saved->number == pointer && !saved->is_value && !saved->expression.count) {

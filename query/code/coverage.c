@@ -98,13 +98,17 @@ static void add_function(struct survey *survey, const struct symbol *symbol)
     if (!count || !frames[count - 1].line || frames[count - 1].file[0] == '<' || symbol->is_wrapper)
         return;
     const struct source_frame *own = &frames[count - 1];
-    if (symbol->name && !symbol->owner)
-        vector_push(&survey->coverage->items,
-                    (struct covered){.file = own->file,
-                                     .function = symbol->name,
-                                     .count = image_counts_at(survey->counts, symbol->start),
-                                     .line = own->start_line ? own->start_line : own->line,
-                                     .kind = COVERED_FUNCTION});
+    if (symbol->name && !symbol->owner) {
+        struct covered function = {.file = own->file,
+                                   .function = symbol->name,
+                                   .count = image_counts_at(survey->counts, symbol->start),
+                                   .line = own->start_line ? own->start_line : own->line,
+                                   .kind = COVERED_FUNCTION};
+        vector_push(&survey->coverage->items, function);
+        /* As in gcov, the line of its name counts too. genhtml 2.0 fails without it. */
+        add_statement(survey,
+                      &(struct source_line){own->file, function.line, symbol->start, false});
+    }
     add_branches(survey, symbol);
 }
 
@@ -122,23 +126,21 @@ static int compare_items(const void *left, const void *right)
 static void add_image(struct coverage *coverage, const struct image_counts *counts)
 {
     struct survey survey = {.coverage = coverage, .counts = counts};
-    size_t before = coverage->items.count, symbol_count;
+    size_t before = coverage->items.count, symbol_count = 0;
     /* Go's DWARF repeats its own table, and would add only the lines of cgo's C. */
     if (image_go(counts->image))
         go_image_each_line(image_go(counts->image), NULL, add_go_line, &survey);
     else
         source_each_statement(counts->image, NULL, add_statement, &survey);
-    string_table_free(&survey.files);
-    map_free(&survey.lines);
-    if (coverage->items.count == before) {
-        coverage->images_without_lines++;
-        return;
-    }
-    const struct symbol *symbols = symbols_all(counts->image, &symbol_count);
+    bool has_lines = coverage->items.count > before;
+    coverage->images_without_lines += !has_lines;
+    const struct symbol *symbols = has_lines ? symbols_all(counts->image, &symbol_count) : NULL;
     for (size_t i = 0; i < symbol_count; i++)
         if (!image_go(counts->image) ||
             go_image_function_at(image_go(counts->image), symbols[i].start))
             add_function(&survey, &symbols[i]);
+    string_table_free(&survey.files);
+    map_free(&survey.lines);
 }
 
 void coverage_make(struct coverage *coverage, const struct code_counts *counts)

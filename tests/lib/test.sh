@@ -88,7 +88,10 @@ go_trace_parse() {
     need_go "$1"
     local flag=-d=parsed
     [ "$GO_RELEASE" != 1.22 ] || flag=-d=1
-    "$GO" tool trace "$flag" "$2"
+    # Go 1.24 puts a reason before its transition.
+    local reorder='s/Resource=[^ ]+ (Reason="[^"]*") ([A-Za-z]+ID=[0-9]+ [^ ]+)/\2 \1/'
+    [ "$1" = recent ] || reorder=
+    "$GO" tool trace "$flag" "$2" | sed -E "$reorder"
 }
 
 # perfetto_sql FILE SQL...: prints each query's rows, from Perfetto's trace processor.

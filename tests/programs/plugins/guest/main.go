@@ -4,7 +4,7 @@ package main
 import "time"
 
 func nap(done chan int) {
-	time.Sleep(2 * time.Millisecond)
+	time.Sleep(40 * time.Millisecond)
 	done <- 1
 }
 
