@@ -13,7 +13,7 @@ trace() {
 
 # Prints Go's account of a trace as go-events would: an event on each line, with its time first.
 events_by_go() {
-    go_trace_parse recent "$1" | awk '
+    go_trace_parse recent "$1" | sed -E 's/=Uint64\(([0-9]+)\)/=\1/g' | awk '
         function flush() { if (line != "") print line; line = "" }
         /^M=/ {
             flush()
@@ -21,7 +21,6 @@ events_by_go() {
             time = substr($5, 6); $5 = ""
             if ($4 == "Experimental") $0 = $1 " " $2 " " $3 " " $4
             gsub(/Value\{Uint64\(|\)\}| (Scope|Resource)=[^ ]*| StateTransition|Attributes=\[|\]$/, "")
-            if (sub(/Value=Uint64\(/, "Value=")) sub(/\)$/, "") # as Go 1.24 prints it
             if ($4 == "TaskEnd") sub(/ Parent=.*/, "")
             if ($4 == "RangeEnd") sub(/stop-the-world [^"]*/, "stop-the-world")
             split($5, state, "->")
