@@ -9,6 +9,7 @@ import (
 	"context"
 	"log"
 	"os"
+	"runtime"
 	"runtime/trace"
 	"sync/atomic"
 	"syscall"
@@ -47,10 +48,22 @@ func ask(to chan job, number int) {
 	<-done
 }
 
+// answer waits until the asker has blocked, so that every answer is a wake on any schedule.
+func answer(done chan struct{}) {
+	for {
+		select {
+		case done <- struct{}{}:
+			return
+		default:
+			runtime.Gosched()
+		}
+	}
+}
+
 func front(jobs, next chan job) {
 	for job := range jobs {
 		ask(next, job.number)
-		close(job.done)
+		answer(job.done)
 	}
 }
 
@@ -62,7 +75,7 @@ func middle(jobs chan job) {
 		done := make(chan struct{})
 		go back(job.number, done)
 		<-done
-		close(job.done)
+		answer(job.done)
 	}
 }
 
@@ -70,7 +83,7 @@ func back(number int, done chan struct{}) {
 	if number == 6 {
 		plantedCall()
 	}
-	close(done)
+	answer(done)
 }
 
 func decoy() {
