@@ -44,6 +44,15 @@ expected() {
     jq -r ".. | objects | select(.case == \"pt/$1\") | .$2" "$CORPUS/expected.json"
 }
 
+test_what_the_kernel_discards_is_no_full_ring() {
+    need_stand_in
+    pt_machine skylake
+    STAND_IN_FAIL=discards with_stand_in record -- true 2>log
+    expect_no_match log lost
+    backtrail info --json >info.json
+    expect_json info.json '.records | has("LOST") | not'
+}
+
 test_pt_defaults_are_valid_and_are_what_perf_builds() {
     need_stand_in
     local machine terms

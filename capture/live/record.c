@@ -198,12 +198,14 @@ static bool read_records(struct recorder *recorder, struct cpu_ring *ring)
     return take_records(recorder, ring);
 }
 
-/* The kernel reports a loss with its ring's next record, and at the end there is none. */
+/* The kernel reports a loss with its ring's next record, and at the end there is none. Its count
+ * also holds samples that it discarded on purpose, which no larger ring would have kept. */
 static void note_last_losses(struct recorder *recorder, uint64_t end)
 {
     VECTOR_EACH (ring, &recorder->setup.events.rings) {
         uint64_t lost = event_set_count_lost(&recorder->setup.events, *ring);
-        if ((*ring)->role == ROLE_TRIGGER || lost <= (*ring)->lost)
+        if ((*ring)->role == ROLE_TRIGGER || lost <= (*ring)->lost ||
+            !(*ring)->ring.may_have_been_full)
             continue;
         const uint64_t body[] = {0, lost - (*ring)->lost};
         recorder->records.size = 0;

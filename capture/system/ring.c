@@ -64,6 +64,7 @@ void ring_take_records(struct ring *ring, struct buffer *out)
 {
     uint64_t head = __atomic_load_n(&ring->control->data_head, __ATOMIC_ACQUIRE);
     uint64_t tail = ring->control->data_tail;
+    ring->may_have_been_full |= head - tail >= ring->size / 4;
     append_parts(out, split(ring->records, ring->size, tail, LESSER(head - tail, ring->size)));
     __atomic_store_n(&ring->control->data_tail, head, __ATOMIC_RELEASE);
 }

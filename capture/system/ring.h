@@ -14,6 +14,9 @@ struct ring {
     struct perf_event_mmap_page *control;
     const uint8_t *records;
     size_t size;
+    /* A ring can fill while it is being read, so a full one may take two reads, and neither need
+     * find more than half of it. One that no read found a quarter full was never full. */
+    bool may_have_been_full;
 
     const uint8_t *aux;
     size_t aux_size;

@@ -6,7 +6,8 @@
  *   STAND_IN_FAIL   "busy": refuse as a PMU in use does. "held": open, but never start, as when
  *                   another session has the unit or the sink. "ids": the sink has a trace ID only
  *                   for CPU 0. "memory": no AUX ring is above 1 MiB. "tsc": give no conversion from
- *                   the TSC. "never": accept any attribute
+ *                   the TSC. "never": accept any attribute. "discards": count two records as lost,
+ *                   though the ring had room
  *   STAND_IN_TRACE  bytes that CPU 0 produces, on a thread that races the recorder (unit.c)
  *   STAND_IN_PACE   "flood": outrun the recorder. "halves": ask for a snapshot half way
  *   STAND_IN_SINK   "etr" or "etf": a busy program traces into a shared sink (sink.c)
@@ -323,6 +324,15 @@ int poll(struct pollfd *polled, nfds_t count, int milliseconds)
             eventfd_read(polled[i].fd, &wakeups);
     }
     return ready;
+}
+
+ssize_t read(int descriptor, void *bytes, size_t size)
+{
+    const uint64_t counts[] = {0, 2};
+    if (!unit_of(descriptor) || size != sizeof counts || !setting_is("STAND_IN_FAIL", "discards"))
+        return REAL(read)(descriptor, bytes, size);
+    memcpy(bytes, counts, size);
+    return (ssize_t)size;
 }
 
 int close(int descriptor)
