@@ -173,7 +173,8 @@ test_native_threads() {
     need jq perf
     perf record -q -e sched:sched_switch -o /dev/null true 2>/dev/null || skip 'no scheduler tracepoints here'
     gcc -O0 -g -pthread "$ROOT/tests/programs/chain/chain.c" -o chain
-    expect_exit 0 backtrail record --source=sample --sched -- ./chain
+    # By frame pointers, a sample in libc can lack its caller, and would split the call in two.
+    expect_exit 0 backtrail record --source=sample --call-graph dwarf --sched -- ./chain
     path --around request
     expect_time 200e6 '.state == "running" and has("planted_work")'
     expect_json stdout '[.segments[].thread] | unique | length == 3'

@@ -19,14 +19,17 @@ plug_in() {
     openocd -c "adapter driver remote_bitbang; remote_bitbang host 127.0.0.1; remote_bitbang port $(cat port)
         transport select jtag; jtag newtap chip cpu -irlen 4; dap create chip.dap -chain-position chip.cpu
         target create chip.cpu cortex_m -dap chip.dap; cortex_m reset_config sysresetreq
-        gdb_port 0; telnet_port disabled; tcl_port disabled" >openocd.log 2>&1 &
+        gdb_port 0; telnet_port disabled; tcl_port disabled" >>openocd.log 2>&1 &
     OPENOCD=$!
     wait_for_line openocd.log 'Listening on port .* gdb'
     PROBE=127.0.0.1:$(sed -n 's/.*Listening on port \([0-9]*\) for gdb.*/\1/p' openocd.log)
 }
 
+# probe STATUS OPTION...: returns once OpenOCD has done all that it was asked.
 probe() {
+    : >openocd.log
     expect_exit "$1" backtrail record --probe "$PROBE" --image firmware.elf -o run.pack "${@:2}"
+    ! grep -qa "accepting 'gdb'" openocd.log || wait_for_line openocd.log "dropped 'gdb'"
 }
 
 # expect_ending INPUT...: it holds the last instructions of the run, and its fault.
