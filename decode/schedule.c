@@ -1,26 +1,56 @@
 #include "decode/schedule.h"
 
-#include "base/map.h"
 #include "base/memory.h"
 #include "base/sorted.h"
 
-struct noted_event {
+struct late_event {
     struct cpu_event event;
     size_t order;
 };
 
+/* A CPU's records are in order but for the few from its other ring, so only those are sorted. */
+struct cpu_notes {
+    int32_t cpu;
+    VECTOR(struct cpu_event) in_order;
+    VECTOR(struct late_event) late;
+};
+
 void schedule_add(struct schedule *schedule, struct cpu_event event)
 {
-    vector_push(&schedule->noted, (struct noted_event){event, schedule->noted.count});
+    size_t place = map_get(&schedule->note_places, (uint32_t)event.cpu, 0);
+    if (!place) {
+        vector_push(&schedule->notes, (struct cpu_notes){.cpu = event.cpu});
+        map_set(&schedule->note_places, (uint32_t)event.cpu, 0, place = schedule->notes.count);
+    }
+    struct cpu_notes *notes = &schedule->notes.items[place - 1];
+    if (notes->in_order.count && event.time < vector_last(&notes->in_order)->time)
+        vector_push(&notes->late, (struct late_event){event, notes->late.count});
+    else
+        vector_push(&notes->in_order, event);
+    schedule->has_switches |=
+        event.kind == CPU_SWITCH_OUT || (event.kind == CPU_SWITCH_IN && event.previous_tid >= 0);
 }
 
-static int compare_events(const void *left, const void *right)
+static int compare_late_events(const void *left, const void *right)
 {
-    const struct noted_event *a = left, *b = right;
-    if (a->event.cpu != b->event.cpu)
-        return COMPARE(a->event.cpu, b->event.cpu);
+    const struct late_event *a = left, *b = right;
     return a->event.time != b->event.time ? COMPARE(a->event.time, b->event.time)
                                           : COMPARE(a->order, b->order);
+}
+
+static int compare_notes(const void *a, const void *b)
+{
+    return COMPARE(((const struct cpu_notes *)a)->cpu, ((const struct cpu_notes *)b)->cpu);
+}
+
+static void free_notes(struct schedule *schedule)
+{
+    VECTOR_EACH (notes, &schedule->notes) {
+        vector_free(&notes->in_order);
+        vector_free(&notes->late);
+    }
+    vector_free(&schedule->notes);
+    map_free(&schedule->note_places);
 }
 
 /* Goes through one CPU's events. */
@@ -29,7 +59,7 @@ struct slicer {
     struct cpu_schedule cpu;
     uint64_t time; /* of the last event */
     bool is_cpu_wide;
-    bool has_switches;              /* the recording does, and not only starts and stops of trace */
+    bool has_switches;
     VECTOR(struct cpu_event) stops; /* those with an offset */
 };
 
@@ -128,6 +158,18 @@ static void apply(struct slicer *slicer, const struct cpu_event *event)
     slicer->time = event->time;
 }
 
+/* Every late event is earlier than the last of the others. */
+static void apply_all(struct slicer *slicer, struct cpu_notes *notes)
+{
+    vector_sort(&notes->late, compare_late_events);
+    size_t next = 0;
+    VECTOR_EACH (event, &notes->in_order) {
+        for (; next < notes->late.count && notes->late.items[next].event.time < event->time; next++)
+            apply(slicer, &notes->late.items[next].event);
+        apply(slicer, event);
+    }
+}
+
 static void turn_times_to_offsets(struct slicer *slicer)
 {
     const struct cpu_event *stops = slicer->stops.items;
@@ -156,15 +198,25 @@ static void note_migrations(struct schedule *schedule)
     map_free(&migrants);
 }
 
+static void note_if_traced(struct map *traced, const struct recording *recording,
+                           const struct cpu_event *event)
+{
+    if (event->kind == CPU_TRACE_STOP)
+        map_set(traced, (uint32_t)recording_thread_pid(recording, event->tid), 0, true);
+}
+
 /* Where it may, perf records every switch of a CPU, even to trace a single program. */
 static void note_foreign_slices(struct schedule *schedule, const struct recording *recording)
 {
     if (!recording->streams.count || recording->streams.items->tid <= 0)
         return;
     struct map traced = {0};
-    VECTOR_EACH (noted, &schedule->noted)
-        if (noted->event.kind == CPU_TRACE_STOP)
-            map_set(&traced, (uint32_t)recording_thread_pid(recording, noted->event.tid), 0, true);
+    VECTOR_EACH (notes, &schedule->notes) {
+        VECTOR_EACH (event, &notes->in_order)
+            note_if_traced(&traced, recording, event);
+        VECTOR_EACH (late, &notes->late)
+            note_if_traced(&traced, recording, &late->event);
+    }
     VECTOR_EACH (cpu, &schedule->cpus)
         VECTOR_EACH (slice, &cpu->slices)
             slice->is_foreign = !map_get(&traced, (uint32_t)slice->pid, 0);
@@ -174,17 +226,12 @@ static void note_foreign_slices(struct schedule *schedule, const struct recordin
 void schedule_seal(struct schedule *schedule, const struct recording *recording, bool counts_bytes)
 {
     schedule->counts_bytes = counts_bytes;
-    vector_sort(&schedule->noted, compare_events);
-    const struct noted_event *noted = schedule->noted.items;
-    bool is_cpu_wide = false, has_switches = false;
-    VECTOR_EACH (each, &schedule->noted)
-        has_switches |= each->event.kind == CPU_SWITCH_OUT ||
-                        (each->event.kind == CPU_SWITCH_IN && each->event.previous_tid >= 0);
-    for (size_t i = 0; i < schedule->noted.count;) {
+    vector_sort(&schedule->notes, compare_notes);
+    bool is_cpu_wide = false;
+    VECTOR_EACH (notes, &schedule->notes) {
         struct slicer slicer = {
-            .recording = recording, .cpu.cpu = noted[i].event.cpu, .has_switches = has_switches};
-        for (; i < schedule->noted.count && noted[i].event.cpu == slicer.cpu.cpu; i++)
-            apply(&slicer, &noted[i].event);
+            .recording = recording, .cpu.cpu = notes->cpu, .has_switches = schedule->has_switches};
+        apply_all(&slicer, notes);
         if (counts_bytes)
             turn_times_to_offsets(&slicer);
         if (slicer.cpu.slices.count)
@@ -195,7 +242,7 @@ void schedule_seal(struct schedule *schedule, const struct recording *recording,
     if (is_cpu_wide)
         note_foreign_slices(schedule, recording);
     note_migrations(schedule);
-    vector_free(&schedule->noted);
+    free_notes(schedule);
 }
 
 void schedule_free(struct schedule *schedule)
@@ -205,7 +252,7 @@ void schedule_free(struct schedule *schedule)
     VECTOR_EACH (cpu, &schedule->cpus)
         vector_free(&cpu->slices);
     vector_free(&schedule->cpus);
-    vector_free(&schedule->noted);
+    free_notes(schedule);
     free(schedule);
 }
 

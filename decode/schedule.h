@@ -2,6 +2,7 @@
 #ifndef DECODE_SCHEDULE_H
 #define DECODE_SCHEDULE_H
 
+#include "base/map.h"
 #include "decode/recording.h"
 
 enum cpu_event_kind {
@@ -48,7 +49,9 @@ struct cpu_schedule {
 
 struct schedule {
     VECTOR(struct cpu_schedule) cpus; /* by number */
-    VECTOR(struct noted_event) noted; /* until it is sealed */
+    VECTOR(struct cpu_notes) notes;   /* until it is sealed */
+    struct map note_places;           /* by CPU, from 1 */
+    bool has_switches;                /* and not only starts and stops of trace */
     /* For a trace that has no time in common with the kernel. Slices then start and end at the
      * nearest known offsets in their CPU's AUX buffer, and overlap where there is none between. */
     bool counts_bytes;
