@@ -4,11 +4,13 @@
 
 #include "base/cursor.h"
 
-/* Defines `name`, a function that gives the file's bytes. */
+/* Defines `name`, a function that gives the file's bytes. The path is given in full, since with
+ * link-time optimisation the assembler has no include path. */
 #define EMBED(name, path)                                                                          \
     __asm__(".pushsection .rodata\n.globl embedded_" #name ", embedded_" #name "_end\n"            \
             ".hidden embedded_" #name ", embedded_" #name "_end\n"                                 \
-            "embedded_" #name ": .incbin \"" path "\"\nembedded_" #name "_end:\n.popsection");     \
+            "embedded_" #name ": .incbin \"" SRCDIR "/" path "\"\nembedded_" #name                 \
+            "_end:\n.popsection");                                                                 \
     extern const uint8_t embedded_##name[], embedded_##name##_end[];                               \
     static struct cursor name(void)                                                                \
     {                                                                                              \
