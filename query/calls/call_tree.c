@@ -46,6 +46,12 @@ static uint32_t add_node(struct call_tree *tree, struct call_node node)
     return id;
 }
 
+static bool is_same_child(const struct call_node *a, const struct call_node *b)
+{
+    return a->parent == b->parent && a->what == b->what && a->kind == b->kind &&
+           a->detail == b->detail && a->position.place == b->position.place;
+}
+
 uint32_t call_tree_add(struct call_tree *tree, struct call_node node)
 {
     uint32_t max_depth = CALL_TREE_MAX_DEPTH + (node.kind != NODE_CALL);
@@ -53,15 +59,16 @@ uint32_t call_tree_add(struct call_tree *tree, struct call_node node)
         node.parent = tree->nodes.items[node.parent].parent;
         tree->is_flattened = true;
     }
-    /* The top 16 bits of an address only repeat the next. */
-    uint64_t key = (uint64_t)node.what << 32 | node.parent;
-    uint64_t subkey = node.position.place << 16 | (uint64_t)node.kind << 8 | node.detail;
-    uint32_t id = (uint32_t)map_get(&tree->children, key, subkey);
-    if (id)
-        return id;
+    struct node_search search =
+        node_search_for((uint64_t)node.what << 32 | node.parent,
+                        node.position.place << 16 | (uint64_t)node.kind << 8 | node.detail);
+    uint32_t id;
+    while ((id = node_index_next(&tree->children, &search)))
+        if (is_same_child(&tree->nodes.items[id], &node))
+            return id;
     id = add_node(tree, node);
     if (!tree->options.keeps_repeats)
-        map_set(&tree->children, key, subkey, id);
+        node_index_add(&tree->children, search, id);
     return id;
 }
 
@@ -355,7 +362,7 @@ void call_tree_finish(struct call_tree *tree)
     free(tree->walks);
     if (tree->folded)
         folded_tree_merge(tree->folded, tree);
-    map_free(&tree->children);
+    node_index_free(&tree->children);
     vector_free(&tree->firsts);
     for (size_t i = tree->nodes.count; --i;) {
         struct call_node *node = &tree->nodes.items[i];

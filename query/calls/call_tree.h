@@ -4,6 +4,7 @@
 #define QUERY_CALLS_CALL_TREE_H
 
 #include "query/calls/call_finder.h"
+#include "query/calls/node_index.h"
 #include "reconstruct/store/bundle.h"
 
 enum {
@@ -75,7 +76,7 @@ struct call_tree {
 
     /* While it is made. */
     const struct view_plan *plan;
-    struct map children;
+    struct node_index children;
     struct track_walk *walks;
     bool has_found_call;
     uint64_t events;

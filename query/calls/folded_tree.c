@@ -23,7 +23,7 @@ struct open_path {
 
 struct worker_tree {
     VECTOR(struct path) paths; /* path 0 is not used */
-    struct map children;
+    struct node_index children;
     bool is_flattened;
     VECTOR(struct bundled_call) kept;
     VECTOR(uint32_t) origins;
@@ -42,14 +42,17 @@ struct folded_tree {
 static uint32_t find_path(struct worker_tree *tree, uint32_t parent, uint32_t what, uint32_t depth,
                           struct node_position position)
 {
-    uint64_t key = (uint64_t)what << 32 | parent;
-    uint32_t id = (uint32_t)map_get(&tree->children, key, position.place);
-    if (id)
-        return id;
+    struct node_search search = node_search_for((uint64_t)what << 32 | parent, position.place);
+    uint32_t id;
+    while ((id = node_index_next(&tree->children, &search))) {
+        const struct path *path = &tree->paths.items[id];
+        if (path->parent == parent && path->what == what && path->position.place == position.place)
+            return id;
+    }
     id = (uint32_t)tree->paths.count;
     vector_push(&tree->paths, (struct path){parent, what, .depth = depth, .first.event = UINT64_MAX,
                                             .position = position});
-    map_set(&tree->children, key, position.place, id);
+    node_index_add(&tree->children, search, id);
     return id;
 }
 
@@ -165,7 +168,7 @@ void folded_tree_end_span(struct folded_tree *folded, uint32_t span)
 
 static void merge_paths(struct worker_tree *from, struct call_tree *tree)
 {
-    map_free(&from->children);
+    node_index_free(&from->children);
     for (uint32_t id = 1; id < from->paths.count; id++) {
         struct path *path = &from->paths.items[id];
         /* From here on, `what` is the tree's node for every path. A parent comes first. */
@@ -214,19 +217,26 @@ static void renumber(struct call_tree *tree)
         ranked[id] = (struct ranked_node){tree->firsts.items[id], id};
     qsort(ranked + 1, count - 1, sizeof *ranked, compare_ranks);
     uint32_t *new_ids = xcalloc(count, sizeof *new_ids);
-    struct call_node *nodes = xcalloc(count, sizeof *nodes);
-    for (uint32_t id = 1; id < count; id++) {
+    for (uint32_t id = 1; id < count; id++)
         new_ids[ranked[id].id] = id;
-        nodes[id] = tree->nodes.items[ranked[id].id];
-        nodes[id].parent = new_ids[nodes[id].parent];
-        nodes[id].first_child = nodes[id].last_child = nodes[id].next_sibling = 0;
+    free(ranked);
+    struct call_node *nodes = tree->nodes.items;
+    VECTOR_EACH (node, &tree->nodes) {
+        node->parent = new_ids[node->parent];
+        node->first_child = node->last_child = node->next_sibling = 0;
+    }
+    /* In place, since the nodes are most of the memory. Each swap brings one to its new number. */
+    for (uint32_t id = 1; id < count; id++) {
+        for (uint32_t home; (home = new_ids[id]) != id;) {
+            struct call_node displaced = nodes[home];
+            nodes[home] = nodes[id];
+            nodes[id] = displaced;
+            new_ids[id] = new_ids[home];
+            new_ids[home] = home;
+        }
         call_node_link(nodes, id);
     }
-    free(tree->nodes.items);
-    tree->nodes.items = nodes;
-    tree->nodes.capacity = count;
     free(new_ids);
-    free(ranked);
 }
 
 void folded_tree_merge(struct folded_tree *folded, struct call_tree *tree)
@@ -234,7 +244,7 @@ void folded_tree_merge(struct folded_tree *folded, struct call_tree *tree)
     span_batches_finish(folded->batches);
     for (unsigned i = 0; i < workers_count(folded->query->store->spans->workers); i++)
         merge_paths(&folded->trees[i], tree);
-    map_free(&tree->children);
+    node_index_free(&tree->children);
     renumber(tree);
     free(folded);
 }

@@ -152,6 +152,7 @@ void firmware_times_make(struct firmware_times *times, const struct query *asked
         return;
     struct view view = asked->view;
     view.calls = asked->store->totals.exceptions ? VIEW_ALL_CALLS : VIEW_NO_CALLS;
+    view.folding = FOLDED_AS_THEY_ARE;
     struct query query;
     struct error never; /* only drawing samples can fail */
     query_open(&query, asked->store, &view, &never);

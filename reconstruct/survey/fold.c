@@ -173,7 +173,7 @@ static bool fold_unusual(struct fold *fold, const struct flow_event *event)
         fold->span.flow.end_time = event->time;
         fold->is_on = false;
     } else if (event->kind == FLOW_EXCEPTION && !fold->holds_off && !(event->flags & FLOW_PINNED) &&
-               event->detail != EXCEPTION_FAULT) {
+               event->detail != EXCEPTION_FAULT && fold->folds_exceptions) {
         open_call(fold, &fold->cursor, event, fold->mode);
         return false;
     } else {
@@ -238,6 +238,8 @@ struct fold *fold_new(const struct store *store, unsigned worker)
     fold->store = store;
     fold->worker = worker;
     fold->longest = store->options.is_unfolded ? 0 : MAX_FOLDED_TIME;
+    /* A board's report times each interrupt, which it can then do with no second decoding. */
+    fold->folds_exceptions = store->timeline->recording->perfdata != NULL;
     vector_reserve(&fold->span.events, 1);
     return fold;
 }

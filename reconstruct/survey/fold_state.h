@@ -50,6 +50,7 @@ struct fold {
     uint64_t barrier_time, last_time;
     uint64_t longest; /* a call that ends this long after the barrier is not folded */
     bool is_on, run_is_empty;
+    bool folds_exceptions;
     bool holds_off; /* `off` came after the last open call, and may fold with it */
     struct flow_event off;
 
