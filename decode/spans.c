@@ -25,13 +25,20 @@ struct spans *spans_new(const struct decoder_options *options, struct workers *w
     return spans;
 }
 
+void spans_free_decoders(struct spans *spans)
+{
+    for (unsigned i = 0; i < workers_count(spans->workers); i++) {
+        if (spans->decoders[i])
+            spans->protocol->decoder_free(spans->decoders[i]);
+        spans->decoders[i] = NULL;
+    }
+}
+
 void spans_free(struct spans *spans)
 {
     if (!spans)
         return;
-    for (unsigned i = 0; i < workers_count(spans->workers); i++)
-        if (spans->decoders[i])
-            spans->protocol->decoder_free(spans->decoders[i]);
+    spans_free_decoders(spans);
     vector_free(&spans->list.spans);
     free(spans->decoders);
     free(spans);

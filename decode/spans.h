@@ -19,6 +19,8 @@ struct spans *spans_new(const struct decoder_options *options, struct workers *w
                         struct error *error);
 /* Takes NULL. */
 void spans_free(struct spans *spans);
+/* Frees what the decoders have learnt, which only costs time. No worker may be decoding. */
+void spans_free_decoders(struct spans *spans);
 
 /* Decodes span `index` into `out` with that worker's decoder, and drains what is left. Returns how
  * often a time was raised so as not to step back. */

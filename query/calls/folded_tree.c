@@ -4,6 +4,13 @@
 #include "query/folded/bundle_filter.h"
 #include "query/folded/span_batches.h"
 
+#include <malloc.h>
+
+enum {
+    /* From this many paths on, a merge needs the memory that the decoders' caches take. */
+    MANY_PATHS = 1 << 19
+};
+
 /* A path of folded calls; or, with no parent, a node of the tree that such paths hang from. */
 struct path {
     uint32_t parent;     /* 0 for none */
@@ -168,7 +175,6 @@ void folded_tree_end_span(struct folded_tree *folded, uint32_t span)
 
 static void merge_paths(struct worker_tree *from, struct call_tree *tree)
 {
-    node_index_free(&from->children);
     for (uint32_t id = 1; id < from->paths.count; id++) {
         struct path *path = &from->paths.items[id];
         /* From here on, `what` is the tree's node for every path. A parent comes first. */
@@ -242,7 +248,17 @@ static void renumber(struct call_tree *tree)
 void folded_tree_merge(struct folded_tree *folded, struct call_tree *tree)
 {
     span_batches_finish(folded->batches);
-    for (unsigned i = 0; i < workers_count(folded->query->store->spans->workers); i++)
+    struct spans *spans = folded->query->store->spans;
+    size_t paths = 0;
+    for (unsigned i = 0; i < workers_count(spans->workers); i++) {
+        node_index_free(&folded->trees[i].children);
+        paths += folded->trees[i].paths.count;
+    }
+    if (paths >= MANY_PATHS) {
+        spans_free_decoders(spans);
+        malloc_trim(0); /* they were in the workers' arenas, which this thread would not reuse */
+    }
+    for (unsigned i = 0; i < workers_count(spans->workers); i++)
         merge_paths(&folded->trees[i], tree);
     node_index_free(&tree->children);
     renumber(tree);

@@ -90,6 +90,18 @@ static uint32_t take_shared_frames(struct recent_chain *recent, uint64_t epoch,
     return shared ? recent->steps.items[shared - 1].stack : 0;
 }
 
+void chains_unwind(struct chains *chains, struct sideband_event *sample)
+{
+    if (!sample->user)
+        return;
+    unwinder_complete(&chains->unwinder,
+                      recording_space(chains->timeline->recording, sample->pid, sample->time),
+                      sample);
+    sample->chain = chains->unwinder.chain.items;
+    sample->chain_length = chains->unwinder.chain.count;
+    sample->user = NULL;
+}
+
 uint32_t chains_resolve(struct chains *chains, const struct sideband_event *sample)
 {
     const struct address_space *space =
@@ -97,11 +109,6 @@ uint32_t chains_resolve(struct chains *chains, const struct sideband_event *samp
     uint64_t epoch = address_space_epoch(space, sample->time).id;
     const uint64_t *chain = sample->chain;
     size_t length = sample->chain_length;
-    if (sample->user) {
-        unwinder_complete(&chains->unwinder, space, sample);
-        chain = chains->unwinder.chain.items;
-        length = chains->unwinder.chain.count;
-    }
     struct recent_chain *recent = &chains->recent[(uint32_t)sample->tid % COUNT_OF(chains->recent)];
     uint32_t stack = take_shared_frames(recent, epoch, chain, &length);
     while (length--) {

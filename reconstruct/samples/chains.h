@@ -29,7 +29,9 @@ struct chains {
     struct recent_chain recent[64]; /* by the low bits of a thread's ID */
 };
 
-/* Returns a stack of the timeline, never the empty one. */
+/* Gives the sample the callers that its copy of the stack holds, valid until the next call. */
+void chains_unwind(struct chains *chains, struct sideband_event *sample);
+/* Takes an unwound sample. Returns a stack of the timeline, never the empty one. */
 uint32_t chains_resolve(struct chains *chains, const struct sideband_event *sample);
 /* Warns of the files that samples needed and lacked. */
 void chains_warn(const struct chains *chains, struct warnings *warnings);

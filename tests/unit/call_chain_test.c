@@ -60,7 +60,9 @@ struct listing {
 static void list_stack(void *context, const struct sideband_event *event)
 {
     struct listing *listing = context;
-    for (uint32_t stack = chains_resolve(&listing->chains, event); stack;) {
+    struct sideband_event sample = *event;
+    chains_unwind(&listing->chains, &sample);
+    for (uint32_t stack = chains_resolve(&listing->chains, &sample); stack;) {
         const struct stack_node *node = stack_table_node(&listing->chains.timeline->stacks, stack);
         buffer_u8(&listing->text,
                   functions_get(listing->chains.timeline->functions, node->function)->name[1]);
