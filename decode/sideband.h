@@ -47,6 +47,11 @@ struct sideband_event {
 void sideband_each(const struct recording *recording,
                    void (*visit)(void *context, const struct sideband_event *event), void *context);
 
+/* The same without reading the samples, for a recording that has no tracepoints among them. */
+void sideband_each_but_samples(const struct recording *recording,
+                               void (*visit)(void *context, const struct sideband_event *event),
+                               void *context);
+
 enum period_unit {
     PERIOD_NANOSECONDS,
     PERIOD_CYCLES,

@@ -146,10 +146,7 @@ static void visit(void *context, const struct sideband_event *event)
         return;
     if (!events->has_started && event->time >= events->timeline->start)
         start(events);
-    uint32_t track =
-        event->kind == SIDEBAND_SAMPLE && !events->timeline->recording->has_kernel_events
-            ? 0
-            : track_of(events, event->tid);
+    uint32_t track = track_of(events, event->tid);
     if (event->kind == SIDEBAND_WAKEUP)
         wake(events, event, event->by_interrupt ? 0 : track);
     if (!track)
@@ -194,7 +191,8 @@ bool kernel_events_add(struct timeline *timeline, struct error *error)
         .adds_tracks =
             recording->has_kernel_events || recording_content(recording) == CONTENT_SAMPLES,
     };
-    sideband_each(recording, visit, &events);
+    (recording->has_kernel_events ? sideband_each : sideband_each_but_samples)(recording, visit,
+                                                                               &events);
     if (!events.has_started)
         start(&events);
     VECTOR_EACH (thread, &events.threads) {

@@ -19,7 +19,7 @@ struct stretch {
 struct sideband_reader {
     const struct recording *recording;
     const struct perfdata *perfdata;
-    bool has_switch_records;
+    bool has_switch_records, skips_samples;
     void (*visit)(void *context, const struct sideband_event *event);
     void *context;
     VECTOR(struct stretch) stretches;
@@ -117,12 +117,13 @@ static void visit_record(struct sideband_reader *reader, const struct perf_recor
     reader->visit(reader->context, &event);
 }
 
-static bool next_event(struct record_iterator *at, struct perf_record *record,
-                       struct perf_sample *sample)
+static bool next_event(const struct sideband_reader *reader, struct record_iterator *at,
+                       struct perf_record *record, struct perf_sample *sample)
 {
     while (record_next(at, record))
-        if ((record->type == PERF_RECORD_SAMPLE || record->type == PERF_RECORD_EXIT ||
-             record->type == PERF_RECORD_SWITCH || record->type == PERF_RECORD_SWITCH_CPU_WIDE) &&
+        if (((record->type == PERF_RECORD_SAMPLE && !reader->skips_samples) ||
+             record->type == PERF_RECORD_EXIT || record->type == PERF_RECORD_SWITCH ||
+             record->type == PERF_RECORD_SWITCH_CPU_WIDE) &&
             record_sample(at->perfdata, record, sample) && sample->time)
             return true;
     return false;
@@ -134,7 +135,7 @@ static void find_stretches(struct sideband_reader *reader)
     struct perf_sample sample;
     uint64_t last_time = UINT64_MAX;
     for (struct record_iterator at = {.perfdata = reader->perfdata}, before = at;
-         next_event(&at, &record, &sample); before = at, last_time = sample.time)
+         next_event(reader, &at, &record, &sample); before = at, last_time = sample.time)
         if (sample.time < last_time)
             vector_push(&reader->stretches,
                         (struct stretch){{sample.time, reader->stretches.count, 0}, before});
@@ -145,18 +146,19 @@ static bool advance(struct sideband_reader *reader, struct stretch *stretch)
 {
     struct perf_record record;
     struct perf_sample sample;
-    if (!next_event(&stretch->next, &record, &sample))
+    if (!next_event(reader, &stretch->next, &record, &sample))
         return false;
     visit_record(reader, &record, &sample);
     struct record_iterator ahead = stretch->next;
-    if (!next_event(&ahead, &record, &sample) || sample.time < stretch->node.key)
+    if (!next_event(reader, &ahead, &record, &sample) || sample.time < stretch->node.key)
         return false;
     stretch->node.key = sample.time;
     return true;
 }
 
-void sideband_each(const struct recording *recording,
-                   void (*visit)(void *context, const struct sideband_event *event), void *context)
+static void read_all(const struct recording *recording, bool skips_samples,
+                     void (*visit)(void *context, const struct sideband_event *event),
+                     void *context)
 {
     const struct perfdata *perfdata = recording->perfdata;
     if (!perfdata)
@@ -165,6 +167,7 @@ void sideband_each(const struct recording *recording,
         .recording = recording,
         .perfdata = perfdata,
         .has_switch_records = perfdata_has_switch_records(perfdata),
+        .skips_samples = skips_samples,
         .visit = visit,
         .context = context,
     };
@@ -179,4 +182,17 @@ void sideband_each(const struct recording *recording,
     call_chain_free(&reader.chain);
     string_table_free(&reader.syscall_names);
     map_free(&reader.syscalls);
+}
+
+void sideband_each(const struct recording *recording,
+                   void (*visit)(void *context, const struct sideband_event *event), void *context)
+{
+    read_all(recording, false, visit, context);
+}
+
+void sideband_each_but_samples(const struct recording *recording,
+                               void (*visit)(void *context, const struct sideband_event *event),
+                               void *context)
+{
+    read_all(recording, true, visit, context);
 }

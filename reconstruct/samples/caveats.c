@@ -41,10 +41,10 @@ void caveats_of_sampling(struct timeline *timeline, const struct sampling *sampl
 }
 
 void caveats_of_unwinding(struct timeline *timeline, const struct sampling *sampling,
-                          const struct unwinder *unwinder)
+                          struct stack_endings endings)
 {
-    uint64_t cut = unwinder->endings[STACK_CUT], lost = unwinder->endings[STACK_LOST];
-    uint64_t all = unwinder->endings[STACK_WHOLE] + cut + lost;
+    uint64_t cut = endings.counts[STACK_CUT], lost = endings.counts[STACK_LOST];
+    uint64_t all = endings.counts[STACK_WHOLE] + cut + lost;
     if (cut)
         add(timeline,
             xasprintf(

@@ -9,6 +9,6 @@ void caveats_of_sampling(struct timeline *timeline, const struct sampling *sampl
                          uint64_t interval);
 /* Call it once every sample is unwound. */
 void caveats_of_unwinding(struct timeline *timeline, const struct sampling *sampling,
-                          const struct unwinder *unwinder);
+                          struct stack_endings endings);
 
 #endif

@@ -90,18 +90,6 @@ static uint32_t take_shared_frames(struct recent_chain *recent, uint64_t epoch,
     return shared ? recent->steps.items[shared - 1].stack : 0;
 }
 
-void chains_unwind(struct chains *chains, struct sideband_event *sample)
-{
-    if (!sample->user)
-        return;
-    unwinder_complete(&chains->unwinder,
-                      recording_space(chains->timeline->recording, sample->pid, sample->time),
-                      sample);
-    sample->chain = chains->unwinder.chain.items;
-    sample->chain_length = chains->unwinder.chain.count;
-    sample->user = NULL;
-}
-
 uint32_t chains_resolve(struct chains *chains, const struct sideband_event *sample)
 {
     const struct address_space *space =
@@ -153,5 +141,4 @@ void chains_free(struct chains *chains)
         vector_free(&chains->recent[i].steps);
     map_free(&chains->missing_by_name);
     map_free(&chains->places);
-    unwinder_free(&chains->unwinder);
 }

@@ -2,7 +2,7 @@
 #ifndef RECONSTRUCT_SAMPLES_CHAINS_H
 #define RECONSTRUCT_SAMPLES_CHAINS_H
 
-#include "reconstruct/samples/unwinder.h"
+#include "decode/sideband.h"
 #include "reconstruct/store/store.h"
 
 struct chain_step {
@@ -20,7 +20,6 @@ struct recent_chain {
 struct chains {
     struct timeline *timeline;
     const struct store_options *options;
-    struct unwinder unwinder;
     struct map places;                /* from an address in an epoch to the end of its `frames` */
     VECTOR(struct stack_node) frames; /* innermost first; `caller` says how many come before each */
     VECTOR(char *) missing;           /* a description of each file that a sample lacked */
@@ -29,8 +28,6 @@ struct chains {
     struct recent_chain recent[64]; /* by the low bits of a thread's ID */
 };
 
-/* Gives the sample the callers that its copy of the stack holds, valid until the next call. */
-void chains_unwind(struct chains *chains, struct sideband_event *sample);
 /* Takes an unwound sample. Returns a stack of the timeline, never the empty one. */
 uint32_t chains_resolve(struct chains *chains, const struct sideband_event *sample);
 /* Warns of the files that samples needed and lacked. */

@@ -224,7 +224,7 @@ void unwinder_complete(struct unwinder *unwinder, const struct address_space *sp
     enum stack_ending ending = walk_stack(&walk);
     /* During an exec, the registers are still those of the program that is gone. */
     if (place_of(&walk, user->frame.pc).is_code)
-        unwinder->endings[ending]++;
+        unwinder->endings.counts[ending]++;
 }
 
 void unwinder_free(struct unwinder *unwinder)

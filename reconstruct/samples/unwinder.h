@@ -15,12 +15,16 @@ enum stack_ending {
     STACK_ENDINGS,
 };
 
+struct stack_endings {
+    uint64_t counts[STACK_ENDINGS];
+};
+
 struct unwinder {
     struct map tables; /* by image */
     struct map places; /* from an address in an epoch to its index in `list`, plus 1 */
     VECTOR(struct unwinder_place) list;
     VECTOR(uint64_t) chain;
-    uint64_t endings[STACK_ENDINGS]; /* how many stacks had each */
+    struct stack_endings endings;
 };
 
 /* Leaves the sample's whole chain in `unwinder->chain`, in the form that the sample has it.

@@ -2,6 +2,7 @@
 #include "base/memory.h"
 #include "image/dwarf/cfi_expression.h"
 #include "reconstruct/samples/chains.h"
+#include "reconstruct/samples/unwound_samples.h"
 #include "tests/support/made_up.h"
 #include "tests/support/stores.h"
 #include "tests/support/unit.h"
@@ -60,9 +61,7 @@ struct listing {
 static void list_stack(void *context, const struct sideband_event *event)
 {
     struct listing *listing = context;
-    struct sideband_event sample = *event;
-    chains_unwind(&listing->chains, &sample);
-    for (uint32_t stack = chains_resolve(&listing->chains, &sample); stack;) {
+    for (uint32_t stack = chains_resolve(&listing->chains, event); stack;) {
         const struct stack_node *node = stack_table_node(&listing->chains.timeline->stacks, stack);
         buffer_u8(&listing->text,
                   functions_get(listing->chains.timeline->functions, node->function)->name[1]);
@@ -76,10 +75,11 @@ static void expect_stacks(struct made_up *file, const char *wanted, uint64_t cut
 {
     struct timeline *timeline = timeline_new(made_up_open(file), NULL);
     struct listing listing = {.chains = {timeline, &(struct store_options){0}}};
-    sideband_each(timeline->recording, list_stack, &listing);
+    struct stack_endings endings =
+        unwound_samples_each(timeline->recording, NULL, list_stack, &listing);
     assert_string_equal(buffer_string(&listing.text), wanted);
-    assert_int_equal(listing.chains.unwinder.endings[STACK_CUT], cut);
-    assert_int_equal(listing.chains.unwinder.endings[STACK_LOST], lost);
+    assert_int_equal(endings.counts[STACK_CUT], cut);
+    assert_int_equal(endings.counts[STACK_LOST], lost);
     buffer_free(&listing.text);
     chains_free(&listing.chains);
     timeline_free(timeline);
