@@ -5,6 +5,8 @@
 . "$(dirname "$0")/lib/test.sh"
 # shellcheck source=tests/lib/coresight.sh
 . "$ROOT/tests/lib/coresight.sh"
+# shellcheck source=tests/lib/names.sh
+. "$ROOT/tests/lib/names.sh"
 
 export TSAN_OPTIONS=halt_on_error=1
 
@@ -52,6 +54,14 @@ test_go_server() {
     expect_same report --json "$PWD/perf.data"
     expect_same report --json "$PWD/perf.data" --inline --cpu 1
     expect_same calls "$PWD/perf.data" --around '(*conn).serve' --call 2 --follow
+}
+
+test_unwound_samples() {
+    need_perf_record -e cpu-clock --call-graph dwarf
+    gcc -O2 -o nested "$ROOT/tests/programs/sampled/nested.c"
+    perf record -q -N --no-bpf-event -m 1024 -e cpu-clock -c 100000 --call-graph dwarf,2048 ./nested 300
+    expect_same export "$PWD/perf.data" -o a.folded -o a.pprof -o a.json
+    expect_same report --json "$PWD/perf.data"
 }
 
 run_tests
