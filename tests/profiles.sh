@@ -55,7 +55,8 @@ test_calls_are_at_their_lines() {
     local option
     for option in -j1 --inline; do
         backtrail export $option -o out.pprof 2>/dev/null
-        pprof -top -lines -sample_index=calls -focus='^main.place$' -ignore=runtime.newobject out.pprof >top
+        # An interrupt, a signal or a check of the stack can add calls below. Only runtime.main is above.
+        pprof -top -lines -sample_index=calls -focus='^main.place$' -ignore='^\[|^runtime\.([^m]|m[^a])' out.pprof >top
         expect_match top " 300 .* main.main.func1 .*:$(line_of 'fill(300)')$"
         expect_match top " main.main .*:$(line_of 'fill(1)')$"
         expect_match top " main.fill .*:$(($(line_of 'func fill') + 2))$"
