@@ -5,6 +5,7 @@
 #include "reconstruct/native/native.h"
 #include "reconstruct/stacks/flow_links.h"
 #include "reconstruct/stacks/model.h"
+#include "reconstruct/survey/overtaken_calls.h"
 
 static const struct runtime_model *const models[] = {&go_model, &rtos_model};
 
@@ -13,6 +14,7 @@ struct builder {
     struct threads threads;
     void *model_states[COUNT_OF(models)];
     struct native *native;
+    struct overtaken_calls overtaken;
     bool has_begun, logs_thread_states;
 };
 
@@ -79,9 +81,10 @@ static void count_allocation(struct ledger *ledger, const struct call_stack *sta
 
 /* Adds the time since the thread's last event to the totals of its top frame and its folded calls.
  */
-static void count_time(struct ledger *ledger, struct flow_thread *thread,
+static void count_time(struct builder *builder, struct flow_thread *thread,
                        const struct flow_event *event, uint64_t time)
 {
+    struct ledger *ledger = builder->ledger;
     struct call_stack *stack = thread->stack;
     const struct folded_span *span = (const struct folded_span *)thread->run->flow;
     const struct folded_total *end = span->totals.items + span->totals.count;
@@ -95,18 +98,22 @@ static void count_time(struct ledger *ledger, struct flow_thread *thread,
         if (stack == &thread->own)
             traits_add(&ledger->store->traits, thread->totals->function, TRAIT_MAY_BE_SCHEDULER);
     }
-    uint64_t duration = time - thread->now;
+    uint64_t duration = time - thread->now, folded = folded_time_before(event);
+    /* On a clock that counts, a call's time is its instructions, wherever it has to be drawn. */
+    if (folded && thread->now > event[-1].time && !ledger->store->spans->list.is_counted)
+        folded -= overtaken_calls_discount(&builder->overtaken, ledger, thread, event);
     if (!stack->gap)
-        call_stack_add_self(ledger, stack, duration - LESSER(duration, folded_time_before(event)));
+        call_stack_add_self(ledger, stack, duration - LESSER(duration, folded));
 }
 
-static void count_event(struct ledger *ledger, struct flow_thread *thread,
+static void count_event(struct builder *builder, struct flow_thread *thread,
                         const struct flow_event *event)
 {
+    struct ledger *ledger = builder->ledger;
     uint64_t time = GREATER(event->time, thread->now);
     uint64_t instructions = event->instructions - thread->instructions_in_span;
     struct totals *totals = ledger->totals;
-    count_time(ledger, thread, event, time);
+    count_time(builder, thread, event, time);
     flow_links_log(ledger, thread, event, time);
     totals->clamped_times += event == thread->run->first + 1 && event->time < thread->now;
     thread->instructions_in_span = event->instructions;
@@ -165,7 +172,7 @@ static void take_turn(struct builder *builder, struct flow_thread *thread, uint6
     do {
         const struct flow_event *event = run->next;
         if (thread->counted != event)
-            count_event(ledger, thread, event);
+            count_event(builder, thread, event);
         ledger->now = thread->now;
         enum model_verdict verdict = MODEL_PASS;
         if (event->kind == FLOW_INLINED) {
@@ -218,6 +225,7 @@ void builder_run(struct store *store, struct flow_cursor *survey,
     VECTOR_EACH (thread, &builder.threads.all)
         end_thread(&builder, *thread);
     map_free(&ledger->last_guesses);
+    overtaken_calls_free(&builder.overtaken);
     native_free(builder.native);
     threads_free(&builder.threads);
 }

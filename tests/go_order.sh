@@ -38,6 +38,22 @@ END
     done
 }
 
+# Its second slice begins 4,000 ns before its first ends, and a call spans most of those.
+test_totals_follow_a_thread_that_is_held_back() {
+    local kind
+    for kind in plain marked; do
+        play $kind <<END
+1 0 boot go:1 run:1 call:main.pipeline work
+1 5000 yield
+2 1000 fetch:1 call:main.square call:main.square call:main.ping
+2 2000 return call:main.scramble
+2 6000 return return
+2 7000 return go:2
+END
+        expect_match played '^G1 on 2: pipeline$'
+    done
+}
+
 # The queue points to the wrong one of two that wait in one function. They stop at the same place
 # again, and only then return to their own callers.
 test_a_link_that_undoes_a_guess_is_not_certain() {

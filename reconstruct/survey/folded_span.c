@@ -50,6 +50,7 @@ void folded_span_release(struct folded_span *span)
 
 void folded_span_free(struct folded_span *span)
 {
+    span_calls_free(span->found);
     folded_span_release(span);
     free(span);
 }

@@ -3,6 +3,7 @@
 #define RECONSTRUCT_SURVEY_FOLDED_SPAN_H
 
 #include "decode/flow_cursor.h"
+#include "reconstruct/survey/span_calls.h"
 
 /* Time in folded calls of a function. It adds to the function's total unless that function is
  * already on the stack, which only the stack builder knows. */
@@ -23,6 +24,7 @@ struct folded_span {
     VECTOR(struct folded_total) totals;
     uint64_t calls, returns, exceptions; /* that were folded */
     uint64_t clamped_times;
+    struct span_calls *found; /* the folded calls, if the stack builder has needed them */
 };
 
 /* Whether calls were folded since the event before this one. */

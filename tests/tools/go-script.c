@@ -1,7 +1,7 @@
 /* go-script PROGRAM <SCRIPT: plays a made-up schedule through the Go model, in a decoder's place,
- * and prints each wake, start and loss of sight. PROGRAM is a Go binary at a fixed address, marked
- * or not; it only lends its functions. The lines of SCRIPT are in their true order: THREAD
- * TIMESTAMP STEP... Thread 0 is not recorded.
+ * and prints each wake, start and loss of sight. It fails if the totals disagree with the timeline.
+ * PROGRAM is a Go binary at a fixed address, marked or not; it only lends its functions. The lines
+ * of SCRIPT are in their true order: THREAD TIMESTAMP STEP... Thread 0 is not recorded.
  *
  *   boot         the runtime starts; a script without it starts mid-run
  *   go:G         creates goroutine G
@@ -23,6 +23,7 @@
 #include "decode/decoder.h"
 #include "image/go/go_image.h"
 #include "image/go/marking.h"
+#include "query/totals/view_totals.h"
 #include "reconstruct/go/code/anchors.h"
 #include "tests/support/made_up.h"
 #include "tests/support/stores.h"
@@ -370,14 +371,17 @@ const struct protocol *protocol_of(const struct recording *recording, struct err
 struct printer {
     struct timeline_sink sink;
     const struct timeline *timeline;
+    bool has_lost;
 };
 
 static void print_events(struct timeline_sink *sink, const struct timeline_event *events,
                          size_t count)
 {
-    const struct timeline *timeline = ((struct printer *)sink)->timeline;
+    struct printer *printer = (struct printer *)sink;
+    const struct timeline *timeline = printer->timeline;
     const struct track *tracks = timeline->tracks.items;
     for (const struct timeline_event *event = events; event < events + count; event++) {
+        printer->has_lost |= event->kind == TIMELINE_GO_UNSEEN;
         if (event->kind == TIMELINE_GO_WAKE)
             printf("G%" PRIu64 " woken by G%" PRIu64 "\n", tracks[event->track].id,
                    tracks[event->other].id);
@@ -397,14 +401,40 @@ static void print_events(struct timeline_sink *sink, const struct timeline_event
     }
 }
 
+/* A goroutine that is torn from a running thread takes its frames along. A folded call that
+ * recursed under one of those stays out of its function's total, so then only self times must
+ * agree. */
+static void check_totals(const struct store *store, bool has_lost)
+{
+    struct query query;
+    struct totals recounted = {0};
+    open_view(&query, store, &(struct view){.from = store->timeline->start});
+    view_totals(&query, &recounted);
+    for (uint32_t id = 0; id < store->totals.functions.count; id++) {
+        const struct function_totals *got = &store->totals.functions.items[id];
+        const struct function_totals *wanted = totals_of_function(&recounted, id);
+        if (got->self == wanted->self && (has_lost || got->total == wanted->total))
+            continue;
+        fprintf(stderr,
+                "%s has %" PRIu64 " of %" PRIu64 " in the totals, and %" PRIu64 " of %" PRIu64
+                " on the timeline\n",
+                functions_get(store->timeline->functions, id)->name, got->self, got->total,
+                wanted->self, wanted->total);
+        exit(1);
+    }
+    totals_free(&recounted);
+    query_close(&query);
+}
+
 static void play(const struct recording *recording)
 {
     mapped_image =
         mapping_code(address_space_find(recording_space(recording, 1, START), LOAD_ADDRESS, START))
             .image;
     struct store *store = store_of(recording, (struct store_options){0}, NULL);
-    struct printer printer = {{print_events}, store->timeline};
+    struct printer printer = {{print_events}, store->timeline, false};
     play_view(store, &(struct view){.calls = VIEW_NO_CALLS}, &printer.sink);
+    check_totals(store, printer.has_lost);
     store_free(store);
 }
 
