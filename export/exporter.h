@@ -50,7 +50,7 @@ struct export_format {
     enum stream_encoding encoding;
     bool is_text;
     bool has_sources;   /* it gives files and lines */
-    bool merges_tracks; /* in its call tree */
+    bool has_only_sums; /* it names no tracks, and counts no calls */
     /* A format has the one of these that suits its need. */
     struct exporter *(*open)(const struct export_settings *settings, struct stream *stream);
     tree_writer *write_tree;

@@ -41,6 +41,9 @@ struct sampler {
     VECTOR(struct thread) threads; /* by track */
     VECTOR(uint32_t) path;
     VECTOR(uint64_t) last_counted; /* by function: the sample that last added to its total */
+    VECTOR(struct sample) sums;    /* with `sums_samples`, in order of first appearance */
+    uint32_t *alike;               /* by stack: the first that has the same functions */
+    struct map sum_places;         /* by track and stack: a place in those, plus 1 */
 };
 
 static const struct stack_node *node_of(const struct sampler *sampler, uint32_t stack)
@@ -56,6 +59,11 @@ static double share_in_window(const struct sampler *sampler, const struct sample
     uint64_t start = GREATER(sample->start, sampler->from);
     uint64_t end = LESSER(sample->end, sampler->until);
     return end > start ? (double)(end - start) / (double)(sample->end - sample->start) : 0;
+}
+
+static uint64_t weight_of_share(const struct sample *sample, double share)
+{
+    return (uint64_t)((double)sample->weight * share + 0.5);
 }
 
 static void leave_frames(struct sampler *sampler, uint32_t track, size_t kept, uint64_t time)
@@ -107,7 +115,7 @@ static void add_to_totals(struct sampler *sampler, const struct sample *sample, 
     double share = share_in_window(sampler, sample);
     if (!share)
         return;
-    uint64_t weight = (uint64_t)((double)sample->weight * share + 0.5);
+    uint64_t weight = weight_of_share(sample, share);
     struct thread *thread = &sampler->threads.items[sample->track];
     thread->samples++;
     thread->weight += weight;
@@ -121,9 +129,8 @@ static void add_to_totals(struct sampler *sampler, const struct sample *sample, 
     }
 }
 
-static void open_sample(struct sampler *sampler, size_t index)
+static void open_sample(struct sampler *sampler, const struct sample *sample, uint64_t number)
 {
-    const struct sample *sample = &sampler->queue.items[index];
     sampler->path.count = 0;
     for (uint32_t stack = sample->stack; stack; stack = node_of(sampler, stack)->caller)
         vector_push(&sampler->path, stack);
@@ -140,7 +147,47 @@ static void open_sample(struct sampler *sampler, size_t index)
     leave_frames(sampler, sample->track, kept, sample->start);
     for (; kept < depth; kept++)
         enter_frame(sampler, sample, path[depth - 1 - kept], kept < shared);
-    add_to_totals(sampler, sample, sampler->queue_start + index);
+    add_to_totals(sampler, sample, number);
+}
+
+/* A stack's number is higher than its caller's. */
+static uint32_t *find_alike(const struct stack_table *stacks)
+{
+    uint32_t *alike = xcalloc(stacks->nodes.count + 1, sizeof *alike);
+    struct map firsts = {0};
+    for (uint32_t stack = 1; stack <= stacks->nodes.count; stack++) {
+        const struct stack_node *node = stack_table_node(stacks, stack);
+        alike[stack] = (uint32_t)map_get(&firsts, alike[node->caller], node->function);
+        if (!alike[stack])
+            map_set(&firsts, alike[node->caller], node->function, alike[stack] = stack);
+    }
+    map_free(&firsts);
+    return alike;
+}
+
+static void add_to_sum(struct sampler *sampler, const struct sample *sample)
+{
+    double share = share_in_window(sampler, sample);
+    if (!share)
+        return;
+    uint32_t stack = sampler->alike[sample->stack];
+    uint64_t place = map_get(&sampler->sum_places, sample->track, stack);
+    if (!place) {
+        uint64_t time = GREATER(sampler->from, sampler->timeline->start);
+        vector_push(&sampler->sums,
+                    (struct sample){time, time, .track = sample->track, .stack = stack});
+        map_set(&sampler->sum_places, sample->track, stack, place = sampler->sums.count);
+    }
+    sampler->sums.items[place - 1].weight += weight_of_share(sample, share);
+}
+
+static void draw_sums(struct sampler *sampler)
+{
+    for (size_t i = 0; i < sampler->sums.count; i++) {
+        const struct sample *sum = &sampler->sums.items[i];
+        open_sample(sampler, sum, i);
+        leave_frames(sampler, sum->track, 0, sum->end);
+    }
 }
 
 /* Samples that nothing follows all last one interval, so they end in the order they began. */
@@ -169,7 +216,10 @@ static void drain_queue(struct sampler *sampler, uint64_t now)
         if (now != UINT64_MAX && is_on_time(sampler, sample, now))
             break;
         close_samples(sampler, sample->start);
-        open_sample(sampler, sampler->opened);
+        if (sampler->view->sums_samples)
+            add_to_sum(sampler, sample);
+        else
+            open_sample(sampler, sample, sampler->queue_start + sampler->opened);
     }
     size_t done = sampler->closed;
     if (done > sampler->queue.count / 2) {
@@ -220,6 +270,9 @@ static void free_sampler(struct sampler *sampler)
     vector_free(&sampler->queue);
     vector_free(&sampler->path);
     vector_free(&sampler->last_counted);
+    vector_free(&sampler->sums);
+    map_free(&sampler->sum_places);
+    free(sampler->alike);
 }
 
 bool samples_draw(const struct store *store, const struct view *view, struct timeline_log *log,
@@ -234,12 +287,14 @@ bool samples_draw(const struct store *store, const struct view *view, struct tim
         .interval = store->sample_interval,
         /* A frame that is parted by line is no longer as long as its call. */
         .has_positions = view->has_positions && !view->min_duration,
+        .alike = view->sums_samples ? find_alike(&store->timeline->stacks) : NULL,
         .from = view->from,
         .until = view->until ? view->until : UINT64_MAX,
     };
     log_play(store->timeline->logs.items[0], log_all(LOG_FLOW), &sampler.sink);
     drain_queue(&sampler, UINT64_MAX);
     close_samples(&sampler, UINT64_MAX);
+    draw_sums(&sampler);
     free_sampler(&sampler);
     return timeline_log_seal(log, error);
 }

@@ -66,6 +66,7 @@ struct view {
     bool shows_runtime;      /* Go's wrappers and its scheduler's frames */
     bool is_uncut;           /* what crosses an edge of the window is given whole */
     bool joins_samples;      /* a sample lasts until its thread's next one, even across a wait */
+    bool sums_samples; /* a thread's samples with the same functions are drawn as one, timeless */
     uint64_t min_duration;
     uint64_t max_depth; /* 0 for no limit */
     struct view_origin depth_origin;

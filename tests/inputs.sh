@@ -238,6 +238,19 @@ test_kernel_names_of_samples_from_the_cache() {
         $((0x$start + 0x1000100)) >".build-id/${id:0:2}/${id:2}/kallsyms"
     backtrail report --json "$file" >report.json
     expect_json report.json 'any(.functions[]; .name == "first_function")'
+
+    # Modules come last, in any order. Of the names at one address, the plainest is used.
+    local list=.build-id/${id:0:2}/${id:2}/kallsyms i
+    for i in {1..600}; do
+        printf '%x t %s\n' $((0x$start + i * 8192)) "__alias_$i" $((0x$start + i * 8192)) "function_$i"
+    done >lines
+    { echo "$start T _stext" && cat lines; } >"$list"
+    backtrail export "$file" --no-index -o ordered.folded
+    { echo "$start T _stext" && awk 'NR % 3' lines && awk '!(NR % 3) { print $0 "\t[disk]" }' lines | tac; } >"$list"
+    backtrail export "$file" --no-index -o mixed.folded
+    cmp ordered.folded mixed.folded
+    expect_no_match mixed.folded alias
+    (($(grep -o 'function_[0-9]*' mixed.folded | sort -u | wc -l) > 30)) || fail 'few functions are named'
 }
 
 run_tests

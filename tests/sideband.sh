@@ -42,6 +42,20 @@ test_every_export_takes_real_samples() {
         $begun > 1000 and $begun == (map(select(. == "E")) | length)'
 }
 
+# A least duration makes the export go through every frame of every sample.
+test_summed_samples_equal_their_frames() {
+    need_corpus
+    local options
+    for options in '' '--time 300ms,700ms' '--cpu 1' '--max-depth 3' '--time 1s, --max-depth 2'; do
+        # shellcheck disable=SC2086 # several words
+        backtrail export "$CORPUS/perf/callgraph-3.8.data" $options -o summed.folded
+        # shellcheck disable=SC2086
+        backtrail export "$CORPUS/perf/callgraph-3.8.data" $options --min-duration 1ns -o drawn.folded
+        (($(wc -l <summed.folded) > 10)) || fail "next to no stacks with '$options'"
+        diff <(sort summed.folded) <(sort drawn.folded)
+    done
+}
+
 test_system_calls_have_their_names_and_results() {
     local events
     for events in 'raw_syscalls:*' 'syscalls:sys_*_mkdir*'; do

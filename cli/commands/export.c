@@ -222,12 +222,13 @@ static int write_tree(struct export_job *job, struct target *target)
 {
     struct query query;
     struct call_tree tree;
-    int exit_code =
-        detail_make_tree(&job->analysis, job->analysis.view,
-                         (struct call_tree_options){.merges_tracks = target->format->merges_tracks,
-                                                    .is_profile = true,
-                                                    .has_positions = target->format->has_sources},
-                         &query, &tree);
+    int exit_code = detail_make_tree(
+        &job->analysis, job->analysis.view,
+        (struct call_tree_options){.merges_tracks = target->format->has_only_sums,
+                                   .needs_no_counts = target->format->has_only_sums,
+                                   .is_profile = true,
+                                   .has_positions = target->format->has_sources},
+        &query, &tree);
     if (!exit_code) {
         struct export_settings settings = {query.timeline, &query.plan,
                                            tree.is_of_states ? state_tree_caveat : NULL,

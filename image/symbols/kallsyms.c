@@ -27,9 +27,10 @@ static bool read_line(struct cursor *text, struct kallsyms_line *line)
         line->address = line->address << 4 | ((digit & 15) + (digit > '9' ? 9 : 0));
     line->type = cursor_u8(&rest);
     cursor_u8(&rest);
-    size_t length = 0;
-    while (length < rest.left && !isspace(rest.at[length]))
-        length++;
+    const uint8_t *tab = rest.left ? memchr(rest.at, '\t', rest.left) : NULL;
+    size_t length = tab ? (size_t)(tab - rest.at) : rest.left;
+    while (length && isspace(rest.at[length - 1]))
+        length--;
     line->name = cursor_take(&rest, length);
     return true;
 }

@@ -34,6 +34,39 @@ static int compare_claims(const void *left, const void *right)
     return strcmp(a->name, b->name);
 }
 
+/* Sorts each run of claims at one address. */
+static void sort_aliases(struct symbol_claim *claims, size_t count)
+{
+    for (size_t first = 0, end = 0; first < count; first = end) {
+        while (end < count && claims[end].start == claims[first].start)
+            end++;
+        if (end - first > 1)
+            qsort(claims + first, end - first, sizeof *claims, compare_claims);
+    }
+}
+
+/* kallsyms, by far the longest list, is in order of address until its modules begin. So only what
+ * follows the ordered part is sorted, and then merged in. */
+static void sort_claims(struct symbol_claims *claims)
+{
+    struct symbol_claim *items = claims->list.items;
+    size_t end = claims->list.count, ordered = 1;
+    if (!end)
+        return;
+    while (ordered < end && items[ordered - 1].start <= items[ordered].start)
+        ordered++;
+    sort_aliases(items, ordered);
+    size_t left = end - ordered;
+    struct symbol_claim *rest = xreallocarray(NULL, left + 1, sizeof *rest);
+    memcpy(rest, items + ordered, left * sizeof *rest);
+    qsort(rest, left, sizeof *rest, compare_claims);
+    while (left)
+        items[--end] = ordered && compare_claims(&items[ordered - 1], &rest[left - 1]) > 0
+                           ? items[--ordered]
+                           : rest[--left];
+    free(rest);
+}
+
 /* Go's own table is the better one: it has the names that Go's tools print, and marks wrappers. */
 static void claim_go_functions(const struct go_image *go, struct symbol_claims *claims)
 {
@@ -146,7 +179,7 @@ static void *read_table(const struct image *image)
     claim_unwind_ranges(image, &table->claims);
     if (image_go(image))
         claim_go_functions(image_go(image), &table->claims);
-    vector_sort(&table->claims.list, compare_claims);
+    sort_claims(&table->claims);
     settle_claims(table);
     link_cold_parts(table);
     return table;

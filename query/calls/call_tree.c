@@ -379,6 +379,8 @@ void call_tree_adapt_view(struct view *view, struct call_tree_options options)
     view->only_track = options.only && !options.follows ? options.only->track : 0;
     view->cuts_at_labels = options.is_profile;
     view->has_positions = options.has_positions;
+    view->sums_samples = options.needs_no_counts && !options.has_positions && !view->min_duration &&
+                         !view->depth_origin.is_set;
 }
 
 void call_tree_make(struct call_tree *tree, const struct query *query,

@@ -50,6 +50,7 @@ struct call_tree_options {
     bool merges_tracks;      /* they share one root, whose track is 0 */
     bool is_profile;         /* a track has a root for each set of labels; a Go trace has frames */
     bool has_positions;      /* calls from different places have different nodes */
+    bool needs_no_counts;    /* of calls; `self` and `total` are enough */
     bool keeps_repeats;      /* each call has a node of its own */
     const struct call *only; /* the tree of this call alone; may be NULL */
     /* With `only`: under each wake or creation goes what that goroutine did next, until it waited

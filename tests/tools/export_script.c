@@ -164,7 +164,7 @@ static bool export_to(const char *path, const struct script *script,
     if (format->write_tree) {
         struct call_tree tree;
         call_tree_begin(&tree, script->timeline, settings->plan,
-                        (struct call_tree_options){.merges_tracks = format->merges_tracks});
+                        (struct call_tree_options){.merges_tracks = format->has_only_sums});
         tree.sink.events(&tree.sink, script->events.items, script->events.count);
         call_tree_finish(&tree);
         format->write_tree(settings, &tree, &stream, &summary);
