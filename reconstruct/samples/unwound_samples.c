@@ -4,10 +4,12 @@
 #include "decode/recording.h"
 #include "image/symbols/symbols.h"
 
+#include <stdatomic.h>
+
 enum {
     BATCH_SAMPLES = 256,
     /* Enough to keep the others busy while one loads the kernel's symbols. */
-    BATCHES_FOR_EACH_WORKER = 8,
+    BATCHES = 64,
 };
 
 struct batched_sample {
@@ -34,6 +36,7 @@ struct unwinding {
     struct work_queue *queue;
     struct batch *filling;
     struct unwinding_worker *workers;
+    atomic_bool has_kernel_loader; /* a second would only wait for the first */
 };
 
 static void keep_chain(struct batch *batch, struct batched_sample *batched, const uint64_t *chain,
@@ -62,16 +65,14 @@ static void unwind_batch(void *context, unsigned worker, void *job)
     struct unwinding *unwinding = context;
     struct unwinder *unwinder = &unwinding->workers[worker].unwinder;
     struct batch *batch = job;
-    bool has_loaded = false;
     for (struct batched_sample *each = batch->samples; each < batch->samples + batch->count;
          each++) {
         struct sideband_event *sample = &each->sample;
         const struct address_space *space =
             recording_space(unwinding->recording, sample->pid, sample->time);
         sample->chain = batch->addresses.items + each->chain_start;
-        if (sample->kernel_length && !has_loaded)
+        if (sample->kernel_length && !atomic_exchange(&unwinding->has_kernel_loader, true))
             load_kernel_symbols(space, sample);
-        has_loaded |= sample->kernel_length != 0;
         if (!sample->user)
             continue;
         sample->user = &each->user;
@@ -124,8 +125,9 @@ unwound_samples_each(const struct recording *recording, struct workers *workers,
     struct unwinding unwinding = {recording, visit, context,
                                   .workers =
                                       xcalloc(workers_count(workers), sizeof *unwinding.workers)};
-    unwinding.queue = work_queue_new(
-        workers, (struct work){unwind_batch, NULL, &unwinding, BATCHES_FOR_EACH_WORKER});
+    unsigned count = workers_count(workers);
+    unwinding.queue = work_queue_new(workers, (struct work){unwind_batch, NULL, &unwinding,
+                                                            count > 1 ? 2 + BATCHES / count : 1});
     sideband_each(recording, add_sample, &unwinding);
     if (unwinding.filling)
         work_queue_add(unwinding.queue, unwinding.filling);
@@ -134,7 +136,7 @@ unwound_samples_each(const struct recording *recording, struct workers *workers,
     work_queue_free(unwinding.queue);
 
     struct stack_endings endings = {0};
-    for (unsigned i = 0; i < workers_count(workers); i++) {
+    for (unsigned i = 0; i < count; i++) {
         struct unwinder *unwinder = &unwinding.workers[i].unwinder;
         for (size_t ending = 0; ending < STACK_ENDINGS; ending++)
             endings.counts[ending] += unwinder->endings.counts[ending];
