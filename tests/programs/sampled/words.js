@@ -1,5 +1,5 @@
 // words.js SECONDS: encodes, matches, sorts and compresses.
-const zlib = require('zlib');
+import zlib from 'node:zlib';
 
 function round() {
     const rows = Array.from({length: 2000}, (_, i) => ({id: i, word: (i * 7919).toString(16)}));
