@@ -219,3 +219,13 @@ void work_queue_cancel(struct work_queue *queue)
     queue->is_cancelled = true;
     pthread_mutex_unlock(&queue->workers->lock);
 }
+
+void work_queue_abandon(struct work_queue *queue)
+{
+    if (!queue)
+        return;
+    work_queue_cancel(queue);
+    while (work_queue_take(queue))
+        continue;
+    work_queue_free(queue);
+}

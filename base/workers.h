@@ -41,5 +41,7 @@ void work_queue_add(struct work_queue *queue, void *job);
 void *work_queue_take(struct work_queue *queue);
 /* From now on, a job that has not begun counts as done without running. */
 void work_queue_cancel(struct work_queue *queue);
+/* Cancels a queue whose jobs leave nothing to take, waits for it, and frees it. Takes NULL. */
+void work_queue_abandon(struct work_queue *queue);
 
 #endif

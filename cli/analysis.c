@@ -57,7 +57,7 @@ int analysis_open(struct analysis *analysis, const struct command *command, cons
             return options_mistake(command, "--label takes KEY=VALUE, not '%s'", *label);
     if (analysis->jobs > WORKERS_MAX)
         return options_mistake(command, "-j takes at most %d", WORKERS_MAX);
-    analysis->workers =
+    analysis->input.workers = analysis->workers =
         workers_new(analysis->jobs ? (unsigned)analysis->jobs : workers_for_all_cores());
 
     analysis->recording = input_open(&analysis->input, operand);

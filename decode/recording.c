@@ -79,7 +79,8 @@ static bool open_perfdata(struct recording *recording, const struct input_option
     VECTOR_EACH (file, &storage->files)
         if (text_starts_with(file->name, STORAGE_MAIN_FILE "."))
             vector_push(&parts, file->bytes);
-    recording->perfdata = perfdata_open(recording->name, parts.items, parts.count, warnings, error);
+    recording->perfdata =
+        perfdata_open(recording->name, parts.items, parts.count, options->workers, warnings, error);
     vector_free(&parts);
     if (!recording->perfdata)
         return false;

@@ -113,6 +113,7 @@ struct input_options {
     bool wants_itm;             /* a raw dump that the options do not describe is ITM */
     const char *address_filter; /* of Intel PT, in the kernel's syntax */
     uint64_t clock_hz;          /* turns ticks or cycles into nanoseconds; 0 if not given */
+    struct workers *workers;    /* may help to open it; can be NULL */
 };
 
 enum recording_content recording_content(const struct recording *recording);

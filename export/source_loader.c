@@ -28,13 +28,3 @@ struct work_queue *source_loader_start(const struct store *store)
     map_free(&images);
     return loader;
 }
-
-void source_loader_stop(struct work_queue *loader)
-{
-    if (!loader)
-        return;
-    work_queue_cancel(loader);
-    while (work_queue_take(loader))
-        continue;
-    work_queue_free(loader);
-}

@@ -5,8 +5,7 @@
 
 #include "reconstruct/store/store.h"
 
+/* The result goes to work_queue_abandon. */
 struct work_queue *source_loader_start(const struct store *store);
-/* Drops the images that it has not begun. Takes NULL. */
-void source_loader_stop(struct work_queue *loader);
 
 #endif

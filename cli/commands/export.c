@@ -327,7 +327,7 @@ static int write_targets(struct export_job *job)
         exit_code = write_counts(job);
     if (!exit_code && is_needed[EXPORT_NEEDS_STATES])
         exit_code = write_states(job);
-    source_loader_stop(loader);
+    work_queue_abandon(loader);
     return exit_code;
 }
 

@@ -1,5 +1,6 @@
 #include "decode/perfdata/perfdata.h"
 
+#include "base/files/prefault.h"
 #include "base/formats/perf_status.h"
 #include "base/memory.h"
 #include "decode/perfdata/tracepoints.h"
@@ -367,8 +368,18 @@ static void name_events(struct perfdata *perfdata)
     }
 }
 
+/* Then the records' headers lie all through the file, and mapping it is most of opening it. */
+static bool copies_stacks(const struct perfdata *perfdata)
+{
+    VECTOR_EACH (event, &perfdata->events)
+        if (event->attr.sample_type & PERF_SAMPLE_STACK_USER)
+            return true;
+    return false;
+}
+
 struct perfdata *perfdata_open(const char *name, const struct cursor *files, size_t file_count,
-                               struct warnings *warnings, struct error *error)
+                               struct workers *workers, struct warnings *warnings,
+                               struct error *error)
 {
     struct perfdata *perfdata = xcalloc(1, sizeof *perfdata);
     perfdata->name = name;
@@ -376,8 +387,13 @@ struct perfdata *perfdata_open(const char *name, const struct cursor *files, siz
     bool good = read_header(&opening, files[0]);
     for (size_t i = 1; i < file_count; i++)
         vector_push(&perfdata->parts, (struct perf_part){.bytes = files[i]});
-    VECTOR_EACH (part, &perfdata->parts)
+    VECTOR_EACH (part, &perfdata->parts) {
+        struct prefault prefault = {0};
+        if (good && copies_stacks(perfdata))
+            prefault_start(&prefault, workers, part->bytes);
         good = good && survey_part(&opening, part);
+        work_queue_abandon(prefault.queue);
+    }
     if (!good || !count_records(&opening)) {
         perfdata_close(perfdata);
         return NULL;

@@ -7,6 +7,7 @@
 #include "base/map.h"
 #include "base/text.h"
 #include "base/warnings.h"
+#include "base/workers.h"
 #include "image/image.h"
 
 struct perf_event {
@@ -49,7 +50,8 @@ bool perfdata_has_magic(struct cursor bytes);
 /* `files[0]` has the header; the rest are the data.N files of a directory. Their bytes and `name`
  * must outlive the result. */
 struct perfdata *perfdata_open(const char *name, const struct cursor *files, size_t file_count,
-                               struct warnings *warnings, struct error *error);
+                               struct workers *workers, struct warnings *warnings,
+                               struct error *error);
 /* Takes NULL. */
 void perfdata_close(struct perfdata *perfdata);
 

@@ -1,0 +1,16 @@
+/* Has idle workers map the later pages of a file, while the caller reads it from its start. */
+#ifndef BASE_FILES_PREFAULT_H
+#define BASE_FILES_PREFAULT_H
+
+#include "base/cursor.h"
+#include "base/workers.h"
+
+struct prefault {
+    struct work_queue *queue;
+    struct cursor shares[8]; /* more would only wait for the kernel's locks */
+};
+
+/* `prefault` must not move until its queue has gone to work_queue_abandon. */
+void prefault_start(struct prefault *prefault, struct workers *workers, struct cursor bytes);
+
+#endif
