@@ -190,6 +190,7 @@ test_gaps_count_apart() {
     compared run.data run.trace whole.json
     compared gaps.data run.trace out.json
     expect_json out.json '.goroutines.percent_different == 0 and .state_times.percent_different < 5'
+    expect_json out.json '.identity.agreed >= .identity.compared * 0.99'
     expect_json out.json '.unseen > 10 and .unseen < .matched / 2 and .only_software < .unseen / 2'
     expect_json out.json ".matched + .only_software + .unseen == $(jq '.matched + .only_software' whole.json)"
 }

@@ -12,6 +12,8 @@ enum {
 enum {
     WORTH_IN_TIME = 100,
     WORTH_IN_SLACK = 30,
+    /* Or a row of wakes would slip by one, all to the wrong ids, to gain a match at its end. */
+    WORTH_OF_ANOTHER_ID = 35,
     WORTH_NEARNESS = 24,
     WORTH_AGREEMENT = 2,
     WORTH_ID_IN_ROUGH_TIME = 28, /* where nearness says less than an exact id does */
@@ -48,7 +50,11 @@ static uint32_t worth_of(const struct join *join, const struct step *ours,
     bool has_same_reason = ours->reason && strcmp(steps_reason(&join->hardware, ours),
                                                   steps_reason(&join->software, theirs)) == 0;
     bool is_in_time = time + join->blur >= ours->earliest && time <= ours->latest + join->blur;
-    return (is_in_time ? WORTH_IN_TIME : WORTH_IN_SLACK) +
+    bool has_other_id = ours->goroutine && theirs->goroutine &&
+                        goroutine->identity == CERTAINTY_EXACT && !has_same_id;
+    return (!is_in_time    ? WORTH_IN_SLACK
+            : has_other_id ? WORTH_OF_ANOTHER_ID
+                           : WORTH_IN_TIME) +
            (uint32_t)(WORTH_NEARNESS * room / (room + (double)distance)) +
            WORTH_AGREEMENT * (has_same_id + has_same_reason) +
            (has_same_id && join->blur ? WORTH_ID_IN_ROUGH_TIME : 0);
