@@ -30,11 +30,30 @@ struct watches *watches_new(void (*declare)(void *context, const struct image *i
     return watches;
 }
 
+static int by_start(const void *left, const void *right)
+{
+    return COMPARE(((const struct watch *)left)->start, ((const struct watch *)right)->start);
+}
+
+void watch_list_add_the_rest(struct watch_list *list)
+{
+    __auto_type branches = &list->of_kind[WATCH_BRANCHES];
+    vector_sort(branches, by_start);
+    uint64_t covered = 0;
+    for (size_t i = 0, count = branches->count; i < count; i++) {
+        struct watch watch = branches->items[i];
+        if (covered < watch.start)
+            watch_list_add(list, WATCH_BRANCHES, covered, watch.start, 0);
+        covered = watch.end;
+    }
+    watch_list_add(list, WATCH_BRANCHES, covered, UINT64_MAX, 0);
+}
+
 static void declare_everything(void *context, const struct image *image, struct watch_list *list)
 {
     (void)context;
     (void)image;
-    watch_list_add(list, WATCH_BRANCHES, 0, UINT64_MAX, 0);
+    watch_list_add_the_rest(list);
 }
 
 struct watches *watches_new_for_everything(void)
@@ -55,11 +74,6 @@ void watches_free(struct watches *watches)
     map_free(&watches->by_image);
     pthread_mutex_destroy(&watches->lock);
     free(watches);
-}
-
-static int by_start(const void *left, const void *right)
-{
-    return COMPARE(((const struct watch *)left)->start, ((const struct watch *)right)->start);
 }
 
 const struct watch_list *watches_of_image(struct watches *watches, const struct image *image)

@@ -42,6 +42,8 @@ static inline void watch_list_add(struct watch_list *list, enum watch_kind kind,
 struct watches *watches_new(void (*declare)(void *context, const struct image *image,
                                             struct watch_list *list),
                             void *context);
+/* Watches the branches of all the code that the list's branch watches leave out, with tag 0. */
+void watch_list_add_the_rest(struct watch_list *list);
 /* Watches the branches of all code, with tag 0. */
 struct watches *watches_new_for_everything(void);
 void watches_free(struct watches *watches);

@@ -18,13 +18,34 @@ struct builder {
     bool has_begun, logs_thread_states;
 };
 
-void builder_declare_watches(void *context, const struct image *image, struct watch_list *list)
+static void declare_for_models(const struct image *image, struct watch_list *list)
 {
-    const struct store *store = context;
     for (size_t i = 0; i < COUNT_OF(models); i++)
         models[i]->declare(image, list);
     native_declare(image, list);
+}
+
+void builder_declare_watches(void *context, const struct image *image, struct watch_list *list)
+{
+    const struct store *store = context;
+    declare_for_models(image, list);
     list->inlined_calls = store->options.has_inlined ? image : NULL;
+}
+
+static void declare_everything(void *context, const struct image *image, struct watch_list *list)
+{
+    (void)context;
+    declare_for_models(image, list);
+    list->of_kind[WATCH_ARRIVALS].count = 0;
+    watch_list_add_the_rest(list);
+}
+
+/* Only Linux's CoreSight dates code by what a model watches: decode/coresight/interpolate_time.h.
+ */
+struct watches *builder_watches_for_everything(const struct recording *recording)
+{
+    return recording->coresight && recording->perfdata ? watches_new(declare_everything, NULL)
+                                                       : watches_new_for_everything();
 }
 
 static void attend_to(struct ledger *ledger, const struct flow_thread *thread)

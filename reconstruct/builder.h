@@ -7,6 +7,8 @@
 
 /* As watches_new wants it; the context is the store. */
 void builder_declare_watches(void *context, const struct image *image, struct watch_list *list);
+/* Watches every branch, in such a way that the decoder dates each as it does for a store. */
+struct watches *builder_watches_for_everything(const struct recording *recording);
 
 /* Adds a log to the store from all of a survey's runs, and leaves it unsealed. `durations` is as in
  * struct ledger. */

@@ -114,6 +114,19 @@ test_dump_agrees_with_report_on_goroutines() {
     done
 }
 
+# CoreSight's times are not interpolated where the scheduler acts.
+test_dump_dates_the_scheduler_as_report_does() {
+    go_server
+    local time
+    backtrail dump --branches "$FIXTURES/arm64.data" --time 0ns, 2>/dev/null |
+        awk '$4 == "call" && $NF == "runtime.gogo+0x0" && n++ < 12 { print $3 }' >resumes
+    expect_equal "$(wc -l <resumes)" 12 resumes
+    while read -r time; do
+        expect_exit 0 backtrail report --json "$FIXTURES/arm64.data" --time "$time,$time"
+        expect_json stdout '.calls > 0'
+    done <resumes
+}
+
 test_dump_agrees_with_report_on_tasks() {
     need_corpus
     RANDOM=$SEED

@@ -5,6 +5,7 @@
 #include "export/dump/code.h"
 #include "export/dump/listing.h"
 #include "query/stretches.h"
+#include "reconstruct/builder.h"
 
 #include <inttypes.h>
 
@@ -340,7 +341,8 @@ bool listing_flow(const struct listing *listing, struct totals *totals, struct w
     if (!lister.code)
         return false;
     struct decoder_options options = {listing->recording, listing->functions,
-                                      watches_new_for_everything(), listing->reference};
+                                      builder_watches_for_everything(listing->recording),
+                                      listing->reference};
     lister.spans = spans_new(&options, listing->workers,
                              listing->store ? &listing->store->spans->list : NULL, warnings, error);
     if (lister.spans)

@@ -6,6 +6,7 @@
 #include "base/memory.h"
 #include "base/sorted.h"
 #include "query/code/block_tally.h"
+#include "reconstruct/builder.h"
 
 struct counting {
     const struct query *query;
@@ -201,7 +202,7 @@ void code_counts_make(struct code_counts *counts, const struct query *query)
 {
     const struct spans *known = query->store->spans;
     struct decoder_options options = known->options;
-    options.watches = watches_new_for_everything();
+    options.watches = builder_watches_for_everything(options.recording);
     unsigned workers = workers_count(known->workers);
     struct warnings repeated = {0};
     struct error never; /* the spans are planned already */

@@ -2,6 +2,7 @@
 
 #include "base/memory.h"
 #include "image/code_bytes.h"
+#include "reconstruct/builder.h"
 
 enum {
     KEPT_SPANS = 8,
@@ -86,7 +87,7 @@ struct span_codes *span_codes_new(const struct store *store)
         (struct flow_buffer){codes->batch, codes->batch, codes->batch + BATCH_EVENTS, drain};
     codes->store = store;
     struct decoder_options options = store->spans->options;
-    options.watches = codes->watches = watches_new_for_everything();
+    options.watches = codes->watches = builder_watches_for_everything(options.recording);
     struct error never; /* only planning can fail */
     codes->spans = spans_new(&options, NULL, &store->spans->list, NULL, &never);
     return codes;
