@@ -52,6 +52,8 @@ static uint32_t worth_of(const struct join *join, const struct step *ours,
     bool is_in_time = time + join->blur >= ours->earliest && time <= ours->latest + join->blur;
     bool has_other_id = ours->goroutine && theirs->goroutine &&
                         goroutine->identity == CERTAINTY_EXACT && !has_same_id;
+    if (has_other_id && steps_are_blind(&join->hardware, ours->thread, time))
+        return 0; /* the gap has hidden it, and ours is some other event */
     return (!is_in_time    ? WORTH_IN_SLACK
             : has_other_id ? WORTH_OF_ANOTHER_ID
                            : WORTH_IN_TIME) +
