@@ -5,7 +5,7 @@
 #include "reconstruct/native/native.h"
 #include "reconstruct/stacks/flow_links.h"
 #include "reconstruct/stacks/model.h"
-#include "reconstruct/survey/overtaken_calls.h"
+#include "reconstruct/stacks/overtaken_calls.h"
 
 static const struct runtime_model *const models[] = {&go_model, &rtos_model};
 

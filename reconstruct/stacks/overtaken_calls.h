@@ -1,7 +1,7 @@
 /* A model can move a thread's time on, past calls that the survey has already counted. On the
  * timeline those calls then take less time, and the totals must agree with it. */
-#ifndef RECONSTRUCT_SURVEY_OVERTAKEN_CALLS_H
-#define RECONSTRUCT_SURVEY_OVERTAKEN_CALLS_H
+#ifndef RECONSTRUCT_STACKS_OVERTAKEN_CALLS_H
+#define RECONSTRUCT_STACKS_OVERTAKEN_CALLS_H
 
 #include "reconstruct/stacks/threads.h"
 

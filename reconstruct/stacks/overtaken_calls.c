@@ -1,4 +1,4 @@
-#include "reconstruct/survey/overtaken_calls.h"
+#include "reconstruct/stacks/overtaken_calls.h"
 
 #include "base/memory.h"
 #include "reconstruct/survey/fold.h"
