@@ -43,7 +43,8 @@ static inline void write_format(const struct store *store, struct view view, siz
 {
     static const char *const formats[] = {"gotrace", "perfetto", "chrome", "pprof", "folded"};
     const struct export_format *format = export_format_named(formats[choice % 5]);
-    struct call_tree_options shape = {.merges_tracks = format->merges_tracks};
+    struct call_tree_options shape = {.merges_tracks = format->has_only_sums,
+                                      .needs_no_counts = format->has_only_sums};
     view.folding = choice % 7 > 1 ? FOLDED_AS_BUNDLES : FOLDED_AS_FRAMES;
     if (format->write_tree)
         call_tree_adapt_view(&view, shape);
