@@ -7,7 +7,7 @@
 
 struct prefault {
     struct work_queue *queue;
-    struct cursor shares[8]; /* more would only wait for the kernel's locks */
+    struct cursor shares[8]; /* the first is the caller's */
 };
 
 /* `prefault` must not move until its queue has gone to work_queue_abandon. */
