@@ -96,6 +96,14 @@ count() {
     backtrail dump --records "$1" 2>/dev/null | grep -Ec -- "$2" || true
 }
 
+# separate_collisions FILE: how many. Two on one thread with no flow between them are one gap.
+separate_collisions() {
+    {
+        backtrail dump --branches "$1" | awk '$4 ~ /^(jump|call|return)$/ { print $1, $3, "flow" }'
+        backtrail dump --records "$1" | awk '/AUX .*flags=0x108/ { print $2, $4, "collision" }'
+    } 2>/dev/null | sort -s -k2,2n | awk '$3 == "collision" && last[$1] != $3 { n++ } { last[$1] = $3 } END { print n }'
+}
+
 test_pt_starts_before_the_switch_and_runs_through_swaps() {
     record_pt
     (($(count perf.data 'SWITCH.* in') > $(count perf.data ' AUX ') + 20)) || fail "too few swaps"
@@ -149,7 +157,7 @@ test_etm_losses_are_gaps_on_every_thread() {
     expect_gaps overflowed 30 'overflowed'
     expect_gaps collided-thread 50 'trace is lost'
     expect_gaps collided 50 'trace is lost'
-    expect_json report.json ".gaps.lost >= $(count collided 'AUX .*flags=0x108') and .gaps.lost > 10"
+    expect_json report.json ".gaps.lost >= $(separate_collisions collided) and .gaps.lost > 10"
 }
 
 test_etm_without_context_ids() {
