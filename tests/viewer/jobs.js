@@ -169,10 +169,12 @@ const jobs = {
   },
 
   async themes() {
-    const light = await pixelAt(260, 700);
+    // No row or tick reaches the corner of the axis.
+    const top = (await page.locator('canvas').boundingBox()).y + 1;
+    const light = await pixelAt(1, top);
     await page.getByText('Theme').click();
     await viewer.settle();
-    assert.deepEqual([light, await pixelAt(260, 700)], ['255,255,255,255', '22,25,30,255']);
+    assert.deepEqual([light, await pixelAt(1, top)], ['245,246,248,255', '29,33,40,255']);
   },
 
   async gaps() {
