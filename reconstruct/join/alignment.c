@@ -12,8 +12,6 @@ enum {
 enum {
     WORTH_IN_TIME = 100,
     WORTH_IN_SLACK = 30,
-    /* Or a row of wakes would slip by one, all to the wrong ids, to gain a match at its end. */
-    WORTH_OF_ANOTHER_ID = 35,
     WORTH_NEARNESS = 24,
     WORTH_AGREEMENT = 2,
     WORTH_ID_IN_ROUGH_TIME = 28, /* where nearness says less than an exact id does */
@@ -47,16 +45,14 @@ static uint32_t worth_of(const struct join *join, const struct step *ours,
     const struct track *goroutine = steps_track(&join->hardware, ours->goroutine);
     bool has_same_id = goroutine->identity == CERTAINTY_EXACT &&
                        goroutine->id == steps_track(&join->software, theirs->goroutine)->id;
+    /* A gap has hidden that event. Matching it would make a whole row of wakes slip by one. */
+    if (ours->goroutine && theirs->goroutine && goroutine->identity == CERTAINTY_EXACT &&
+        !has_same_id && steps_are_blind(&join->hardware, ours->thread, time))
+        return 0;
     bool has_same_reason = ours->reason && strcmp(steps_reason(&join->hardware, ours),
                                                   steps_reason(&join->software, theirs)) == 0;
     bool is_in_time = time + join->blur >= ours->earliest && time <= ours->latest + join->blur;
-    bool has_other_id = ours->goroutine && theirs->goroutine &&
-                        goroutine->identity == CERTAINTY_EXACT && !has_same_id;
-    if (has_other_id && steps_are_blind(&join->hardware, ours->thread, time))
-        return 0; /* the gap has hidden it, and ours is some other event */
-    return (!is_in_time    ? WORTH_IN_SLACK
-            : has_other_id ? WORTH_OF_ANOTHER_ID
-                           : WORTH_IN_TIME) +
+    return (is_in_time ? WORTH_IN_TIME : WORTH_IN_SLACK) +
            (uint32_t)(WORTH_NEARNESS * room / (room + (double)distance)) +
            WORTH_AGREEMENT * (has_same_id + has_same_reason) +
            (has_same_id && join->blur ? WORTH_ID_IN_ROUGH_TIME : 0);
