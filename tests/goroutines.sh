@@ -165,8 +165,10 @@ test_a_system_call_that_hands_off_its_p_lasts() {
 expect_stack_growth() {
     run_program '' "$WORKLOADS" growth 9
     expect_exit 0 backtrail calls --around main.growth.func1
-    grep -A1 ' main.bigFrame' stdout >below
-    expect_match below '\[stack growth\]$'
+    awk 'column && substr($0, column, 1) != " " { exit }
+         column { print substr($0, column + 2) }
+         / main.bigFrame/ { column = index($0, "main.bigFrame") }' stdout >below
+    expect_match below '^\[stack growth\]$'
     expect_exit 0 backtrail report --json --function main.growth.func1
     expect_json stdout '.self_times[] | select(.name == "[stack growth]") | .slowest | .calls >= 1 and .time > 0'
 }
