@@ -88,11 +88,70 @@ static uint64_t first_time(const struct recording *recording)
     return earliest;
 }
 
+static struct unsynced_bytes *first_unsynced(const struct coresight *trace, uint32_t buffer)
+{
+    return trace->unsynced.items + (buffer ? COUNT_UP_TO(&trace->unsynced, buffer, buffer - 1) : 0);
+}
+
+static bool is_in_buffer(const struct coresight *trace, const struct unsynced_bytes *bytes,
+                         uint32_t buffer)
+{
+    return bytes < trace->unsynced.items + trace->unsynced.count && bytes->buffer == buffer;
+}
+
+/* A time by which those bytes had ended, as far as a piece of their buffer tells. */
+static uint64_t bound_from(const struct piece *piece, const struct unsynced_bytes *bytes)
+{
+    if (piece->unit == bytes->unit || piece->offset > bytes->offset)
+        return piece->start_time;
+    return !piece->overlap && piece->next_time ? piece->next_time : UINT64_MAX;
+}
+
+/* Each gets a second hole where it ends, for the threads that are next seen after that. */
+static void close_unsynced(struct recording *recording, const uint64_t *starts)
+{
+    struct coresight *trace = recording->coresight;
+    if (trace->conversion.mult || trace->time_source != TIME_FROM_STAMPS)
+        trace->unsynced.count = 0;
+    if (!trace->unsynced.count)
+        return;
+    VECTOR_EACH (piece, &trace->pieces)
+        for (struct unsynced_bytes *bytes = first_unsynced(trace, piece->buffer);
+             is_in_buffer(trace, bytes, piece->buffer); bytes++)
+            bytes->until = LESSER(bytes->until, bound_from(piece, bytes));
+    VECTOR_EACH (bytes, &trace->unsynced)
+        if (bytes->until != UINT64_MAX && bytes->until > starts[bytes->buffer])
+            keep(recording, (struct trace_hole){trace->units.items[bytes->unit].core, bytes->since,
+                                                trace->buffers.items[bytes->buffer].time,
+                                                bytes->until, (uint32_t)bytes->buffer});
+}
+
+/* A CPU's first slice began before the buffer did, so the hole at the buffer's start covers it. */
+bool trace_may_hide_run(const struct recording *recording, const struct piece *piece, int32_t tid,
+                        uint64_t time)
+{
+    const struct coresight *trace = recording->coresight;
+    if (!trace->unsynced.count)
+        return false;
+    for (const struct unsynced_bytes *bytes = first_unsynced(trace, piece->buffer);
+         is_in_buffer(trace, bytes, piece->buffer); bytes++) {
+        if (bytes->unit == piece->unit || time > bytes->until)
+            continue;
+        struct time_slices slices = slices_between(
+            schedule_of_cpu(recording->schedule, trace->units.items[bytes->unit].core),
+            bytes->since, trace->buffers.items[piece->buffer].time);
+        for (const struct time_slice *slice = slices.first; slice != slices.end; slice++)
+            if (slice != slices.first && slice->tid == tid)
+                return true;
+    }
+    return false;
+}
+
 void trace_find_holes(struct recording *recording)
 {
     struct coresight *trace = recording->coresight;
     if (!recording->schedule || !recording->schedule->cpus.count) {
-        trace->holes.count = 0;
+        trace->holes.count = trace->unsynced.count = 0;
         return;
     }
     add_holes_before_pieces(trace);
@@ -114,6 +173,7 @@ void trace_find_holes(struct recording *recording)
         else
             keep_by_buffer(recording, holes[i], starts);
     }
+    close_unsynced(recording, starts);
     free(holes);
     free(starts);
 }

@@ -13,6 +13,7 @@
 struct scan {
     struct buffer bytes; /* the end of the last block, where a sync may begin; then this block */
     size_t kept;
+    size_t unsynced_offset; /* of the last block that was searched for a first sync */
     struct piece piece;
     bool has_sync, has_junk, has_earlier_piece, lost_trace;
     uint64_t since, collected; /* perf's time for its last two buffers with trace, or losses */
@@ -121,6 +122,8 @@ static void scan_block(struct indexer *indexer, uint32_t number)
         scan->piece.offset = indexer->block.offset;
         scan->piece.id = indexer->block.id;
     }
+    if (!scan->has_sync)
+        scan->unsynced_offset = indexer->block.offset;
     /* Flow that is speculative at a sync must be resolved by the first atom after it. */
     if (!scan->has_sync)
         look_for_first_sync(indexer->trace, scan, unit);
@@ -152,6 +155,10 @@ static void end_buffer(struct indexer *indexer, uint32_t number)
     const struct trace_buffer *buffer = &indexer->trace->buffers.items[indexer->block.buffer];
     bool is_own = buffer->is_of_cpu && buffer->unit == number;
     scan->piece.before_hole = buffer->before_hole && (is_own || !buffer->is_of_cpu);
+    if (scan->has_junk && buffer->is_framed && buffer->time)
+        vector_push(&indexer->trace->unsynced,
+                    (struct unsynced_bytes){indexer->block.buffer, number, scan->unsynced_offset,
+                                            scan->since, UINT64_MAX});
     if (scan->has_sync)
         add_piece(indexer, scan, indexer->trace->units.items[number].size);
     scan->lost_trace = !scan->has_sync && (scan->lost_trace || scan->has_junk);

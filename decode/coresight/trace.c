@@ -40,6 +40,7 @@ void coresight_close(struct coresight *coresight)
     vector_free(&coresight->pieces);
     vector_free(&coresight->stale);
     vector_free(&coresight->holes);
+    vector_free(&coresight->unsynced);
     vector_free(&coresight->aux);
     free(coresight);
 }

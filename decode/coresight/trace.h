@@ -48,6 +48,16 @@ struct trace_hole {
     uint32_t buffer;     /* that it comes before */
 };
 
+/* A unit's bytes in a shared buffer, before its first sync there. On another clock than perf's,
+ * what they hide can lie between any two runs that other units traced meanwhile. */
+struct unsynced_bytes {
+    uint64_t buffer;
+    uint32_t unit;
+    size_t offset;  /* in the buffer: no piece with a higher one began before they ended */
+    uint64_t since; /* as in a piece */
+    uint64_t until; /* on the recording's clock; UINT64_MAX if nothing bounds it */
+};
+
 /* Bytes of a unit that an earlier pass through the buffer left there. */
 struct stale_range {
     uint32_t unit;
@@ -72,7 +82,8 @@ struct coresight {
     VECTOR(struct trace_buffer) buffers; /* as they were recorded */
     VECTOR(struct piece) pieces;         /* by unit, then by start */
     VECTOR(struct stale_range) stale;
-    VECTOR(struct trace_hole) holes; /* those in which threads ran */
+    VECTOR(struct trace_hole) holes;        /* those in which threads ran */
+    VECTOR(struct unsynced_bytes) unsynced; /* by buffer */
     uint32_t pmu_type;
     bool is_snapshot, is_user_only;
     enum time_source time_source;
@@ -108,6 +119,10 @@ void trace_index(struct coresight *trace);
 void trace_choose_clock(struct recording *recording, uint64_t clock_hz, struct warnings *warnings);
 /* Lists the holes, once the pieces are dated. */
 void trace_find_holes(struct recording *recording);
+/* Whether a run of `tid` that begins in `piece`, at `time` or later, may follow one of its own that
+ * no hole could be placed for. */
+bool trace_may_hide_run(const struct recording *recording, const struct piece *piece, int32_t tid,
+                        uint64_t time);
 /* A timestamp, or a count of cycles or instructions, on the recording's clock. */
 uint64_t trace_time(const struct coresight *trace, uint64_t count);
 /* Finds what follows a debug halt without resuming from it. */

@@ -133,7 +133,9 @@ static void announce(struct tracker *tracker)
     choose_by_time(tracker);
     if (!tracker->is_in_doubt) {
         begin_run(tracker);
-        if (!tracker->has_begun && tracker->piece->after_hole)
+        if ((!tracker->has_begun && tracker->piece->after_hole) ||
+            trace_may_hide_run(tracker->recording, tracker->piece, tracker->tid,
+                               tracker->interpolator.time))
             walker_lose(&tracker->walker, GAP_LOST);
         else if (is_out_of_order(tracker))
             attribution_gap(attribution, GAP_LOST, attribution->disorder_gap);
