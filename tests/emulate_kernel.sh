@@ -36,6 +36,7 @@ record_etm() {
         collided-thread:sink=trbe,collide=500,layout=thread withheld:ids=withheld \
         zero:ids=zero,sink=shared,timing=tsc wrapped-withheld:ids=withheld,sink=shared,sink-size=2K,psb=256 \
         own-clock:virtual-counter=0,sink=shared own-clock-wrapped:virtual-counter=0,sink=shared,sink-size=2K,psb=256 \
+        own-clock-rare-syncs:virtual-counter=0,sink=shared,sink-size=4K,psb=4096 \
         nameless:virtual-counter=0,ids=withheld nameless-no-swaps:virtual-counter=0,ids=withheld,swaps=0
 }
 
@@ -153,6 +154,7 @@ test_etm_losses_are_gaps_on_every_thread() {
     record_etm
     expect_gaps wrapped 0 'trace is lost'
     expect_gaps own-clock-wrapped 0 'trace is lost'
+    expect_gaps own-clock-rare-syncs 0 'trace is lost'
     expect_gaps lossy 2 'trace is lost'
     expect_gaps overflowed 30 'overflowed'
     expect_gaps collided-thread 50 'trace is lost'

@@ -99,12 +99,19 @@ static bool is_in_buffer(const struct coresight *trace, const struct unsynced_by
     return bytes < trace->unsynced.items + trace->unsynced.count && bytes->buffer == buffer;
 }
 
-/* A time by which those bytes had ended, as far as a piece of their buffer tells. */
-static uint64_t bound_from(const struct piece *piece, const struct unsynced_bytes *bytes)
+/* They have ended by the time of their sink's next buffer. */
+static void bound_by_buffers(struct coresight *trace, const uint64_t *starts)
 {
-    if (piece->unit == bytes->unit || piece->offset > bytes->offset)
-        return piece->start_time;
-    return !piece->overlap && piece->next_time ? piece->next_time : UINT64_MAX;
+    struct map next_starts = {0}; /* by sink, plus 1 */
+    size_t left = trace->unsynced.count;
+    for (size_t i = trace->buffers.count; i--;) {
+        uint32_t sink = trace->buffers.items[i].sink;
+        while (left && trace->unsynced.items[left - 1].buffer == i)
+            trace->unsynced.items[--left].until = map_get(&next_starts, sink, 0) - 1;
+        if (starts[i] != UINT64_MAX)
+            map_set(&next_starts, sink, 0, starts[i] + 1);
+    }
+    map_free(&next_starts);
 }
 
 /* Each gets a second hole where it ends, for the threads that are next seen after that. */
@@ -115,12 +122,14 @@ static void close_unsynced(struct recording *recording, const uint64_t *starts)
         trace->unsynced.count = 0;
     if (!trace->unsynced.count)
         return;
+    bound_by_buffers(trace, starts);
     VECTOR_EACH (piece, &trace->pieces)
         for (struct unsynced_bytes *bytes = first_unsynced(trace, piece->buffer);
              is_in_buffer(trace, bytes, piece->buffer); bytes++)
-            bytes->until = LESSER(bytes->until, bound_from(piece, bytes));
+            if (piece->unit == bytes->unit || piece->offset > bytes->offset)
+                bytes->until = LESSER(bytes->until, piece->start_time);
     VECTOR_EACH (bytes, &trace->unsynced)
-        if (bytes->until != UINT64_MAX && bytes->until > starts[bytes->buffer])
+        if (bytes->until != UINT64_MAX && bytes->until != starts[bytes->buffer])
             keep(recording, (struct trace_hole){trace->units.items[bytes->unit].core, bytes->since,
                                                 trace->buffers.items[bytes->buffer].time,
                                                 bytes->until, (uint32_t)bytes->buffer});
