@@ -52,6 +52,8 @@ static uint32_t worth_of(const struct join *join, const struct step *ours,
     bool has_same_reason = ours->reason && strcmp(steps_reason(&join->hardware, ours),
                                                   steps_reason(&join->software, theirs)) == 0;
     bool is_in_time = time + join->blur >= ours->earliest && time <= ours->latest + join->blur;
+    /* What we saw well after the Go trace's last event is unlikely to be in it. */
+    is_in_time &= ours->time <= join->until + slack + MOST_ROOM;
     return (is_in_time ? WORTH_IN_TIME : WORTH_IN_SLACK) +
            (uint32_t)(WORTH_NEARNESS * room / (room + (double)distance)) +
            WORTH_AGREEMENT * (has_same_id + has_same_reason) +
