@@ -89,17 +89,18 @@ test_warm_equals_cold_for_tasks() {
     expect_warm_is_cold vTaskSwitchContext "${TASKS[@]}"
 }
 
-# expect_dump_agrees INPUT...: in seeded windows.
+# expect_dump_agrees INPUT...: in four seeded windows, and in more until one has a call.
 expect_dump_agrees() {
-    local filters
+    local filters count
     backtrail report --json "$@" >whole.json 2>/dev/null
-    for _ in 1 2 3 4; do
+    for count in {1..40}; do
         filters=(--time "$(random_window whole.json)")
         backtrail report --json "$@" "${filters[@]}" >report.json 2>/dev/null
         backtrail dump --branches "$@" "${filters[@]}" 2>/dev/null |
             awk '{ n[$4]++ } END { printf "[%d,%d,%d]\n", n["call"], n["return"], n["exception"] + n["syscall"] }' >listed
         expect_equal "$(cat listed)" "$(jq -c '[.calls, .returns, .exceptions]' report.json)" "$1 ${filters[*]}"
         cat listed >>all-listed
+        if ((count >= 4)) && grep -qv '^\[0,' all-listed; then break; fi
     done
     grep -qv '^\[0,' all-listed || fail "no window of $1 has a call"
     rm all-listed
