@@ -249,6 +249,9 @@ test_kernel_names_of_samples_from_the_cache() {
     { echo "$start T _stext" && awk 'NR % 3' lines && awk '!(NR % 3) { print $0 "\t[disk]" }' lines | tac; } >"$list"
     backtrail export "$file" --no-index -o mixed.folded
     cmp ordered.folded mixed.folded
+    sed -i 's/\t/    /' "$list"
+    backtrail export "$file" --no-index -o spaced.folded
+    cmp ordered.folded spaced.folded
     expect_no_match mixed.folded alias
     (($(grep -o 'function_[0-9]*' mixed.folded | sort -u | wc -l) > 30)) || fail 'few functions are named'
 }

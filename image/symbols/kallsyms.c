@@ -16,6 +16,12 @@ struct kallsyms_line {
     struct cursor name;
 };
 
+static size_t length_before(const uint8_t *text, size_t length, char end)
+{
+    const uint8_t *found = length ? memchr(text, end, length) : NULL;
+    return found ? (size_t)(found - text) : length;
+}
+
 static bool read_line(struct cursor *text, struct kallsyms_line *line)
 {
     if (!text->left)
@@ -27,8 +33,8 @@ static bool read_line(struct cursor *text, struct kallsyms_line *line)
         line->address = line->address << 4 | ((digit & 15) + (digit > '9' ? 9 : 0));
     line->type = cursor_u8(&rest);
     cursor_u8(&rest);
-    const uint8_t *tab = rest.left ? memchr(rest.at, '\t', rest.left) : NULL;
-    size_t length = tab ? (size_t)(tab - rest.at) : rest.left;
+    /* A copy from a terminal has spaces for the tab before a module's name. */
+    size_t length = length_before(rest.at, length_before(rest.at, rest.left, '\t'), ' ');
     while (length && isspace(rest.at[length - 1]))
         length--;
     line->name = cursor_take(&rest, length);
