@@ -122,13 +122,13 @@ static void scan_block(struct indexer *indexer, uint32_t number)
         scan->piece.offset = indexer->block.offset;
         scan->piece.id = indexer->block.id;
     }
-    if (!scan->has_sync)
-        scan->unsynced_offset = indexer->block.offset;
     /* Flow that is speculative at a sync must be resolved by the first atom after it. */
-    if (!scan->has_sync)
+    if (!scan->has_sync) {
+        scan->unsynced_offset = indexer->block.offset;
         look_for_first_sync(indexer->trace, scan, unit);
-    else if (unit->size - scan->piece.start >= PIECE_SIZE && unit->registers[TRCIDR8] <= 1)
+    } else if (unit->size - scan->piece.start >= PIECE_SIZE && unit->registers[TRCIDR8] <= 1) {
         look_for_cut(indexer, scan, unit);
+    }
     unit->size += added;
     scan->kept = LESSER(scan->bytes.size, 11);
     memmove(scan->bytes.bytes, scan->bytes.bytes + scan->bytes.size - scan->kept, scan->kept);
